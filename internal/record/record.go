@@ -1,0 +1,60 @@
+// Package record holds the plain data that passes between the network, tasks and stores.
+package record
+
+import (
+	"fmt"
+
+	"github.com/freshet-go/freshet/serde"
+)
+
+// AnyPartition, as a record's partition, leaves the choice to the producer.
+const AnyPartition = -1
+
+// TopicPartition names one partition of a topic.
+type TopicPartition struct {
+	Topic     string
+	Partition int32
+}
+
+func (tp TopicPartition) String() string { return fmt.Sprintf("%s/%d", tp.Topic, tp.Partition) }
+
+// Position names one record of a partition.
+type Position struct {
+	TopicPartition
+	Offset int64
+}
+
+// Record is a record as a partition holds it. A nil key or value is null, which differs from empty.
+type Record struct {
+	Key, Value []byte
+	Headers    []serde.Header
+	Time       int64 // epoch milliseconds
+	Offset     int64
+}
+
+// Outgoing is a record on its way to a topic.
+type Outgoing struct {
+	TopicPartition
+	Key, Value []byte
+	Headers    []serde.Header
+	Time       int64    // epoch milliseconds; negative means the producer's clock
+	Origin     Position // the input record that caused it, if any
+}
+
+// Commit is what a group stores for one input partition.
+type Commit struct {
+	Offset   int64 // of the next record to process
+	Metadata string
+}
+
+// Chunk is a run of one partition's records, in offset order, decoded as they are read.
+// It holds no transaction markers and no aborted records. One goroutine reads it at a time.
+type Chunk interface {
+	// Next overwrites r with the next record, and reports false after the last one. The bytes
+	// and headers that r points to are never reused, but keeping them keeps the whole chunk alive.
+	Next(r *Record) (bool, error)
+	// End is the offset that follows the chunk, past any markers and gaps at its end.
+	End() int64
+	// Release says that the chunk has been read, so that more may be fetched.
+	Release()
+}
