@@ -1,0 +1,91 @@
+package assign
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+// Version is the version of Claim and Grant that this release writes.
+//
+// Both are JSON objects. A later release may add fields, which this one ignores, and raises Version
+// to say that it understands them. It must not change the meaning or type of an existing field, so
+// that any two releases can share a group during a rolling deploy.
+const Version = 1
+
+// Claim is what a member tells the group's leader when it joins.
+type Claim struct {
+	Version   int              `json:"version"`
+	Process   string           `json:"process,omitempty"`
+	Endpoint  string           `json:"endpoint,omitempty"`
+	Rack      string           `json:"rack,omitempty"`
+	Threads   int              `json:"threads,omitempty"`
+	Active    []TaskID         `json:"active,omitempty"`
+	Standby   []TaskID         `json:"standby,omitempty"`   // warm-ups too
+	Positions map[TaskID]int64 `json:"positions,omitempty"` // sum of the changelog offsets held locally
+	Shape     []string         `json:"shape,omitempty"`     // lines describing sources, stores and internal topics
+	Leaving   bool             `json:"leaving,omitempty"`
+}
+
+// Grant is the leader's answer to one member.
+type Grant struct {
+	Version int `json:"version"`
+	Share
+	Error      string           `json:"error,omitempty"`      // why this member cannot run
+	Partitions map[string]int32 `json:"partitions,omitempty"` // each topic's count, as the leader saw it
+	Hosts      []Host           `json:"hosts,omitempty"`
+}
+
+// Host says where one member can be reached and what it holds.
+type Host struct {
+	Process  string   `json:"process,omitempty"`
+	Endpoint string   `json:"endpoint,omitempty"`
+	Active   []TaskID `json:"active,omitempty"`
+	Standby  []TaskID `json:"standby,omitempty"`
+}
+
+// Marshal encodes the claim. A zero Version is written as this release's.
+func (c Claim) Marshal() []byte {
+	if c.Version == 0 {
+		c.Version = Version
+	}
+	data, _ := json.Marshal(c) // no field can fail
+	return data
+}
+
+// Marshal encodes the grant. A zero Version is written as this release's.
+func (g Grant) Marshal() []byte {
+	if g.Version == 0 {
+		g.Version = Version
+	}
+	data, _ := json.Marshal(g) // no field can fail
+	return data
+}
+
+// ParseClaim decodes a claim of this or any later version.
+func ParseClaim(data []byte) (Claim, error) {
+	var c Claim
+	if err := parse(data, &c, &c.Version); err != nil {
+		return Claim{}, fmt.Errorf("not a Freshet member's claim: %w", err)
+	}
+	return c, nil
+}
+
+// ParseGrant decodes a grant of this or any later version.
+func ParseGrant(data []byte) (Grant, error) {
+	var g Grant
+	if err := parse(data, &g, &g.Version); err != nil {
+		return Grant{}, fmt.Errorf("not a Freshet leader's grant: %w", err)
+	}
+	return g, nil
+}
+
+func parse[T Claim | Grant](data []byte, into *T, version *int) error {
+	if err := json.Unmarshal(data, into); err != nil {
+		return err
+	}
+	if *version < 1 {
+		return errors.New("it has no version")
+	}
+	return nil
+}
