@@ -1,0 +1,3 @@
+package config
+
+func (r *resolver) checkSecurity() {}

@@ -1,0 +1,154 @@
+package config
+
+import "slices"
+
+// A scope is a set of clients.
+type scope uint8
+
+const (
+	streams scope = 1 << iota
+	producer
+	mainConsumer
+	restoreConsumer
+	globalConsumer
+	admin
+	registry
+
+	consumers = mainConsumer | restoreConsumer | globalConsumer
+	kafka     = streams | producer | consumers | admin
+)
+
+// A client is one reader of settings.
+type client struct {
+	scope    scope
+	name     string
+	prefixes []string // in rising precedence
+	idSuffix string
+}
+
+var clients = []client{
+	{streams, "streams", []string{""}, ""},
+	{producer, "producer", []string{"", "producer."}, "-producer"},
+	{mainConsumer, "main.consumer", []string{"", "consumer.", "main.consumer."}, "-consumer"},
+	{restoreConsumer, "restore.consumer", []string{"", "consumer.", "restore.consumer."}, "-restore-consumer"},
+	{globalConsumer, "global.consumer", []string{"", "consumer.", "global.consumer."}, "-global-consumer"},
+	{admin, "admin", []string{"", "admin."}, "-admin"},
+	{registry, "registry", []string{"", registryPrefix}, ""},
+}
+
+const (
+	registryPrefix = "schema.registry."
+	topicPrefix    = "topic."
+)
+
+// A definition describes one setting for some clients. A key has several
+// definitions where its default or meaning differs between clients.
+type definition struct {
+	key      string
+	scope    scope
+	kind     kind
+	fallback string // the default; derive.go holds those that depend on other settings
+	doc      string
+}
+
+type section struct {
+	title       string
+	definitions []definition
+}
+
+// table defines every setting that has an effect. docs/settings.md is generated from it.
+var table = []section{
+	{"Streams", streamsSettings},
+	{"Connections", connectionSettings},
+	{"Producer", producerSettings},
+	{"Consumers", consumerSettings},
+	{"Login", loginSettings},
+	{"TLS", tlsSettings},
+	{"Schema Registry", registrySettings},
+}
+
+var definitions = func() (all []definition) {
+	for _, s := range table {
+		all = append(all, s.definitions...)
+	}
+	return all
+}()
+
+// defined finds key's definition for any of the given clients.
+func defined(key string, in scope) (definition, bool) {
+	i := slices.IndexFunc(definitions, func(d definition) bool { return d.key == key && d.scope&in != 0 })
+	if i < 0 {
+		return definition{}, false
+	}
+	return definitions[i], true
+}
+
+var streamsSettings = []definition{
+	{ApplicationID, streams, topicName, "", "Required. Names the consumer group and the state directory, and prefixes internal topics."},
+	{ApplicationServer, streams, optional(hostPort), "", "Where other instances reach this one for queries."},
+	{ProcessingGuarantee, streams, oneOf(AtLeastOnce, ExactlyOnceV2), AtLeastOnce, "Whether output, state and offsets are committed in one transaction."},
+	{CommitIntervalMs, streams, millis(0, maxInt64), "1000", "Time between commits. The default is 100 under exactly-once."},
+	{NumStreamThreads, streams, integer(1, 4096), "", "Workers that run tasks. The default is GOMAXPROCS."},
+	{MemoryMaxBytes, streams, integer(1<<20, maxInt64), "268435456", "One budget for caches, uncommitted writes, the store engine and client buffers. An unset `statestore.cache.max.bytes` or `buffer.memory` shrinks to an eighth of it."},
+	{StatestoreCacheMaxBytes, streams, integer(0, maxInt64), "33554432", "Memory for the caches that merge updates to a key between commits. 0 forwards every update."},
+	{StateDir, streams, nonEmpty, "", "Parent directory of local state. The default is `freshet` in the system's temporary directory."},
+	{StateCleanupDelayMs, streams, millis(0, maxInt64), "600000", "How long the state of a task that moved away is kept."},
+	{MaxTaskIdleMs, streams, millis(-1, maxInt64), "0", "How long a task waits for an empty input before it processes the others. 0 waits only for records that the broker already has; -1 never waits."},
+	{TaskTimeoutMs, streams, millis(0, maxInt64), "300000", "How long the app may go without progress on retriable failures before it fails."},
+	{NumStandbyReplicas, streams, integer(0, maxInt32), "0", "Extra copies of each task's state on other instances."},
+	{AcceptableRecoveryLag, streams, integer(0, maxInt64), "10000", "How many changelog records an instance may lack and still be given the task."},
+	{MaxWarmupReplicas, streams, integer(1, maxInt32), "2", "How many tasks may warm up on new instances at once."},
+	{ReplicationFactor, streams, replicas, "-1", "Replicas of internal topics. -1 takes the broker's default."},
+	{RepartitionPurgeIntervalMs, streams, millis(0, maxInt64), "30000", "Time between deletions of consumed repartition records."},
+	{WindowstoreChangelogAdditionalRetentionMs, streams, millis(0, maxInt64), "86400000", "Added to a window store's retention to give its changelog's."},
+	{Retries, streams, integer(0, maxInt32), "0", "Further attempts, after a timeout, to list a global topic's partitions or end offsets. A value that you set also reaches every client; this default never does."},
+	{ErrorsDeadLetterQueueTopicName, streams, optional(topicName), "", "The topic for bad records. Setting it makes `dead_letter` the default of the three policies."},
+	{ErrorsDecodePolicy, streams, policy, PolicyFail, "What to do with a record that cannot be decoded."},
+	{ErrorsProcessingPolicy, streams, policy, PolicyFail, "What to do with a record whose callback returns an error or panics."},
+	{ErrorsProducePolicy, streams, policy, PolicyFail, "What to do with a record whose output cannot be encoded or is refused."},
+}
+
+var connectionSettings = []definition{
+	{BootstrapServers, kafka, brokers, "", "Required. Brokers to contact first. A prefix such as `SASL_SSL://` is dropped; `security.protocol` decides."},
+	{ClientID, kafka, clientName, "", "The name in brokers' logs and quotas. An app's default is `application.id`, and each of its clients adds a suffix. A standalone producer's is `producer-<transactional.id>`, else `producer-<n>`."},
+	{ClientRack, streams | consumers, text, "", "This instance's rack or zone. Standbys are placed in other racks."},
+	{Retries, consumers | admin, integer(0, maxInt32), "2147483647", "How often a request that failed for a passing reason is repeated, within `default.api.timeout.ms`."},
+	{RetryBackoffMs, kafka, millis(0, maxInt64), "100", "The wait before each retry. Unlike Java's, it does not grow."},
+	{RequestTimeoutMs, kafka, millis(0, maxInt32), "30000", "How long to wait for one answer. Values outside 100 ms to 15 minutes act as the nearer bound."},
+	{DefaultAPITimeoutMs, streams | consumers | admin, millis(0, maxInt32), "60000", "How long one operation may take, with its retries."},
+	{MetadataMaxAgeMs, kafka, millis(0, maxInt64), "300000", "Time between refreshes of topic metadata. Values outside 10 ms to 1 hour act as the nearer bound."},
+	{ConnectionsMaxIdleMs, kafka, millis(-1, maxInt64), "540000", "When an idle connection is closed. Values outside 1 second to 15 minutes act as the nearer bound, and -1 as 15 minutes."},
+	{SocketConnectionSetupTimeoutMs, kafka, millis(1, maxInt64), "10000", "How long connecting, with the TLS handshake, may take."},
+}
+
+var producerSettings = []definition{
+	{Acks, producer, acks, "all", "Who must have a record before it counts as sent: nobody, the leader, or all in-sync replicas. An app with internal topics refuses 0."},
+	{BatchSize, producer, integer(0, maxInt32), "16384", "A partition that has this many bytes waiting is sent at once, whatever the linger. 0 means no batching. A larger record still goes, up to `max.request.size`."},
+	{LingerMs, producer, millis(0, maxInt32), "0", "The longest wait for a batch to fill. In an app the default is 100."},
+	{EnableIdempotence, producer, boolean, "false", "Retries neither repeat nor reorder records. Needs `acks=all`, `retries` above 0 and at most 5 requests in flight. Implied by `transactional.id`. In an app the default is true, unless `acks` or `retries` rule it out."},
+	{MaxInFlightRequestsPerConnection, producer, integer(1, maxInt32), "5", "Unanswered requests to one broker. Above 1, with retries and without idempotence, a retry can reorder records. The default is 1 in an app without idempotence."},
+	{MaxBlockMs, producer, millis(0, maxInt64), "60000", "The longest that a send blocks on a full buffer or missing metadata."},
+	{BufferMemory, producer, integer(1, maxInt64), "33554432", "Bytes of records that may wait to be sent."},
+	{MaxRequestSize, producer, integer(1024, 1<<30), "1048576", "The largest request, and so the largest record, in bytes."},
+	{Retries, producer, integer(0, maxInt32), "2147483647", "How often a batch is sent again, within `delivery.timeout.ms`."},
+	{DeliveryTimeoutMs, producer, millis(1, maxInt32), "120000", "The longest from a send to its outcome, whatever the record's timestamp. The default is at least `linger.ms` plus `request.timeout.ms`, and 2147483647 under exactly-once."},
+	{PartitionerClass, producer, optional(class(DefaultPartitioner, RoundRobinPartitioner, UniformStickyPartitioner).or("unset with a Go function passed as the partitioner option")), "", "How a record's partition is chosen. The default is Java's: murmur2 of the key."},
+	{TransactionalID, producer, nonEmpty, "", "Turns on transactions, and fences an earlier producer with the same id. An app chooses its own."},
+	{TransactionTimeoutMs, producer, millis(1, maxInt32), "60000", "When the broker aborts an open transaction. Under exactly-once the default is 10000, and it must not be below `commit.interval.ms`."},
+	{CompressionType, producer, oneOf("none", "gzip", "snappy", "lz4", "zstd"), "none", "How batches are compressed."},
+	{MetricsAcksEnabled, producer, boolean, "true", "Whether produce metrics are also kept for each topic and acks level."},
+	{MetricsAcksIdleMs, producer, millis(1, maxInt64), "3600000", "When an unused topic and acks series is dropped."},
+}
+
+var consumerSettings = []definition{
+	{GroupInstanceID, mainConsumer, topicName, "", "Makes the instance a static member, which keeps its tasks over a restart within the session timeout."},
+	{SessionTimeoutMs, mainConsumer, millis(1, maxInt32), "45000", "How long the group waits for a silent instance."},
+	{HeartbeatIntervalMs, mainConsumer, millis(1, maxInt32), "500", "Time between heartbeats, which is also how soon a rebalance is noticed. Must be below `session.timeout.ms`; the default shrinks to a third of it."},
+	{MaxPollIntervalMs, mainConsumer, millis(1, maxInt32), "300000", "How long the group waits for an instance to rejoin in a rebalance."},
+	{AutoOffsetReset, consumers, oneOf("earliest", "latest", "none"), "earliest", "Where to start without a valid committed offset. Always `none` for the restore and global consumers."},
+	{IsolationLevel, consumers, oneOf("read_uncommitted", "read_committed"), "read_uncommitted", "Whether records of open and aborted transactions are read. Always `read_committed` under exactly-once."},
+	{FetchMaxWaitMs, consumers, millis(0, maxInt32), "100", "How long the broker may hold a fetch to gather `fetch.min.bytes`."},
+	{FetchMinBytes, consumers, integer(0, maxInt32), "1", "Bytes that the broker gathers before it answers a fetch."},
+	{FetchMaxBytes, consumers, integer(0, maxInt32), "52428800", "The most bytes in one fetch. A larger first batch still comes."},
+	{MaxPartitionFetchBytes, consumers, integer(0, maxInt32), "1048576", "The most bytes for one partition in one fetch. A larger first batch still comes."},
+}
