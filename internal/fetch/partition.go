@@ -1,0 +1,74 @@
+package fetch
+
+import (
+	"sync"
+	"time"
+)
+
+// partition is the state of one subscription. Consumer.mu guards it, except where noted.
+type partition struct {
+	Subscription // Offset is where the next fetch starts, and TopicID is filled in once known
+
+	next, end int64 // as last delivered; next passes Offset only over a gap at the log's end
+	lastEpoch int32 // of the last batch fetched, by which the broker detects truncation
+
+	leader      *leader // nil while unknown
+	leaderEpoch int32
+
+	behind   bool // a fetch would be answered at once, or none has been yet
+	inFlight bool // from the request until its delivery has returned
+	resting  bool // backing off
+	stopped  bool // failed or removed
+	dropped  bool // removed, and its credit taken back
+	turn     int64
+	failures int // in a row
+	refusals int // requests in a row that failed in a way not known to be retriable
+
+	blanks     int // answers since the last progress that should have had records and had none
+	blankSince time.Time
+	blankEnd   int64 // the end that the first of them gave
+	gap        bool  // nothing lies between Offset and blankEnd
+
+	held, reserved int64
+	batchBytes     int64 // the largest batch of the last answer
+
+	delivering sync.Mutex
+	silent     bool // guarded by delivering
+}
+
+func (p *partition) setLeader(l *leader) {
+	if p.leader != nil {
+		delete(p.leader.parts, p)
+	}
+	if p.leader = l; l != nil {
+		l.parts[p] = struct{}{}
+		l.wake()
+	}
+}
+
+// silence waits for a delivery under way and prevents further ones. p may be nil.
+func (p *partition) silence() {
+	if p != nil {
+		p.delivering.Lock()
+		p.silent = true
+		p.delivering.Unlock()
+	}
+}
+
+// parcel is a delivery that is made once Consumer.mu is unlocked.
+type parcel struct {
+	to *partition
+	Delivery
+}
+
+func deliver(parcels []parcel) {
+	for _, d := range parcels {
+		p := d.to
+		p.delivering.Lock()
+		if !p.silent {
+			p.silent = d.Err != nil
+			p.Deliver(d.Delivery)
+		}
+		p.delivering.Unlock()
+	}
+}
