@@ -1,47 +1,29 @@
 package serde
 
 import (
-	"errors"
 	"fmt"
-	"sync"
+	"reflect"
 
-	"github.com/segmentio/encoding/json"
+	"github.com/freshet-go/freshet/serde/internal/fastjson"
 )
 
-// JSON writes values by the rules of encoding/json, with a faster codec. Map keys are sorted, so
+// JSON reads and writes values as encoding/json does through a pointer, and is several times
+// faster for structs of numbers, strings, times, slices and pointers. Map keys are sorted, so
 // equal values give equal bytes. As in Jackson, <, > and & are not escaped.
-func JSON[T any]() Serde[T] {
-	return &jsonSerde[T]{boxes: sync.Pool{New: func() any { return new(T) }}}
+//
+// A decoded value shares no memory with the bytes it came from.
+func JSON[T any]() Serde[T] { return jsonSerde[T]{fastjson.New[T]()} }
+
+type jsonSerde[T any] struct{ codec *fastjson.Codec[T] }
+
+func (s jsonSerde[T]) Append(_ *Context, dst []byte, v T) ([]byte, error) {
+	return s.codec.Append(dst, v)
 }
 
-// The codec takes pointers; pooling them saves an allocation for each call.
-type jsonSerde[T any] struct{ boxes sync.Pool }
-
-func (s *jsonSerde[T]) Append(_ *Context, dst []byte, v T) ([]byte, error) {
-	box := s.boxes.Get().(*T)
-	*box = v
-	dst, err := json.Append(dst, box, json.SortMapKeys)
-	s.release(box)
-	return dst, err
-}
-
-func (s *jsonSerde[T]) Decode(_ *Context, data []byte) (T, error) {
-	box := s.boxes.Get().(*T)
-	rest, err := json.Parse(data, box, 0)
-	v := *box
-	s.release(box)
-	if err == nil && len(rest) > 0 {
-		err = errors.New("text follows the value")
-	}
+func (s jsonSerde[T]) Decode(_ *Context, data []byte) (T, error) {
+	v, err := s.codec.Decode(data)
 	if err != nil {
-		var zero T
-		return zero, fmt.Errorf("not the JSON of a %T: %w", zero, err)
+		err = fmt.Errorf("not the JSON of a %v: %w", reflect.TypeFor[T](), err)
 	}
-	return v, nil
-}
-
-func (s *jsonSerde[T]) release(box *T) {
-	var zero T
-	*box = zero
-	s.boxes.Put(box)
+	return v, err
 }

@@ -3,6 +3,8 @@ package serde
 import (
 	"encoding/json"
 	"fmt"
+
+	"github.com/freshet-go/freshet/serde/internal/fastjson"
 )
 
 // Optional is a value that may be null. Its zero value is null. As a record's key or value, a
@@ -45,7 +47,7 @@ func (o Optional[T]) MarshalJSON() ([]byte, error) {
 	if !o.Valid {
 		return []byte("null"), nil
 	}
-	return json.Marshal(o.Value)
+	return fastjson.AppendStandard(nil, &o.Value)
 }
 
 // UnmarshalJSON reads what MarshalJSON writes.
