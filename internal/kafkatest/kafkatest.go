@@ -5,12 +5,24 @@
 package kafkatest
 
 import (
+	"context"
 	"os"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/freshet-go/freshet/internal/kafkatest/apache"
+	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
 )
+
+// shared is the real broker of this package's tests.
+var shared struct {
+	sync.Mutex
+	cluster *apache.Cluster
+	err     error
+}
 
 // Main runs a package's tests, stops the real broker that they shared, and exits.
 // Call it from TestMain.
@@ -21,7 +33,14 @@ func Main(m *testing.M) {
 }
 
 // Stop stops the shared real broker, for a TestMain that cannot use Main.
-func Stop() {}
+func Stop() {
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.cluster != nil {
+		shared.cluster.Close()
+		shared.cluster = nil
+	}
+}
 
 // KafkaEnabled reports whether tests that need Apache Kafka, Java or kcat were asked for.
 func KafkaEnabled() bool { return os.Getenv("FRESHET_TEST_KAFKA") == "1" }
@@ -65,7 +84,39 @@ func Embedded(t testing.TB, opts ...kfake.Opt) *Cluster {
 func Kafka(t testing.TB) *Cluster {
 	t.Helper()
 	RequireKafka(t)
-	addr := os.Getenv("FRESHET_TEST_BROKER")
-	require.NotEmpty(t, addr, "set FRESHET_TEST_BROKER")
-	return At(t, addr)
+	if addr := os.Getenv("FRESHET_TEST_BROKER"); addr != "" {
+		return At(t, addr)
+	}
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.cluster == nil && shared.err == nil {
+		shared.cluster, shared.err = apache.Start(context.Background(), apache.Options{})
+	}
+	require.NoError(t, shared.err)
+	require.NoError(t, shared.cluster.Err())
+	return At(t, shared.cluster.Addr())
+}
+
+// Apache starts a real cluster for this test alone, to be configured or killed.
+// It skips the test unless KafkaEnabled. Use At for the helpers.
+func Apache(t testing.TB, o apache.Options) *apache.Cluster {
+	t.Helper()
+	RequireKafka(t)
+	cluster, err := apache.Start(t.Context(), o)
+	require.NoError(t, err)
+	t.Cleanup(cluster.Close)
+	return cluster
+}
+
+// Proxy stands between clients and a cluster. Package proxy has its hooks' types.
+type Proxy = proxy.Proxy
+
+// NewProxy starts a proxy for c that lasts for the test. The helpers of c go on
+// talking to the cluster directly.
+func NewProxy(t testing.TB, c *Cluster) *Proxy {
+	t.Helper()
+	p, err := proxy.New(c.Addr())
+	require.NoError(t, err)
+	t.Cleanup(p.Close)
+	return p
 }
