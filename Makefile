@@ -1,0 +1,61 @@
+# demo and test need only Go. test-race needs a C compiler too. The targets that
+# use Apache Kafka need a JDK (17 or later) and Maven, and test-kafka also kcat.
+
+export CGO_ENABLED := 0
+
+PKGS      ?= ./...
+TESTFLAGS ?=
+
+LINT_VERSION := 2.12.2
+LINT_HOME    := $(CURDIR)/bin/.golangci-lint-$(LINT_VERSION)
+LINT         := bin/.golangci-lint-$(LINT_VERSION)/bin/golangci-lint
+
+# $(call flag,name,VARIABLE) is -name='value' if the variable is set.
+flag = $(if $($(2)),-$(1)='$($(2))')
+
+.PHONY: help build demo test test-race test-kafka lint kafka bench conformance chaos handover
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build the tool as bin/freshet
+	go build -o bin/ ./cmd/freshet
+
+demo: ## Count the words of Newton's Opticks on the embedded broker
+	go run ./examples/wordcount "$$(go env GOROOT)/src/testdata/Isaac.Newton-Opticks.txt"
+
+test: ## Run the tests on the embedded broker (PKGS, TESTFLAGS)
+	go test $(TESTFLAGS) $(PKGS)
+
+test-race: ## The same, with the race detector
+	CGO_ENABLED=1 go test -race -timeout 20m $(TESTFLAGS) $(PKGS)
+
+# Each package starts its own broker, so only two run at a time.
+test-kafka: ## The same, on Apache Kafka too
+	FRESHET_TEST_KAFKA=1 go test -count 1 -p 2 -timeout 30m $(TESTFLAGS) $(PKGS)
+
+lint: $(LINT) ## Run go vet and golangci-lint, which it installs into bin/
+	go vet $(PKGS)
+	$(LINT) run $(PKGS)
+
+# A prebuilt linter saves minutes of compiling.
+$(LINT):
+	{ command -v micromamba >/dev/null && \
+		micromamba create -q -y -p "$(LINT_HOME)" -c conda-forge golangci-lint=$(LINT_VERSION); } || \
+		GOBIN="$(LINT_HOME)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+	ln -sf ../$(LINT) bin/golangci-lint
+
+kafka: ## Run Apache Kafka on 127.0.0.1:9092 until interrupted (PORT, NODES, KAFKA_VERSION, DATA_DIR)
+	go run ./interop/kafka $(call flag,port,PORT) $(call flag,nodes,NODES) $(call flag,version,KAFKA_VERSION) $(call flag,data-dir,DATA_DIR)
+
+bench: ## Compare speed with Java Kafka Streams (ONLY, SCALE)
+	go run ./bench $(call flag,only,ONLY) $(call flag,scale,SCALE)
+
+conformance: ## Compare results with Java Kafka Streams (SEED, CASES)
+	go run ./interop/conformance $(call flag,seed,SEED) $(call flag,cases,CASES)
+
+chaos: ## Check results while processes and brokers crash (ROUNDS, SEED)
+	go run ./interop/chaos $(call flag,rounds,ROUNDS) $(call flag,seed,SEED)
+
+handover: ## Hand an app's state over between Java and Freshet
+	go run ./interop/handover
