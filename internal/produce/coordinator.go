@@ -1,0 +1,126 @@
+package produce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// claim takes a new epoch on a new session, which aborts whatever the transactional id has open.
+func (p *Producer) claim(ctx context.Context) error {
+	t := &p.txn
+	if t.known {
+		// A new client fences everyone, so first make sure that we have no successor. An abort
+		// checks the epoch, and is refused as an invalid state if nothing is open.
+		err := p.endDirectly(ctx, false)
+		if err != nil && !errors.Is(err, kerr.InvalidTxnState) {
+			return err
+		}
+	}
+	if err := p.findCoordinator(ctx); err != nil {
+		return err
+	}
+	err := p.retry(ctx, "read the cluster's transaction version", func() (err error) {
+		t.v2, err = p.supportsV2(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := p.renew(t.v2, errAborted); err != nil {
+		return err
+	}
+	s := p.session.Load()
+	t.known = false // whether or not an answer comes, the old epoch may be spent
+	err = p.retry(ctx, "get a producer id", func() (err error) {
+		t.id, t.epoch, err = s.client.ProducerID(ctx)
+		return err
+	})
+	if errors.Is(err, kerr.InvalidTransactionTimeout) {
+		return fmt.Errorf("transaction.timeout.ms=%d is above the broker's transaction.max.timeout.ms: %w", p.txnTimeout.Milliseconds(), err)
+	}
+	if err == nil {
+		t.known, t.phase = true, idle
+		t.unanswered.Store(false)
+	}
+	return err
+}
+
+// findCoordinator waits for the transaction log, which the first such request makes the cluster create.
+func (p *Producer) findCoordinator(ctx context.Context) error {
+	return p.retry(ctx, "find the transaction coordinator", func() error {
+		const transactions = 1
+		req := kmsg.NewPtrFindCoordinatorRequest()
+		req.CoordinatorType, req.CoordinatorKeys = transactions, []string{p.txnID}
+		resp, err := req.RequestWith(ctx, p.control)
+		if err == nil {
+			err = kerr.ErrorForCode(resp.ErrorCode)
+		}
+		if err == nil && len(resp.Coordinators) > 0 {
+			err = kerr.ErrorForCode(resp.Coordinators[0].ErrorCode)
+		}
+		if errors.Is(err, kerr.CoordinatorNotAvailable) {
+			return fmt.Errorf("%w (a cluster with fewer brokers than transaction.state.log.replication.factor, 3 by default, "+
+				"cannot host the transaction log: lower it and transaction.state.log.min.isr on the brokers)", err)
+		}
+		return err
+	})
+}
+
+// supportsV2 reports whether the cluster has finalised KIP-890's transactions.
+func (p *Producer) supportsV2(ctx context.Context) (bool, error) {
+	req := kmsg.NewPtrApiVersionsRequest()
+	req.ClientSoftwareName, req.ClientSoftwareVersion = "freshet", "1"
+	resp, err := req.RequestWith(ctx, p.control)
+	if err != nil {
+		return false, err
+	}
+	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
+		return false, err
+	}
+	needed := map[kmsg.Key]int16{kmsg.Produce: 12, kmsg.EndTxn: 5, kmsg.TxnOffsetCommit: 5}
+	for _, api := range resp.ApiKeys {
+		if api.MaxVersion < needed[kmsg.Key(api.ApiKey)] {
+			return false, nil
+		}
+	}
+	for _, feature := range resp.FinalizedFeatures {
+		if feature.Name == "transaction.version" {
+			return feature.MaxVersionLevel >= 2, nil
+		}
+	}
+	return false, nil
+}
+
+// endDirectly ends the transaction without the session's client, and keeps the epoch.
+func (p *Producer) endDirectly(ctx context.Context, commit bool) error {
+	return p.retry(ctx, "end the transaction", func() error {
+		req := kmsg.NewPtrEndTxnRequest()
+		req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Commit = p.txnID, p.txn.id, p.txn.epoch, commit
+		resp, err := req.RequestWith(ctx, p.control)
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(resp.ErrorCode)
+	})
+}
+
+// unanswered is a client hook. It is set when a transactional request was written and got no
+// reply, and so may yet take effect.
+type unanswered struct{ atomic.Bool }
+
+// OnBrokerE2E is the client's hook for each request.
+func (u *unanswered) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
+	switch kmsg.Key(key) {
+	case kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn:
+		if e2e.Err() != nil && e2e.BytesWritten > 0 {
+			u.Store(true)
+		}
+	default:
+	}
+}
