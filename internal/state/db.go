@@ -1,0 +1,333 @@
+package state
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"sync"
+	"weak"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/google/uuid"
+)
+
+const (
+	defaultMemory = 128 << 20
+	minMemory     = 4 << 20
+)
+
+var (
+	errUnsettled = errors.New("sealed again before the last sealed writes were committed or rolled back")
+	errScanning  = errors.New("committed during a scan; end every scan before the callback returns")
+	errStale     = errors.New("these sealed writes were already committed or rolled back")
+)
+
+// Options tunes [Open].
+type Options struct {
+	// MemoryBytes bounds Pebble's cache and memtables and the key filters together: 128 MiB if
+	// zero, and at least 4 MiB. Uncommitted writes and in-memory partitions are not part of it.
+	MemoryBytes int64
+	Logger      *slog.Logger // nil is silent
+}
+
+// DB holds the partitions of all stores of one instance. It is safe for concurrent use.
+type DB struct {
+	process uuid.UUID
+	disk    *disk // nil if all is in memory
+	unlock  func() error
+	filters budget
+
+	mu     sync.Mutex
+	parts  map[ID]*Partition
+	stored map[ID]header // on disk, and not yet in parts
+	last   uint32        // the highest partition number in use
+	meta   map[string][]byte
+	closed bool
+}
+
+// Open locks a state directory and opens it, creating it if need be. If its content cannot be
+// trusted, the error wraps [ErrDamaged].
+func Open(dir string, o Options) (*DB, error) {
+	process, unlock, err := claim(dir)
+	if err != nil {
+		return nil, err
+	}
+	db, err := openOn(vfs.Default, filepath.Join(dir, dataName), o)
+	if err != nil {
+		return nil, errors.Join(err, unlock())
+	}
+	db.process, db.unlock = process, unlock
+	return db, nil
+}
+
+func openOn(fs vfs.FS, dir string, o Options) (*DB, error) {
+	memory := max(cmp.Or(o.MemoryBytes, defaultMemory), minMemory)
+	// The last quarter is slack: without cgo, Pebble's evicted blocks wait for the garbage collector.
+	d, err := openDisk(fs, dir, memory/2, cmp.Or(o.Logger, slog.New(slog.DiscardHandler)))
+	if err != nil {
+		return nil, err
+	}
+	db := OpenMemory()
+	db.disk, db.filters.limit = d, memory/4
+	if db.stored, db.meta, err = d.catalog(); err != nil {
+		_ = d.close() // it has nothing to add to err
+		return nil, err
+	}
+	for _, h := range db.stored {
+		db.last = max(db.last, h.number)
+	}
+	return db, nil
+}
+
+// OpenMemory returns a DB that keeps every partition in memory and starts no goroutine.
+func OpenMemory() *DB {
+	return &DB{process: uuid.New(), parts: map[ID]*Partition{}, meta: map[string][]byte{}}
+}
+
+// ProcessID identifies the directory. It stays the same until [Destroy].
+func (db *DB) ProcessID() uuid.UUID { return db.process }
+
+// Err returns the disk failure or damage that has stopped the DB, if any. Background work can
+// find one at any time.
+func (db *DB) Err() error {
+	if db.disk == nil {
+		return nil
+	}
+	return db.disk.fs.failure()
+}
+
+// Meta returns what SetMeta stored under name, or nil.
+func (db *DB) Meta(name string) ([]byte, error) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.closed {
+		return nil, ErrClosed
+	}
+	return bytes.Clone(db.meta[name]), nil
+}
+
+// SetMeta stores a small value that belongs to no partition.
+func (db *DB) SetMeta(name string, value []byte) error {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.closed {
+		return ErrClosed
+	}
+	if db.disk != nil {
+		if err := db.disk.setMeta(name, value); err != nil {
+			return err
+		}
+	}
+	db.meta[name] = append([]byte{}, value...)
+	return nil
+}
+
+// Partition returns the partition with the given ID, the same object each time. One in memory
+// starts empty, and replaces whatever the disk holds under its ID.
+func (db *DB) Partition(id ID, inMemory bool) (*Partition, error) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.closed {
+		return nil, ErrClosed
+	}
+	inMemory = inMemory || db.disk == nil
+	if p := db.parts[id]; p != nil {
+		if p.InMemory() != inMemory {
+			return nil, fmt.Errorf("%v is wanted both in memory and on disk; give the two stores different names", id)
+		}
+		return p, nil
+	}
+	p, v := &Partition{db: db, id: id}, &view{}
+	var err error
+	switch h, stored := db.stored[id]; {
+	case inMemory:
+		err = db.dropStored(id)
+	case stored:
+		p.number, v.commits, v.checkpoint = h.number, h.commits, h.checkpoint
+		v.last, err = db.disk.lastKey(h.number)
+	default:
+		db.last++
+		p.number = db.last
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening %v: %w", id, err)
+	}
+	if !inMemory {
+		p.filter = &filter{budget: &db.filters, partial: v.last != nil}
+	}
+	p.point = p.newCursor()
+	p.view.Store(v)
+	delete(db.stored, id)
+	db.parts[id] = p
+	return p, nil
+}
+
+// List returns the checkpoint of every partition that has one, in memory or on disk.
+func (db *DB) List() (map[ID]Checkpoint, error) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.closed {
+		return nil, ErrClosed
+	}
+	list := make(map[ID]Checkpoint, len(db.stored)+len(db.parts))
+	for id, h := range db.stored {
+		list[id] = h.checkpoint
+	}
+	for id, p := range db.parts {
+		if c, ok := p.Checkpoint(); ok {
+			list[id] = c
+		}
+	}
+	return list, nil
+}
+
+// Drop removes a partition's data and checkpoint. The partition must have no owner.
+func (db *DB) Drop(id ID) error {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.closed {
+		return ErrClosed
+	}
+	if p := db.parts[id]; p != nil {
+		return p.Wipe()
+	}
+	return db.dropStored(id)
+}
+
+func (db *DB) dropStored(id ID) error {
+	h, ok := db.stored[id]
+	if !ok {
+		return nil
+	}
+	if err := db.disk.wipe(h.number); err != nil {
+		return err
+	}
+	delete(db.stored, id)
+	return nil
+}
+
+// Commit stores sealed writes. Each partition's data and checkpoint change together; after an error
+// or a crash, some partitions may have changed and others not. What was committed survives the end
+// of the process, though a power cut may undo the latest commits. Commits of different partitions
+// may run at once.
+func (db *DB) Commit(sealed ...*Sealed) error {
+	db.mu.Lock()
+	closed := db.closed
+	db.mu.Unlock()
+	if closed {
+		return ErrClosed
+	}
+	var changes []change
+	for _, s := range sealed {
+		p := s.part
+		if s.err != nil {
+			return s.err
+		}
+		v := p.view.Load()
+		if v.sealed != s {
+			return fmt.Errorf("%v: %w", p.id, errStale)
+		}
+		if !p.InMemory() && s.changes(v) {
+			changes = append(changes, change{header{p.id, p.number, v.commits + 1, s.Checkpoint}, s.layer()})
+		}
+	}
+	if err := db.Err(); err != nil {
+		return err
+	}
+	if len(changes) > 0 {
+		if err := db.disk.commit(changes); err != nil {
+			return err
+		}
+	}
+	for _, s := range sealed {
+		s.publish()
+	}
+	return nil
+}
+
+func (s *Sealed) changes(v *view) bool {
+	return s.layer() != nil || v.commits == 0 || v.checkpoint != s.Checkpoint
+}
+
+// publish shows the partition's readers that s is now part of the committed data.
+func (s *Sealed) publish() {
+	p := s.part
+	v := *p.view.Load()
+	if s.changes(&v) {
+		v.commits++
+	}
+	v.sealed, v.checkpoint = nil, s.Checkpoint
+	if l := s.layer(); l != nil {
+		v.version++
+		if _, last := l.bounds(); last != nil && bytes.Compare(last, v.last) >= 0 {
+			v.last = bytes.Clone(last)
+		}
+		if p.InMemory() {
+			applyToTree(&v, l)
+		}
+	}
+	p.view.Store(&v)
+	if s.writes != nil {
+		spent := weak.Make(s.writes)
+		p.spent.Store(&spent)
+	}
+}
+
+// Stats says how large a DB is.
+type Stats struct {
+	DiskBytes int64
+	// MemoryBytes counts Pebble's cache and memtables, the key filters and in-memory partitions.
+	MemoryBytes int64
+	// Partitions has the approximate committed bytes of each partition with a checkpoint. On disk
+	// it lacks the last few megabytes of small commits, and drops only as deletions are compacted.
+	Partitions map[ID]int64
+}
+
+// Stats measures the DB. It may read from the disk, so it is for monitoring and not for hot paths.
+func (db *DB) Stats() Stats {
+	stats := Stats{MemoryBytes: db.filters.used.Load(), Partitions: map[ID]int64{}}
+	numbers := map[ID]uint32{}
+	db.mu.Lock()
+	for id, h := range db.stored {
+		numbers[id] = h.number
+	}
+	parts := maps.Clone(db.parts)
+	db.mu.Unlock()
+	for id, p := range parts {
+		switch v := p.view.Load(); {
+		case v.commits == 0:
+		case p.InMemory():
+			stats.Partitions[id] = v.treeBytes
+			stats.MemoryBytes += v.treeBytes
+		default:
+			numbers[id] = p.number
+		}
+	}
+	if db.disk != nil {
+		db.disk.measure(&stats, numbers)
+	}
+	return stats
+}
+
+// Close makes all commits durable and unlocks the directory. It waits for running commits, and
+// makes open snapshots on disk fail with [ErrClosed]. It returns the error that stopped the DB, if any.
+func (db *DB) Close() error {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.closed {
+		return nil
+	}
+	db.closed = true
+	if db.disk == nil {
+		return nil
+	}
+	err := db.disk.close()
+	if db.unlock != nil {
+		err = errors.Join(err, db.unlock())
+	}
+	return err
+}

@@ -1,0 +1,301 @@
+package state
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"weak"
+
+	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/serde"
+)
+
+// Partition is one partition of a store: a [Reader] over its committed, sealed and open writes.
+// Only ID, Checkpoint and Committed may be called by others than its owner.
+type Partition struct {
+	db     *DB
+	id     ID
+	number uint32 // its key prefix on disk; 0 for a partition in memory
+	view   atomic.Pointer[view]
+	// spent is the last committed set of writes. Weak pointers let a busy partition reuse its
+	// buffers, while an idle one holds none.
+	spent atomic.Pointer[weak.Pointer[writes]]
+
+	// The rest belongs to the owner.
+	open     *writes  // nil until the first write after a seal
+	layers   []*layer // the open writes, oldest first: a write during a scan starts a new layer
+	spare    *layer   // for that purpose
+	reusable weak.Pointer[writes]
+	expected int // entries in the last sealed layer
+	expired  spans
+	filter   *filter // nil in memory
+	point    cursor
+	scanners []*scanner // idle ones
+	logged   bool
+	err      error
+}
+
+// view is an immutable account of what lies beneath a partition's open writes.
+type view struct {
+	sealed     *Sealed // or nil
+	version    uint64  // changes with the committed data
+	commits    uint64  // since the partition was last empty; 0 means that it has no checkpoint
+	checkpoint Checkpoint
+	last       []byte // no committed key is greater; nil if there are none
+	tree       *tree  // the committed data of a partition in memory
+	treeBytes  int64
+}
+
+// writes is what a partition gathers between two seals.
+type writes struct {
+	layer   *layer
+	log     []record.Record
+	headers []serde.Header
+	arena   arena // of the log
+}
+
+// Sealed is a closed set of writes on its way to [DB.Commit].
+type Sealed struct {
+	// Log holds the changelog records, in order. Their memory is reused after the next Seal.
+	Log []record.Record
+	// Checkpoint starts as the partition's current one. The committer updates it.
+	Checkpoint Checkpoint
+
+	part   *Partition
+	writes *writes // nil if there are none
+	err    error
+}
+
+// ID returns the partition's name.
+func (p *Partition) ID() ID { return p.id }
+
+// InMemory reports whether the partition's data is lost at Close.
+func (p *Partition) InMemory() bool { return p.number == 0 }
+
+// Err returns the first error of any read or write. Writes that follow it cannot be committed.
+func (p *Partition) Err() error { return p.err }
+
+func (p *Partition) fail(err error) {
+	if p.err == nil && err != nil {
+		p.err = fmt.Errorf("%v: %w", p.id, err)
+	}
+}
+
+// Checkpoint returns the position of the last commit, if there has been one.
+func (p *Partition) Checkpoint() (Checkpoint, bool) {
+	v := p.view.Load()
+	return v.checkpoint, v.commits > 0
+}
+
+// Get implements [Reader].
+func (p *Partition) Get(key []byte) ([]byte, bool) {
+	hash := hashKey(key)
+	if p.filter != nil && !p.filter.mayHold(key, hash) {
+		return nil, false
+	}
+	for _, l := range slices.Backward(p.layers) {
+		if value, ok, decided := l.get(key, hash); decided {
+			return value, ok
+		}
+	}
+	v := p.view.Load()
+	if l := v.sealed.layer(); l != nil {
+		if value, ok, decided := l.get(key, hash); decided {
+			return value, ok
+		}
+	}
+	if v.last == nil || bytes.Compare(key, v.last) > 0 {
+		return nil, false
+	}
+	value, ok := p.point.get(v, key)
+	if !ok {
+		p.fail(p.point.err())
+		if p.filter != nil {
+			p.fail(p.filter.missed(p.point, v))
+		}
+	}
+	return value, ok
+}
+
+// Put sets a key's value. It copies both; a nil value is stored as an empty one.
+func (p *Partition) Put(key, value []byte) { copy(p.reserve(key, len(value)), value) }
+
+// reserve sets a key's value to n bytes that the caller must fill in at once.
+func (p *Partition) reserve(key []byte, n int) []byte {
+	hash := hashKey(key)
+	if p.filter != nil {
+		p.filter.add(key, hash)
+	}
+	return p.writable().set(key, hash, n)
+}
+
+// Delete removes a key.
+func (p *Partition) Delete(key []byte) { p.writable().set(key, hashKey(key), -1) }
+
+// DeleteRange removes the keys in [from, to), where a nil bound is open. Its cost does not depend
+// on how many committed keys it removes.
+func (p *Partition) DeleteRange(from, to []byte) {
+	if !below(from, to) {
+		return
+	}
+	if p.filter != nil {
+		p.filter.expiring = true
+	}
+	p.writable().deleteRange(span{bytes.Clone(from), bytes.Clone(to)})
+}
+
+// writable returns the layer that takes writes now.
+func (p *Partition) writable() *layer {
+	if len(p.layers) == 1 && p.layers[0].scans == 0 && p.layers[0].arena.size < maxPendingBytes {
+		return p.layers[0]
+	}
+	p.begin()
+	p.fold()
+	top := p.layers[len(p.layers)-1]
+	if top.arena.size >= maxPendingBytes {
+		p.fail(fmt.Errorf("more than %d bytes were written between two commits; write less for each record", int64(maxPendingBytes)))
+		top = newLayer(0) // nothing can be committed any more, so the write goes nowhere
+	} else if top.scans > 0 {
+		if top, p.spare = p.spare, nil; top == nil {
+			top = newLayer(0)
+		}
+		top.reset()
+		p.layers = append(p.layers, top)
+	}
+	return top
+}
+
+// fold merges the layers that scans no longer keep apart. It leaves their bytes as they are, since
+// the arguments of the call in progress may point there.
+func (p *Partition) fold() {
+	for n := len(p.layers); n > 1 && p.layers[n-1].scans == 0 && p.layers[n-2].scans == 0; n-- {
+		p.layers[n-2].absorb(p.layers[n-1])
+		p.spare, p.layers[n-1] = p.layers[n-1], nil
+		p.layers = p.layers[:n-1]
+	}
+}
+
+func (p *Partition) begin() {
+	if p.open != nil {
+		return
+	}
+	if w := p.reusable.Value(); w != nil {
+		w.layer.reset()
+		w.arena.reset()
+		clear(w.log)
+		clear(w.headers)
+		w.log, w.headers = w.log[:0], w.headers[:0]
+		p.open = w
+	} else {
+		p.open = &writes{layer: newLayer(p.expected)}
+	}
+	p.reusable = weak.Pointer[writes]{}
+	p.layers = append(p.layers, p.open.layer)
+}
+
+// SetLogged says whether Log keeps records. At first it does not.
+func (p *Partition) SetLogged(logged bool) { p.logged = logged }
+
+// Logged reports whether Log keeps records, so that callers can skip building them.
+func (p *Partition) Logged() bool { return p.logged }
+
+// Log queues a copy of a changelog record for the next Seal. A nil value is a tombstone.
+func (p *Partition) Log(key, value []byte, time int64, headers []serde.Header) {
+	if !p.logged {
+		return
+	}
+	p.begin()
+	w := p.open
+	r := record.Record{Key: w.arena.clone(key), Value: w.arena.clone(value), Time: time}
+	if len(headers) > 0 {
+		start := len(w.headers)
+		for _, h := range headers {
+			w.headers = append(w.headers, serde.Header{Key: h.Key, Value: w.arena.clone(h.Value)})
+		}
+		r.Headers = slices.Clip(w.headers[start:])
+	}
+	w.log = append(w.log, r)
+}
+
+// PendingBytes returns the memory that the writes and log records since the last Seal take up.
+// It is 0 only if there are none.
+func (p *Partition) PendingBytes() int64 {
+	const recordBytes, headerBytes = 88, 40
+	if p.open == nil {
+		return 0
+	}
+	n := p.open.arena.size + int64(len(p.open.log))*recordBytes + int64(len(p.open.headers))*headerBytes
+	for _, l := range p.layers {
+		n += l.bytes()
+	}
+	return n
+}
+
+// Seal closes the open writes, which stay visible, and starts a new set. The result must be
+// committed or rolled back before the next Seal, unless it is Empty. No scan may be running.
+func (p *Partition) Seal() *Sealed {
+	p.fold()
+	v := *p.view.Load()
+	if v.sealed != nil && !v.sealed.Empty() {
+		p.fail(errUnsettled)
+	}
+	if len(p.layers) > 1 || len(p.layers) == 1 && p.layers[0].scans > 0 {
+		p.fail(errScanning)
+	}
+	s := &Sealed{Checkpoint: v.checkpoint, part: p, writes: p.open, err: p.err}
+	if p.filter != nil {
+		if len(p.expired) > 0 {
+			p.filter.expire(p.expired, p.filter.epoch-1)
+		}
+		p.filter.epoch++
+	}
+	p.expired = nil
+	if p.open != nil {
+		s.Log, p.expired, p.expected = p.open.log, p.open.layer.spans, p.open.layer.count
+	}
+	if spent := p.spent.Swap(nil); spent != nil {
+		p.reusable = *spent
+	}
+	clear(p.layers)
+	p.open, p.layers, p.spare = nil, p.layers[:0], nil
+	v.sealed = s
+	p.view.Store(&v)
+	return s
+}
+
+// Empty reports whether s holds neither writes nor log records.
+func (s *Sealed) Empty() bool { return s.writes == nil }
+
+// layer returns nil if s is nil or changes no keys.
+func (s *Sealed) layer() *layer {
+	if s == nil || s.writes == nil || s.writes.layer.empty() {
+		return nil
+	}
+	return s.writes.layer
+}
+
+// Rollback drops the sealed and the open writes. No Commit of this partition may be running.
+func (p *Partition) Rollback() {
+	v := *p.view.Load()
+	v.sealed = nil
+	p.view.Store(&v)
+	p.open, p.layers, p.spare, p.expired, p.expected = nil, nil, nil, nil, 0
+}
+
+// Wipe removes all data, committed or not, and the checkpoint. No Commit of this partition may be running.
+func (p *Partition) Wipe() error {
+	p.Rollback()
+	old := p.view.Load()
+	if !p.InMemory() {
+		if old.commits > 0 {
+			if err := p.db.disk.wipe(p.number); err != nil {
+				return fmt.Errorf("wiping %v: %w", p.id, err)
+			}
+		}
+		p.filter.reset()
+	}
+	p.view.Store(&view{version: old.version + 1})
+	p.err = nil
+	return nil
+}
