@@ -21,9 +21,12 @@ var (
 	ErrOutcomeUnknown = errors.New("the transaction may or may not have committed; a new producer with this transactional.id settles it")
 	// ErrMustAbort is matched when a commit was refused, and Abort will let the producer go on.
 	ErrMustAbort = errors.New("the transaction cannot commit and must be aborted")
+	// ErrRejected is matched by a RecordError that is Rejected.
+	ErrRejected = errors.New("the record was refused")
 
 	errNotTransactional = errors.New("transactions need the setting transactional.id")
 	errNoTransaction    = errors.New("no transaction is open: with transactional.id set, call Begin first")
+	errStuck            = errors.New("a send callback has not returned: callbacks must not block, or wait for the producer")
 	errAborted          = errors.New("its transaction was aborted")
 )
 
@@ -47,6 +50,9 @@ func (e *RecordError) Error() string {
 }
 
 func (e *RecordError) Unwrap() error { return e.Err }
+
+// Is matches ErrRejected.
+func (e *RecordError) Is(target error) bool { return e.Rejected && target == ErrRejected }
 
 // Fenced reports whether err means that a producer has lost its transactional id for good, to a
 // successor or to the transaction timeout. Brokers do not tell the two apart.

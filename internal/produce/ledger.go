@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// stuckAfter is how long past delivery.timeout.ms a wait for callbacks goes on.
+const stuckAfter = 30 * time.Second
+
 // ledger lists the unsettled parcels, oldest first. Flushes and delivery.timeout.ms go by it.
 // Producer.mu guards it.
 type ledger struct {
@@ -81,8 +84,8 @@ func (p *Producer) expire() {
 	}
 }
 
-// Hurry keeps records from lingering until the function it returns is called.
-func (p *Producer) Hurry() (stop func()) {
+// hurry keeps records from lingering until the function it returns is called.
+func (p *Producer) hurry() (stop func()) {
 	if p.linger == 0 {
 		return func() {}
 	}
@@ -96,6 +99,11 @@ func (p *Producer) Hurry() (stop func()) {
 	}
 }
 
+// untilStuck ends once everything sent so far must have been settled, unless a callback blocks.
+func (p *Producer) untilStuck(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, p.deliveryTimeout+stuckAfter, errStuck)
+}
+
 // Flush is Drain, and then returns Err.
 func (p *Producer) Flush(ctx context.Context) error {
 	if err := p.Drain(ctx); err != nil {
@@ -105,7 +113,7 @@ func (p *Producer) Flush(ctx context.Context) error {
 }
 
 // Drain sends what lingers, and waits until every earlier Send is settled and its callback has
-// returned. That takes at most delivery.timeout.ms. It fails only when ctx ends.
+// returned. That takes at most delivery.timeout.ms. It does not fail for a failed record.
 func (p *Producer) Drain(ctx context.Context) error {
 	p.mu.Lock()
 	l := &p.ledger
@@ -115,7 +123,9 @@ func (p *Producer) Drain(ctx context.Context) error {
 	if idle {
 		return nil
 	}
-	defer p.Hurry()()
+	defer p.hurry()()
+	ctx, cancel := p.untilStuck(ctx)
+	defer cancel()
 	for {
 		p.mu.Lock()
 		if l.head == nil || l.head.seq > mark {

@@ -39,7 +39,7 @@ func (p *Producer) SendOffsets(ctx context.Context, g Group, offsets map[record.
 		if err != nil {
 			err = fmt.Errorf("offsets of group %q: %w", g.ID, err)
 			if !isAny(err, kerr.IllegalGeneration, kerr.RebalanceInProgress) {
-				p.Fail(err)
+				p.fail(err)
 			}
 		}
 		if t.groups == nil {

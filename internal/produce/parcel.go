@@ -158,7 +158,7 @@ func (pc *parcel) fail(r *kgo.Record, err error) {
 		}
 	}
 	pc.err = failure
-	p.Fail(failure)
+	p.fail(failure)
 }
 
 // finish reports the parcel's result. It leaves the ledger last, so Flush waits for the callback.

@@ -114,24 +114,19 @@ func (p *Producer) Err() error {
 	return p.failure
 }
 
-// Fail counts err as a failed record: Err returns it, and the open transaction cannot commit.
-func (p *Producer) Fail(err error) {
+// Refuse counts a record that failed before it could be sent, as Send would.
+func (p *Producer) Refuse(topic string, err error) {
+	p.meters.Record(topic, p.acks, meter.Sample{Errors: 1})
+	p.fail(err)
+}
+
+// fail keeps err for Err, which keeps the open transaction from committing.
+func (p *Producer) fail(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.failure == nil {
 		p.failure = err
 	}
-}
-
-// Forget returns what Err would, and clears it unless the producer is transactional.
-func (p *Producer) Forget() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	err := p.failure
-	if p.txnID == "" {
-		p.failure = nil
-	}
-	return err
 }
 
 // Close fails the records that are not yet acknowledged, and disconnects. It neither flushes nor

@@ -40,7 +40,7 @@ func (p *Producer) retry(ctx context.Context, what string, try func() error) err
 		}
 		if ctx.Err() == nil {
 			if !kafka.Retriable(err) && !errors.Is(err, kerr.ConcurrentTransactions) {
-				return fmt.Errorf("%s: %w", what, err)
+				return fmt.Errorf("%s: %w", what, kafka.Explain(err))
 			}
 			last = err
 			if time.Since(warned) >= warnEvery {
@@ -54,7 +54,7 @@ func (p *Producer) retry(ctx context.Context, what string, try func() error) err
 		if last == nil {
 			return fmt.Errorf("%s: %w", what, context.Cause(ctx))
 		}
-		return fmt.Errorf("%s: %w; last error: %w", what, context.Cause(ctx), last)
+		return fmt.Errorf("%s: %w; last error: %w", what, context.Cause(ctx), kafka.Explain(last))
 	}
 }
 

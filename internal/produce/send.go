@@ -9,7 +9,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/freshet-go/freshet/internal/meter"
 	"github.com/freshet-go/freshet/internal/record"
 )
 
@@ -76,13 +75,31 @@ func (p *Producer) Send(ctx context.Context, recs []record.Outgoing, done func(R
 	}
 	if err != nil {
 		pc.recycle()
-		p.Fail(err)
 		for i := range recs {
-			p.meters.Record(recs[i].Topic, p.acks, meter.Sample{Errors: 1})
+			p.Refuse(recs[i].Topic, err)
 		}
 		return err
 	}
 	return p.dispatch(pc)
+}
+
+// SendSync is Send without lingering, and waits for the result. If ctx ends during that wait, the
+// records may still be written.
+func (p *Producer) SendSync(ctx context.Context, recs []record.Outgoing) Result {
+	defer p.hurry()()
+	settled := make(chan Result, 1)
+	err := p.Send(ctx, recs, func(r Result) { settled <- r })
+	if err == nil {
+		ctx, cancel := p.untilStuck(ctx)
+		defer cancel()
+		select {
+		case r := <-settled:
+			return r
+		case <-ctx.Done():
+			err = fmt.Errorf("stopped waiting for a record that may still be written: %w", context.Cause(ctx))
+		}
+	}
+	return Result{LastOffset: -1, Partition: record.AnyPartition, Err: err}
 }
 
 // accepting says why no record may be sent now. The caller holds p.mu.
@@ -177,7 +194,7 @@ func (p *Producer) reserve(ctx context.Context, pc *parcel, first *record.Outgoi
 	}
 	ctx, cancel := p.bound(ctx, pc.sent.Add(p.maxBlock))
 	defer cancel()
-	defer p.Hurry()()
+	defer p.hurry()()
 	if p.memory.Acquire(ctx, pc.cost) != nil {
 		return failed(first, fmt.Errorf("wait for room in buffer.memory=%d, which is full of unacknowledged records: %w",
 			p.bufferMemory, context.Cause(ctx)))

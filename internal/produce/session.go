@@ -79,7 +79,7 @@ func (s *session) explain(err error) error {
 	case s.p.txnID != "" && Fenced(err):
 		return fmt.Errorf("%w: %w", ErrFenced, err)
 	}
-	return err
+	return kafka.Explain(err)
 }
 
 // expired is a context that has already ended.

@@ -2,7 +2,6 @@ package produce
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -73,10 +72,10 @@ func readSettings(v config.View, o Options) settings {
 	if s.batchSize == 0 {
 		s.linger = 0
 	}
-	switch class := v.String(config.PartitionerClass); {
-	case strings.HasSuffix(class, "RoundRobinPartitioner"):
+	switch v.String(config.PartitionerClass) {
+	case config.RoundRobinPartitioner:
 		s.strategy = roundRobin
-	case strings.HasSuffix(class, "UniformStickyPartitioner"), class == "" && v.Bool("partitioner.ignore.keys"):
+	case config.UniformStickyPartitioner:
 		s.strategy = stickyOnly
 	}
 	return s
