@@ -136,7 +136,7 @@ func (r *resolver) parse(e *entry, k kind) (string, bool) {
 	if e.invalid {
 		return "", false
 	}
-	s := e.value()
+	s := strings.TrimRight(e.value(), "\r\n")
 	if !k.secret {
 		s = strings.TrimSpace(s)
 	}

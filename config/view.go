@@ -93,14 +93,15 @@ func (v View) shown(key string) string { return redact(v.String(key), v.values[k
 const hidden = "[hidden]"
 
 var (
-	userInfo   = regexp.MustCompile(`(^|://)[^@]*:[^@]*@(?:[^,/]*@)*`)
-	urlQuery   = regexp.MustCompile(`(://[^?,]*\?)[^,]+`)
-	privateKey = regexp.MustCompile(`(?i)PRIVATE\s+KEY`)
+	userInfo = regexp.MustCompile(`(^|://)[^@]*:[^@]*@(?:[^,/]*@)*`)
+	urlQuery = regexp.MustCompile(`(://[^?,]*\?)[^,]+`)
+	// As when a stray backslash joins the next line to a value.
+	embedded = regexp.MustCompile(`(?i)PRIVATE\s+KEY|(password|secret|token|user\.info|jaas\.config)\s*=`)
 )
 
 // redact also catches secrets inside values that are otherwise public.
 func redact(s string, secret bool) string {
-	if s != "" && secret || privateKey.MatchString(s) {
+	if s != "" && secret || embedded.MatchString(s) {
 		return hidden
 	}
 	s = userInfo.ReplaceAllStringFunc(s, func(match string) string {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -27,7 +28,8 @@ type Env struct {
 
 // NewClient returns a client with the view's brokers, security, timeouts and
 // retries, and no produce or consume options. It does not connect. An empty
-// clientID means the view's. Options in extra win.
+// clientID means the view's. Options in extra win, except over
+// security: under TLS, a dialer among them is not used.
 func NewClient(view config.View, env Env, clientID string, extra ...kgo.Opt) (*kgo.Client, error) {
 	seeds := view.List(config.BootstrapServers)
 	if len(seeds) == 0 {
@@ -46,6 +48,7 @@ func NewClient(view config.View, env Env, clientID string, extra ...kgo.Opt) (*k
 		kgo.SeedBrokers(seeds...),
 		kgo.ClientID(clientID),
 		kgo.DisableClientMetrics(),
+		kgo.DialTimeout(view.Duration(config.SocketConnectionSetupTimeoutMs)),
 		kgo.RequestTimeoutOverhead(clamp(view.Duration(config.RequestTimeoutMs), 100*time.Millisecond, maxTimeout)),
 		kgo.ConnIdleTimeout(clamp(idle, time.Second, maxTimeout)),
 		kgo.RetryBackoffFn(func(int) time.Duration { return backoff }),
@@ -61,7 +64,7 @@ func NewClient(view config.View, env Env, clientID string, extra ...kgo.Opt) (*k
 	if err != nil {
 		return nil, err
 	}
-	client, err := kgo.NewClient(append(append(opts, secure...), extra...)...)
+	client, err := kgo.NewClient(slices.Concat(opts, extra, secure)...)
 	if err != nil {
 		return nil, fmt.Errorf("create Kafka client %s: %w", clientID, err)
 	}

@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -10,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/freshet-go/freshet/internal/security"
 )
 
 // Retriable reports whether trying again may succeed: after a transport error,
@@ -19,19 +20,36 @@ func Retriable(err error) bool {
 	if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, kgo.ErrClientClosed) {
 		return false
 	}
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+	if is[*securityError](err) || is[*settingsError](err) || tlsRefusal(err, "", nil) != nil {
 		return false
+	}
+	if token, ok := errors.AsType[*security.TokenError](err); ok {
+		return token.Temporary()
 	}
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
 		return code.Retriable
 	}
-	if _, ok := errors.AsType[net.Error](err); ok {
-		return true
-	}
-	return errors.Is(err, io.EOF) || errors.Is(err, kgo.ErrRecordTimeout) || errors.Is(err, kgo.ErrRecordRetries) ||
+	return is[net.Error](err) || errors.Is(err, io.EOF) ||
+		errors.Is(err, kgo.ErrRecordTimeout) || errors.Is(err, kgo.ErrRecordRetries) ||
 		kgo.IsRetryableBrokerErr(err) || strings.HasSuffix(err.Error(), "unknown broker") // franz-go does not export it
 }
 
-// Explain adds the cause and the fix to a failure of security. It returns any
-// other error, and nil, unchanged.
-func Explain(err error) error { return err }
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+// A securityError is a refusal that already names its cause and fix.
+type securityError struct {
+	message string
+	cause   error // never a transport error, which franz-go would retry
+}
+
+func (e *securityError) Error() string { return e.message }
+func (e *securityError) Unwrap() error { return e.cause }
+
+// A settingsError means that no client can be made. It marks the error as final,
+// since a missing file's errno passes for a [net.Error].
+type settingsError struct{ error }
+
+func (e *settingsError) Unwrap() error { return e.error }

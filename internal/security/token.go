@@ -1,0 +1,213 @@
+package security
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/freshet-go/freshet/internal/properties"
+)
+
+const (
+	idleTimeout     = time.Minute
+	assumedLifetime = time.Minute // of a token that does not state its own
+	refreshPause    = time.Second // after a failed renewal, while the old token still serves
+)
+
+type oauthSettings struct {
+	endpoint, scope, audience string
+	token, file               string // in place of an endpoint
+	timeout                   string
+	tls                       mapSettings // for the endpoint
+}
+
+func (l *Login) checkTokenSource() error {
+	o := &l.oauth
+	if o.token != "" || o.file != "" {
+		return nil
+	}
+	if o.endpoint == "" {
+		return fmt.Errorf("sasl.mechanism=OAUTHBEARER needs a source of tokens: set sasl.oauthbearer.token.endpoint.url, or %w", ErrNeedsMechanism)
+	}
+	switch u, err := url.Parse(o.endpoint); {
+	case err == nil && u.Scheme == "file" && u.Path+u.Opaque != "":
+		o.file = u.Path + u.Opaque
+		if drive := o.file[1:]; filepath.VolumeName(drive) != "" {
+			o.file = drive // file:///C:/token
+		}
+	case err != nil || u.Scheme != "https" && u.Scheme != "http":
+		return errors.New("the OAuth token endpoint must be an https, http or file URL")
+	case l.User == "" || l.Password == "":
+		return fmt.Errorf("the OAuth token endpoint needs a client: set the options clientId and clientSecret in sasl.jaas.config, or %w", ErrNeedsMechanism)
+	}
+	return nil
+}
+
+// A TokenError is a failure to obtain a token.
+type TokenError struct {
+	message string
+	passing bool
+}
+
+func (e *TokenError) Error() string { return e.message }
+
+// Temporary reports whether this is an outage rather than a refusal.
+func (e *TokenError) Temporary() bool { return e.passing }
+
+// Tokens supplies OAUTHBEARER tokens. It is safe for concurrent use, and starts
+// no goroutine: a token is renewed when a login asks for one.
+type Tokens struct {
+	settings oauthSettings
+	grant    clientcredentials.Config
+	client   *http.Client
+	logger   *slog.Logger
+
+	mu              sync.Mutex // held while fetching, so that logins share one request
+	token           string
+	renewAt, expiry time.Time
+}
+
+// Tokens returns the source of an OAUTHBEARER login's tokens. logger may be nil.
+func (l *Login) Tokens(logger *slog.Logger) (*Tokens, error) {
+	o := l.oauth
+	secure, err := NewTLS(o.tls, logger)
+	if err != nil {
+		return nil, fmt.Errorf("sasl.jaas.config: option %w", err)
+	}
+	timeout, err := time.ParseDuration(o.timeout)
+	if err != nil {
+		return nil, fmt.Errorf("sasl.login.read.timeout.ms: %w", err)
+	}
+	transport := secure.Transport()
+	transport.DisableKeepAlives = true
+	t := &Tokens{
+		settings: o,
+		logger:   secure.logger,
+		grant:    clientcredentials.Config{ClientID: l.User, ClientSecret: l.Password, TokenURL: o.endpoint, Scopes: strings.Fields(o.scope)},
+		client: &http.Client{
+			Transport: transport,
+			Timeout:   timeout,
+			// A redirect would carry the secret to an address that the user never named.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+	}
+	if o.audience != "" {
+		t.grant.EndpointParams = url.Values{"audience": {o.audience}}
+	}
+	return t, nil
+}
+
+// Token returns a current token. Its errors are of type [*TokenError].
+func (t *Tokens) Token(ctx context.Context) (string, error) {
+	switch {
+	case t.settings.token != "":
+		return t.settings.token, nil
+	case t.settings.file != "":
+		return readToken(t.settings.file)
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	start := time.Now()
+	if start.Before(t.renewAt) {
+		return t.token, nil
+	}
+	fresh, err := t.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, t.client))
+	if err != nil {
+		err = t.describe(err)
+		if now := time.Now(); now.Before(t.expiry) {
+			t.logger.Warn("cannot renew the OAuth token; using the current one until it expires", "error", err, "expiry", t.expiry)
+			t.renewAt = now.Add(min(refreshPause, t.expiry.Sub(now)))
+			return t.token, nil
+		}
+		return "", err
+	}
+	t.token, t.expiry = fresh.AccessToken, expiryOf(fresh, start)
+	t.renewAt = start.Add(t.expiry.Sub(start) / 5 * 4)
+	return t.token, nil
+}
+
+// Forget drops the cached token, once a broker has refused it.
+func (t *Tokens) Forget() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.token, t.renewAt, t.expiry = "", time.Time{}, time.Time{}
+}
+
+func readToken(path string) (string, error) {
+	data, err := properties.ReadFile(path)
+	if err != nil {
+		return "", &TokenError{message: "cannot read the OAuth token file: " + err.Error()}
+	}
+	token := strings.TrimSpace(string(data))
+	if token == "" {
+		// It is empty for a moment while it is rewritten.
+		return "", &TokenError{message: "the OAuth token file " + path + " is empty", passing: true}
+	}
+	return token, nil
+}
+
+// expiryOf takes the earlier of what the response and a JWT's own claim say.
+func expiryOf(token *oauth2.Token, now time.Time) time.Time {
+	expiry := token.Expiry
+	if parts := strings.Split(token.AccessToken, "."); len(parts) == 3 {
+		var claims struct {
+			Exp float64 `json:"exp"`
+		}
+		if payload, err := base64.RawURLEncoding.DecodeString(parts[1]); err == nil && json.Unmarshal(payload, &claims) == nil && claims.Exp > 0 {
+			if exp := time.UnixMilli(int64(claims.Exp * 1000)); expiry.IsZero() || exp.Before(expiry) {
+				expiry = exp
+			}
+		}
+	}
+	if expiry.IsZero() {
+		return now.Add(assumedLifetime)
+	}
+	return expiry
+}
+
+var oauthErrorCode = regexp.MustCompile(`^(invalid|unauthorized|unsupported|access)_[a-z_]{1,20}$`)
+
+// describe leaves out the response's body and the URL's query: either may hold the secret.
+func (t *Tokens) describe(err error) error {
+	endpoint := "the OAuth token endpoint"
+	if u, err := url.Parse(t.grant.TokenURL); err == nil {
+		endpoint += " at " + u.Host
+	}
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		status := refusal.Response.StatusCode
+		message := fmt.Sprintf("%s answered HTTP %d", endpoint, status)
+		if oauthErrorCode.MatchString(refusal.ErrorCode) {
+			message += " (" + refusal.ErrorCode + ")"
+		}
+		if status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {
+			return &TokenError{message: message, passing: true}
+		}
+		return &TokenError{message: message + ": check the client's id and secret, the scope and sasl.oauthbearer.token.endpoint.url"}
+	}
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return &TokenError{message: fmt.Sprintf("%s is not trusted (%v): set the option ssl.truststore.location in sasl.jaas.config", endpoint, untrusted.Err)}
+	}
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return &TokenError{message: fmt.Sprintf("cannot reach %s: %v", endpoint, failure.Err), passing: true}
+	}
+	_, cut := errors.AsType[net.Error](err)
+	if cut || strings.Contains(err.Error(), "cannot fetch token") { // oauth2 flattens errors in reading the body
+		return &TokenError{message: endpoint + " did not finish its answer", passing: true}
+	}
+	return &TokenError{message: endpoint + " answered without an access token: check sasl.oauthbearer.token.endpoint.url"}
+}
