@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -26,14 +27,14 @@ var errClosed = errors.New("the broker is closed")
 // Broker is a running embedded broker. Its methods are safe for concurrent use.
 type Broker struct {
 	settings settings
-	listener net.Listener
+	listener *listener
 	meters   *meter.Set
 	names    sync.Map // topic ID to name
-	unlock   func()   // releases the data directory
 
 	// mu is held for reading around calls into cluster, which never return once it is closed.
 	mu      sync.RWMutex
 	cluster *kfake.Cluster // nil when closed
+	dir     *dataDir       // nil when closed or in memory
 }
 
 // Start starts a broker, which accepts connections once Start returns. The caller
@@ -48,7 +49,6 @@ func Start(opts ...Option) (*Broker, error) {
 	b := &Broker{
 		settings: s,
 		meters:   meter.New(meter.Options{TotalsOnly: s.totalsOnly, Idle: s.idle}),
-		unlock:   func() {},
 	}
 	if err := b.start(); err != nil {
 		b.Close()
@@ -65,39 +65,40 @@ func (b *Broker) start() (err error) {
 	if s.idle <= 0 {
 		return fmt.Errorf("the idle time of acks metrics is %v: it must be positive", s.idle)
 	}
-	if b.listener, err = listenLoopback(s.listen); err != nil {
+	if b.listener, err = listen(s.listen, b); err != nil {
 		return err
 	}
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	var path string
+	if s.dataDir != "" {
+		if b.dir, err = openDataDir(s.dataDir); err != nil {
+			return err
+		}
+		path = b.dir.path
+	}
 	b.cluster, err = kfake.NewCluster(
 		kfake.NumBrokers(1),
-		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return tapListener{b.listener, b}, nil }),
+		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return b.listener, nil }),
 		kfake.DefaultNumPartitions(s.partitions),
 		kfake.GroupMinSessionTimeout(0),
-		kfake.DataDir(s.dataDir),
+		kfake.DataDir(path),
 		kfake.WithLogger(clusterLogger{s.logger}),
 		// kfake's cleaner compacts away committed values in favour of open
 		// transactions, and expires compacted topics. It must never run.
 		kfake.BrokerConfigs(map[string]string{"log.retention.ms": "-1", "log.cleaner.backoff.ms": "3153600000000"}),
 	)
+	if err == nil && b.dir != nil && b.dir.unclean {
+		s.logger.Warn("the broker was not stopped cleanly; recovering", "dir", s.dataDir)
+		err = b.settleTransactions()
+		b.dir.unclean = err != nil
+	}
+	if err != nil && b.dir != nil {
+		return fmt.Errorf("cannot load %s (delete it to start empty): %w", path, err)
+	}
+	b.listener.open()
 	return err
-}
-
-func listenLoopback(address string) (net.Listener, error) {
-	addr, err := net.ResolveTCPAddr("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("cannot listen on %q (the form is 127.0.0.1:9092): %w", address, err)
-	}
-	if !addr.IP.IsLoopback() {
-		return nil, fmt.Errorf("cannot listen on %q: this broker has no security, so it serves only loopback; use 127.0.0.1:%d", address, addr.Port)
-	}
-	l, err := net.Listen("tcp", addr.String())
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another port, or 0 for a free one", err)
-	}
-	return l, nil
 }
 
 // Addr returns the broker's host:port, for bootstrap.servers.
@@ -115,7 +116,10 @@ func (b *Broker) Close() {
 	if b.listener != nil {
 		_ = b.listener.Close() // the cluster, if it started, has closed it already
 	}
-	b.unlock()
+	if b.dir != nil {
+		b.dir.close()
+		b.dir = nil
+	}
 }
 
 // use calls f with the cluster, unless the broker is closed.
@@ -132,10 +136,11 @@ func (b *Broker) use(f func(*kfake.Cluster) error) error {
 type clusterLogger struct{ to *slog.Logger }
 
 func (l clusterLogger) Logf(level kfake.LogLevel, format string, args ...any) {
-	switch level {
-	case kfake.LogLevelError:
+	switch {
+	case strings.Contains(format, " slow "): // a few milliseconds, and nothing to act on
+	case level == kfake.LogLevelError:
 		l.to.Error(fmt.Sprintf(format, args...))
-	case kfake.LogLevelWarn:
+	case level == kfake.LogLevelWarn:
 		l.to.Warn(fmt.Sprintf(format, args...))
 	}
 }

@@ -19,20 +19,6 @@ const maxRequestBytes = 100 << 20
 
 var errNotKafka = errors.New("not a plaintext Kafka request")
 
-// tapListener hands kfake connections that pass through the Broker.
-type tapListener struct {
-	net.Listener
-	broker *Broker
-}
-
-func (l tapListener) Accept() (net.Conn, error) {
-	c, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	return &tapConn{Conn: c, broker: l.broker, in: bufio.NewReader(c), closed: make(chan struct{})}, nil
-}
-
 // tapConn checks each request before kfake reads it, and pairs produce requests
 // with their responses. kfake's own hooks run before a request is handled, so
 // they cannot tell what was accepted.
@@ -45,6 +31,10 @@ type tapConn struct {
 	produce   atomic.Pointer[produceCall] // the one awaiting its response
 	closed    chan struct{}
 	closeOnce sync.Once
+}
+
+func newTapConn(c net.Conn, b *Broker) *tapConn {
+	return &tapConn{Conn: c, broker: b, in: bufio.NewReader(c), closed: make(chan struct{})}
 }
 
 func (c *tapConn) Read(p []byte) (int, error) {
