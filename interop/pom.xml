@@ -97,6 +97,24 @@
           <groupId>com.fasterxml.jackson.module</groupId>
           <artifactId>jackson-module-blackbird</artifactId>
         </dependency>
+        <!-- The judges of the Schema Registry serdes' bytes. -->
+        <dependency>
+          <groupId>org.apache.avro</groupId>
+          <artifactId>avro</artifactId>
+          <version>1.12.2</version>
+          <exclusions>
+            <!-- Kafka's older version must stay, to match the binding below. -->
+            <exclusion>
+              <groupId>org.slf4j</groupId>
+              <artifactId>slf4j-api</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>com.google.protobuf</groupId>
+          <artifactId>protobuf-java</artifactId>
+          <version>4.36.2</version>
+        </dependency>
         <!-- Without a binding the broker logs nothing. The version is that of Kafka's log4j-core. -->
         <dependency>
           <groupId>org.apache.logging.log4j</groupId>

@@ -1,0 +1,127 @@
+package registry_test
+
+import (
+	"encoding/binary"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/sr"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/freshet-go/freshet/serde"
+	"github.com/freshet-go/freshet/serde/registry"
+	"github.com/freshet-go/freshet/serde/registry/internal/shoppb"
+)
+
+const treeSchema = `{"type":"record","name":"Tree","fields":[{"name":"kids","type":{"type":"array","items":"Tree"}}]}`
+
+type tree struct {
+	Kids []tree `avro:"kids"`
+}
+
+func long(n int64) string { return string(binary.AppendVarint(nil, n)) }
+
+// requireCheapFailure allows a record 1 MiB, and 100 bytes for each of its own.
+func requireCheapFailure[T any](t *testing.T, s serde.Serde[T], record string) {
+	t.Helper()
+	_ = readError(s, record[:5]) // fetches the schema
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	err := readError(s, record)
+	runtime.ReadMemStats(&after)
+	require.Error(t, err)
+	require.NotErrorIs(t, err, serde.ErrOutage)
+	assert.Less(t, len(err.Error()), 2000)
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20+100*len(record)), "%.200v", err)
+}
+
+func TestHostileAvro(t *testing.T) {
+	r, c := start(t)
+	for i, tc := range []struct{ schema, payload string }{
+		{`"string"`, long(1 << 40)},
+		{`"string"`, long(-5)},
+		{`{"type":"array","items":"long"}`, long(1 << 30)},
+		{`{"type":"array","items":"long"}`, long(-1<<63) + long(1)},
+		{`{"type":"array","items":"null"}`, long(1 << 40)},
+		{`{"type":"array","items":"null"}`, strings.Repeat(long(4000), 1000)},
+		{`{"type":"map","values":"null"}`, long(1 << 30)},
+		{`{"type":"fixed","name":"F","size":100000000}`, "x"},
+		{treeSchema, strings.Repeat(long(1), 1e6)},
+		{treeSchema, strings.Repeat(long(5000), 5000)}, // each level claims nearly all that is left
+	} {
+		t.Run("", func(t *testing.T) {
+			requireCheapFailure(t, must(registry.Avro[any](c, tc.schema)), header(t, r, long(int64(i+40)), sr.TypeAvro, tc.schema)+tc.payload)
+		})
+	}
+	trees := must(registry.Avro[tree](c, treeSchema))
+	v := tree{[]tree{{[]tree{}}}}
+	record := write(t, trees, v)
+	assert.Len(t, read(t, trees, record).Kids, 1)
+	requireCheapFailure(t, trees, record[:5]+strings.Repeat(long(5000), 5000))
+}
+
+func TestHostileProtobuf(t *testing.T) {
+	_, c := start(t)
+	s := must(registry.Protobuf[*shoppb.Order](c))
+	head := write(t, s, &shoppb.Order{})
+	requireCheapFailure(t, s, head[:5]+long(1<<40))
+	requireCheapFailure(t, s, head+"\x32\xff\xff\xff\xff\x07")
+
+	var deep []byte
+	for range 11000 {
+		deep = protowire.AppendBytes([]byte{7<<3 | 2}, deep)
+	}
+	requireCheapFailure(t, s, head+string(deep))
+}
+
+// fuzz changes payloads, since a changed header only gets as far as the registry.
+func fuzz[T any](f *testing.F, s serde.Serde[T], seeds ...T) {
+	f.Helper()
+	var head string
+	for _, v := range seeds {
+		record := write(f, s, v)
+		head = record[:5]
+		f.Add([]byte(record[5:]))
+	}
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		v, err := s.Decode(values(), append([]byte(head), payload...))
+		require.NotErrorIs(t, err, serde.ErrOutage)
+		if err != nil {
+			return
+		}
+		if again, err := s.Append(values(), nil, v); err == nil {
+			read(t, s, string(again))
+		}
+	})
+}
+
+func FuzzAvro(f *testing.F) {
+	_, c := start(f)
+	fuzz(f, must(registry.Avro[order](c, testdata("order.avsc"))), fullOrder, leastOrder)
+}
+
+func FuzzRecursiveAvro(f *testing.F) {
+	_, c := start(f)
+	fuzz(f, must(registry.Avro[tree](c, treeSchema)), tree{[]tree{{}, {[]tree{{}}}}})
+}
+
+func FuzzProtobuf(f *testing.F) {
+	_, c := start(f)
+	fuzz(f, must(registry.Protobuf[*shoppb.Order](c)), protoOrder)
+}
+
+func FuzzJSONSchema(f *testing.F) {
+	_, c := start(f)
+	fuzz(f, must(registry.JSONSchema[user](c, userJSON, nameJSON, registry.Validate())), user{"ada"})
+}
+
+func FuzzHeader(f *testing.F) {
+	r, c := start(f)
+	f.Add([]byte(header(f, r, "avro", sr.TypeAvro, testdata("order.avsc")) + ada))
+	f.Add([]byte(header(f, r, "proto", sr.TypeProtobuf, `syntax = "proto3"; message M {}`) + "\x00"))
+	s := must(registry.Avro[nextOrder](c, testdata("order-next.avsc")))
+	f.Fuzz(func(t *testing.T, data []byte) { require.NotErrorIs(t, readError(s, string(data)), serde.ErrOutage) })
+}

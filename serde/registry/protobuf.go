@@ -1,0 +1,105 @@
+package registry
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/jhump/protoreflect/v2/protoprint"
+	"github.com/twmb/franz-go/pkg/sr"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/freshet-go/freshet/serde"
+)
+
+// Protobuf reads and writes a generated message type, such as *shoppb.Order. Its schema is the
+// message's file; imports become references under their paths. A record of a message with
+// another full name is a bad record.
+func Protobuf[T proto.Message](c *Client, opts ...Option) (serde.Serde[T], error) {
+	var zero T
+	if t := reflect.TypeFor[T](); t.Kind() != reflect.Pointer || t.String() == "*dynamicpb.Message" {
+		return nil, fmt.Errorf("%v is not a generated Protobuf message type", t)
+	}
+	o := newOptions(opts)
+	if o.validate {
+		return nil, errValidate
+	}
+	if len(o.references) > 0 {
+		return nil, errors.New("a Protobuf serde takes no References: they come from the message's imports")
+	}
+	typ := zero.ProtoReflect().Type()
+	file, err := printProto(typ.Descriptor().ParentFile(), map[string]Reference{})
+	if err != nil {
+		return nil, err
+	}
+	name := typ.Descriptor().FullName()
+	return &wireSerde[T]{client: c, subject: o.subject, format: format[T]{
+		own:     schema{sr.TypeProtobuf, file.Schema, file.References},
+		record:  string(name),
+		encoder: func(s schema, _ bool) (encoder[T], error) { return protoEncoder[T](s, name) },
+		decoder: func(writer schema) (decoder[T], error) { return protoDecoder[T](writer, typ) },
+	}}, nil
+}
+
+// builtIn are the folders of the imports that a registry knows without a reference.
+var builtIn = []string{"google/protobuf/", "google/type/", "confluent/"}
+
+func printProto(file protoreflect.FileDescriptor, printed map[string]Reference) (ref Reference, err error) {
+	if ref, ok := printed[file.Path()]; ok {
+		return ref, nil
+	}
+	if file.IsPlaceholder() {
+		return ref, fmt.Errorf("%s is not linked into this program: import its Go package", file.Path())
+	}
+	ref.Name = file.Path()
+	if ref.Schema, err = (&protoprint.Printer{Compact: true}).PrintProtoToString(file); err != nil {
+		return ref, fmt.Errorf("cannot print %s: %w", file.Path(), err)
+	}
+	for i := range file.Imports().Len() {
+		imported := file.Imports().Get(i)
+		if slices.ContainsFunc(builtIn, func(folder string) bool { return strings.HasPrefix(imported.Path(), folder) }) {
+			continue
+		}
+		used, err := printProto(imported.FileDescriptor, printed)
+		if err != nil {
+			return ref, err
+		}
+		ref.References = append(ref.References, used)
+	}
+	printed[ref.Name] = ref
+	return ref, nil
+}
+
+func protoEncoder[T proto.Message](s schema, name protoreflect.FullName) (encoder[T], error) {
+	prefixes, err := messagePrefixes(s.text, name)
+	if err != nil {
+		return nil, err
+	}
+	return func(dst []byte, v T) ([]byte, error) {
+		if !v.ProtoReflect().IsValid() {
+			return nil, errors.New("the message is nil: use serde.Nullable to write a null")
+		}
+		return proto.MarshalOptions{Deterministic: true}.MarshalAppend(append(dst, prefixes[0]...), v)
+	}, nil
+}
+
+func protoDecoder[T proto.Message](writer schema, typ protoreflect.MessageType) (decoder[T], error) {
+	name := typ.Descriptor().FullName()
+	prefixes, err := messagePrefixes(writer.text, name)
+	if err != nil {
+		return nil, err
+	}
+	return func(payload []byte) (v T, err error) {
+		for _, prefix := range prefixes {
+			if body, ok := bytes.CutPrefix(payload, prefix); ok {
+				v = typ.New().Interface().(T)
+				return v, proto.Unmarshal(body, v)
+			}
+		}
+		return v, fmt.Errorf("its message indexes are not those of %s", name)
+	}, nil
+}
