@@ -110,9 +110,9 @@ const (
 // "schema.registry." and read from [Config.Registry] without it.
 const (
 	SchemaRegistryURL          = "schema.registry.url"
-	BasicAuthCredentialsSource = "basic.auth.credentials.source" //nolint:gosec // A key's name.
+	BasicAuthCredentialsSource = "basic.auth.credentials.source"
 	BasicAuthUserInfo          = "basic.auth.user.info"
-	BearerAuthToken            = "bearer.auth.token" //nolint:gosec // A key's name.
+	BearerAuthToken            = "bearer.auth.token"
 	AutoRegisterSchemas        = "auto.register.schemas"
 	UseLatestVersion           = "use.latest.version"
 	KeySubjectNameStrategy     = "key.subject.name.strategy"

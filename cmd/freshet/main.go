@@ -32,5 +32,6 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
 	})
 	root.AddCommand(newBrokerCommand())
+	root.AddCommand(configCommand())
 	return root
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const checkCredentials = "check the user and password, or the token, in sasl.jaas.config or sasl.username and sasl.password, and sasl.mechanism" //nolint:gosec // Advice.
+const checkCredentials = "check the user and password, or the token, in sasl.jaas.config or sasl.username and sasl.password, and sasl.mechanism"
 
 var advice = []struct {
 	code *kerr.Error

@@ -28,11 +28,11 @@ type Property struct {
 
 // ReadFile is [os.ReadFile] for files of at most [MaxBytes].
 func ReadFile(path string) ([]byte, error) {
-	f, err := os.Open(path) //nolint:gosec // The user names the file.
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close() //nolint:errcheck // Only read.
+	defer f.Close()
 	data, err := io.ReadAll(io.LimitReader(f, MaxBytes+1))
 	if err == nil && len(data) > MaxBytes {
 		return nil, fmt.Errorf("%s is larger than the limit of 1 MiB", path)

@@ -22,7 +22,7 @@ const (
 
 // ErrNeedsMechanism ends the error for settings that are well formed but do not
 // suffice to log in. They are fine if the program supplies the mechanism.
-var ErrNeedsMechanism = errors.New("pass a franz-go sasl.Mechanism with the WithSASL option")
+var ErrNeedsMechanism = errors.New("pass a franz-go sasl.Mechanism with the SASL option")
 
 // A Login is what the sasl.* settings say, whichever spelling they use. Never print one.
 type Login struct {

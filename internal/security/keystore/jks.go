@@ -3,7 +3,7 @@ package keystore
 import (
 	"bytes"
 	"crypto"
-	"crypto/sha1" //nolint:gosec // The format prescribes it.
+	"crypto/sha1"
 	"crypto/subtle"
 	"encoding/asn1"
 	"errors"
@@ -32,7 +32,7 @@ const (
 var errDamagedJKS = errors.New("the JKS file is damaged; was it copied as text?")
 
 func digest(parts ...[]byte) []byte {
-	sum := sha1.Sum(slices.Concat(parts...)) //nolint:gosec // The format prescribes it.
+	sum := sha1.Sum(slices.Concat(parts...))
 	return sum[:]
 }
 

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"crypto"
 	"crypto/cipher"
-	"crypto/des"  //nolint:gosec // The user's file is in this format.
-	"crypto/sha1" //nolint:gosec // The user's file is in this format.
+	"crypto/des"
+	"crypto/sha1"
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"encoding/binary"
@@ -27,7 +27,7 @@ var oidSHA1TripleDES = asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 12, 1, 3}
 func decryptPKCS12Scheme(der []byte, password string) (key crypto.PrivateKey, ok bool, err error) {
 	var info encryptedKeyInfo
 	if _, err := asn1.Unmarshal(der, &info); err != nil || !info.Algorithm.Algorithm.Equal(oidSHA1TripleDES) {
-		return nil, false, nil //nolint:nilerr // The caller's other decoder reports it.
+		return nil, false, nil // The caller's other decoder reports it.
 	}
 	var params struct {
 		Salt       []byte
@@ -38,7 +38,7 @@ func decryptPKCS12Scheme(der []byte, password string) (key crypto.PrivateKey, ok
 		return nil, true, errors.New("the encrypted private key is damaged")
 	}
 	secret := append(utf16BE(password), 0, 0)
-	block, err := des.NewTripleDESCipher(deriveBytes(1, secret, params.Salt, params.Iterations, 24)) //nolint:gosec // As above.
+	block, err := des.NewTripleDESCipher(deriveBytes(1, secret, params.Salt, params.Iterations, 24))
 	if err != nil {
 		return nil, true, err
 	}
@@ -58,9 +58,9 @@ func deriveBytes(purpose byte, secret, salt []byte, iterations, size int) []byte
 	input := slices.Concat(fill(salt), fill(secret))
 	var out []byte
 	for len(out) < size {
-		sum := sha1.Sum(slices.Concat(fill([]byte{purpose}), input)) //nolint:gosec // As above.
+		sum := sha1.Sum(slices.Concat(fill([]byte{purpose}), input))
 		for range iterations - 1 {
-			sum = sha1.Sum(sum[:]) //nolint:gosec // As above.
+			sum = sha1.Sum(sum[:])
 		}
 		out = append(out, sum[:]...)
 		addend := fill(sum[:])
