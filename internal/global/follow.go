@@ -56,6 +56,7 @@ func (m *Manager) follow(ctx context.Context) error {
 			for _, start := range g.starts[len(g.store.feeds):] {
 				m.subscribe(g.store.addFeed(start, start))
 			}
+			m.publish()
 		case <-m.inbox.filled:
 			began := time.Now()
 			if err := m.drain(ctx); err != nil {

@@ -191,7 +191,9 @@ func (m *Manager) publish() {
 	m.progress = m.progress[:0]
 	for _, s := range m.stores {
 		for _, f := range s.feeds {
-			m.progress = append(m.progress, f.Progress)
+			p := f.Progress
+			p.End = max(p.End, p.Position)
+			m.progress = append(m.progress, p)
 		}
 	}
 }
