@@ -29,3 +29,9 @@ func onlyValues(t reflect.Type, allowReadOnly bool) bool {
 		return t.Kind() <= reflect.Complex128
 	}
 }
+
+// IsZero reports whether v is its type's zero value. It allocates, and is never inlined so that
+// its callers' values stay on the stack.
+//
+//go:noinline
+func IsZero[T any](v T) bool { return reflect.ValueOf(&v).Elem().IsZero() }

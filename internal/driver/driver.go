@@ -1,0 +1,269 @@
+// Package driver runs a topology's tasks on one goroutine, with topics in memory and a clock that
+// moves only when told. Package testutil gives it types.
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/state"
+	"github.com/freshet-go/freshet/internal/task"
+)
+
+// maxHops bounds the records that one input may send back into the topology.
+const maxHops = 1_000_000
+
+// Options shape a driver.
+type Options struct {
+	task.Settings
+	Logger *slog.Logger
+	// Partitions is the count for each topic that TopicPartitions leaves out.
+	Partitions      int32
+	TopicPartitions map[string]int32
+	// Now is where the wall clock starts.
+	Now int64
+	// ManualCommit leaves commits to the caller. Otherwise one follows every record.
+	ManualCommit bool
+	// DB holds the stores. The driver closes it.
+	DB *state.DB
+}
+
+// Driver is a topology with its topics and stores. After a task fails, every call returns that error.
+type Driver struct {
+	Options
+	graph   *graph.Graph
+	plan    *graph.Plan
+	ctx     context.Context
+	cancel  context.CancelFunc
+	topics  map[string]*topic
+	tasks   []*task.Task
+	readers map[record.TopicPartition]reader
+	globals globals
+	commits map[record.TopicPartition]record.Commit
+	queue   []Stored
+	// dropped holds the totals of tasks that were closed.
+	dropped map[string]int64
+	err     error
+}
+
+type reader struct {
+	task  *task.Task
+	input *task.Input
+}
+
+// New starts a topology's tasks.
+func New(g *graph.Graph, o Options) (*Driver, error) {
+	d := &Driver{Options: o, graph: g, topics: map[string]*topic{}, commits: map[record.TopicPartition]record.Commit{}, dropped: map[string]int64{}}
+	d.ctx, d.cancel = context.WithCancel(context.Background())
+	d.MaxIdle = max(d.MaxIdle, 0)
+	for _, n := range g.Nodes {
+		if n.Source != nil {
+			for _, name := range n.Source.Topics {
+				d.topic(name)
+			}
+		}
+	}
+	if err := d.start(false); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+// start makes the tasks, from the last commit. With restore it first rebuilds every store.
+func (d *Driver) start(restore bool) error {
+	existing := map[string]int32{}
+	for name, t := range d.topics {
+		existing[name] = int32(len(t.ends))
+	}
+	var err error
+	if d.plan, err = d.graph.Plan(d.ApplicationID, existing); err != nil {
+		return err
+	}
+	for name, n := range d.plan.Partitions {
+		d.grow(name, n)
+	}
+	if err := d.openGlobals(restore); err != nil {
+		return err
+	}
+	d.readers = map[record.TopicPartition]reader{}
+	for _, sub := range d.graph.Subs {
+		for p := range d.plan.Tasks[sub.ID] {
+			if err := d.startTask(sub, p, restore); err != nil {
+				return err
+			}
+		}
+	}
+	return d.stepAll()
+}
+
+func (d *Driver) startTask(sub *graph.Sub, partition int32, restore bool) error {
+	stores, err := d.openStores(sub, partition, restore)
+	if err != nil {
+		return err
+	}
+	t, err := d.plan.NewTask(sub, task.Env{
+		Settings: d.Settings, Context: d.ctx, Logger: d.Logger, Partition: partition, Stores: stores, Globals: d.globals,
+		Partitions: func(name string) (int32, error) { return int32(len(d.topic(name).ends)), nil },
+		Send: func(records []record.Outgoing) error {
+			for _, r := range records {
+				if err := d.append(r); err != nil {
+					return err
+				}
+			}
+			return nil
+		},
+	}, d.commits, d.Now)
+	if err != nil {
+		return err
+	}
+	d.tasks = append(d.tasks, t)
+	for _, in := range t.Inputs() {
+		d.readers[in.TopicPartition] = reader{t, in}
+		in.Offer(nil, in.Position(), in.Position())
+	}
+	return nil
+}
+
+// Send adds a record to an input topic, and processes it and all that follows from it.
+func (d *Driver) Send(r record.Outgoing) error {
+	if d.err != nil {
+		return d.err
+	}
+	if _, known := d.topics[r.Topic]; !known && d.graph.HasPattern() {
+		d.topic(r.Topic)
+		if err := d.reopen(false); err != nil {
+			return err
+		}
+	}
+	if !d.reads(r.Topic) {
+		return fmt.Errorf("the topology does not read topic %s; it reads %v", r.Topic, slices.Sorted(maps.Keys(d.plan.Partitions)))
+	}
+	if err := d.append(r); err != nil {
+		return err
+	}
+	return d.keep(d.drain())
+}
+
+func (d *Driver) reads(name string) bool {
+	return d.plan.Partitions[name] > 0 || slices.ContainsFunc(d.graph.Globals, func(g *graph.Global) bool { return g.Topic == name })
+}
+
+// drain hands the queued records to their readers, one at a time in the order written.
+func (d *Driver) drain() error {
+	for hops := 0; len(d.queue) > 0; hops++ {
+		if hops == maxHops {
+			return fmt.Errorf("one input led to over %d more: does the topology write to a topic that it reads?", maxHops)
+		}
+		r := d.queue[0]
+		d.queue = d.queue[1:]
+		if err := d.applyGlobal(r); err != nil {
+			return err
+		}
+		if to, ok := d.readers[r.TopicPartition]; ok {
+			to.input.Offer(&single{Record: r.Record}, r.Offset+1, r.Offset+1)
+			if err := d.step(to.task); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d *Driver) step(t *task.Task) error {
+	for {
+		n, err := t.Step(d.Now, 1)
+		if err == nil && (!d.ManualCommit || t.WantsCommit()) {
+			err = d.commit(t)
+		}
+		if n == 0 || err != nil {
+			return err
+		}
+	}
+}
+
+func (d *Driver) stepAll() error {
+	for _, t := range d.tasks {
+		if err := d.step(t); err != nil {
+			return err
+		}
+	}
+	return d.drain()
+}
+
+// Advance moves the wall clock, and fires the timers that are due.
+func (d *Driver) Advance(millis int64) error {
+	if d.err != nil {
+		return d.err
+	}
+	d.Now += millis
+	return d.keep(d.stepAll())
+}
+
+// Commit flushes every cache and commits, until nothing more follows from that.
+func (d *Driver) Commit() error {
+	for again := true; again && d.err == nil; {
+		for _, t := range d.tasks {
+			if err := d.keep(d.commit(t)); err != nil {
+				return err
+			}
+		}
+		again = len(d.queue) > 0
+		d.err = d.drain()
+	}
+	return d.err
+}
+
+// Restart commits, discards the tasks and their stores, and restores them from the changelogs.
+func (d *Driver) Restart() error { return d.reopen(true) }
+
+// Reopen is Restart with the stores kept.
+func (d *Driver) Reopen() error { return d.reopen(false) }
+
+func (d *Driver) reopen(restore bool) error {
+	if err := d.Commit(); err != nil {
+		return err
+	}
+	d.closeTasks()
+	return d.keep(d.start(restore))
+}
+
+// Dropped counts the records dropped so far, by reason.
+func (d *Driver) Dropped() map[string]int64 {
+	total := maps.Clone(d.dropped)
+	for _, t := range d.tasks {
+		t.Status().AddDropped(total)
+	}
+	return total
+}
+
+// Close ends the tasks without committing, and closes the stores.
+func (d *Driver) Close() error {
+	if d.ctx.Err() != nil {
+		return nil
+	}
+	d.cancel()
+	d.closeTasks()
+	d.err = errors.New("the driver is closed")
+	return d.DB.Close()
+}
+
+func (d *Driver) closeTasks() {
+	d.dropped = d.Dropped()
+	for _, t := range d.tasks {
+		t.Close()
+	}
+	d.tasks = nil
+}
+
+func (d *Driver) keep(err error) error {
+	if d.err == nil {
+		d.err = err
+	}
+	return err
+}

@@ -1,0 +1,144 @@
+package driver
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/state"
+	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/task"
+)
+
+func (d *Driver) openStores(sub *graph.Sub, partition int32, restore bool) (map[string]*state.Partition, error) {
+	stores := map[string]*state.Partition{}
+	for _, spec := range sub.Stores {
+		part, err := d.DB.Partition(state.ID{Store: spec.Name, Partition: partition}, spec.InMemory)
+		if err != nil {
+			return nil, err
+		}
+		changelog := spec.Changelog(d.ApplicationID)
+		if spec.SourceTopic == "" {
+			d.grow(changelog, partition+1)
+		}
+		if restore {
+			records := slices.DeleteFunc(slices.Clone(d.Records(changelog)), func(r Stored) bool { return r.Partition != partition })
+			if err := d.rebuild(part, spec.NewFormat(), records); err != nil {
+				return nil, err
+			}
+		}
+		part.SetLogged(!spec.NoChangelog && spec.SourceTopic == "")
+		stores[spec.Name] = part
+	}
+	return stores, nil
+}
+
+func (d *Driver) rebuild(part *state.Partition, layout state.Layout, records []Stored) error {
+	if err := part.Wipe(); err != nil {
+		return err
+	}
+	return d.replay(part, layout, records...)
+}
+
+func (d *Driver) replay(part *state.Partition, layout state.Layout, records ...Stored) error {
+	for _, r := range records {
+		if err := layout.Apply(part, &r.Record); err != nil {
+			return fmt.Errorf("topic %s, partition %d, offset %d: %w", r.Topic, r.Partition, r.Offset, err)
+		}
+	}
+	return d.DB.Commit(part.Seal())
+}
+
+func (d *Driver) commit(t *task.Task) error {
+	if err := t.Flush(); err != nil {
+		return err
+	}
+	maps.Copy(d.commits, t.Seal())
+	for name, part := range t.Stores {
+		spec, _ := d.graph.Store(name)
+		to := record.TopicPartition{Topic: spec.Changelog(d.ApplicationID), Partition: t.Partition}
+		sealed := part.Seal()
+		for _, r := range sealed.Log {
+			if err := d.append(record.Outgoing{TopicPartition: to, Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time}); err != nil {
+				return err
+			}
+		}
+		if err := d.DB.Commit(sealed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type globals map[string]globalStore
+
+type globalStore struct {
+	part   *state.Partition
+	layout state.Layout
+}
+
+func (g globals) Get(name string, key, dst []byte) ([]byte, int64, bool, error) {
+	value, time, ok := state.GetValue(g[name].part, key)
+	return append(dst, value...), time, ok, g[name].part.Err()
+}
+
+func (d *Driver) openGlobals(restore bool) error {
+	d.globals = globals{}
+	for _, g := range d.graph.Globals {
+		part, err := d.DB.Partition(state.ID{Store: g.Spec.Name}, g.Spec.InMemory)
+		if err != nil {
+			return err
+		}
+		d.globals[g.Spec.Name] = globalStore{part, g.NewLayout(d.ctx)}
+		if restore {
+			if err := d.rebuild(part, d.globals[g.Spec.Name].layout, d.Records(g.Topic)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d *Driver) applyGlobal(r Stored) error {
+	for _, g := range d.graph.Globals {
+		if s := d.globals[g.Spec.Name]; g.Topic == r.Topic {
+			if err := d.replay(s.part, s.layout, r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Entries commits, and returns a store's entries from all its partitions, in the store's order.
+// It also returns the topic that the store's serdes are told.
+func (d *Driver) Entries(name string) (entries []store.Entry, topic string, err error) {
+	spec, sub := d.graph.Store(name)
+	if spec == nil {
+		return nil, "", fmt.Errorf("the topology has no store %q", name)
+	}
+	if err := d.Commit(); err != nil {
+		return nil, "", err
+	}
+	partitions := int32(1)
+	if sub != nil {
+		partitions = d.plan.Tasks[sub.ID]
+	}
+	for p := range partitions {
+		part, err := d.DB.Partition(state.ID{Store: name, Partition: p}, spec.InMemory)
+		if err != nil {
+			return nil, "", err
+		}
+		for e := range spec.NewFormat().Scan(part, store.All()) {
+			entries = append(entries, store.Entry{Key: bytes.Clone(e.Key), Value: bytes.Clone(e.Value), Time: e.Time, Cursor: bytes.Clone(e.Cursor)})
+		}
+		if err := part.Err(); err != nil {
+			return nil, "", err
+		}
+	}
+	slices.SortStableFunc(entries, func(a, b store.Entry) int { return bytes.Compare(a.Cursor, b.Cursor) })
+	return entries, spec.Changelog(d.ApplicationID), nil
+}

@@ -1,0 +1,58 @@
+package task
+
+import (
+	"slices"
+	"sort"
+)
+
+// Cache is anything that holds back writes or output until the next commit at the latest.
+// It is only called between records.
+type Cache interface {
+	// Flush writes and forwards what is held, and reports whether there was anything.
+	Flush() bool
+	// Shrink, called after Flush, frees at least half of the memory charged to the task.
+	Shrink()
+}
+
+// pinOverhead stands for a record's framing and headers, which a Bookmark also keeps alive.
+const pinOverhead = 64
+
+type caches struct {
+	list         []Cache
+	nodes        []int
+	bytes, limit int64
+	// While a Bookmark refers to fetched memory, all input counts as pending.
+	pinning bool
+	pinned  int64
+}
+
+// AddCache registers c. Caches are flushed in the order of their nodes, upstream first.
+func (t *Task) AddCache(node int, c Cache) {
+	i := sort.SearchInts(t.caches.nodes, node+1)
+	t.caches.list = slices.Insert(t.caches.list, i, c)
+	t.caches.nodes = slices.Insert(t.caches.nodes, i, node)
+}
+
+// Charge adds to the memory that the task's caches hold; a negative number gives some back.
+func (t *Task) Charge(bytes int64) { t.caches.bytes += bytes }
+
+// SetCacheLimit changes the task's share of the instance's cache.
+func (t *Task) SetCacheLimit(bytes int64) { t.caches.limit = bytes }
+
+func (t *Task) flushCaches() {
+	// A processor can write to a store that comes before it, so one pass may not be enough.
+	for again := true; again && t.err == nil; {
+		again = false
+		for _, c := range t.caches.list {
+			again = c.Flush() || again
+		}
+	}
+	t.caches.pinning, t.caches.pinned = false, 0
+}
+
+func (t *Task) shrinkCaches() {
+	t.flushCaches()
+	for _, c := range t.caches.list {
+		c.Shrink()
+	}
+}

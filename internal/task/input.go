@@ -1,0 +1,196 @@
+package task
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/freshet-go/freshet/internal/record"
+)
+
+// Source decodes one input partition's records and hands them to the operators.
+type Source interface {
+	// Load decodes r and holds the result. It returns the event time, or false if the record
+	// was dropped or rejected.
+	Load(r *record.Record) (time int64, ok bool)
+	// Emit forwards what Load holds.
+	Emit(time int64)
+}
+
+// Input is the queue of one of a task's partitions.
+type Input struct {
+	record.TopicPartition
+	// Source must be set before the first Step.
+	Source Source
+	task   *Task
+
+	chunks   []record.Chunk
+	head     record.Record
+	headTime int64
+	loaded   bool // head is decoded and not yet processed
+
+	next      int64 // the offset to commit
+	fetched   int64 // the offset that follows what was offered
+	end       int64 // the partition's end as last heard, or -1
+	limit     int64 // records from here on are left alone
+	time      int64 // the highest timestamp processed
+	idleSince int64 // when it ran dry with no lag, or -1
+}
+
+// AddInput adds a partition that resumes at a commit.
+func (t *Task) AddInput(tp record.TopicPartition, from record.Commit) *Input {
+	in := &Input{
+		TopicPartition: tp, task: t,
+		next: from.Offset, fetched: from.Offset, end: -1, limit: math.MaxInt64, idleSince: -1,
+	}
+	var clocks map[string]int64
+	in.time, clocks = DecodeMetadata(from.Metadata)
+	t.streamTime = max(t.streamTime, in.time)
+	for name, value := range clocks {
+		c := t.Clock(name)
+		*c = max(*c, value)
+	}
+	t.inputs = append(t.inputs, in)
+	return in
+}
+
+// Inputs returns the task's inputs, in the order added.
+func (t *Task) Inputs() []*Input { return t.inputs }
+
+// Offer queues a chunk, which may be nil. Everything before fetched has now been offered, and the
+// partition ends at end.
+func (in *Input) Offer(chunk record.Chunk, fetched, end int64) {
+	if chunk != nil {
+		in.chunks = append(in.chunks, chunk)
+	}
+	in.fetched, in.end = max(in.fetched, fetched), end
+}
+
+// StopAt leaves the records from offset on unprocessed, for a bounded run.
+func (in *Input) StopAt(offset int64) { in.limit = offset }
+
+// Position is the offset of the next record to process.
+func (in *Input) Position() int64 { return in.next }
+
+// Lag is the number of offsets left to process, or -1 if unknown.
+func (in *Input) Lag() int64 {
+	switch {
+	case in.next >= in.limit:
+		return 0
+	case in.end < 0:
+		return -1
+	}
+	return max(0, min(in.end, in.limit)-in.next)
+}
+
+// load makes the next usable record the head, and reports whether there is one.
+func (in *Input) load() bool {
+	t := in.task
+	for t.err == nil && in.next < in.limit {
+		if len(in.chunks) == 0 {
+			in.advance(in.fetched)
+			return false
+		}
+		ok, err := in.chunks[0].Next(&in.head)
+		switch {
+		case err != nil:
+			t.Fail(fmt.Errorf("reading %s from offset %d: %w", in.TopicPartition, in.next, err))
+		case !ok:
+			in.advance(in.chunks[0].End())
+			in.chunks[0].Release()
+			in.chunks[0], in.head = nil, record.Record{}
+			in.chunks = in.chunks[1:]
+		case in.head.Offset >= in.limit:
+			in.advance(in.limit)
+		default:
+			in.advance(in.head.Offset)
+			in.enter()
+			if in.headTime, in.loaded = in.Source.Load(&in.head); in.loaded {
+				in.idleSince = -1
+				return true
+			}
+			in.advance(in.head.Offset + 1)
+			t.processed++
+		}
+	}
+	return false
+}
+
+func (in *Input) advance(offset int64) {
+	if offset > in.next {
+		in.next, in.task.changed = offset, true
+	}
+}
+
+// enter makes the head the record in hand.
+func (in *Input) enter() {
+	t := in.task
+	t.origin = origin{input: in, offset: in.head.Offset, raw: &in.head}
+	t.Headers = in.head.Headers
+}
+
+func (in *Input) discard() {
+	for _, c := range in.chunks {
+		c.Release()
+	}
+	in.chunks = nil
+}
+
+// pick returns the input whose head has the lowest timestamp, or nil if the task must wait.
+func (t *Task) pick() *Input {
+	var best *Input
+	wait := false
+	for _, in := range t.inputs {
+		switch {
+		case !in.loaded && !in.load():
+			wait = in.holdsUp() || wait
+		case best == nil || in.headTime < best.headTime:
+			best = in
+		}
+	}
+	if wait || t.err != nil {
+		return nil
+	}
+	return best
+}
+
+// holdsUp reports whether the task should wait for this empty input, by max.task.idle.ms.
+func (in *Input) holdsUp() bool {
+	t := in.task
+	if t.MaxIdle < 0 || in.next >= in.limit {
+		return false
+	}
+	if in.Lag() != 0 {
+		return true
+	}
+	if in.idleSince < 0 {
+		in.idleSince = t.now
+	}
+	return t.now-in.idleSince < t.MaxIdle
+}
+
+func (t *Task) process(in *Input) {
+	in.loaded = false
+	in.enter()
+	in.time = max(in.time, in.headTime)
+	t.streamTime = max(t.streamTime, in.time)
+	if t.caches.pinning {
+		t.caches.pinned += int64(len(in.head.Key) + len(in.head.Value) + pinOverhead)
+	}
+	in.Source.Emit(in.headTime)
+	in.next, t.changed = in.head.Offset+1, true
+}
+
+// WakeAt is the wall-clock time at which the task needs a Step even without new input, or
+// math.MaxInt64.
+func (t *Task) WakeAt() int64 {
+	at, buffered := t.timers.wall.due, false
+	for _, in := range t.inputs {
+		buffered = buffered || in.loaded
+	}
+	for _, in := range t.inputs {
+		if buffered && !in.loaded && in.idleSince >= 0 && t.now-in.idleSince < t.MaxIdle {
+			at = min(at, in.idleSince+min(t.MaxIdle, math.MaxInt64-in.idleSince))
+		}
+	}
+	return at
+}

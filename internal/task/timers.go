@@ -1,0 +1,59 @@
+package task
+
+import (
+	"math"
+	"slices"
+)
+
+// Timer is a repeating callback.
+type Timer struct {
+	due, interval int64
+	fire          func(now int64)
+	stopped       bool
+}
+
+// Stop ends the timer. Its own callback may call it.
+func (tm *Timer) Stop() { tm.stopped = true }
+
+type schedule struct {
+	list []*Timer
+	due  int64 // the earliest of them
+}
+
+type timers struct{ stream, wall schedule }
+
+// EveryStreamTime calls f as soon as stream time is known, then at each multiple of interval.
+func (t *Task) EveryStreamTime(interval int64, f func(streamTime int64)) *Timer {
+	return t.timers.stream.add(&Timer{interval: interval, fire: f})
+}
+
+// EveryWallTime calls f each interval of the wall clock, starting one interval from now.
+func (t *Task) EveryWallTime(interval int64, f func(now int64)) *Timer {
+	return t.timers.wall.add(&Timer{due: t.now + interval, interval: interval, fire: f})
+}
+
+func (s *schedule) add(tm *Timer) *Timer {
+	s.list, s.due = append(s.list, tm), min(s.due, tm.due)
+	return tm
+}
+
+// fire runs the due timers, earliest first. Missed intervals collapse into one call.
+func (t *Task) fire(s *schedule, now int64) {
+	for t.err == nil {
+		s.list = slices.DeleteFunc(s.list, func(tm *Timer) bool { return tm.stopped })
+		var first *Timer
+		s.due = math.MaxInt64
+		for _, tm := range s.list {
+			if tm.due < s.due {
+				first, s.due = tm, tm.due
+			}
+		}
+		if first == nil || first.due > now {
+			return
+		}
+		last := now - (now-first.due)%first.interval
+		first.due = last + min(first.interval, math.MaxInt64-last)
+		t.origin, t.Headers = origin{}, nil
+		first.fire(now)
+	}
+}

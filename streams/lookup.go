@@ -1,0 +1,42 @@
+package streams
+
+import (
+	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/operator"
+	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/serde"
+)
+
+// Join looks each record's key up in a table, and passes on what f makes of the two. A record with
+// no row is left out. Changes to the table produce nothing. The name is that of the repartition
+// topic, if the stream needs one.
+func Join[K, V, T, R any](s Stream[K, V], t Table[K, T], name string, f func(K, V, T) (R, error), opts ...Option) Stream[K, R] {
+	c := s.at.b.call("Join", opts)
+	c.need(f != nil)
+	return lookup(c, s, t, name, false, func(k K, v V, row serde.Optional[T]) (R, error) { return f(k, v, row.Value) })
+}
+
+// LeftJoin is [Join] that also passes on records with no row, or with a null key.
+func LeftJoin[K, V, T, R any](s Stream[K, V], t Table[K, T], name string, f func(K, V, serde.Optional[T]) (R, error), opts ...Option) Stream[K, R] {
+	c := s.at.b.call("LeftJoin", opts)
+	c.need(f != nil)
+	return lookup(c, s, t, name, true, f)
+}
+
+func lookup[K, V, T, R any](c *call, s Stream[K, V], t Table[K, T], name string, left bool, f func(K, V, serde.Optional[T]) (R, error)) Stream[K, R] {
+	if !c.owns(t.at) {
+		return Stream[K, R]{at: s.at}
+	}
+	if s.rekeyed {
+		// The table's key serde puts the records in the partitions where its rows are.
+		s.key, s.value = keySerde(c, t.key), valueSerde(c, s.value)
+		s = s.repartition(c, name)
+	}
+	at := add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
+		return operator.Lookup(op, t.view.getter(op), left, f, graph.Next[K, R](out))
+	}, s.at)
+	at.node.WantsNullKeys = left
+	uses(at, t.view.stores...)
+	c.b.graph.Copartition(at.node, t.at.node)
+	return Stream[K, R]{at: at, key: s.key, value: inherit[R](s.value)}
+}

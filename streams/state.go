@@ -1,0 +1,144 @@
+package streams
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/serde"
+)
+
+// State is one task's part of a store. Use it only within that task's processor and timers.
+// Values are copied in and out: changing one changes the store only once it is Put.
+type State[K, V any] struct {
+	task *Task
+	key  serde.Serde[K]
+	rows *store.Rows[K, V]
+}
+
+// Entry is a key with its value and the time of the record that wrote it.
+type Entry[K, V any] struct {
+	Key   K
+	Value V
+	Time  time.Time
+}
+
+// Open returns the task's part of the store. The processor must have been given [UseStore].
+func (s Store[K, V]) Open(t *Task) (*State[K, V], error) {
+	i := slices.IndexFunc(t.node.Stores, func(spec *store.Spec) bool { return spec.Name == s.name })
+	if i < 0 {
+		return nil, fmt.Errorf("store %q is not attached to %s: pass streams.UseStore to Process", s.name, t.op.Name)
+	}
+	return &State[K, V]{t, s.key, store.Open(t.op, t.node.Stores[i], s.key, s.value)}, nil
+}
+
+// Get returns a key's value, and whether it has one.
+func (s *State[K, V]) Get(key K) (value V, found bool, err error) {
+	row, err := s.get(key, store.Latest)
+	return row.Value, row.Found, err
+}
+
+func (s *State[K, V]) get(k K, asOf int64) (store.Row[V], error) {
+	key, err := s.encode(k)
+	if err != nil {
+		return store.Row[V]{}, err
+	}
+	row := s.rows.Get(key, asOf)
+	return row, s.task.op.Err()
+}
+
+// Put sets a key's value, at the time of the record or timer in hand. A null Optional deletes it.
+func (s *State[K, V]) Put(key K, value V) error {
+	return s.put(key, store.Row[V]{Value: value, Time: s.task.time, Found: true})
+}
+
+// Delete removes a key.
+func (s *State[K, V]) Delete(key K) error { return s.put(key, store.Row[V]{Time: s.task.time}) }
+
+func (s *State[K, V]) put(k K, row store.Row[V]) error {
+	key, err := s.encode(k)
+	if err != nil {
+		return err
+	}
+	if !s.rows.Put(k, key, row) && s.task.op.Err() == nil {
+		return errors.New("the value was not stored, as it could not be encoded")
+	}
+	return s.task.op.Err()
+}
+
+func (s *State[K, V]) encode(k K) ([]byte, error) {
+	key, err := s.rows.Keys.TryBytes(k)
+	if err == nil && key == nil {
+		err = errors.New("a store's key cannot be null")
+	}
+	return key, err
+}
+
+// All yields every entry, ordered by the bytes of its key. Like the other scans it takes
+// [Reverse], and the loop may write to the store.
+func (s *State[K, V]) All(opts ...Option) iter.Seq2[Entry[K, V], error] {
+	return s.scan(selection[K]{}, opts)
+}
+
+// Range yields the entries with keys from first to last, both included. In a window or session
+// store the two keys' own keys bound the key, and their start times bound the windows.
+func (s *State[K, V]) Range(first, last K, opts ...Option) iter.Seq2[Entry[K, V], error] {
+	return s.scan(selection[K]{first: &first, last: &last}, opts)
+}
+
+// Prefix yields the entries whose key's bytes start with those of prefix.
+func (s *State[K, V]) Prefix(prefix K, opts ...Option) iter.Seq2[Entry[K, V], error] {
+	return s.scan(selection[K]{first: &prefix}, opts)
+}
+
+func (s *State[K, V]) scan(sel selection[K], opts []Option) iter.Seq2[Entry[K, V], error] {
+	return func(yield func(Entry[K, V], error) bool) {
+		q, err := sel.resolve(s.key, s.encode)
+		if err == nil && len(opts) > 0 {
+			c := &call{kind: "a scan", site: s.task.op.Name, options: opts, used: make([]bool, len(opts))}
+			q.Reverse = flag(c, "Reverse")
+			err = errors.Join(c.finish()...)
+		}
+		if err == nil {
+			for k, row := range s.rows.Scan(q) {
+				if !yield(Entry[K, V]{k, row.Value, time.UnixMilli(row.Time)}, nil) {
+					return
+				}
+			}
+			err = s.task.op.Err()
+		}
+		if err != nil {
+			yield(Entry[K, V]{}, err)
+		}
+	}
+}
+
+// Reverse makes a scan run from its last entry to its first.
+func Reverse() Option { return Option{"Reverse", true} }
+
+// selection is what a scan covers: everything, a prefix (first alone) or a range.
+type selection[K any] struct{ first, last *K }
+
+func (sel selection[K]) resolve(keys serde.Serde[K], encode func(K) ([]byte, error)) (store.Range, error) {
+	q := store.All()
+	bound := func(k K) (key []byte, start int64, err error) {
+		key, err = encode(k)
+		if windowed, ok := keys.(store.WindowedKeys); ok && err == nil {
+			key, start, _ = windowed.SplitKey(key)
+		}
+		return append([]byte{}, key...), start, err
+	}
+	if sel.first == nil {
+		return q, nil
+	}
+	from, since, err := bound(*sel.first)
+	if q.From, q.To = from, store.PrefixEnd(from); err != nil || sel.last == nil {
+		return q, err
+	}
+	to, until, err := bound(*sel.last)
+	q.To, q.Since, q.Until = store.Successor(to), since, until
+	return q, err
+}

@@ -1,0 +1,125 @@
+// Package testutil tests a topology with no broker. Its [Driver] runs the same task code as an
+// app, on the calling goroutine, with a fake clock.
+//
+// Topics have three partitions unless you say otherwise, so a test shows mistakes in keying that
+// one partition would hide. As in an app, each partition's task has a stream time of its own.
+package testutil
+
+import (
+	"fmt"
+	"log/slog"
+	"math"
+	"time"
+
+	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/bridge"
+	"github.com/freshet-go/freshet/internal/driver"
+	"github.com/freshet-go/freshet/internal/state"
+	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/streams"
+)
+
+// Driver runs a topology. Each record sent is processed at once, with all that follows from it
+// through internal topics. It is not safe for concurrent use. Once a record has failed, every
+// call returns that error.
+type Driver struct{ core *driver.Driver }
+
+// Option adjusts [NewDriver].
+type Option struct{ apply func(*options) }
+
+type options struct {
+	driver.Options
+	settings []config.Source
+	dir      string
+	err      error
+}
+
+// Partitions sets the partition count of the named topics, or with none named, of all others.
+func Partitions(n int, topics ...string) Option {
+	return Option{func(o *options) {
+		if n < 1 || n > math.MaxInt16 {
+			o.err = fmt.Errorf("testutil.Partitions is %d, but must be from 1 to %d", n, math.MaxInt16)
+		} else if len(topics) == 0 {
+			o.Partitions = int32(n)
+		}
+		for _, topic := range topics {
+			o.TopicPartitions[topic] = int32(n)
+		}
+	}}
+}
+
+// Settings gives the driver an app's settings. The application.id is "test" unless they say otherwise.
+func Settings(settings config.Source) Option {
+	return Option{func(o *options) { o.settings = append(o.settings, settings) }}
+}
+
+// StartAt sets the fake wall clock, which otherwise starts at the beginning of 2025, UTC.
+func StartAt(t time.Time) Option { return Option{func(o *options) { o.Now = t.UnixMilli() }} }
+
+// ManualCommit commits only at [Driver.Commit], so that caches merge updates as they do in an app.
+// Otherwise a commit follows every record.
+func ManualCommit() Option { return Option{func(o *options) { o.ManualCommit = true }} }
+
+// StateDir keeps the stores on disk, in an empty directory, rather than in memory.
+func StateDir(dir string) Option { return Option{func(o *options) { o.dir = dir }} }
+
+// Logger receives the warnings that an app would log. They are otherwise discarded.
+func Logger(l *slog.Logger) Option { return Option{func(o *options) { o.Logger = l }} }
+
+// NewDriver starts a topology's tasks.
+func NewDriver(topology *streams.Topology, opts ...Option) (*Driver, error) {
+	o := options{
+		Options: driver.Options{
+			Logger: slog.New(slog.DiscardHandler), Partitions: 3, TopicPartitions: map[string]int32{},
+			Now: time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli(),
+		},
+		settings: []config.Source{config.Map{"application.id": "test", "bootstrap.servers": "localhost:9092"}},
+	}
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(&o)
+		}
+	}
+	if o.err != nil {
+		return nil, o.err
+	}
+	cfg, err := config.New(o.settings...)
+	if err != nil {
+		return nil, err
+	}
+	o.Settings = task.SettingsFrom(cfg)
+	if o.dir == "" {
+		o.DB = state.OpenMemory()
+	} else if o.DB, err = state.Open(o.dir, state.Options{MemoryBytes: 16 << 20, Logger: o.Logger}); err != nil {
+		return nil, err
+	}
+	core, err := driver.New(bridge.Graph(topology), o.Options)
+	if err != nil {
+		return nil, bridge.PublicError(err)
+	}
+	return &Driver{core}, nil
+}
+
+// Now returns the fake wall clock.
+func (d *Driver) Now() time.Time { return time.UnixMilli(d.core.Now) }
+
+// Advance moves the wall clock forward, and fires the timers that are due.
+func (d *Driver) Advance(by time.Duration) error {
+	if by < 0 {
+		return fmt.Errorf("the clock cannot go back by %s", -by)
+	}
+	return bridge.PublicError(d.core.Advance(by.Milliseconds()))
+}
+
+// Commit flushes the caches, and processes what comes out of them.
+func (d *Driver) Commit() error { return bridge.PublicError(d.core.Commit()) }
+
+// Restart commits, and then acts as if the app had moved to a new machine: processors start again,
+// and stores are rebuilt from their changelogs.
+func (d *Driver) Restart() error { return bridge.PublicError(d.core.Restart()) }
+
+// Dropped counts the records dropped so far, by reason, such as "null_key" or "late".
+func (d *Driver) Dropped() map[string]int64 { return d.core.Dropped() }
+
+// Close ends the tasks and frees the stores.
+func (d *Driver) Close() error { return d.core.Close() }
