@@ -119,8 +119,20 @@ func avroDecoder[T any](from schema, reader *avro.Schema) (decoder[T], error) {
 	if err != nil {
 		return nil, fmt.Errorf("it does not resolve to the serde's schema: %w", err)
 	}
-	onlyBytes := writer.Root().Type == "bytes"
+	root := writer.Root()
+	var layout *shape
+	if hasType(*root, "array") || hasType(*root, "map") {
+		if layout, err = newShape(root, "", map[string]*shape{}); err != nil {
+			return nil, err
+		}
+	}
+	onlyBytes := root.Type == "bytes"
 	return func(payload []byte) (v T, err error) {
+		if layout != nil {
+			if err := layout.check(payload); err != nil {
+				return v, err
+			}
+		}
 		if onlyBytes {
 			payload = append(binary.AppendVarint(nil, int64(len(payload))), payload...)
 		}

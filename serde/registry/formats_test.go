@@ -24,13 +24,13 @@ import (
 func TestAvroReferences(t *testing.T) {
 	const (
 		team = `{"type":"record","name":"Team","namespace":"shop","fields":[{"name":"lead","type":"shop.User"}]}`
-		firm = `{"type":"record","name":"Firm","namespace":"shop","fields":[{"name":"team","type":"shop.Team"},{"name":"owner","type":"shop.User"}]}`
+		firm = `{"type":"record","name":"Firm","namespace":"shop","fields":[{"name":"team","type":"shop.Team"},{"name":"staff","type":{"type":"array","items":"User"}}]}`
 	)
 	type Firm struct {
 		Team struct {
 			Lead user `avro:"lead"`
 		} `avro:"team"`
-		Owner user `avro:"owner"`
+		Staff []user `avro:"staff"`
 	}
 	r, c := start(t)
 	_, err := registry.Avro[Firm](c, firm)
@@ -39,7 +39,7 @@ func TestAvroReferences(t *testing.T) {
 	userRef := registry.Reference{Name: "shop.User", Subject: "users", Schema: userSchema}
 	s := must(registry.Avro[Firm](c, firm, registry.References(
 		registry.Reference{Name: "shop.Team", Schema: team, References: []registry.Reference{userRef}}, userRef)))
-	v := Firm{Owner: user{"ada"}}
+	v := Firm{Staff: []user{{"ada"}}}
 	record := write(t, s, v)
 	stored, _ := r.GetSchema("t-value", 1)
 	assert.Equal(t, []sr.SchemaReference{

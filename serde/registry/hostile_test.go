@@ -50,7 +50,11 @@ func TestHostileAvro(t *testing.T) {
 		{`{"type":"map","values":"null"}`, long(1 << 30)},
 		{`{"type":"fixed","name":"F","size":100000000}`, "x"},
 		{treeSchema, strings.Repeat(long(1), 1e6)},
-		{treeSchema, strings.Repeat(long(5000), 5000)}, // each level claims nearly all that is left
+		{treeSchema, strings.Repeat(long(4000), 5000)}, // each level claims much of what is left
+		{treeSchema, strings.Repeat(long(-4000)+long(1), 5000)},
+		{`{"type":"record","name":"M","fields":[{"name":"m","type":{"type":"map","values":"M"}}]}`, strings.Repeat(long(4000)+long(0), 5000)},
+		{`{"type":"array","items":{"type":"array","items":"null"}}`, long(1000) + strings.Repeat(long(4000)+long(0), 1000) + long(0)},
+		{`{"type":"array","items":"long"}`, strings.Repeat(long(1)+long(7), 20000)}, // many blocks, and no end
 	} {
 		t.Run("", func(t *testing.T) {
 			requireCheapFailure(t, must(registry.Avro[any](c, tc.schema)), header(t, r, long(int64(i+40)), sr.TypeAvro, tc.schema)+tc.payload)
@@ -60,7 +64,26 @@ func TestHostileAvro(t *testing.T) {
 	v := tree{[]tree{{[]tree{}}}}
 	record := write(t, trees, v)
 	assert.Len(t, read(t, trees, record).Kids, 1)
-	requireCheapFailure(t, trees, record[:5]+strings.Repeat(long(5000), 5000))
+	requireCheapFailure(t, trees, record[:5]+strings.Repeat(long(4000), 5000))
+}
+
+func TestAvroArrayInManyBlocks(t *testing.T) {
+	_, c := start(t)
+	s := must(registry.Avro[[]int64](c, `{"type":"array","items":"long"}`))
+	head := write(t, s, nil)[:5]
+	assert.Equal(t, []int64{7, 8, 9}, read(t, s, head+long(1)+long(7)+long(-2)+long(2)+long(8)+long(9)+long(0)))
+	// The codec copies the array for each block.
+	requireCheapFailure(t, s, head+strings.Repeat(long(1)+long(7), 20000)+long(0))
+}
+
+func TestAvroWideTreeIsNotHostile(t *testing.T) {
+	type node struct {
+		Kids []node `avro:"kids"`
+		ID   int64  `avro:"id"`
+	}
+	_, c := start(t)
+	s := must(registry.Avro[node](c, ""))
+	assert.Len(t, read(t, s, write(t, s, node{Kids: make([]node, 20000)})).Kids, 20000)
 }
 
 func TestHostileProtobuf(t *testing.T) {
