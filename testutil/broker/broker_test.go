@@ -81,7 +81,7 @@ func TestSurvivesWhatIsNotKafka(t *testing.T) {
 	b, c := start(t)
 	for _, junk := range []string{
 		"GET /metrics HTTP/1.1\r\n\r\n",
-		"\x00\x00\x00\x00", // an empty request
+		"\x00\x00\x00\x00",                                         // an empty request
 		"\x00\x00\x00\x0a\x7f\x00\x00\x00\x00\x00\x00\x01\xff\xff", // an unknown API key
 		"\x00\x00\x00\x0a\x00\x00\x00\x07\x00\x00\x00\x01\xff\xff", // a produce request with no body
 	} {

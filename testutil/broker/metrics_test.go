@@ -50,9 +50,9 @@ func awaitCounts(t *testing.T, b *broker.Broker, want map[string]int) {
 	require.EventuallyWithT(t, func(t *assert.CollectT) { assert.Equal(t, want, counts(b)) }, time.Minute, 5*time.Millisecond)
 }
 
-// expect adds the given number of one-record batches to an acks series, if any, and to the total.
-func expect(want map[string]int, topic, acks string, batches, bytes int) map[string]int {
-	tags := []string{",topic=" + topic}
+// expect adds the given number of one-record batches to an acks series, if any, and to the total of topic t.
+func expect(want map[string]int, acks string, batches, bytes int) map[string]int {
+	tags := []string{",topic=t"}
 	if acks != "" {
 		tags = append(tags, tags[0]+",ack="+acks)
 	}
@@ -81,7 +81,7 @@ func TestCountsByAcks(t *testing.T) {
 				for range level.n {
 					require.NoError(t, client.ProduceSync(t.Context(), record("t", "v")).FirstErr())
 				}
-				expect(want, "t", label, level.n, level.n*smallBatch)
+				expect(want, label, level.n, level.n*smallBatch)
 			}
 			awaitCounts(t, b, want)
 			assert.Len(t, c.ReadAll(t, "t"), 10)
@@ -104,7 +104,7 @@ func TestRetriedBatchCountsOnce(t *testing.T) {
 			assert.EqualValues(t, sequence, answer.BaseOffset)
 		}
 		assert.Len(t, c.ReadAll(t, "t"), 2)
-		assert.Equal(t, expect(map[string]int{}, "t", "-1", 2, 2*smallBatch), counts(b), "version %d", version)
+		assert.Equal(t, expect(map[string]int{}, "-1", 2, 2*smallBatch), counts(b), "version %d", version)
 	}
 }
 
@@ -125,7 +125,7 @@ func TestOnlyAcceptedBatchesCountWithoutAcks(t *testing.T) {
 		}
 	}
 	require.NoError(t, conn.Close())
-	awaitCounts(t, b, expect(map[string]int{}, "t", "0", 50, 50*smallBatch))
+	awaitCounts(t, b, expect(map[string]int{}, "0", 50, 50*smallBatch))
 	assert.Len(t, c.ReadAll(t, "t"), 50)
 }
 
@@ -138,7 +138,7 @@ func TestOnlyTotalsRemain(t *testing.T) {
 			b, c := start(t, option)
 			require.NoError(t, b.CreateTopic("t", 1))
 			c.Produce(t, record("t", "v"))
-			awaitCounts(t, b, expect(map[string]int{}, "t", "", 1, smallBatch))
+			awaitCounts(t, b, expect(map[string]int{}, "", 1, smallBatch))
 			assert.NotContains(t, get(b, "/metrics"), "acks=")
 		})
 	}

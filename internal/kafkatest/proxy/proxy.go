@@ -5,8 +5,6 @@ package proxy
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net"
 	"strings"
 	"sync"
@@ -14,8 +12,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/freshet-go/freshet/internal/kafkatest/port"
 )
 
 // Proxy stands in front of a cluster. It is safe for concurrent use.
@@ -32,12 +28,6 @@ type Proxy struct {
 	rules        []*rule
 	counts       map[kmsg.Key]int
 	busyUntil    time.Time // when the throttled link is next free
-}
-
-// front is the proxy's port for one broker.
-type front struct {
-	addr, broker string
-	listener     net.Listener // nil while down
 }
 
 // New starts a proxy for the cluster at bootstrap, a comma-separated list of
@@ -67,10 +57,7 @@ func (p *Proxy) Down() {
 	defer p.mu.Unlock()
 	p.down = true
 	for _, f := range p.fronts {
-		if f.listener != nil {
-			_ = f.listener.Close() // it is open
-			f.listener = nil
-		}
+		f.stopListening()
 	}
 	p.cutLocked()
 }
@@ -85,16 +72,7 @@ func (p *Proxy) Up() {
 	}
 	p.down = false
 	for _, f := range p.fronts {
-		l, err := net.Listen("tcp", f.addr)
-		// A child being forked holds a copy of the closed socket for a moment.
-		for tries := 0; err != nil && tries < 200; tries++ {
-			time.Sleep(25 * time.Millisecond)
-			l, err = net.Listen("tcp", f.addr)
-		}
-		if err != nil {
-			panic(fmt.Sprintf("proxy: cannot come back up: %v", err))
-		}
-		p.serveLocked(f, l)
+		p.reopenLocked(f)
 	}
 }
 
@@ -129,46 +107,6 @@ func (p *Proxy) Close() {
 	p.mu.Unlock()
 	p.Down()
 	p.wg.Wait()
-}
-
-// frontFor returns the proxy's address for a broker, opening a port if needed.
-func (p *Proxy) frontFor(broker string) (string, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if f := p.fronts[broker]; f != nil {
-		return f.addr, nil
-	}
-	if p.down {
-		return "", errors.New("the proxy is down")
-	}
-	l, err := port.Listen()
-	if err != nil {
-		return "", err
-	}
-	f := &front{addr: l.Addr().String(), broker: broker}
-	p.fronts[broker] = f
-	p.serveLocked(f, l)
-	return f.addr, nil
-}
-
-func (p *Proxy) serveLocked(f *front, l net.Listener) {
-	f.listener = l
-	p.wg.Go(func() {
-		for {
-			client, err := l.Accept()
-			if err != nil {
-				return
-			}
-			p.mu.Lock()
-			ctx, current := p.conns, f.listener == l
-			p.mu.Unlock()
-			if !current { // Down came between the accept and the lock
-				_ = client.Close()
-				return
-			}
-			p.wg.Go(func() { p.relay(ctx, client, f.broker) })
-		}
-	})
 }
 
 // write sends a frame, in slices of about 20 ms while throttled.

@@ -17,7 +17,7 @@ const maxInFlight = 256
 type link struct {
 	proxy          *Proxy
 	client, broker net.Conn
-	brokerAddr     string
+	front          *front
 	calls          chan call
 	replies        chan reply
 	brokerGone     chan struct{}
@@ -34,18 +34,18 @@ type reply struct {
 	arrived time.Time
 }
 
-func (p *Proxy) relay(ctx context.Context, client net.Conn, brokerAddr string) {
+func (p *Proxy) relay(ctx context.Context, client net.Conn, f *front) {
 	defer client.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	broker, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, "tcp", brokerAddr)
+	broker, err := p.dial(ctx, f)
 	if err != nil {
 		return
 	}
 	defer broker.Close()
 
 	l := &link{
-		proxy: p, client: client, broker: broker, brokerAddr: brokerAddr,
+		proxy: p, client: client, broker: broker, front: f,
 		calls:      make(chan call, maxInFlight),
 		replies:    make(chan reply, maxInFlight),
 		brokerGone: make(chan struct{}),
@@ -66,7 +66,7 @@ func (l *link) forwardRequests(ctx context.Context) {
 		if err != nil {
 			return
 		}
-		req.Broker = l.brokerAddr
+		req.Broker = l.front.broker
 		action := l.proxy.decide(req)
 		if sleep(ctx, action.DelayRequest) != nil || action.Request == Drop {
 			return
@@ -94,6 +94,10 @@ func (l *link) readReplies(ctx context.Context) {
 	for {
 		frame, err := readFrame(l.broker)
 		if err != nil {
+			// Learn whether the broker died before the client tries again.
+			if probe, err := l.proxy.dial(ctx, l.front); err == nil {
+				_ = probe.Close()
+			}
 			return
 		}
 		select {
