@@ -16,6 +16,9 @@ var (
 	ErrStalled = errors.New("no progress")
 	// ErrStopped matches a CatchUp whose replay was stopped short of the offset.
 	ErrStopped = errors.New("the replay was stopped")
+	// ErrRewound matches a Stop whose replay had to start again after CatchUp returned. The
+	// partition is sound but incomplete, so a new replay must finish the work.
+	ErrRewound = errors.New("the replay had to start again after it had caught up")
 )
 
 // Progress says how far a replay has come.
@@ -37,7 +40,9 @@ type Replay struct {
 	mu       sync.Mutex
 	inbox    []fetch.Delivery // bounded by the consumer's credit
 	limit    int64
+	logStart int64
 	stable   int64 // how far the broker lets us read
+	promised int64 // the offset that CatchUp last reported as reached
 	progress Progress
 	moved    chan struct{} // closed when Position changes; nil while nobody waits
 	err      error
@@ -53,8 +58,12 @@ func (p *Replay) CatchUp(ctx context.Context, offset int64, stall time.Duration)
 			p.moved = make(chan struct{})
 		}
 		position, moved, err := p.progress.Position, p.moved, p.err
+		reached := position >= offset && !p.overshot(position)
+		if reached {
+			p.promised = offset
+		}
 		p.mu.Unlock()
-		if err != nil || position >= offset {
+		if err != nil || reached {
 			return err
 		}
 		var stalled <-chan time.Time
@@ -66,16 +75,23 @@ func (p *Replay) CatchUp(ctx context.Context, offset int64, stall time.Duration)
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-p.done:
-			if err := p.Err(); err != nil || p.Progress().Position >= offset {
+			if err := p.Err(); err != nil {
 				return err
 			}
-			return fmt.Errorf("restoring from %v: %w", p.from, ErrStopped)
+			if p.Progress().Position == position {
+				return fmt.Errorf("restoring from %v: %w", p.from, ErrStopped)
+			}
 		case <-stalled:
 			if p.Progress().Position == position {
 				return p.stallError(offset, stall)
 			}
 		}
 	}
+}
+
+// overshot reports whether position is past what a bounded replay may hold. The caller holds mu.
+func (p *Replay) overshot(position int64) bool {
+	return p.bounded && position > max(p.limit, p.logStart)
 }
 
 func (p *Replay) stallError(offset int64, stall time.Duration) error {
@@ -94,7 +110,7 @@ func (p *Replay) stallError(offset int64, stall time.Duration) error {
 // input offsets were reset, so the replay wipes the partition and starts again.
 func (p *Replay) SetLimit(offset int64) {
 	p.mu.Lock()
-	p.limit = offset
+	p.limit, p.promised = offset, min(p.promised, offset)
 	p.mu.Unlock()
 	p.notify()
 }
@@ -118,6 +134,7 @@ func (p *Replay) Err() error {
 }
 
 // Stop ends the replay, commits what it has applied, and returns Err. It may be called again.
+// If it returns nil, the partition holds all that CatchUp last reported.
 func (p *Replay) Stop() error {
 	p.cancel()
 	<-p.done
@@ -126,6 +143,9 @@ func (p *Replay) Stop() error {
 
 func (p *Replay) finish(err error) {
 	p.mu.Lock()
+	if err == nil && p.progress.Position < p.promised {
+		err = fmt.Errorf("restoring from %v: %w", p.from, ErrRewound)
+	}
 	p.err = err
 	p.mu.Unlock()
 	close(p.done)

@@ -39,7 +39,9 @@ func (w *worker) restart(ctx context.Context, cause error) error {
 	if err != nil {
 		return fmt.Errorf("finding the log's start: %w", err)
 	}
-	w.job.Start, w.stable = start, w.replay.Progress().End
+	w.replay.mu.Lock()
+	w.replay.logStart = start
+	w.replay.mu.Unlock()
 	w.begin(start)
 	w.subscribe(start)
 	return nil
@@ -50,10 +52,10 @@ func (w *worker) logStart(ctx context.Context) (start int64, err error) {
 		return w.options.LogStart(ctx, w.job.From)
 	}
 	w.replay.mu.Lock()
-	end := w.replay.progress.End
+	end, oldStart := w.replay.progress.End, w.replay.logStart
 	w.replay.mu.Unlock()
 	// The old end is still in a log whose start has moved, and the old start in one that was cut short.
-	for _, offset := range []int64{end, w.job.Start, 0} {
+	for _, offset := range []int64{end, oldStart, 0} {
 		if start, err = w.probe(ctx, offset); !errors.Is(err, kerr.OffsetOutOfRange) {
 			return start, err
 		}

@@ -76,7 +76,7 @@ type Job struct {
 func (r *Restorer) Start(job Job) *Replay {
 	ctx, cancel := context.WithCancel(context.Background())
 	p := &Replay{from: job.From, bounded: job.Bounded, cancel: cancel, wake: make(chan struct{}, 1), done: make(chan struct{})}
-	p.limit, p.stable = job.End, job.End
+	p.limit, p.stable, p.logStart = job.End, job.End, job.Start
 	p.progress = Progress{Start: job.Start, Position: job.Start, End: job.End}
 	if _, taken := r.running.LoadOrStore(job.From, nil); taken {
 		p.finish(fmt.Errorf("restoring %v: %v is already being replayed; each store needs a changelog of its own", job.Part.ID(), job.From))

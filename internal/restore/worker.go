@@ -76,6 +76,12 @@ func (w *worker) limit() int64 {
 	return w.replay.Progress().End
 }
 
+func (w *worker) overshot() bool {
+	w.replay.mu.Lock()
+	defer w.replay.mu.Unlock()
+	return w.replay.overshot(w.position)
+}
+
 func (w *worker) subscribe(offset int64) {
 	w.consumer.Add(fetch.Subscription{TopicPartition: w.job.From, Offset: offset, TopicID: w.job.TopicID, Deliver: w.replay.deliver})
 }
@@ -121,7 +127,7 @@ func (w *worker) run(ctx context.Context) error {
 // step handles at most one delivery, and reports whether there may be more to do.
 func (w *worker) step(ctx context.Context) (bool, error) {
 	limit := w.limit()
-	if w.position > max(limit, w.job.Start) {
+	if w.overshot() {
 		return true, w.restart(ctx, fmt.Errorf("it reflects offsets up to %d, but the input is committed only up to %d", w.position, limit))
 	}
 	if w.position >= limit {

@@ -10,7 +10,7 @@ import (
 const (
 	keysPerWord    = 5    // about 13 bits a key, for under 1% false positives
 	minFilterWords = 512  // 4 KiB
-	patience       = 1024 // fruitless disk reads before the filter starts to learn old keys
+	learnAfter     = 1024 // fruitless disk reads before the filter starts to learn old keys
 	learnStep      = 512  // old keys learnt at each fruitless read after that
 )
 
@@ -130,7 +130,7 @@ func (f *filter) missed(c cursor, v *view) error {
 	if !f.partial {
 		return nil
 	}
-	if f.misses++; f.misses < patience {
+	if f.misses++; f.misses < learnAfter {
 		return nil
 	}
 	defer c.finish()

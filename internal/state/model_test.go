@@ -196,7 +196,7 @@ func (h *history) reopen() {
 	h.hasCheckpoint = h.hasCheckpoint || first
 	h.snapshot, h.atSnapshot = h.part.Committed(), h.committed
 	if f := h.part.filter; f != nil && h.IntN(2) == 0 {
-		f.misses = patience
+		f.misses = learnAfter
 	}
 }
 
