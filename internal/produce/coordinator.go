@@ -32,7 +32,7 @@ func (p *Producer) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := p.renew(t.v2, errAborted); err != nil {
+	if err := p.renew(p.session.Load(), t.v2, errAborted); err != nil {
 		return err
 	}
 	s := p.session.Load()

@@ -27,6 +27,7 @@ var (
 	errNotTransactional = errors.New("transactions need the setting transactional.id")
 	errNoTransaction    = errors.New("no transaction is open: with transactional.id set, call Begin first")
 	errStuck            = errors.New("a send callback has not returned: callbacks must not block, or wait for the producer")
+	errReconnected      = errors.New("the producer reconnected after a topic was deleted")
 	errAborted          = errors.New("its transaction was aborted")
 )
 

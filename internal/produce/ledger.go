@@ -79,7 +79,7 @@ func (p *Producer) expire() {
 		ErrTimeout, p.deliveryTimeout.Milliseconds())
 	if p.txnID != "" {
 		s.close(cause) // Abort starts the next session
-	} else if err := p.renew(true, cause); err != nil && p.life.Err() == nil {
+	} else if err := p.renew(s, true, cause); err != nil && p.life.Err() == nil {
 		p.log.Error("the producer could not reconnect after delivery.timeout.ms", "error", err)
 	}
 }

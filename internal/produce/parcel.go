@@ -2,11 +2,13 @@ package produce
 
 import (
 	"context"
+	"errors"
 	"math/bits"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/internal/meter"
@@ -143,6 +145,9 @@ func (pc *parcel) settle(r *kgo.Record, err error) {
 func (pc *parcel) fail(r *kgo.Record, err error) {
 	p := pc.p
 	p.meters.Record(r.Topic, p.acks, meter.Sample{Errors: 1})
+	if errors.Is(err, kerr.UnknownTopicID) {
+		pc.session.outdated.Store(true)
+	}
 	if pc.err != nil {
 		return
 	}

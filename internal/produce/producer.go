@@ -70,6 +70,7 @@ type Producer struct {
 	closed   bool
 	open     bool // a transaction takes records
 	produced bool
+	fatal    error // why no transaction can ever follow
 	failure  error
 }
 

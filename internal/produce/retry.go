@@ -80,7 +80,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 
 // explain replaces an error that only says that ctx ended with the reason why it did.
 func explain(ctx context.Context, err error) error {
-	if ctx.Err() != nil && isAny(err, context.Canceled, context.DeadlineExceeded) {
+	if ctx.Err() != nil && err == ctx.Err() { //nolint:errorlint // a wrapped one says more already
 		return context.Cause(ctx)
 	}
 	return err

@@ -67,7 +67,7 @@ func (p *Producer) Send(ctx context.Context, recs []record.Outgoing, done func(R
 		bytes += Size(&recs[i])
 	}
 	pc := newParcel(len(recs), headers, bytes)
-	pc.p, pc.session, pc.done, pc.sent, pc.unsettled = p, p.session.Load(), done, time.Now(), len(recs)
+	pc.p, pc.done, pc.sent, pc.unsettled = p, done, time.Now(), len(recs)
 	pc.cost = min(pc.cost, p.bufferMemory) // a send larger than the buffer has it to itself
 
 	if err = p.pack(ctx, pc, recs); err == nil {
@@ -107,6 +107,8 @@ func (p *Producer) accepting() error {
 	switch {
 	case p.closed:
 		return ErrClosed
+	case p.fatal != nil:
+		return p.fatal
 	case p.txnID != "" && !p.open:
 		return errNoTransaction
 	}
@@ -115,6 +117,10 @@ func (p *Producer) accepting() error {
 
 // pack checks, places and copies the records.
 func (p *Producer) pack(ctx context.Context, pc *parcel, recs []record.Outgoing) error {
+	var err error
+	if pc.session, err = p.usable(ctx, pc.sent); err != nil {
+		return failed(&recs[0], err)
+	}
 	var t *topic
 	for i := range recs {
 		r := &recs[i]
@@ -122,7 +128,6 @@ func (p *Producer) pack(ctx context.Context, pc *parcel, recs []record.Outgoing)
 		if size > p.maxRecord || r.Time > maxTime || r.Partition < record.AnyPartition {
 			return failed(r, p.invalid(r, size))
 		}
-		var err error
 		if t == nil || t.name != r.Topic || r.Partition >= t.partitions.Load() {
 			if t, err = p.resolve(ctx, pc, r); err != nil {
 				return failed(r, err)

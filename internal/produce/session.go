@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -23,6 +25,8 @@ type session struct {
 	cancel  context.CancelCauseFunc
 	once    sync.Once
 	trickle trickle
+	// outdated says that the client is closed, or refuses a topic for good because it was deleted.
+	outdated atomic.Bool
 
 	mu      sync.RWMutex
 	topics  map[string]*topic
@@ -45,26 +49,44 @@ func (p *Producer) newSession(v2 bool) (*session, error) {
 	return s, nil
 }
 
-// renew starts a new session, and fails the records of the current one with cause.
-func (p *Producer) renew(v2 bool, cause error) error {
+// renew replaces a session, unless that is done already, and fails its records with cause.
+func (p *Producer) renew(previous *session, v2 bool, cause error) error {
+	defer previous.close(cause)
 	next, err := p.newSession(v2)
 	if err != nil {
-		p.session.Load().close(cause)
 		return err
 	}
 	p.mu.Lock()
-	if p.closed {
-		p.mu.Unlock()
+	closed := p.closed
+	swapped := !closed && p.session.CompareAndSwap(previous, next)
+	p.mu.Unlock()
+	if !swapped {
 		next.close(ErrClosed)
+	}
+	if closed {
 		return ErrClosed
 	}
-	previous := p.session.Swap(next)
-	p.mu.Unlock()
-	previous.close(cause)
 	return nil
 }
 
+// usable returns the session for new records. Outside transactions it replaces one that has ended
+// or is outdated, once its records are settled.
+func (p *Producer) usable(ctx context.Context, since time.Time) (*session, error) {
+	s := p.session.Load()
+	if !s.outdated.Load() || p.txnID != "" {
+		return s, nil
+	}
+	ctx, cancel := p.bound(ctx, since.Add(p.maxBlock))
+	defer cancel()
+	if err := p.Drain(ctx); err != nil {
+		return nil, err
+	}
+	err := p.renew(s, true, errReconnected)
+	return p.session.Load(), err
+}
+
 func (s *session) close(cause error) {
+	s.outdated.Store(true)
 	s.cancel(cause)
 	s.once.Do(s.client.Close)
 }

@@ -29,9 +29,8 @@ type transaction struct {
 	unanswered unanswered
 
 	phase phase
-	fatal error // why this producer can never be used again
-	v2    bool  // KIP-890: no explicit adding, and an epoch for each transaction
-	known bool  // id and epoch are set
+	v2    bool // KIP-890: no explicit adding, and an epoch for each transaction
+	known bool // id and epoch are set
 	id    int64
 	epoch int16
 	// groups holds each group whose offsets were offered, with the failure if they were not taken.
@@ -60,9 +59,11 @@ func (p *Producer) exclusively(ctx context.Context, what string, method func(con
 	}
 	defer func() { <-t.turn }()
 
-	err := t.fatal
+	p.mu.Lock()
+	err := p.fatal
+	p.mu.Unlock()
 	if err == nil {
-		if err = explain(ctx, method(ctx)); err == nil {
+		if err = method(ctx); err == nil {
 			return nil
 		}
 		err = p.noteFatal(err)
@@ -77,8 +78,9 @@ func (p *Producer) noteFatal(err error) error {
 		err = fmt.Errorf("%w: %w", ErrFenced, err)
 	}
 	if isAny(err, ErrFenced, ErrOutcomeUnknown) {
-		p.txn.fatal = err
-		p.seal()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.fatal = err
 	}
 	return err
 }
@@ -153,7 +155,7 @@ func (p *Producer) Commit(ctx context.Context) error {
 			if Fenced(err) {
 				return err
 			}
-			return fmt.Errorf("%w: %w", ErrMustAbort, explain(ctx, err))
+			return fmt.Errorf("%w: %w", ErrMustAbort, err)
 		}
 		if err := p.endTxn(ctx, s, produced, true); err != nil {
 			return commitFailure(explain(ctx, err), t.unanswered.Load())
@@ -182,7 +184,7 @@ func (p *Producer) committable(ctx context.Context, s *session) error {
 		p.txn.id, p.txn.epoch = id, epoch
 		return errors.New("the broker forgot the producer midway, and aborted its earlier records")
 	}
-	return err
+	return explain(ctx, err)
 }
 
 // commitFailure tells a commit that surely did not happen from one that may have.
