@@ -2,15 +2,16 @@ package assign
 
 // What it costs to make a member a task's target. Staying with the owner is free.
 //
-// Every step toward a target lowers that target's cost and no other's, so a cheapest placement stays
-// cheapest while it is being carried out. That is why rounds converge. Lags count only by class, or
-// else their noise would change the targets.
+// Every step toward a target lowers its cost relative to the others', so a cheapest placement stays
+// cheapest while it is being carried out. That is why rounds converge. Lags count by class, and beyond
+// that only break ties, or else their noise would change the targets.
 const (
 	costMoveStateless = 500
 	costMoveStateful  = 1000
 
 	// Added to costMoveStateful, by what the member has.
-	costNotClosest = 1 // caught up, but another copy of an ownerless task is closer
+	costAwaited    = -100 // caught up and following an ownerless task: a hand-over that has begun is finished
+	costNotClosest = 1    // caught up, but another copy of an ownerless task is closer
 	costCatchingUp = 20
 	costStaleCopy  = 25
 	costNoCopy     = 30
@@ -101,13 +102,19 @@ func (r *round) chooseTargets() {
 }
 
 func (r *round) copyCost(t *placement, c replica) int64 {
+	cost := int64(costMoveStateful)
 	switch ready := r.ready(t, c.member); {
-	case ready && t.owner == nobody && c.lag > t.leastLag():
-		return costMoveStateful + costNotClosest
-	case ready:
-		return costMoveStateful
-	case c.followed:
-		return costMoveStateful + costCatchingUp
+	case !ready && c.followed:
+		cost += costCatchingUp
+	case !ready:
+		cost += costStaleCopy
+	case t.owner == nobody:
+		if c.followed {
+			cost += costAwaited
+		}
+		if c.lag > t.leastLag() {
+			cost += costNotClosest
+		}
 	}
-	return costMoveStateful + costStaleCopy
+	return cost
 }
