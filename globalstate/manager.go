@@ -46,16 +46,16 @@ var (
 // An Option sets what a [config.Config] cannot express.
 type Option struct{ apply func(*kafka.Env) }
 
-// WithLogger sets the logger. The default is [slog.Default].
-func WithLogger(logger *slog.Logger) Option {
+// Logger sets the logger. The default is [slog.Default].
+func Logger(logger *slog.Logger) Option {
 	return Option{func(env *kafka.Env) { env.Logger = logger }}
 }
 
-// WithTLS turns TLS on, in place of the ssl.* settings.
-func WithTLS(c *tls.Config) Option { return Option{func(env *kafka.Env) { env.TLS = c }} }
+// TLS turns TLS on, in place of the ssl.* settings.
+func TLS(c *tls.Config) Option { return Option{func(env *kafka.Env) { env.TLS = c }} }
 
-// WithSASL logs in with mechanism, in place of the sasl.* settings.
-func WithSASL(mechanism sasl.Mechanism) Option {
+// SASL logs in with mechanism, in place of the sasl.* settings.
+func SASL(mechanism sasl.Mechanism) Option {
 	return Option{func(env *kafka.Env) { env.SASL = mechanism }}
 }
 
@@ -168,14 +168,10 @@ func (m *Manager) Load(ctx context.Context) error {
 // whether or not the load had finished. If it fails after the load, reads return its error too,
 // rather than values that grow ever older.
 func (m *Manager) Run(ctx context.Context) error {
-	inner, err := m.start()
-	if err != nil {
-		return err
-	}
-	if err = inner.Load(ctx); err == nil {
-		if err = inner.Follow(ctx); err != nil && !errors.Is(err, global.ErrBusy) {
-			failure := err
-			m.refusal.CompareAndSwap(nil, &failure)
+	err := m.Load(ctx)
+	if err == nil {
+		if err = m.inner.Load().Follow(ctx); err != nil && !errors.Is(err, global.ErrBusy) {
+			m.refusal.CompareAndSwap(nil, new(err))
 		}
 	}
 	if errors.Is(err, ErrClosed) || ctx.Err() != nil && errors.Is(err, ctx.Err()) {

@@ -217,3 +217,21 @@ func TestGapAtTheEnd(t *testing.T) {
 		})
 	}
 }
+
+// A position past the end of the last epoch read is what a reader has after an unclean election.
+func TestKafkaReportsTruncation(t *testing.T) {
+	c := kafkatest.Kafka(t)
+	topic := c.CreateTopic(t, "short", 1)
+	fill(t, c, topic, 0, 5)
+	consumer := newConsumer(t, c.Addr(), 1<<20, nil)
+	s := subscribe(consumer, topic, 0, 0, false)
+	s.reach(t, 5)
+	consumer.mu.Lock()
+	for _, p := range consumer.parts {
+		p.Offset, p.next = 9, 9
+	}
+	consumer.mu.Unlock()
+	err := s.failure(t)
+	require.ErrorIs(t, err, ErrTruncated)
+	require.ErrorContains(t, err, "differs from offset 5")
+}
