@@ -32,6 +32,7 @@ func newRootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
 	})
 	root.AddCommand(newBrokerCommand())
+	root.AddCommand(newStatusCommand(), newResetCommand())
 	root.AddCommand(configCommand())
 	return root
 }

@@ -1,0 +1,292 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/freshet-go/freshet/internal/admin"
+	"github.com/freshet-go/freshet/internal/record"
+)
+
+type resetFlags struct {
+	appFlags
+	to                   string
+	inputs, delete, keep []string
+	execute              bool
+}
+
+func newResetCommand() *cobra.Command {
+	var f resetFlags
+	cmd := &cobra.Command{
+		Use:   "reset",
+		Short: "Move a stopped app's input offsets and delete its internal topics",
+		Long: `Move a stopped app's input offsets and delete its internal topics, so that it starts
+again with empty state. Output topics are left alone.
+
+Without --execute it only shows what it would do. Where a topic's name could also
+belong to another app, it changes nothing until --delete-topics or --keep-topics decides.`,
+		Example: `  freshet reset --brokers localhost:9092 --application-id shop
+  freshet reset --config app.properties --to 2026-03-01T00:00:00Z --execute`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			to, err := parseDestination(f.to)
+			if err != nil {
+				return err
+			}
+			return f.run(cmd, func(ctx context.Context, cluster *admin.Client, id string) error {
+				r := &reset{flags: f, cluster: cluster, id: id, out: cmd.OutOrStdout()}
+				return r.run(ctx, to)
+			})
+		},
+	}
+	f.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.to, "to", "earliest", "`where` to move the inputs: earliest, latest, an offset, or a time such as 2026-03-01T00:00:00Z")
+	flags.StringSliceVar(&f.inputs, "input-topics", nil, "the `topics` to move (default: all that the app has committed for)")
+	flags.StringSliceVar(&f.delete, "delete-topics", nil, "unclear `topics` that are this app's")
+	flags.StringSliceVar(&f.keep, "keep-topics", nil, "`topics` that must not be deleted")
+	flags.BoolVar(&f.execute, "execute", false, "make the changes")
+	return cmd
+}
+
+// destination is an offset, or a time if that is set. Either is then brought within each partition.
+type destination struct {
+	offset int64
+	time   *time.Time
+}
+
+func parseDestination(text string) (destination, error) {
+	switch text {
+	case "earliest":
+		return destination{}, nil
+	case "latest":
+		return destination{offset: 1<<63 - 1}, nil
+	}
+	if offset, err := strconv.ParseInt(text, 10, 64); err == nil && offset >= 0 {
+		return destination{offset: offset}, nil
+	}
+	if t, err := time.Parse(time.RFC3339, text); err == nil {
+		return destination{time: &t}, nil
+	}
+	return destination{}, fmt.Errorf("--to %q is not earliest, latest, an offset, or a time with its zone such as 2026-03-01T00:00:00Z", text)
+}
+
+// reset is one run of the command.
+type reset struct {
+	flags   resetFlags
+	cluster *admin.Client
+	id      string
+	out     io.Writer
+
+	topics   map[string]admin.Topic
+	before   map[record.TopicPartition]record.Commit
+	inputs   []string
+	verdicts []verdict
+	after    map[record.TopicPartition]record.Commit
+}
+
+func (r *reset) run(ctx context.Context, to destination) (err error) {
+	if err = r.requireStopped(ctx); err != nil {
+		return err
+	}
+	if r.topics, err = r.cluster.AllTopics(ctx); err != nil {
+		return err
+	}
+	if r.before, err = r.cluster.AllCommitted(ctx, r.id, true); err != nil {
+		return err
+	}
+	if err = r.planTopics(ctx); err != nil {
+		return err
+	}
+	if len(r.inputs)+len(r.verdicts)+len(r.before) == 0 {
+		return fmt.Errorf("app %q has no committed offsets and no internal topics on this cluster; check its id, or name its --input-topics", r.id)
+	}
+	if err = r.planOffsets(ctx, to); err != nil {
+		return err
+	}
+	if err = r.print(); err != nil {
+		return err
+	}
+
+	var unclear error
+	if topics := r.topicsTo(fateUnclear); len(topics) > 0 {
+		unclear = fmt.Errorf("nothing was changed: Kafka does not show whose the unclear topics are. Name each one in "+
+			"--delete-topics if it is this app's, or in --keep-topics if not: %s", strings.Join(topics, ","))
+	}
+	switch {
+	case r.flags.execute && unclear != nil:
+		return unclear
+	case r.flags.execute:
+		return r.execute(ctx)
+	case unclear != nil:
+		fmt.Fprintf(r.out, "\nDry run: %v\n", unclear)
+	default:
+		fmt.Fprintln(r.out, "\nDry run: nothing was changed. Add --execute to make these changes.")
+	}
+	return nil
+}
+
+func (r *reset) requireStopped(ctx context.Context) error {
+	g, err := r.cluster.DescribeGroup(ctx, r.id)
+	if err != nil || g.State == admin.StateEmpty || g.State == admin.StateDead {
+		return err
+	}
+	return fmt.Errorf("app %q is running (its group is %s); stop every instance first. One that was killed, or has a "+
+		"group.instance.id, stays a member until its session.timeout.ms has passed; \"freshet status\" lists the members", r.id, printable(g.State))
+}
+
+// planTopics sorts topics into inputs and internal ones.
+func (r *reset) planTopics(ctx context.Context) error {
+	for _, topic := range r.flags.inputs {
+		if _, ok := r.topics[topic]; !ok {
+			return fmt.Errorf("--input-topics names %q, which does not exist or may not be described", topic)
+		}
+	}
+	reads := topicsOf(r.before)
+	e, err := gatherEvidence(ctx, r.cluster, r.id, r.topics, reads)
+	if err != nil {
+		return err
+	}
+	for _, topic := range e.topics {
+		_, internal := internalName(r.id, topic)
+		read, named := slices.Contains(reads, topic), slices.Contains(r.flags.inputs, topic)
+		// A group never commits for its own changelogs, so one that it reads is an input.
+		if internal = internal && !named && (!read || !isChangelog(topic)); internal {
+			v, err := r.overrule(e.judge(topic))
+			if err != nil {
+				return err
+			}
+			r.verdicts = append(r.verdicts, v)
+		} else if named || read && len(r.flags.inputs) == 0 {
+			r.inputs = append(r.inputs, topic)
+		}
+	}
+	for _, topic := range slices.Concat(r.flags.delete, r.flags.keep) {
+		_, exists := r.topics[topic]
+		_, internal := internalName(r.id, topic)
+		judged := slices.ContainsFunc(r.verdicts, func(v verdict) bool { return v.topic == topic })
+		// One that is to go may be gone already, after a reset that was interrupted.
+		if gone := internal && !exists && !slices.Contains(r.flags.keep, topic); !judged && !gone {
+			return fmt.Errorf("%q is not among the topics that could be internal to app %q; run without --delete-topics and --keep-topics to list them", topic, r.id)
+		}
+	}
+	return nil
+}
+
+func (r *reset) overrule(v verdict) (verdict, error) {
+	remove, keep := slices.Contains(r.flags.delete, v.topic), slices.Contains(r.flags.keep, v.topic)
+	switch {
+	case remove && keep:
+		return v, fmt.Errorf("%s is in both --delete-topics and --keep-topics", v.topic)
+	case remove && v.proven:
+		return v, fmt.Errorf("will not delete %s, which %s", v.topic, v.reason)
+	case remove:
+		v.fate, v.reason = fateDelete, "--delete-topics"
+	case keep:
+		v.fate, v.reason = fateKeep, "--keep-topics"
+	}
+	return v, nil
+}
+
+func (r *reset) topicsTo(f fate) (topics []string) {
+	for _, v := range r.verdicts {
+		if v.fate == f {
+			topics = append(topics, v.topic)
+		}
+	}
+	return topics
+}
+
+func (r *reset) planOffsets(ctx context.Context, to destination) error {
+	// Every commit loses its metadata: stream time and closed windows describe the state that goes.
+	r.after = make(map[record.TopicPartition]record.Commit)
+	doomed := r.topicsTo(fateDelete)
+	for tp, commit := range r.before {
+		switch {
+		case tp.Partition >= r.topics[tp.Topic].Partitions:
+		case slices.Contains(doomed, tp.Topic):
+			r.after[tp] = record.Commit{} // in case the commit outlives the topic: its successor starts at 0
+		default:
+			r.after[tp] = record.Commit{Offset: commit.Offset}
+		}
+	}
+
+	tps := partitionsOf(r.topics, r.inputs)
+	var atTime map[record.TopicPartition]int64
+	starts, ends, err := bounds(ctx, r.cluster, tps)
+	if err == nil && to.time != nil {
+		atTime, err = r.cluster.OffsetsAt(ctx, *to.time, tps)
+	}
+	for _, tp := range tps {
+		offset := to.offset
+		if to.time != nil {
+			if offset = atTime[tp]; offset < 0 {
+				offset = ends[tp]
+			}
+		}
+		r.after[tp] = record.Commit{Offset: min(max(offset, starts[tp]), ends[tp])}
+	}
+	return err
+}
+
+func (r *reset) print() error {
+	fmt.Fprintf(r.out, "Reset of %s\n", r.id)
+	internal := slices.Concat(r.topicsTo(fateDelete), r.topicsTo(fateUnclear))
+	read := slices.DeleteFunc(topicsOf(r.after), func(topic string) bool { return slices.Contains(internal, topic) })
+	if len(read) == 0 {
+		fmt.Fprintln(r.out, "\nNo input offsets are committed. To set some, name the --input-topics.")
+	} else {
+		table := newTable(r.out, "INPUT TOPIC\tPARTITION\tFROM\tTO")
+		for _, tp := range partitionsOf(r.topics, read) {
+			to := "unchanged"
+			if slices.Contains(r.inputs, tp.Topic) {
+				to = offsetCell(r.after, tp)
+			}
+			fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", printable(tp.Topic), tp.Partition, offsetCell(r.before, tp), to)
+		}
+		if err := table.Flush(); err != nil {
+			return err
+		}
+	}
+	if len(r.verdicts) == 0 {
+		fmt.Fprintln(r.out, "\nIt has no internal topics.")
+		return nil
+	}
+	table := newTable(r.out, "INTERNAL TOPIC\tACTION\tWHY")
+	for _, v := range r.verdicts {
+		fmt.Fprintf(table, "%s\t%s\t%s\n", printable(v.topic), v.fate, printable(v.reason))
+	}
+	return table.Flush()
+}
+
+func (r *reset) execute(ctx context.Context) error {
+	// A killed instance's open transaction could still commit offsets over ours.
+	if _, err := r.cluster.Committed(ctx, r.id, true, partitionsOf(r.topics, topicsOf(r.after))); err != nil {
+		return err
+	}
+	if err := r.requireStopped(ctx); err != nil {
+		return err
+	}
+	// Offsets go first, as the broker refuses them if the app has started since. Changelogs go before
+	// repartition topics, whose commits are the evidence that a second attempt would need.
+	doomed := r.topicsTo(fateDelete)
+	err := r.cluster.SetCommitted(ctx, r.id, r.after)
+	if err == nil {
+		err = r.cluster.DeleteTopics(ctx, slices.DeleteFunc(slices.Clone(doomed), func(topic string) bool { return !isChangelog(topic) })...)
+	}
+	if err == nil {
+		err = r.cluster.DeleteTopics(ctx, slices.DeleteFunc(slices.Clone(doomed), isChangelog)...)
+	}
+	if err != nil {
+		return fmt.Errorf("the reset may be half done; run it again, with the app stopped, before starting the app: %w", err)
+	}
+	fmt.Fprintf(r.out, "\nDone. Input topics moved: %d. Internal topics deleted: %d.\n", len(r.inputs), len(doomed))
+	return nil
+}
