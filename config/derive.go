@@ -40,7 +40,7 @@ func (r *resolver) require(key string, s scope, what string) {
 	if r.given(key, s) {
 		return
 	}
-	for _, e := range r.entries {
+	for _, e := range r.entries[:min(len(r.entries), maxFindings)] {
 		if _, known := defined(e.key, ^scope(0)); !known && nearest(e.key) == key {
 			r.errorf("%s is required: is %s (%s) a typo for it?", key, e.written, e.origin)
 			return
@@ -142,6 +142,9 @@ func (r *resolver) deriveStandaloneProducer(p View) {
 	case p.Bool(EnableIdempotence):
 		r.checkIdempotence(p, p.cite(EnableIdempotence))
 	}
+	if !p.IsSet(TransactionalID) {
+		p.markIdle(TransactionTimeoutMs, TransactionalID+" is not set")
+	}
 	switch {
 	case p.String(ClientID) != "":
 	case p.IsSet(TransactionalID):
@@ -170,6 +173,7 @@ func (r *resolver) deriveAppProducer(s, p, topic View) {
 		return
 	}
 
+	p.markIdle(TransactionTimeoutMs, "only "+ExactlyOnceV2+" uses transactions")
 	p.derive(EnableIdempotence, "true", appDefault)
 	if key := rulesOutIdempotence(p); key != "" && !p.IsSet(EnableIdempotence) {
 		p.derive(EnableIdempotence, "false", derivedFrom+key)

@@ -177,6 +177,14 @@ func (v View) force(key, text, why string) {
 	v.put(key, text, "runtime: "+why)
 }
 
+// markIdle notes that other settings leave key without effect.
+func (v View) markIdle(key, why string) {
+	if val := v.values[key]; val.given != nil {
+		val.idle, val.given.dismissal = true, why
+		v.values[key] = val
+	}
+}
+
 // given reports whether the user gave key to a client, validly or not.
 func (r *resolver) given(key string, s scope) bool {
 	for _, c := range clients {

@@ -24,23 +24,20 @@ func (r *resolver) checkSecurity() {
 		if strings.HasSuffix(protocol, "SSL") {
 			r.checkTLS(v, "")
 		} else {
-			v.markIdle(tlsSettings, SecurityProtocol+" is "+protocol+", without TLS")
+			v.markAllIdle(tlsSettings, SecurityProtocol+" is "+protocol+", without TLS")
 		}
 		if strings.HasPrefix(protocol, "SASL") {
 			r.checkLogin(v)
 		} else {
-			v.markIdle(loginSettings[1:], SecurityProtocol+" is "+protocol+", without SASL")
+			v.markAllIdle(loginSettings, SecurityProtocol+" is "+protocol+", without SASL")
 		}
 	}
 	r.deriveRegistry(r.views[registry])
 }
 
-func (v View) markIdle(settings []definition, why string) {
+func (v View) markAllIdle(settings []definition, why string) {
 	for _, d := range settings {
-		if val := v.values[d.key]; val.given != nil {
-			val.idle, val.given.dismissal = true, why
-			v.values[d.key] = val
-		}
+		v.markIdle(d.key, why)
 	}
 }
 
@@ -50,7 +47,7 @@ func (r *resolver) checkListenerPrefix(v View) {
 		return
 	}
 	listener := strings.TrimSuffix(listenerPrefix.FindString(strings.TrimSpace(e.value())), "://")
-	if implied, ok := loginSettings[0].kind.parse(listener); ok && implied != v.String(SecurityProtocol) {
+	if implied, ok := protocols.parse(listener); ok && implied != v.String(SecurityProtocol) {
 		r.warnf("the prefix %s:// in %s (%s) has no effect, and %s is %s", listener, e.written, e.origin, SecurityProtocol, v.String(SecurityProtocol))
 	}
 }
@@ -75,15 +72,13 @@ func (r *resolver) checkLogin(v View) {
 	for _, name := range login.Ignored {
 		r.warnf("the option %s in %s has no effect with %s%s", name, SASLJAASConfig, login.Mechanism, jaasOrigin(v))
 	}
-	var others []definition
 	for _, d := range loginSettings {
 		forOAuth := strings.HasPrefix(d.key, "sasl.oauthbearer.") || strings.HasPrefix(d.key, "sasl.login.")
 		forPassword := d.key == SASLUsername || d.key == SASLPassword
 		if oauth := login.Mechanism == security.OAuthBearer; forOAuth && !oauth || forPassword && oauth {
-			others = append(others, d)
+			v.markIdle(d.key, SASLMechanism+" is "+login.Mechanism)
 		}
 	}
-	v.markIdle(others, SASLMechanism+" is "+login.Mechanism)
 }
 
 func jaasOrigin(v View) string {

@@ -110,6 +110,7 @@ var streamsSettings = []definition{
 
 var connectionSettings = []definition{
 	{BootstrapServers, kafka, brokers, "", "Required. Brokers to contact first. A prefix such as `SASL_SSL://` is dropped; `security.protocol` decides."},
+	{SecurityProtocol, kafka, protocols, "PLAINTEXT", "Whether connections use TLS, a SASL login, or both."},
 	{ClientID, kafka, clientName, "", "The name in brokers' logs and quotas. An app's default is `application.id`, and each of its clients adds a suffix. A standalone producer's is `producer-<transactional.id>`, else `producer-<n>`."},
 	{ClientRack, streams | consumers, text, "", "This instance's rack or zone. Standbys are placed in other racks."},
 	{Retries, consumers | admin, integer(0, maxInt32), "2147483647", "How often a request that failed for a passing reason is repeated, within `default.api.timeout.ms`."},

@@ -6,13 +6,13 @@ var (
 	mechanism = kind{allowed: "a SASL mechanism's name", parse: func(s string) (string, bool) {
 		return strings.ToUpper(s), legalName.MatchString(s)
 	}}
+	protocols   = oneOf("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 	storeType   = optional(oneOf("JKS", "PKCS12", "PEM"))
 	tlsVersions = listOf("TLSv1.2, TLSv1.3 or both", oneOf("TLSv1.3", "TLSv1.2", "TLSv1.1", "TLSv1").parse)
 	strategy    = class(TopicNameStrategy, RecordNameStrategy, TopicRecordNameStrategy)
 )
 
 var loginSettings = []definition{
-	{SecurityProtocol, kafka, oneOf("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"), "PLAINTEXT", "Whether connections use TLS, a SASL login, or both."},
 	{SASLMechanism, kafka, mechanism, "GSSAPI", "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 and OAUTHBEARER are built in. Any other, Java's default included, must be passed as an option."},
 	{SASLJAASConfig, kafka, secret, "", "One JAAS login module with its options."},
 	{SASLUsername, kafka, text, "", "The user for PLAIN and SCRAM, in place of a JAAS string."},

@@ -20,9 +20,6 @@ func (r *resolver) reportUnused() {
 		}
 	}
 	for _, e := range r.entries {
-		if len(r.warnings) > maxFindings {
-			return
-		}
 		if e.used || e.invalid {
 			continue
 		}
@@ -30,7 +27,7 @@ func (r *resolver) reportUnused() {
 			r.errorf("%s (%s) cannot be honoured: %s", e.written, e.origin, fix)
 		} else if why := r.whyUnused(e); why != "" {
 			r.warnf("%s (%s) has no effect: %s", e.written, e.origin, why)
-		} else {
+		} else if len(r.warnings) <= maxFindings {
 			r.reportUnknown(e)
 		}
 	}
@@ -79,9 +76,12 @@ func nearest(key string) string {
 	key = strings.NewReplacer("_", ".", "-", ".").Replace(strings.ToLower(key))
 	best, bestDistance := "", min(max(len(key)/4, 1), 4)+1
 	consider := func(prefix, candidate string) {
-		distance := levenshtein.ComputeDistance(key, prefix+candidate)
-		if key+".ms" == prefix+candidate {
-			distance = 1
+		distance := 1
+		if key+".ms" != prefix+candidate {
+			if gap := len(prefix) + len(candidate) - len(key); max(gap, -gap) >= bestDistance {
+				return
+			}
+			distance = levenshtein.ComputeDistance(key, prefix+candidate)
 		}
 		if distance < bestDistance {
 			best, bestDistance = prefix+candidate, distance

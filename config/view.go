@@ -93,8 +93,9 @@ func (v View) shown(key string) string { return redact(v.String(key), v.values[k
 const hidden = "[hidden]"
 
 var (
-	userInfo = regexp.MustCompile(`(^|://)[^@]*:[^@]*@(?:[^,/]*@)*`)
-	urlQuery = regexp.MustCompile(`(://[^?,]*\?)[^,]+`)
+	userInfo  = regexp.MustCompile(`(^|://)[^@]*:[^@]*@(?:[^,/]*@)*`)
+	urlScheme = regexp.MustCompile(`^\w*://`)
+	urlQuery  = regexp.MustCompile(`(://[^?,]*\?)[^,]+`)
 	// As when a stray backslash joins the next line to a value.
 	embedded = regexp.MustCompile(`(?i)PRIVATE\s+KEY|(password|secret|token|user\.info|jaas\.config)\s*=`)
 )
@@ -109,8 +110,6 @@ func redact(s string, secret bool) string {
 	})
 	return urlQuery.ReplaceAllString(s, "${1}"+hidden)
 }
-
-var urlScheme = regexp.MustCompile(`^\w*://`)
 
 // derive replaces a default; a value that the user set stays.
 func (v View) derive(key, text, origin string) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"net"
 	"strings"
 
@@ -20,7 +21,8 @@ func Retriable(err error) bool {
 	if err == nil || errors.Is(err, context.Canceled) || errors.Is(err, kgo.ErrClientClosed) {
 		return false
 	}
-	if is[*securityError](err) || is[*settingsError](err) || tlsRefusal(err, "", nil) != nil {
+	// A file's errno would pass for a net.Error below.
+	if is[*securityError](err) || is[*fs.PathError](err) || tlsRefusal(err, "", nil) != nil {
 		return false
 	}
 	if token, ok := errors.AsType[*security.TokenError](err); ok {
@@ -47,9 +49,3 @@ type securityError struct {
 
 func (e *securityError) Error() string { return e.message }
 func (e *securityError) Unwrap() error { return e.cause }
-
-// A settingsError means that no client can be made. It marks the error as final,
-// since a missing file's errno passes for a [net.Error].
-type settingsError struct{ error }
-
-func (e *settingsError) Unwrap() error { return e.error }

@@ -56,7 +56,7 @@ type explained struct {
 	err    error
 }
 
-func (e *explained) Error() string { return e.advice + " (" + e.err.Error() + ")" }
+func (e *explained) Error() string { return e.err.Error() + "; " + e.advice }
 func (e *explained) Unwrap() error { return e.err }
 
 func brokerAt(addr string) string {

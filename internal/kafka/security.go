@@ -24,7 +24,7 @@ func securityOptions(view config.View, env Env) ([]kgo.Opt, error) {
 	dial, tlsErr := tlsOptions(view, env)
 	login, loginErr := loginOptions(view, env)
 	if err := errors.Join(tlsErr, loginErr); err != nil {
-		return nil, &settingsError{err}
+		return nil, err
 	}
 	return append(dial, login...), nil
 }

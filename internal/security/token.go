@@ -27,6 +27,10 @@ const (
 	idleTimeout     = time.Minute
 	assumedLifetime = time.Minute // of a token that does not state its own
 	refreshPause    = time.Second // after a failed renewal, while the old token still serves
+
+	// A token is never offered this close to its expiry. Its session would end at
+	// once, and Kafka refuses a second re-authentication within a second, for good.
+	lastMoments = 3 * time.Second
 )
 
 type oauthSettings struct {
@@ -126,9 +130,8 @@ func (t *Tokens) Token(ctx context.Context) (string, error) {
 	if start.Before(t.renewAt) {
 		return t.token, nil
 	}
-	fresh, err := t.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, t.client))
+	token, expiry, err := t.fetch(ctx)
 	if err != nil {
-		err = t.describe(err)
 		if now := time.Now(); now.Before(t.expiry) {
 			t.logger.Warn("cannot renew the OAuth token; using the current one until it expires", "error", err, "expiry", t.expiry)
 			t.renewAt = now.Add(min(refreshPause, t.expiry.Sub(now)))
@@ -136,9 +139,27 @@ func (t *Tokens) Token(ctx context.Context) (string, error) {
 		}
 		return "", err
 	}
-	t.token, t.expiry = fresh.AccessToken, expiryOf(fresh, start)
-	t.renewAt = start.Add(t.expiry.Sub(start) / 5 * 4)
+	life := expiry.Sub(start)
+	t.token, t.expiry = token, expiry.Add(-lastMoments)
+	t.renewAt = start.Add(min(life/5*4, life-lastMoments))
 	return t.token, nil
+}
+
+func (t *Tokens) fetch(ctx context.Context) (token string, expiry time.Time, err error) {
+	fresh, err := t.grant.Token(context.WithValue(ctx, oauth2.HTTPClient, t.client))
+	if err != nil {
+		return "", time.Time{}, t.describe(err)
+	}
+	expiry = expiryOf(fresh)
+	return fresh.AccessToken, expiry, checkRemaining(expiry)
+}
+
+// checkRemaining leaves a token that looks expired to the broker, whose clock decides.
+func checkRemaining(expiry time.Time) error {
+	if left := time.Until(expiry); left > 0 && left < lastMoments {
+		return &TokenError{message: fmt.Sprintf("the OAuth token expires in under %v; waiting for a newer one", lastMoments), passing: true}
+	}
+	return nil
 }
 
 // Forget drops the cached token, once a broker has refused it.
@@ -158,11 +179,11 @@ func readToken(path string) (string, error) {
 		// It is empty for a moment while it is rewritten.
 		return "", &TokenError{message: "the OAuth token file " + path + " is empty", passing: true}
 	}
-	return token, nil
+	return token, checkRemaining(expiryOf(&oauth2.Token{AccessToken: token}))
 }
 
 // expiryOf takes the earlier of what the response and a JWT's own claim say.
-func expiryOf(token *oauth2.Token, now time.Time) time.Time {
+func expiryOf(token *oauth2.Token) time.Time {
 	expiry := token.Expiry
 	if parts := strings.Split(token.AccessToken, "."); len(parts) == 3 {
 		var claims struct {
@@ -175,7 +196,7 @@ func expiryOf(token *oauth2.Token, now time.Time) time.Time {
 		}
 	}
 	if expiry.IsZero() {
-		return now.Add(assumedLifetime)
+		return time.Now().Add(assumedLifetime)
 	}
 	return expiry
 }

@@ -1,0 +1,122 @@
+package security
+
+import (
+	"encoding/pem"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func tokens(t *testing.T, jaasOptions string, more mapSettings) *Tokens {
+	t.Helper()
+	s := mapSettings{
+		"sasl.mechanism":             OAuthBearer,
+		"sasl.login.read.timeout.ms": "60000",
+		"sasl.jaas.config":           "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required " + jaasOptions + ";",
+	}
+	maps.Copy(s, more)
+	login, err := ParseLogin(s)
+	require.NoError(t, err)
+	require.Empty(t, login.Ignored)
+	source, err := login.Tokens(nil)
+	require.NoError(t, err)
+	return source
+}
+
+// inProcess serves without a socket, so that a test can run on a fake clock.
+type inProcess http.HandlerFunc
+
+func (h inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	w.Header().Set("Content-Type", "application/json")
+	h(w, r)
+	return w.Result(), nil
+}
+
+func TestTokensAreRenewedEarlyAndOutlastAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := tokens(t, `clientId=id clientSecret=secret`, mapSettings{"sasl.oauthbearer.token.endpoint.url": "http://127.0.0.1:1/token"})
+		issued, lifetime, down := 0, 100, false
+		source.client.Transport = inProcess(func(w http.ResponseWriter, _ *http.Request) {
+			if down {
+				w.WriteHeader(http.StatusBadGateway)
+				return
+			}
+			issued++
+			fmt.Fprintf(w, `{"access_token":"t%d","expires_in":%d}`, issued, lifetime)
+		})
+		after := func(seconds int) string {
+			time.Sleep(time.Duration(seconds) * time.Second)
+			token, err := source.Token(t.Context())
+			if err != nil {
+				return err.Error()
+			}
+			return token
+		}
+		require.Equal(t, "t1", after(0))
+		require.Equal(t, "t1", after(79))
+		require.Equal(t, "t2", after(2))
+		down = true
+		require.Equal(t, "t2", after(96))
+		require.Contains(t, after(2), "HTTP 502")
+		down = false
+		require.Equal(t, "t3", after(0))
+
+		lifetime = 2
+		require.Contains(t, after(99), "waiting for a newer one")
+	})
+}
+
+func TestStrimziOptionsAndAPrivateEndpoint(t *testing.T) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		id, secret, _ := r.BasicAuth()
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"access_token":"%s %s %s %s"}`, id, secret, r.FormValue("scope"), r.FormValue("audience"))
+	}))
+	defer server.Close()
+	options := fmt.Sprintf(`oauth.client.id=id oauth.client.secret=secret oauth.scope="a b" oauth.audience=kafka oauth.token.endpoint.uri=%q`, server.URL)
+
+	_, err := tokens(t, options, nil).Token(t.Context())
+	require.ErrorContains(t, err, "is not trusted")
+	require.False(t, err.(*TokenError).Temporary()) //nolint:errorlint // Token promises the type.
+
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	require.NoError(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	token, err := tokens(t, options+fmt.Sprintf(" oauth.ssl.truststore.location=%q", ca), nil).Token(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, "id secret a b kafka", token)
+}
+
+func TestRedirectsAreNotFollowed(t *testing.T) {
+	var followed atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		followed.CompareAndSwap(false, r.URL.Path == "/elsewhere")
+		http.Redirect(w, r, "/elsewhere", http.StatusTemporaryRedirect)
+	}))
+	defer server.Close()
+	_, err := tokens(t, `clientId=id clientSecret=secret`, mapSettings{"sasl.oauthbearer.token.endpoint.url": server.URL + "?key=hunter2"}).Token(t.Context())
+	require.ErrorContains(t, err, "HTTP 307")
+	require.NotContains(t, err.Error(), "hunter2")
+	require.False(t, followed.Load())
+}
+
+func TestATokenFileIsReadAtEachLogin(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "token")
+	source := tokens(t, "", mapSettings{"sasl.oauthbearer.token.endpoint.url": "file:///" + strings.TrimPrefix(filepath.ToSlash(path), "/")})
+	for _, want := range []string{"first", "second"} {
+		require.NoError(t, os.WriteFile(path, []byte(want+"\n"), 0o600))
+		got, err := source.Token(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+	}
+}
