@@ -154,7 +154,7 @@ func TestRunFollowsUntilClose(t *testing.T) {
 		require.ErrorIs(t, err, globalstate.ErrClosed)
 		require.ErrorIs(t, m.Load(t.Context()), globalstate.ErrClosed)
 		c.Fake.Close()
-		require.Eventually(t, func() bool { return goleak.Find(before, goleak.IgnoreAnyFunction("github.com/stretchr/testify/assert.Eventually")) == nil }, patience, 10*time.Millisecond)
+		require.Eventually(t, func() bool { return goleak.Find(before) == nil }, patience, 10*time.Millisecond)
 	})
 }
 

@@ -124,11 +124,11 @@ func fill(t *testing.T, c *kafkatest.Cluster, topic string, partition int32, n i
 	c.With(kgo.ProducerBatchMaxBytes(10<<10)).ProduceAt(t, records...)
 }
 
-func requireRun(t *testing.T, records []record.Record, from, to int64) {
+func requireRun(t *testing.T, records []record.Record, n int) {
 	t.Helper()
-	require.Len(t, records, int(to-from))
+	require.Len(t, records, n)
 	for i, r := range records {
-		require.Equal(t, from+int64(i), r.Offset)
+		require.Equal(t, int64(i), r.Offset)
 	}
 }
 
@@ -238,11 +238,11 @@ func TestLongPollsHoldNothingUp(t *testing.T) {
 
 		stalled := subscribe(consumer, topic, 1, 0, true)
 		stalled.reach(t, 1)
-		requireRun(t, subscribe(consumer, topic, 2, 0, false).reach(t, n), 0, n)
+		requireRun(t, subscribe(consumer, topic, 2, 0, false).reach(t, n), n)
 		_, held, _ := stalled.state()
 		assert.LessOrEqual(t, len(held)*1000, budget/2, "a stalled partition keeps to its share")
 		stalled.release()
-		requireRun(t, stalled.reach(t, n), 0, n)
+		requireRun(t, stalled.reach(t, n), n)
 
 		late := subscribe(consumer, topic, 3, 0, false)
 		late.reach(t, 0)
@@ -262,8 +262,8 @@ func TestNoPartitionStarves(t *testing.T) {
 			fill(t, c, topic, p, 50)
 			sinks = append(sinks, subscribe(consumer, topic, p, 0, p == 0))
 		}
-		requireRun(t, sinks[1].reach(t, 50), 0, 50)
-		requireRun(t, sinks[2].reach(t, 50), 0, 50)
+		requireRun(t, sinks[1].reach(t, 50), 50)
+		requireRun(t, sinks[2].reach(t, 50), 50)
 		sinks[0].reach(t, 1)
 		sinks[0].mu.Lock()
 		assert.Len(t, sinks[0].held, 1)
@@ -286,7 +286,7 @@ func TestRemoveAndAddAgain(t *testing.T) {
 		consumer.Remove(tp)
 		_, _, calls[s] = s.state()
 	}
-	requireRun(t, subscribe(consumer, topic, 0, 0, false).reach(t, 300), 0, 300)
+	requireRun(t, subscribe(consumer, topic, 0, 0, false).reach(t, 300), 300)
 	for s, want := range calls {
 		s.release()
 		_, _, got := s.state()

@@ -95,7 +95,7 @@ func TestFollowsLeaders(t *testing.T) {
 			}
 			require.NoError(t, c.Fake.RemoveNode(2))
 			fill(t, c, topic, 0, 20)
-			requireRun(t, s.reach(t, 140), 0, 140)
+			requireRun(t, s.reach(t, 140), 140)
 		})
 	}
 }
@@ -121,7 +121,7 @@ func TestRetriesAfterTheBackoff(t *testing.T) {
 		return true
 	})
 	s := subscribe(newConsumer(t, c.Addr(), 1<<20, config.Map{"retry.backoff.ms": 40, "retries": 0}), topic, 0, 0, false)
-	requireRun(t, s.reach(t, 5), 0, 5)
+	requireRun(t, s.reach(t, 5), 5)
 	mu.Lock()
 	defer mu.Unlock()
 	require.Len(t, times, len(codes))
@@ -204,13 +204,13 @@ func TestGapAtTheEnd(t *testing.T) {
 			if remote {
 				require.Eventually(t, func() bool { return probes.Load() >= 3 }, patience, 10*time.Millisecond)
 			} else {
-				requireRun(t, s.reach(t, 92), 0, 91)
+				requireRun(t, s.reach(t, 92), 91)
 			}
 
 			fill(t, c, topic, 0, 1)
 			blank.Store(false)
 			if remote {
-				requireRun(t, s.reach(t, 92), 0, 92)
+				requireRun(t, s.reach(t, 92), 92)
 			} else {
 				require.ErrorContains(t, s.failure(t), "passed over")
 			}

@@ -153,7 +153,7 @@ func (m *Manager) catchUp(ctx context.Context) error {
 	progressed, committed := time.Now(), time.Now()
 	stalled := time.NewTimer(m.stall)
 	defer stalled.Stop()
-	for left, waiting := m.lag(); left > 0; {
+	for left, _ := m.lag(); left > 0; {
 		select {
 		case <-ctx.Done():
 		case <-m.inbox.filled:
@@ -171,9 +171,8 @@ func (m *Manager) catchUp(ctx context.Context) error {
 			}
 			committed = time.Now()
 		}
-		before := left
-		if left, waiting = m.lag(); left < before {
-			progressed = time.Now()
+		if now, waiting := m.lag(); now < left {
+			left, progressed = now, time.Now()
 			stalled.Reset(m.stall)
 		} else if time.Since(progressed) >= m.stall {
 			return fmt.Errorf("loading global store %s made no progress for %v (%s): topic %s, partition %d is at offset %d of %d; check its leader, or raise the setting",

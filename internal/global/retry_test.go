@@ -115,7 +115,7 @@ func downThenUp(t *testing.T, addr, topic string, limit time.Duration, retries i
 	s := setup{addr: addr, topic: topic, settings: config.Map{"default.api.timeout.ms": limit}}
 	began := time.Now()
 	impatient := s.start(t)
-	requireTimeout(t, impatient.tryLoad(t), opPartitions, 1)
+	assert.Equal(t, limit, requireTimeout(t, impatient.tryLoad(t), opPartitions, 1).Timeout)
 	assert.GreaterOrEqual(t, time.Since(began), limit, "an attempt keeps trying until its limit")
 	assert.Zero(t, impatient.Retries())
 
