@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http/httptest"
 	"os/exec"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
@@ -211,6 +212,23 @@ func TestTLSAndSASLOptions(t *testing.T) {
 	err := send("hunter2")
 	require.Error(t, err)
 	assert.NotContains(t, err.Error(), "hunter2")
+}
+
+func TestTypedSendsAllocateNothing(t *testing.T) {
+	c := kafkatest.Embedded(t, kfake.BlackholeProduce())
+	p := open(t, c.Addr(), config.Map{"linger.ms": forever, "batch.size": 1 << 20})
+	w := producer.To(p, serde.NewTopic(c.CreateTopic(t, "out", 1), serde.String(), serde.Int64()))
+	const sends = 2000
+	allocs := testing.AllocsPerRun(5, func() {
+		for i := range int64(sends) {
+			require.NoError(t, w.Send(t.Context(), "key", i, nil))
+		}
+		require.NoError(t, p.Flush(t.Context()))
+	})
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector makes pools drop what they are given")
+	}
+	assert.Less(t, allocs/sends, 0.5)
 }
 
 func TestLinksNoStore(t *testing.T) {

@@ -127,8 +127,6 @@ func TestABurstStaysWithinTheTopicsLimit(t *testing.T) {
 func TestLinger(t *testing.T) {
 	each(t, 1, func(t *testing.T, r *rig) {
 		p := r.open(config.Map{"linger.ms": 300})
-		r.warm(p)
-		time.Sleep(quiet) // for the flush to wind down
 		start := time.Now()
 		r.send(p, "a")
 		r.awaitSent(1)
@@ -263,9 +261,8 @@ func TestRetriesAndBackoff(t *testing.T) {
 				}
 				seen := r.seen()
 				require.Len(t, seen, c.attempts)
-				for i := 2; i < len(seen); i++ { // the wait runs from the last metadata refresh, so the first can be shorter
-					assert.GreaterOrEqual(t, seen[i].at.Sub(seen[i-1].at), 50*time.Millisecond)
-				}
+				// A wait runs from the last metadata refresh, so the first one can be shorter.
+				assert.GreaterOrEqual(t, seen[len(seen)-1].at.Sub(seen[0].at), time.Duration(c.attempts-2)*100*time.Millisecond)
 			})
 		})
 	}

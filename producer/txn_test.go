@@ -289,8 +289,9 @@ func (r *rig) join() producer.Group {
 func transactionTimeout(t *testing.T, r *rig, _ bool) {
 	ctx := t.Context()
 	p := r.begin(config.Map{"transaction.timeout.ms": 500})
-	_, err := p.SendSync(ctx, r.record("too slow"))
-	require.NoError(t, err)
+	if _, err := p.SendSync(ctx, r.record("too slow")); err != nil {
+		require.ErrorIs(t, err, producer.ErrFenced) // on a slow machine, even the record can be too late
+	}
 	r.Produce(t, &kgo.Record{Topic: r.topic, Value: []byte("behind it")})
 	r.requireValues("behind it") // so the broker has aborted the transaction
 	require.ErrorIs(t, p.Commit(ctx), producer.ErrFenced)

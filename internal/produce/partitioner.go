@@ -67,4 +67,4 @@ func (t *topic) Partition(r *kgo.Record, n int) int {
 // stickyTurns is where the count round the partitions wraps.
 const stickyTurns = 1 << 30
 
-func randomTurn() int32 { return rand.Int32N(stickyTurns) } //nolint:gosec // it only spreads load
+func randomTurn() int32 { return rand.Int32N(stickyTurns) }

@@ -69,8 +69,8 @@ func (p *Producer) renew(previous *session, v2 bool, cause error) error {
 	return nil
 }
 
-// usable returns the session for new records. Outside transactions it replaces one that has ended
-// or is outdated, once its records are settled.
+// usable returns the session for new records. Outside transactions it replaces an outdated
+// one, once its records are settled.
 func (p *Producer) usable(ctx context.Context, since time.Time) (*session, error) {
 	s := p.session.Load()
 	if !s.outdated.Load() || p.txnID != "" {
