@@ -150,6 +150,8 @@ func TestSettingsWithoutEffectAreReported(t *testing.T) {
 		"security.protocol is PLAINTEXT, without TLS":    {"ssl.truststore.location": "x"},
 		"security.protocol is SSL, without SASL":         {"security.protocol": "SSL", "sasl.username": "x"},
 		"the prefix SASL_SSL://":                         {"bootstrap.servers": "SASL_SSL://localhost:1"},
+		"quotes are part of a value":                     {"state.dir": `"/data"`},
+		"equal keys on one partition":                    {"partitioner.class": config.RoundRobinPartitioner},
 		"pose as the server":                             {"security.protocol": "SSL", "enable.ssl.certificate.verification": false},
 	} {
 		warnings := app(t, settings).Warnings()

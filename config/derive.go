@@ -157,6 +157,9 @@ func (r *resolver) deriveStandaloneProducer(p View) {
 func (r *resolver) deriveAppProducer(s, p, topic View) {
 	p.derive(LingerMs, "100", appDefault)
 	p.force(TransactionalID, "", "an app chooses its own transactional id under "+ExactlyOnceV2)
+	if p.String(PartitionerClass) != "" {
+		p.force(PartitionerClass, DefaultPartitioner, "joins and aggregations need equal keys on one partition")
+	}
 	if topic.Int("segment.bytes") > 0 && topic.Int("segment.bytes") < p.Int(BatchSize) {
 		r.errorf("%s must be at least %s", topic.cite("segment.bytes"), p.cite(BatchSize))
 	}

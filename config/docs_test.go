@@ -45,7 +45,7 @@ func reference() string {
 		row(slices.Repeat([]string{"---"}, len(columns))...)
 	}
 	readers := map[scope]string{
-		streams | consumers: "Streams and consumers", consumers | admin: "Consumers and admin",
+		consumers | admin:           "Consumers and admin",
 		streams | consumers | admin: "Not the producer", mainConsumer: "Main consumer only",
 	}
 	for _, s := range table {

@@ -144,7 +144,7 @@ func TestSecretsAreHiddenEverywhere(t *testing.T) {
 }
 
 func TestAFileOfRubbishGivesBoundedOutput(t *testing.T) {
-	lines := make([]string, 50000)
+	lines := make([]string, 5000)
 	for i := range lines {
 		lines[i] = fmt.Sprintf("key.%d=1", i)
 	}

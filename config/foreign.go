@@ -1,9 +1,6 @@
 package config
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 // This file holds what Freshet knows of keys that are not its own: those of
 // Java's clients and of librdkafka.
@@ -131,10 +128,12 @@ var unsupported = []foreignGroup{
 }
 
 func (g foreignGroup) has(key string) bool {
-	return slices.ContainsFunc(strings.Fields(g.keys), func(k string) bool {
-		stem, wild := strings.CutSuffix(k, "*")
-		return key == k || wild && strings.HasPrefix(key, stem)
-	})
+	for k := range strings.FieldsSeq(g.keys) {
+		if stem, wild := strings.CutSuffix(k, "*"); key == k || wild && strings.HasPrefix(key, stem) {
+			return true
+		}
+	}
+	return false
 }
 
 func reason(groups []foreignGroup, key string) string {

@@ -141,15 +141,25 @@ func (r *resolver) parse(e *entry, k kind) (string, bool) {
 		s = strings.TrimSpace(s)
 	}
 	canonical, ok := k.parse(s)
-	if !ok {
-		hint := ""
-		if strings.Contains(s, " #") {
-			hint = "; a comment needs a line of its own"
-		}
+	switch hint := misreading(s); {
+	case !ok:
 		r.errorf("%s=%.200q (%s): must be %s%s", e.written, redact(s, k.secret), e.origin, k.allowed, hint)
 		e.invalid = true
+	case hint != "" && e.key != SASLJAASConfig:
+		r.warnf("%s (%s) is taken exactly as written%s", e.written, e.origin, hint)
 	}
 	return canonical, ok
+}
+
+// misreading spots habits from other formats, which become part of the value.
+func misreading(s string) string {
+	switch {
+	case len(s) >= 2 && s[0] == s[len(s)-1] && (s[0] == '"' || s[0] == '\''):
+		return "; quotes are part of a value"
+	case strings.Contains(s, " # "):
+		return "; a comment needs a line of its own"
+	}
+	return ""
 }
 
 // resolveTopic passes every "topic." key on: the broker is their judge.

@@ -25,10 +25,8 @@ func (r *resolver) reportUnused() {
 		}
 		if fix := reason(unsupported, e.key); fix != "" && e.value() != "" {
 			r.errorf("%s (%s) cannot be honoured: %s", e.written, e.origin, fix)
-		} else if why := r.whyUnused(e); why != "" {
-			r.warnf("%s (%s) has no effect: %s", e.written, e.origin, why)
 		} else if len(r.warnings) <= maxFindings {
-			r.reportUnknown(e)
+			r.warnUnused(e)
 		}
 	}
 }
@@ -52,7 +50,11 @@ func (r *resolver) whyUnused(e *entry) string {
 
 var settingName = regexp.MustCompile(`^[a-zA-Z][\w-]{0,30}(\.[\w-]{1,30}){1,9}$|^[a-z]{1,12}$`)
 
-func (r *resolver) reportUnknown(e *entry) {
+func (r *resolver) warnUnused(e *entry) {
+	if why := r.whyUnused(e); why != "" {
+		r.warnf("%s (%s) has no effect: %s", e.written, e.origin, why)
+		return
+	}
 	suggestion := nearest(e.written)
 	if s := nearest(e.key); suggestion == "" && s != "" {
 		suggestion = e.prefix + s

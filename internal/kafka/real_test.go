@@ -77,6 +77,17 @@ func TestSecuredKafka(t *testing.T) {
 		})
 	}
 
+	t.Run("every client", func(t *testing.T) {
+		t.Run("SCRAM", func(t *testing.T) { useEveryClient(t, "secured", works, scram) })
+		t.Run("mutual TLS", func(t *testing.T) { useEveryClient(t, "secured", works, mutual) })
+		t.Run("wrong password", func(t *testing.T) {
+			useEveryClient(t, "secured", failsAtOnce("refused the login"), base, password("SCRAM-SHA-512", wrongPassword))
+		})
+		t.Run("wrong certificate", func(t *testing.T) {
+			useEveryClient(t, "secured", failsAtOnce("refused the client certificate"), mutual, identity(expired))
+		})
+	})
+
 	t.Run("hints at a missing login", func(t *testing.T) {
 		err := ask(t, connect(t, settings(t, base, config.Map{"security.protocol": "SSL"}).Admin(), kafka.Env{}))
 		require.ErrorContains(t, kafka.Explain(err), "check that security.protocol matches")
@@ -100,14 +111,17 @@ func TestSecuredKafka(t *testing.T) {
 		require.NoError(t, ask(t, client))
 	})
 
-	t.Run("names a missing ACL", func(t *testing.T) {
-		cfg := settings(t, config.File(b.ScramFile(t, secured.LimitedUser)))
+	t.Run("needs only the documented ACLs", func(t *testing.T) {
+		limited := config.File(b.ScramFile(t, secured.LimitedUser))
+		cfg := settings(t, limited)
 		err := connect(t, cfg.Producer(), kafka.Env{}, kgo.DisableIdempotentWrite()).ProduceSync(deadline(t), &kgo.Record{Topic: "secured"}).FirstErr()
 		require.ErrorIs(t, err, kerr.TopicAuthorizationFailed)
 		requireRefusal(t, err, "lacks an ACL on the topic")
 
 		b.Allow(t, kadm.NewACLs().Topics("secured").ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpRead, kadm.OpWrite))
-		roundTrip(t, cfg, "secured", "allowed")
+		b.Allow(t, kadm.NewACLs().Groups("test").ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpRead))
+		b.Allow(t, kadm.NewACLs().TransactionalIDs("test-").ResourcePatternType(kadm.ACLPatternPrefixed).Operations(kadm.OpWrite))
+		useEveryClient(t, "secured", works, limited)
 	})
 }
 
