@@ -78,12 +78,16 @@ func TestAvroArrayInManyBlocks(t *testing.T) {
 
 func TestAvroWideTreeIsNotHostile(t *testing.T) {
 	type node struct {
-		Kids []node `avro:"kids"`
 		ID   int64  `avro:"id"`
+		Kids []node `avro:"kids"`
 	}
 	_, c := start(t)
 	s := must(registry.Avro[node](c, ""))
 	assert.Len(t, read(t, s, write(t, s, node{Kids: make([]node, 20000)})).Kids, 20000)
+
+	// A known limit of the codec, where the array is the record's first field.
+	trees := must(registry.Avro[tree](c, treeSchema))
+	requireBadRecord(t, trees, write(t, trees, tree{make([]tree, 4097)}), "4096-element limit")
 }
 
 func TestHostileProtobuf(t *testing.T) {
