@@ -156,6 +156,11 @@ func TestStableCommittedWaitsForAPendingTransaction(t *testing.T) {
 		req.TransactionalID, req.Group = c.Name("txn"), group
 		req.ProducerID, req.ProducerEpoch, err = txn.ProducerID(ctx)
 		require.NoError(t, err)
+		add := kmsg.NewPtrAddOffsetsToTxnRequest() // brokers before Kafka 4 need it
+		add.TransactionalID, add.Group, add.ProducerID, add.ProducerEpoch = req.TransactionalID, group, req.ProducerID, req.ProducerEpoch
+		added, err := add.RequestWith(ctx, txn)
+		require.NoError(t, err)
+		require.NoError(t, kerr.ErrorForCode(added.ErrorCode))
 		req.Topics = []kmsg.TxnOffsetCommitRequestTopic{{
 			Topic: topic, TopicID: topics[topic].ID, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{{Offset: 5, LeaderEpoch: -1}},
 		}}
