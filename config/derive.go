@@ -41,7 +41,7 @@ func (r *resolver) require(key string, s scope, what string) {
 		return
 	}
 	for _, e := range r.entries[:min(len(r.entries), maxFindings)] {
-		if _, known := defined(e.key, ^scope(0)); !known && nearest(e.key) == key {
+		if !defined(e.key) && nearest(e.key) == key {
 			r.errorf("%s is required: is %s (%s) a typo for it?", key, e.written, e.origin)
 			return
 		}

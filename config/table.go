@@ -74,13 +74,9 @@ var definitions = func() (all []definition) {
 	return all
 }()
 
-// defined finds key's definition for any of the given clients.
-func defined(key string, in scope) (definition, bool) {
-	i := slices.IndexFunc(definitions, func(d definition) bool { return d.key == key && d.scope&in != 0 })
-	if i < 0 {
-		return definition{}, false
-	}
-	return definitions[i], true
+// defined reports whether any client knows key.
+func defined(key string) bool {
+	return slices.ContainsFunc(definitions, func(d definition) bool { return d.key == key })
 }
 
 var streamsSettings = []definition{

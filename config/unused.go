@@ -35,7 +35,7 @@ func (r *resolver) whyUnused(e *entry) string {
 	if why := cmp.Or(e.dismissal, reason(noEffect, e.key), reason(noEffect, e.written)); why != "" {
 		return why
 	}
-	_, known := defined(e.key, ^scope(0))
+	known := defined(e.key)
 	_, handler := handlers[e.key]
 	switch {
 	case reason(unsupported, e.key) != "":
