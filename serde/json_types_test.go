@@ -44,7 +44,7 @@ type scalars struct {
 	Span  time.Duration
 	Lower string `json:"name"`
 	Upper string `json:"NAME"`
-	Dash  int    `json:"-,"`
+	Dash  int    `json:"-,"` //nolint:staticcheck // The field is really named "-".
 	Never int    `json:"-"`
 }
 

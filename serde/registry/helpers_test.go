@@ -53,9 +53,9 @@ func start(t testing.TB) (*registrytest.Registry, *registry.Client) {
 func users(c *registry.Client) serde.Serde[user] { return must(registry.Avro[user](c, userSchema)) }
 
 // header registers a schema as another writer would, and returns how its records start.
-func header(t testing.TB, r *registrytest.Registry, subject string, kind sr.SchemaType, text string, refs ...sr.SchemaReference) string {
+func header(t testing.TB, r *registrytest.Registry, subject string, kind sr.SchemaType, text string) string {
 	t.Helper()
-	id, _, err := r.RegisterSchema(subject, sr.Schema{Type: kind, Schema: text, References: refs})
+	id, _, err := r.RegisterSchema(subject, sr.Schema{Type: kind, Schema: text})
 	require.NoError(t, err)
 	return string(binary.BigEndian.AppendUint32([]byte{0}, uint32(id)))
 }

@@ -67,10 +67,10 @@ func unquote(dst, b []byte, i int) ([]byte, int) {
 		n := plainEnd(b, i)
 		dst = append(dst, b[i:n]...)
 		var r rune
-		switch c := peek(b, n); {
-		case c == '"':
+		switch peek(b, n) {
+		case '"':
 			return dst, n + 1
-		case c == '\\':
+		case '\\':
 			if r, i = unescape(b, n); i == giveUp {
 				return dst, giveUp
 			}
