@@ -21,7 +21,7 @@ const (
 	ingestBytes = 1 << 20
 	batchBytes  = 512 << 10 // a batch takes no further partition once it is this large
 	// maxOverlap is how many tables of level 0 may overlap before commits wait for compaction.
-	maxOverlap = 24
+	maxOverlap = 32
 	loadPrefix = "load-"
 )
 

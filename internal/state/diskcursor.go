@@ -69,7 +69,9 @@ func (c *diskCursor) open(like *pebble.Iterator) {
 	if like != nil {
 		c.iter, err = like.Clone(pebble.CloneOptions{})
 	} else {
-		c.iter, err = d.db.NewIter(&pebble.IterOptions{LowerBound: dataKey(nil, c.number, nil), UpperBound: dataLimit(nil, c.number, nil)})
+		c.iter, err = d.db.NewIter(&pebble.IterOptions{
+			LowerBound: dataKey(nil, c.number, nil), UpperBound: dataLimit(nil, c.number, nil), UseL6Filters: true,
+		})
 	}
 	c.check(err)
 	// A commit that failed meanwhile may show in the iterator, though it is not on the disk.

@@ -25,11 +25,7 @@ var ledgerStores = []string{"left", "right"}
 const ledgerKeep = 10 // commits whose keys have not expired
 
 func ledgerValue(store, commit int) []byte {
-	size := 30_000
-	if (commit+2*store)%5 == 0 {
-		size = ingestBytes
-	}
-	return bytes.Repeat([]byte{byte(commit)}, size)
+	return bytes.Repeat([]byte{byte(store), byte(commit)}, 3000)
 }
 
 // writeLedger continues the ledger up to commit last, and returns the last commit that succeeded.
@@ -43,6 +39,9 @@ func writeLedger(db *DB, last int, after func(commit int)) (int, error) {
 			}
 			if c, _ := p.Checkpoint(); c.Offset >= int64(commit) {
 				continue
+			}
+			if (commit+2*store)%5 == 0 {
+				p.reserve(number(commit), ingestBytes)
 			}
 			p.Put(number(commit), ledgerValue(store, commit))
 			p.DeleteRange(nil, number(max(commit-ledgerKeep+1, 0)))

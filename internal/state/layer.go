@@ -183,6 +183,7 @@ func (l *layer) sorted() iter.Seq[ref] {
 	return func(yield func(ref) bool) {
 		l.sort()
 		for _, leaf := range l.order.leaves {
+			l.prefetch(leaf)
 			for _, r := range leaf {
 				if !yield(r) {
 					return
@@ -190,6 +191,17 @@ func (l *layer) sorted() iter.Seq[ref] {
 			}
 		}
 	}
+}
+
+// prefetch touches entries in a loop so tight that their cache misses overlap.
+//
+//go:noinline
+func (l *layer) prefetch(refs []ref) (sum byte) {
+	for _, r := range refs {
+		e := l.arena.at(r)
+		sum += e[0] + e[min(len(e)-1, 48)]
+	}
+	return sum
 }
 
 // bounds returns the first and last keys of the entries, or nils if there are none.
