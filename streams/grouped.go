@@ -11,6 +11,8 @@ import (
 // Grouped is a stream that is ready to be aggregated by key. Records with a null key are dropped.
 type Grouped[K, V any] struct {
 	stream Stream[K, V]
+	// windows is set by WindowBy. The stream then has only its builder and its value serde.
+	windows *windowing[K, V]
 }
 
 // GroupByKey groups a stream by the key that it has. It takes [KeySerde] and [ValueSerde].
@@ -30,19 +32,24 @@ func (s Stream[K, V]) group(c *call) Grouped[K, V] {
 	return Grouped[K, V]{stream: s}
 }
 
-// Count counts each key's records, in a store of that name. It takes [Combine] and the options of
-// stores and of [Stream.Repartition].
+// Count counts each key's records, in a store of that name. It takes [Combine] or [Retention], and
+// the options of stores and of [Stream.Repartition].
 func (g Grouped[K, V]) Count(name string, opts ...Option) Table[K, int64] {
 	c := g.stream.at.b.call("Count", opts)
 	count := func(_ K, _ V, n int64, _ bool) (int64, error) { return n + 1, nil }
-	if flag(c, "Combine") {
-		return combined(c, g, name, serde.Int64(), count, func(_ K, part, n int64, _ bool) (int64, error) { return n + part, nil })
+	sum := func(_ K, part, n int64, _ bool) (int64, error) { return n + part, nil }
+	switch {
+	case g.windows != nil:
+		return aggregateWindows(c, g, name, serde.Int64(), operator.WindowInput[K, V, int64]{Fold: count, Blind: true}, sum)
+	case flag(c, "Combine"):
+		return combined(c, g, name, serde.Int64(), count, sum)
 	}
 	return aggregate(c, g, name, serde.Int64(), count)
 }
 
 // Reduce keeps one value for each key, in a store of that name: first the key's first value, then
-// what f makes of it and each next one. It takes the options of Count.
+// what f makes of it and each next one. f may change current in place, and also merges sessions.
+// It takes the options of Count.
 func (g Grouped[K, V]) Reduce(name string, f func(key K, current, next V) (V, error), opts ...Option) Table[K, V] {
 	c := g.stream.at.b.call("Reduce", opts)
 	c.need(f != nil)
@@ -53,7 +60,10 @@ func (g Grouped[K, V]) Reduce(name string, f func(key K, current, next V) (V, er
 		}
 		return f(k, current, v)
 	}
-	if flag(c, "Combine") {
+	switch {
+	case g.windows != nil:
+		return aggregateWindows(c, g, name, g.stream.value, operator.WindowInput[K, V, V]{Fold: reduce}, reduce)
+	case flag(c, "Combine"):
 		return combined(c, g, name, g.stream.value, reduce, reduce)
 	}
 	return aggregate(c, g, name, g.stream.value, reduce)
@@ -61,9 +71,13 @@ func (g Grouped[K, V]) Reduce(name string, f func(key K, current, next V) (V, er
 
 // Aggregate folds each key's records into a value of another type, in a store of that name. It
 // starts from the zero value, or from what [Initial] gives. f may change the aggregate in place,
-// and must not keep it. A null result deletes the row.
+// and must not keep it. A null result deletes the row. Sessions need [MergeSessions].
 func Aggregate[K, V, A any](g Grouped[K, V], name string, f func(key K, value V, aggregate A) (A, error), opts ...Option) Table[K, A] {
 	c := g.stream.at.b.call("Aggregate", opts)
+	if g.windows != nil {
+		input := operator.WindowInput[K, V, A]{Fold: foldOf(c, f)}
+		return aggregateWindows(c, g, name, inherit[A](g.stream.value), input, sessionMerger[K, A](c, g.windows.Windows))
+	}
 	return aggregate(c, g, name, inherit[A](g.stream.value), foldOf(c, f))
 }
 
@@ -93,7 +107,7 @@ func aggregate[K, V, A any](c *call, g Grouped[K, V], name string, result serde.
 	c.b.graph.Copartition(s.at.node)
 	t := newStoredTable(c, store.KeyValue(name), s.key, result)
 	return fill(c, t, func(op *task.Op, rows *store.Rows[K, A], _ graph.Outputs) task.Sink[K, V] {
-		return operator.Aggregate(op, rows, fold)
+		return operator.Aggregate(op, rows, operator.Unshared(rows, fold, false))
 	}, s.at)
 }
 

@@ -1,0 +1,31 @@
+package store
+
+// Evict drops the cache's entries whose keys match, unless they have unwritten changes.
+func (r *Rows[K, V]) Evict(match func(key []byte) bool) {
+	c := r.cache
+	if c == nil {
+		return
+	}
+	for _, e := range c.entries {
+		if c.key = append(c.key[:0], e.key...); !e.dirty && match(c.key) {
+			c.remove(e)
+		}
+	}
+}
+
+// Rename gives a slot from Load another key of the same length, which must have no row, and leaves
+// no trace of the first. It reports false, and does nothing, unless the row is only in the cache.
+// Save must follow.
+func (r *Rows[K, V]) Rename(s Slot[V], from, to []byte) bool {
+	c := r.cache
+	if c == nil || c.entries[string(to)] != nil {
+		return false
+	}
+	if _, _, stored := r.Format.Get(r.Part, from, Latest); stored || !r.op.Check(r.Part.Err()) {
+		return false
+	}
+	delete(c.entries, s.entry.key)
+	s.entry.key = string(to)
+	c.entries[s.entry.key] = s.entry
+	return true
+}

@@ -1,0 +1,94 @@
+package streams
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/operator"
+	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/task"
+)
+
+// Suppress passes on at most one change of a key for each wait of event time: its latest value,
+// that long after the first change that was held back. The buffer is a store of that name, so it
+// survives a restart. It takes [BufferRecords], [BufferBytes], [EmitEarly] and the options of stores.
+func (t Table[K, V]) Suppress(name string, wait time.Duration, opts ...Option) Table[K, V] {
+	c := t.at.b.call("Suppress", opts)
+	if err := checkWindowSpan("the wait", wait, 0); err != nil {
+		c.fail("%w", err)
+	}
+	t.key = keySerde(c, t.key)
+	return t.suppress(c, operator.SuppressConfig{Store: name, Wait: wait.Milliseconds(), EmitEarly: flag(c, "EmitEarly")})
+}
+
+// SuppressUntilClosed holds back each window's changes until it has closed, and then passes on its
+// last value, unless that is a delete. Unlike [Final] it needs a buffer, but gives a table, and also
+// works after a filter, map or join. It takes the options of [Table.Suppress], but for EmitEarly.
+func (t Table[K, V]) SuppressUntilClosed(name string, opts ...Option) Table[K, V] {
+	c := t.at.b.call("SuppressUntilClosed", opts)
+	t.key = keySerde(c, t.key)
+	keys, windowed := t.key.(store.WindowedKeys)
+	wait := windowCloseWait(t.at.node, map[*graph.Node]bool{})
+	if !windowed || wait < 0 {
+		c.fail("it needs a table with the keys of a windowed aggregate upstream: use Suppress for others")
+	}
+	return t.suppress(c, operator.SuppressConfig{Store: name, Wait: wait, Windows: keys})
+}
+
+// BufferRecords bounds the keys in each task's suppress buffer. One more stops the app, unless
+// [EmitEarly] is given. A buffer is on disk, and has no bound by default.
+func BufferRecords(n int) Option { return Option{"BufferRecords", int64(n)} }
+
+// BufferBytes is [BufferRecords] for the size of the keys, values and headers, counted as Java does.
+func BufferBytes(n int64) Option { return Option{"BufferBytes", n} }
+
+// EmitEarly makes a full suppress buffer pass on its oldest keys before their time.
+func EmitEarly() Option { return Option{"EmitEarly", true} }
+
+// windowCloseWait returns the longest time past its end that a window which reaches n stays open,
+// or -1 if none do.
+func windowCloseWait(n *graph.Node, seen map[*graph.Node]bool) int64 {
+	if shape, ok := aggregatedWindows(n); ok {
+		return shape.Wait()
+	}
+	wait := int64(-1)
+	for _, parent := range n.Parents {
+		if !seen[parent] {
+			seen[parent] = true
+			wait = max(wait, windowCloseWait(parent, seen))
+		}
+	}
+	return wait
+}
+
+func (t Table[K, V]) suppress(c *call, config operator.SuppressConfig) Table[K, V] {
+	limit := func(name string) int64 {
+		n, ok := option[int64](c, name)
+		if ok && n < 1 {
+			c.fail("%s is %d, but must be at least 1", name, n)
+		}
+		return n
+	}
+	config.MaxRecords, config.MaxBytes = limit("BufferRecords"), limit("BufferBytes")
+	if config.EmitEarly && config.MaxRecords == 0 && config.MaxBytes == 0 {
+		c.fail("EmitEarly needs BufferRecords or BufferBytes")
+	}
+	if t.view.own != nil && strings.HasPrefix(t.view.own.Kind, "versioned") {
+		c.fail("a versioned table cannot be suppressed, since that would drop versions")
+	}
+	t.view.wantOld()
+	buffer := newStoredTable(c, store.Suppress(config.Store), t.key, t.value)
+	at := add(c, config.Store, func(op *task.Op, out graph.Outputs) task.Sink[K, store.Change[V]] {
+		return operator.Suppress(op, buffer.open(op), config, graph.Next[K, store.Change[V]](out))
+	}, t.at)
+	buffer.spec.Node = at.node.ID
+	uses(at, buffer.spec)
+	return Table[K, V]{at: at, key: buffer.key, value: buffer.value, view: &view[K, V]{
+		stores: append(slices.Clip(t.view.stores), buffer.spec), sendsOld: true,
+		getter: func(op *task.Op) operator.Getter[K, V] {
+			return operator.SuppressGetter(op, buffer.open(op), t.view.getter(op))
+		},
+	}}
+}

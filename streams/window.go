@@ -1,0 +1,141 @@
+package streams
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/window"
+	"github.com/freshet-go/freshet/serde"
+)
+
+// maxWindowsPerRecord bounds the work that one record can cause.
+const maxWindowsPerRecord = 10_000
+
+// Windowed is a key together with a window. Freshet's own have times in UTC and whole
+// milliseconds, so they can be compared and used as map keys.
+type Windowed[K any] struct {
+	Key K
+	// End is the first instant after a tumbling or hopping window, and the last within a sliding
+	// window or a session.
+	Start, End time.Time
+}
+
+// String gives key@start/end, with RFC 3339 times.
+func (w Windowed[K]) String() string {
+	return fmt.Sprintf("%v@%s/%s", w.Key, w.Start.Format(time.RFC3339Nano), w.End.Format(time.RFC3339Nano))
+}
+
+func windowedKey[K any](key K, start, end int64) Windowed[K] {
+	return Windowed[K]{key, time.UnixMilli(start).UTC(), time.UnixMilli(end).UTC()}
+}
+
+// Windows says how to cut event time into windows. Each kind has a grace period: how long after a
+// window's end it still takes records. Durations must be whole milliseconds; Build reports those
+// that make no sense.
+type Windows struct {
+	shape window.Shape
+	err   error
+}
+
+// Tumbling windows have one size and do not overlap. They are aligned to the start of 1970, UTC.
+func Tumbling(size, grace time.Duration) Windows { return Hopping(size, size, grace) }
+
+// Hopping windows have one size, and start at each multiple of advance, so that they overlap.
+// A record may be in at most 10,000.
+func Hopping(size, advance, grace time.Duration) Windows {
+	w := newWindows(window.Hopping, "the window size", size, time.Millisecond, grace)
+	w.shape.Advance = advance.Milliseconds()
+	if w.err == nil {
+		w.err = checkWindowSpan("the advance", advance, time.Millisecond)
+	}
+	switch {
+	case w.err != nil:
+	case advance > size:
+		w.err = fmt.Errorf("the advance of %s is above the window size of %s, which would leave gaps", advance, size)
+	case (size-1)/advance >= maxWindowsPerRecord:
+		w.err = fmt.Errorf("windows of %s every %s put a record in %d, over the limit of %d: raise the advance, or use Sliding",
+			size, advance, (size-1)/advance+1, maxWindowsPerRecord)
+	}
+	return w
+}
+
+// Sliding windows group a key's records that are at most difference apart. There is one window for
+// each distinct set of them.
+func Sliding(difference, grace time.Duration) Windows {
+	return newWindows(window.Sliding, "the difference", difference, time.Millisecond, grace)
+}
+
+// Sessions group a key's records for as long as each is within gap of another.
+func Sessions(gap, grace time.Duration) Windows {
+	return newWindows(window.Session, "the gap", gap, time.Millisecond, grace)
+}
+
+func newWindows(kind window.Kind, what string, size, least, grace time.Duration) Windows {
+	return Windows{
+		window.Shape{Kind: kind, Size: size.Milliseconds(), Grace: grace.Milliseconds()},
+		errors.Join(checkWindowSpan(what, size, least), checkWindowSpan("the grace period", grace, 0)),
+	}
+}
+
+func checkWindowSpan(what string, d, least time.Duration) error {
+	switch {
+	case d < least:
+		return fmt.Errorf("%s is %s, but must be at least %s", what, d, least)
+	case d%time.Millisecond != 0:
+		return fmt.Errorf("%s is %s, but must be whole milliseconds", what, d)
+	}
+	return nil
+}
+
+func (w Windows) check() error {
+	if w.shape.Kind == 0 {
+		return errors.New("the Windows are empty: make them with Tumbling, Hopping, Sliding or Sessions")
+	}
+	return w.err
+}
+
+// WindowedSerde returns the serde for keys with these windows, in Java's bytes: the inner key and
+// the start, or for a session the inner key, the end and the start. [Stream.To] partitions such
+// keys by the inner key alone.
+func WindowedSerde[K any](inner serde.Serde[K], windows Windows) serde.Serde[Windowed[K]] {
+	s := &windowedSerde[K]{inner, windows.shape, windows.check()}
+	if inner == nil {
+		s.err = errors.New("the inner serde is nil")
+	}
+	return s
+}
+
+type windowedSerde[K any] struct {
+	inner serde.Serde[K]
+	shape window.Shape
+	err   error
+}
+
+func (s *windowedSerde[K]) Append(c *serde.Context, dst []byte, k Windowed[K]) ([]byte, error) {
+	if s.err != nil {
+		return nil, fmt.Errorf("WindowedSerde: %w", s.err)
+	}
+	dst, err := s.inner.Append(c, dst, k.Key)
+	if err != nil {
+		return nil, err
+	}
+	return s.shape.Append(dst, k.Start.UnixMilli(), k.End.UnixMilli()), nil
+}
+
+func (s *windowedSerde[K]) Decode(c *serde.Context, data []byte) (Windowed[K], error) {
+	if s.err != nil {
+		return Windowed[K]{}, fmt.Errorf("WindowedSerde: %w", s.err)
+	}
+	if len(data) < s.shape.KeyBytes() {
+		return Windowed[K]{}, fmt.Errorf("a windowed key has %d bytes, but its window alone takes %d", len(data), s.shape.KeyBytes())
+	}
+	inner, start, end := s.shape.Split(data)
+	k, err := s.inner.Decode(c, inner)
+	return windowedKey(k, start, end), err
+}
+
+// SplitKey implements store.WindowedKeys.
+func (s *windowedSerde[K]) SplitKey(key []byte) (inner []byte, start, end int64) {
+	return s.shape.Split(key)
+}

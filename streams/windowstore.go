@@ -1,0 +1,43 @@
+package streams
+
+import (
+	"time"
+
+	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/window"
+	"github.com/freshet-go/freshet/serde"
+)
+
+// NewWindowStore describes a store for processors that has a value for each key and window start.
+// A window expires once it starts a whole retention before the latest that was written: it can then
+// be neither read nor written, and its disk is freed. A key's End is ignored, and reads as its start
+// plus size.
+//
+// Scans are ordered by key, then start. Range takes the windows that start from its first key's
+// start to its last key's, and Prefix ignores times. It takes the options of [NewStore], and has no cache.
+func NewWindowStore[K, V any](name string, key serde.Serde[K], value serde.Serde[V], size, retention time.Duration, opts ...Option) Store[Windowed[K], V] {
+	return newWindowStore(newCall("NewWindowStore", opts), name, key, value, Tumbling(size, 0), size, retention)
+}
+
+// NewSessionStore is [NewWindowStore] for windows with any start and end, which expire by their
+// end. Scans are ordered by key, then end, then start. Range takes the sessions that overlap the time
+// from its first key's start to its last key's start.
+func NewSessionStore[K, V any](name string, key serde.Serde[K], value serde.Serde[V], retention time.Duration, opts ...Option) Store[Windowed[K], V] {
+	windows := Windows{shape: window.Shape{Kind: window.Session}}
+	return newWindowStore(newCall("NewSessionStore", opts), name, key, value, windows, time.Millisecond, retention)
+}
+
+func newWindowStore[K, V any](c *call, name string, key serde.Serde[K], value serde.Serde[V], w Windows, least, retention time.Duration) Store[Windowed[K], V] {
+	for _, err := range []error{w.err, checkWindowSpan("the retention", retention, least)} {
+		if err != nil {
+			c.fail("%w", err)
+		}
+	}
+	var windowed serde.Serde[Windowed[K]]
+	if key != nil {
+		windowed = WindowedSerde(key, w)
+	}
+	spec := store.Window(name, w.shape, retention.Milliseconds())
+	spec.NoCache = true // A cache would show windows that have expired.
+	return newStore(c, spec, windowed, value)
+}
