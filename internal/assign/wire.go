@@ -25,6 +25,7 @@ type Claim struct {
 	Positions map[TaskID]int64 `json:"positions,omitempty"` // sum of the changelog offsets held locally
 	Shape     []string         `json:"shape,omitempty"`     // lines describing sources, stores and internal topics
 	Leaving   bool             `json:"leaving,omitempty"`
+	CaughtUp  []TaskID         `json:"caughtUp,omitempty"` // followed within the acceptable lag, which Positions may trail
 }
 
 // Grant is the leader's answer to one member.

@@ -33,6 +33,7 @@ type Input struct {
 	end       int64 // the partition's end as last heard, or -1
 	limit     int64 // records from here on are left alone
 	time      int64 // the highest timestamp processed
+	records   int64 // taken so far, dropped ones included
 	idleSince int64 // when it ran dry with no lag, or -1
 }
 
@@ -109,7 +110,7 @@ func (in *Input) load() bool {
 				return true
 			}
 			in.advance(in.head.Offset + 1)
-			t.processed++
+			in.records++
 		}
 	}
 	return false
@@ -178,6 +179,7 @@ func (t *Task) process(in *Input) {
 	}
 	in.Source.Emit(in.headTime)
 	in.next, t.changed = in.head.Offset+1, true
+	in.records++
 }
 
 // WakeAt is the wall-clock time at which the task needs a Step even without new input, or
@@ -193,4 +195,14 @@ func (t *Task) WakeAt() int64 {
 		}
 	}
 	return at
+}
+
+// CaughtUp reports whether every input is known to have nothing left to process.
+func (t *Task) CaughtUp() bool {
+	for _, in := range t.inputs {
+		if in.Lag() != 0 {
+			return false
+		}
+	}
+	return true
 }

@@ -4,18 +4,19 @@ import "github.com/freshet-go/freshet/internal/record"
 
 // Status is a snapshot of a task, which shares no memory with it.
 type Status struct {
-	// Processed counts the records taken from the inputs, dropped ones included.
-	Processed, Produced int64
-	StreamTime          int64
-	CacheBytes          int64
-	Inputs              []InputStatus
-	Operators           []OpStatus
+	Produced   int64
+	StreamTime int64
+	CacheBytes int64
+	Inputs     []InputStatus
+	Operators  []OpStatus
 }
 
 // InputStatus is one input's progress.
 type InputStatus struct {
 	record.TopicPartition
 	Position, Lag int64
+	// Records counts those taken, dropped ones included.
+	Records int64
 	// Awaited is set if other inputs have records, and the task is waiting for this one.
 	Awaited bool
 }
@@ -29,14 +30,14 @@ type OpStatus struct {
 
 // Status takes a snapshot.
 func (t *Task) Status() Status {
-	s := Status{Processed: t.processed, Produced: t.out.total, StreamTime: t.streamTime, CacheBytes: t.caches.bytes}
+	s := Status{Produced: t.out.total, StreamTime: t.streamTime, CacheBytes: t.caches.bytes}
 	buffered := false
 	for _, in := range t.inputs {
 		buffered = buffered || in.loaded
 	}
 	for _, in := range t.inputs {
 		awaited := buffered && !in.loaded && len(in.chunks) == 0 && in.holdsUp()
-		s.Inputs = append(s.Inputs, InputStatus{in.TopicPartition, in.next, in.Lag(), awaited})
+		s.Inputs = append(s.Inputs, InputStatus{in.TopicPartition, in.next, in.Lag(), in.records, awaited})
 	}
 	for _, op := range t.ops {
 		status := OpStatus{Counts: op.Counts, Node: op.Node}

@@ -72,7 +72,6 @@ type Task struct {
 	shared     map[string]any
 	closers    []func()
 
-	processed int64
 	changed   bool // since the last Seal
 	commitNow bool
 	err       error
@@ -114,7 +113,6 @@ func (t *Task) Step(now int64, limit int) (int, error) {
 	if now >= t.timers.wall.due {
 		t.fire(&t.timers.wall, now)
 	}
-	t.processed += int64(n)
 	return n, t.settle()
 }
 
@@ -134,7 +132,7 @@ func (t *Task) settle() error {
 // Seal returns what to commit for each input, or nil if nothing happened since the last call.
 // Flush comes first.
 func (t *Task) Seal() map[record.TopicPartition]record.Commit {
-	if !t.changed {
+	if !t.Changed() {
 		return nil
 	}
 	t.changed, t.commitNow = false, false
@@ -178,6 +176,9 @@ func (t *Task) StreamTime() int64 { return t.streamTime }
 
 // Touch makes the next commit include this task, though it consumed nothing.
 func (t *Task) Touch() { t.changed = true }
+
+// Changed reports whether there is anything to commit.
+func (t *Task) Changed() bool { return t.changed || t.PendingBytes() > 0 }
 
 // RequestCommit asks for a commit soon.
 func (t *Task) RequestCommit() { t.changed, t.commitNow = true, true }

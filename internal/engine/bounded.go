@@ -1,0 +1,139 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/admin"
+	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/task"
+)
+
+// bounds is where a bounded run ends. Its methods do nothing on nil.
+//
+// Each instance decides for itself, from the group's commits, so none needs another's word.
+type bounds struct {
+	// ends has the high watermark, at the start, of each input that comes from outside the app.
+	ends map[record.TopicPartition]int64
+	// loops has the input topics that the app itself writes.
+	loops   map[string]bool
+	reached atomic.Bool
+}
+
+// pollInterval is how often an instance with nothing to do asks whether the others are done.
+const pollInterval = 100 * time.Millisecond
+
+func (b *bounds) fix(ctx context.Context, e *Engine) error {
+	if b == nil {
+		return nil
+	}
+	plan, _, err := e.plan(ctx)
+	if err != nil {
+		return err
+	}
+	b.loops = map[string]bool{}
+	var tps []record.TopicPartition
+	for topic, n := range plan.Partitions {
+		if b.loops[topic] = e.isInternal(topic) || slices.Contains(e.outputTopics(), topic); !b.loops[topic] {
+			tps = append(tps, partitionsOf(topic, n)...)
+		}
+	}
+	b.ends, err = e.admin.Offsets(ctx, admin.End, tps)
+	return ifPassing(err)
+}
+
+// limit keeps a task from the records that came after the start.
+func (b *bounds) limit(t *task.Task) {
+	if b == nil {
+		return
+	}
+	for _, in := range t.Inputs() {
+		if !b.loops[in.Topic] {
+			in.StopAt(b.ends[in.TopicPartition])
+		}
+	}
+}
+
+// await tells the session when the run is over.
+func (b *bounds) await(s *session) {
+	said := time.Now()
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-s.quiet:
+		case <-time.After(pollInterval):
+		}
+		plan := s.janitor.currentPlan()
+		if plan == nil || s.board.currentPhase() != Running || !s.pool.caughtUp() {
+			continue
+		}
+		if s.pool.changed() {
+			signal(s.commitWanted) // Waiting for the interval would gain nothing.
+			continue
+		}
+		ctx, cancel := context.WithTimeout(s.ctx, s.settings.patience)
+		behind, err := b.behind(ctx, s.Engine, plan)
+		cancel()
+		if _, passing := recoverable(ifPassing(err)); err != nil && !passing {
+			s.fail(err)
+		} else if err == nil && behind == nil {
+			s.janitor.purge(s.ctx)
+			b.reached.Store(true)
+			signal(s.finished)
+			return
+		} else if time.Since(said) > 10*time.Second {
+			said = time.Now()
+			s.log.Info("the bounded run waits for other instances' commits", "partitions", behind)
+		}
+	}
+}
+
+// behind returns some partitions that are not done, or nil at the end of the run.
+//
+// Output is acknowledged before its input is committed. So if the outside inputs are committed, and
+// the app's own topics are committed up to ends that then have not moved, nothing more can come.
+func (b *bounds) behind(ctx context.Context, e *Engine, plan *graph.Plan) ([]record.TopicPartition, error) {
+	if behind, err := uncommitted(ctx, e, b.ends); err != nil || behind != nil {
+		return behind, err
+	}
+	var own []record.TopicPartition
+	for topic, n := range plan.Partitions {
+		if b.loops[topic] {
+			own = append(own, partitionsOf(topic, n)...)
+		}
+	}
+	if len(own) == 0 {
+		return nil, nil
+	}
+	before, err := e.admin.Offsets(ctx, admin.End, own)
+	if err != nil {
+		return nil, err
+	}
+	if behind, err := uncommitted(ctx, e, before); err != nil || behind != nil {
+		return behind, err
+	}
+	after, err := e.admin.Offsets(ctx, admin.End, own)
+	if err != nil || maps.Equal(before, after) {
+		return nil, err
+	}
+	return own, nil
+}
+
+func uncommitted(ctx context.Context, e *Engine, ends map[record.TopicPartition]int64) (behind []record.TopicPartition, err error) {
+	tps := slices.Collect(maps.Keys(ends))
+	if len(tps) == 0 {
+		return nil, nil
+	}
+	commits, err := e.admin.Committed(ctx, e.settings.ApplicationID, true, tps)
+	for tp, end := range ends {
+		if commits[tp].Offset < end {
+			behind = append(behind, tp)
+		}
+	}
+	return behind, err
+}

@@ -1,0 +1,296 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/admin"
+	"github.com/freshet-go/freshet/internal/assign"
+	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/restore"
+	"github.com/freshet-go/freshet/internal/state"
+	"github.com/freshet-go/freshet/internal/store"
+)
+
+const (
+	progressInterval = time.Second
+	// warmupInterval is how often a copy that is to take over checks whether it can.
+	warmupInterval = 100 * time.Millisecond
+)
+
+// replica keeps a task's stores up to date from their changelogs. Once promoted, it catches up
+// wholly and hands them to the session.
+type replica struct {
+	s      *session
+	id     assign.TaskID
+	ctx    context.Context
+	cancel context.CancelFunc
+	done   chan struct{}
+
+	promoted bool // belongs to the session's goroutine
+	started  bool // likewise
+	promote  chan *graph.Plan
+	warming  atomic.Bool
+	copies   atomic.Pointer[[]storeCopy]
+
+	// For the runner, once done.
+	plan     *graph.Plan
+	stores   map[string]*state.Partition
+	topicIDs map[string][16]byte // of each store's changelog
+	start    startingPoint
+}
+
+// storeCopy is one store being replayed.
+type storeCopy struct {
+	spec   *store.Spec
+	from   record.TopicPartition
+	part   *state.Partition
+	replay *restore.Replay
+}
+
+func newReplica(s *session, id assign.TaskID) *replica {
+	r := &replica{s: s, id: id, done: make(chan struct{}), promote: make(chan *graph.Plan, 1), stores: map[string]*state.Partition{}, topicIDs: map[string][16]byte{}}
+	r.ctx, r.cancel = context.WithCancel(s.ctx)
+	r.copies.Store(new([]storeCopy))
+	return r
+}
+
+// assume gives the replica its role, and starts it if it is new.
+func (r *replica) assume(plan *graph.Plan, active, warming bool) {
+	r.warming.Store(warming)
+	if active && !r.promoted {
+		r.promoted = true
+		r.promote <- plan
+	}
+	if r.started {
+		return
+	}
+	r.started = true
+	go func() {
+		defer close(r.done)
+		defer r.cancel()
+		err := r.run()
+		for _, c := range *r.copies.Load() {
+			if stopErr := c.replay.Stop(); err == nil {
+				err = ifPassing(stopErr)
+			}
+		}
+		r.s.membership.setCaughtUp(r.id, false)
+		if err != nil && r.ctx.Err() == nil {
+			r.s.fail(fmt.Errorf("task %s: %w", r.id, err))
+			return
+		}
+		select {
+		case r.s.restored <- r:
+		case <-r.ctx.Done():
+		}
+	}()
+}
+
+func (r *replica) run() (err error) {
+	if err := r.ask(r.startReplays); err != nil {
+		return err
+	}
+	if r.plan, err = r.standBy(); err != nil {
+		return err
+	}
+	// Offsets come before the changelogs' ends: once they are stable, the last owner's last commit is
+	// wholly below those ends. Anything that it writes later is aborted.
+	var ends map[record.TopicPartition]int64
+	err = r.ask(func(ctx context.Context) (err error) {
+		if r.start, err = r.s.findStart(ctx, r.plan, r.id); err == nil && len(*r.copies.Load()) > 0 {
+			ends, err = r.s.admin.Offsets(ctx, admin.End, r.s.changelogs(r.id))
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, c := range *r.copies.Load() {
+		if c.spec.SourceTopic != "" {
+			ends[c.from] = r.start.commits[c.from].Offset
+			c.replay.SetLimit(ends[c.from])
+		}
+	}
+	for _, c := range *r.copies.Load() {
+		if err := r.catchUp(c, ends[c.from]); err != nil {
+			return err
+		}
+	}
+	r.s.reportRestore(r.progress(), true)
+	return r.openUnlogged()
+}
+
+// ask makes calls to the cluster with a deadline that outlasts a dead producer's transaction.
+func (r *replica) ask(calls func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(r.ctx, max(r.s.settings.patience, r.s.settings.taskTimeout))
+	defer cancel()
+	return ifPassing(calls(ctx))
+}
+
+func (r *replica) startReplays(ctx context.Context) error {
+	s, tps := r.s, r.s.changelogs(r.id)
+	if len(tps) == 0 {
+		return nil
+	}
+	starts, ends, err := s.extent(ctx, tps)
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, tp := range tps {
+		names = append(names, tp.Topic)
+	}
+	topics, err := s.admin.Topics(ctx, names...)
+	if err != nil {
+		return err
+	}
+	limits, err := r.sourceLimits(ctx)
+	if err != nil {
+		return err
+	}
+	for _, spec := range s.Graph.Subs[r.id.Sub].Stores {
+		if spec.NoChangelog {
+			continue
+		}
+		from := record.TopicPartition{Topic: spec.Changelog(s.settings.ApplicationID), Partition: r.id.Partition}
+		topic, known := topics[from.Topic]
+		if !known {
+			return setback{fmt.Errorf("the broker does not know the changelog %s", from.Topic)}
+		}
+		part, err := s.db.Partition(state.ID{Store: spec.Name, Partition: r.id.Partition}, spec.InMemory)
+		if err != nil {
+			return err
+		}
+		job := restore.Job{Part: part, Layout: spec.NewFormat(), From: from, TopicID: topic.ID, Start: starts[from], End: ends[from]}
+		if job.Bounded = spec.SourceTopic != ""; job.Bounded {
+			job.End = min(max(limits[from].Offset, job.Start), job.End)
+		}
+		part.SetLogged(false)
+		r.stores[spec.Name], r.topicIDs[spec.Name] = part, topic.ID
+		r.copies.Store(new(append(slices.Clip(*r.copies.Load()), storeCopy{spec, from, part, s.restorer.Start(job)})))
+	}
+	return nil
+}
+
+// sourceLimits returns how far the input topics that serve as changelogs have been processed.
+func (r *replica) sourceLimits(ctx context.Context) (map[record.TopicPartition]record.Commit, error) {
+	var tps []record.TopicPartition
+	for _, spec := range r.s.Graph.Subs[r.id.Sub].Stores {
+		if spec.SourceTopic != "" {
+			tps = append(tps, record.TopicPartition{Topic: spec.SourceTopic, Partition: r.id.Partition})
+		}
+	}
+	if len(tps) == 0 {
+		return nil, nil
+	}
+	return r.s.admin.Committed(ctx, r.s.settings.ApplicationID, true, tps)
+}
+
+// standBy follows the changelogs until the replica is promoted.
+func (r *replica) standBy() (*graph.Plan, error) {
+	var asked, limited time.Time
+	for wait := warmupInterval; ; {
+		select {
+		case plan := <-r.promote:
+			return plan, nil
+		case <-r.ctx.Done():
+			return nil, r.ctx.Err()
+		case <-time.After(wait):
+		}
+		if time.Since(limited) >= progressInterval {
+			limited = time.Now()
+			r.raiseLimits()
+		}
+		var lag int64
+		for _, c := range *r.copies.Load() {
+			if err := c.replay.Err(); err != nil {
+				return nil, ifPassing(err)
+			}
+			p := c.replay.Progress()
+			lag += p.End - p.Position
+		}
+		caughtUp := lag <= r.s.settings.assign.AcceptableLag
+		r.s.membership.setCaughtUp(r.id, caughtUp)
+		if wait = progressInterval; r.warming.Load() {
+			wait = warmupInterval
+			if caughtUp && time.Since(asked) > 2*progressInterval {
+				asked = time.Now()
+				r.s.member.Rejoin()
+			}
+		}
+	}
+}
+
+// raiseLimits lets copies of source topics follow the owner's commits. A failure only delays them.
+func (r *replica) raiseLimits() {
+	ctx, cancel := context.WithTimeout(r.ctx, progressInterval/2)
+	defer cancel()
+	limits, _ := r.sourceLimits(ctx)
+	for _, c := range *r.copies.Load() {
+		if limit, ok := limits[c.from]; ok && c.spec.SourceTopic != "" && limit.Offset > c.replay.Progress().End {
+			c.replay.SetLimit(limit.Offset)
+		}
+	}
+}
+
+func (r *replica) catchUp(c storeCopy, end int64) error {
+	result := make(chan error, 1)
+	go func() { result <- c.replay.CatchUp(r.ctx, end, max(r.s.settings.taskTimeout, r.s.settings.patience)) }()
+	tick := time.NewTicker(progressInterval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+			r.s.reportRestore(r.progress(), false)
+		case err := <-result:
+			if errors.Is(err, restore.ErrStalled) {
+				return fmt.Errorf("restoring the store %s: %w", c.spec.Name, err)
+			}
+			return ifPassing(err)
+		}
+	}
+}
+
+// openUnlogged opens the stores that have no changelog. Their checkpoint is the sum of the task's
+// input offsets, so one that is ahead of the group's shows that the app was reset.
+func (r *replica) openUnlogged() error {
+	for _, spec := range r.s.Graph.Subs[r.id.Sub].Stores {
+		if !spec.NoChangelog {
+			continue
+		}
+		part, err := r.s.db.Partition(state.ID{Store: spec.Name, Partition: r.id.Partition}, spec.InMemory)
+		if err != nil {
+			return err
+		}
+		r.stores[spec.Name] = part
+		if checkpoint, _ := part.Checkpoint(); checkpoint.Offset > sumOffsets(r.start.commits) || r.start.fresh {
+			if err := part.Wipe(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func sumOffsets(commits map[record.TopicPartition]record.Commit) (sum int64) {
+	for c := range maps.Values(commits) {
+		sum += c.Offset
+	}
+	return sum
+}
+
+func (r *replica) progress() []Restoring {
+	var all []Restoring
+	for _, c := range *r.copies.Load() {
+		p := c.replay.Progress()
+		all = append(all, Restoring{Store: c.spec.Name, Topic: c.from.Topic, Partition: c.from.Partition, Start: p.Start, Position: p.Position, End: p.End, Records: p.Records})
+	}
+	return all
+}

@@ -1,0 +1,141 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/assign"
+	"github.com/freshet-go/freshet/internal/task"
+)
+
+// Status is a snapshot of an engine.
+type Status struct {
+	Phase  Phase
+	Paused bool
+	Counters
+	Tasks   []TaskStatus
+	Globals []Restoring
+	// Hosts says which instance holds which tasks, as of the last rebalance.
+	Hosts []assign.Host
+	// Notes are the most recent errors, oldest first.
+	Notes []Note
+}
+
+// Counters add up over a run.
+type Counters struct {
+	Totals
+	Commits, Rebalances, Recoveries int64
+	CommitTime                      time.Duration
+}
+
+// Totals count committed work only, so going back to a commit counts nothing twice.
+type Totals struct {
+	// Processed counts the records of input topics, and Repartitioned those of internal ones.
+	Processed, Repartitioned, Produced int64
+	Dropped                            map[string]int64
+}
+
+// Role is what an instance does for a task.
+type Role string
+
+// The roles.
+const (
+	RoleActive    Role = "active"
+	RoleRestoring Role = "restoring"
+	RoleStandby   Role = "standby"
+)
+
+// TaskStatus is one of the instance's tasks.
+type TaskStatus struct {
+	ID   assign.TaskID
+	Role Role
+	// Status is for an active task, and Stores for the others.
+	task.Status
+	Stores []Restoring
+}
+
+// Restoring is how far a store's partition has been read from its topic.
+type Restoring struct {
+	Store, Topic                  string
+	Partition                     int32
+	Start, Position, End, Records int64
+	Done                          bool
+}
+
+// Note is an error and when it happened.
+type Note struct {
+	Time time.Time
+	Err  error
+}
+
+// Counters returns the totals so far.
+func (e *Engine) Counters() (c Counters) {
+	e.board.count(func(current *Counters) {
+		c = *current
+		c.Dropped = maps.Clone(c.Dropped)
+	})
+	return c
+}
+
+// Status takes a snapshot, without holding up any task for long.
+func (e *Engine) Status() Status {
+	v := e.board.current()
+	s := Status{Phase: e.Phase(), Paused: e.board.paused.Load(), Counters: e.Counters(), Hosts: v.hosts}
+	e.board.count(func(*Counters) { s.Notes = slices.Clone(e.board.notes) })
+	for id, r := range v.runners {
+		s.Tasks = append(s.Tasks, TaskStatus{ID: id, Role: RoleActive, Status: r.status()})
+	}
+	for id, r := range v.replicas {
+		t := TaskStatus{ID: id, Role: RoleStandby, Stores: r.progress()}
+		if v.promoted[id] {
+			t.Role = RoleRestoring
+		}
+		s.Tasks = append(s.Tasks, t)
+	}
+	slices.SortFunc(s.Tasks, func(a, b TaskStatus) int { return a.ID.Compare(b.ID) })
+	if v.globals != nil {
+		s.Globals = globalProgress(v.globals)
+	}
+	return s
+}
+
+func (e *Engine) totalsOf(s task.Status) Totals {
+	t := Totals{Produced: s.Produced, Dropped: map[string]int64{}}
+	s.AddDropped(t.Dropped)
+	for _, in := range s.Inputs {
+		if e.isInternal(in.Topic) {
+			t.Repartitioned += in.Records
+		} else {
+			t.Processed += in.Records
+		}
+	}
+	return t
+}
+
+// add adds what a task has done between two of its totals.
+func (t *Totals) add(now, before Totals) {
+	t.Processed += now.Processed - before.Processed
+	t.Repartitioned += now.Repartitioned - before.Repartitioned
+	t.Produced += now.Produced - before.Produced
+	for reason, n := range now.Dropped {
+		if t.Dropped == nil {
+			t.Dropped = map[string]int64{}
+		}
+		t.Dropped[reason] += n - before.Dropped[reason]
+	}
+}
+
+// reportRestore tells the log and the listener how far a restore has come.
+func (e *Engine) reportRestore(stores []Restoring, done bool) {
+	for _, r := range stores {
+		if r.Done = done; e.OnRestore != nil {
+			e.OnRestore(r)
+		}
+		if done && r.Records > 0 {
+			e.log.Info("restored", "store", r.Store, "partition", r.Partition, "records", r.Records)
+		} else if !done && r.Position < r.End {
+			e.log.Info("restoring", "store", r.Store, "partition", r.Partition, "offset", r.Position, "end", r.End)
+		}
+	}
+}

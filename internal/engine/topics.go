@@ -1,0 +1,201 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/admin"
+	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/task"
+)
+
+// internalTopic is a changelog, or a topic that one of the app's sources reads.
+type internalTopic struct {
+	name   string
+	sub    int
+	store  *store.Spec
+	source *graph.Internal
+}
+
+func internalTopics(g *graph.Graph, applicationID string) []internalTopic {
+	var topics []internalTopic
+	for _, sub := range g.Subs {
+		for _, n := range sub.Nodes {
+			if n.Source != nil && n.Source.Internal != nil {
+				topics = append(topics, internalTopic{name: n.Source.Internal.Name(applicationID), sub: sub.ID, source: n.Source.Internal})
+			}
+		}
+		for _, spec := range sub.Stores {
+			if logged(spec) {
+				topics = append(topics, internalTopic{name: spec.Changelog(applicationID), sub: sub.ID, store: spec})
+			}
+		}
+	}
+	return topics
+}
+
+// logged reports whether the app writes a changelog for the store.
+func logged(spec *store.Spec) bool { return !spec.NoChangelog && spec.SourceTopic == "" }
+
+// partitionCounts looks up the topics that a plan depends on.
+func (e *Engine) partitionCounts(ctx context.Context) (counts map[string]int32, err error) {
+	var topics map[string]admin.Topic
+	if e.Graph.HasPattern() {
+		topics, err = e.admin.AllTopics(ctx)
+		// A pattern must not feed the app its own dead letters.
+		delete(topics, e.settings.DeadLetterTopic)
+	} else {
+		names := e.Graph.InputTopics(e.settings.ApplicationID)
+		for _, t := range internalTopics(e.Graph, e.settings.ApplicationID) {
+			names = append(names, t.name)
+		}
+		slices.Sort(names)
+		topics, err = e.admin.Topics(ctx, slices.Compact(names)...)
+	}
+	counts = map[string]int32{}
+	for name, t := range topics {
+		counts[name] = t.Partitions
+	}
+	return counts, ifPassing(err)
+}
+
+// plan fits the topology to the cluster, and returns the counts that it found.
+func (e *Engine) plan(ctx context.Context) (*graph.Plan, map[string]int32, error) {
+	for attempt := 1; ; attempt++ {
+		counts, err := e.partitionCounts(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		// A broker can take a moment to hear of a new topic, so one answer is no proof of a mistake.
+		plan, err := e.Graph.Plan(e.settings.ApplicationID, counts)
+		if err == nil || attempt == 4 || !sleep(ctx, 250*time.Millisecond) {
+			return plan, counts, err
+		}
+	}
+}
+
+// prepareTopics plans the tasks, checks the internal topics and creates the missing ones.
+func (e *Engine) prepareTopics(ctx context.Context) (*graph.Plan, error) {
+	plan, counts, err := e.plan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var missing []admin.Spec
+	var errs []error
+	for _, t := range internalTopics(e.Graph, e.settings.ApplicationID) {
+		want := plan.Partitions[t.name]
+		if t.store != nil {
+			want = plan.Tasks[t.sub]
+		}
+		switch have := counts[t.name]; {
+		case have == want:
+		case have == 0:
+			errs = append(errs, e.checkNeverProcessed(ctx, plan, t))
+			missing = append(missing, admin.Spec{
+				Name: t.name, Partitions: want, Configs: e.topicConfig(t), Replication: int16(e.Config.Streams().Int(config.ReplicationFactor)),
+			})
+		default:
+			errs = append(errs, fmt.Errorf("the changelog %s has %d partitions, but its input (%s) now has %d, so keys would no longer meet their state: use a new application.id, or run `freshet reset`",
+				t.name, have, inputNames(plan, t.sub), want))
+		}
+	}
+	if err := errors.Join(errs...); err != nil || len(missing) == 0 {
+		return plan, err
+	}
+	return plan, e.createTopics(ctx, missing)
+}
+
+func inputNames(plan *graph.Plan, sub int) string {
+	var names []string
+	for _, in := range plan.Inputs[sub] {
+		names = append(names, in.Topic)
+	}
+	return strings.Join(names, ", ")
+}
+
+// checkNeverProcessed refuses to create a changelog for a store whose input has been processed:
+// the store would silently lack all of that. Commits by a reset have no time, and so do not count.
+func (e *Engine) checkNeverProcessed(ctx context.Context, plan *graph.Plan, t internalTopic) error {
+	if t.store == nil || e.AllowEmptyState {
+		return nil
+	}
+	// What fed the store may be any source upstream, since a repartition topic can be new as well.
+	var tps []record.TopicPartition
+	for _, inputs := range plan.Inputs {
+		for _, in := range inputs {
+			if in.Node.Reaches(func(n *graph.Node) bool { return slices.Contains(n.Stores, t.store) }) {
+				tps = append(tps, partitionsOf(in.Topic, plan.Partitions[in.Topic])...)
+			}
+		}
+	}
+	commits, err := e.admin.AllCommitted(ctx, e.settings.ApplicationID, false)
+	for _, tp := range tps {
+		if time, _ := task.DecodeMetadata(commits[tp].Metadata); time >= 0 {
+			return fmt.Errorf("the changelog %s is missing, though %s has been processed up to offset %d, so the store %s would silently start empty: "+
+				"if it was renamed, give it its old name; to rebuild it, run `freshet reset`; if it is new and may start empty, pass streams.AllowEmptyState",
+				t.name, tp, commits[tp].Offset, t.store.Name)
+		}
+	}
+	return ifPassing(err)
+}
+
+func partitionsOf(topic string, n int32) []record.TopicPartition {
+	tps := make([]record.TopicPartition, n)
+	for p := range n {
+		tps[p] = record.TopicPartition{Topic: topic, Partition: p}
+	}
+	return tps
+}
+
+// topicConfig gives Java's settings, in Java's order of precedence.
+func (e *Engine) topicConfig(t internalTopic) map[string]string {
+	c := map[string]string{"message.timestamp.type": "CreateTime"}
+	if t.source != nil {
+		maps.Copy(c, map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "segment.bytes": "52428800"})
+		maps.Copy(c, t.source.Config)
+		maps.Copy(c, e.Config.Topic())
+		return c
+	}
+	if c["cleanup.policy"] = "compact"; t.store.Retention > 0 {
+		c["cleanup.policy"] = "compact,delete"
+	}
+	maps.Copy(c, t.store.TopicDefaults)
+	maps.Copy(c, e.Config.Topic())
+	if keep := t.store.Retention; keep > 0 {
+		extra := e.Config.Streams().Int(config.WindowstoreChangelogAdditionalRetentionMs)
+		c["retention.ms"] = strconv.FormatInt(keep+min(extra, math.MaxInt64-keep), 10)
+	}
+	maps.Copy(c, t.store.TopicConfig)
+	return c
+}
+
+// createTopics creates them, with leave for event times far ahead of the broker's clock.
+func (e *Engine) createTopics(ctx context.Context, specs []admin.Spec) error {
+	// Kafka 4 refuses a timestamp over an hour ahead, and event time is copied to these topics.
+	// Brokers before 3.6 have neither that limit nor the setting.
+	const key = "message.timestamp.after.max.ms"
+	lenient := slices.Clone(specs)
+	for i := range lenient {
+		lenient[i].Configs = map[string]string{key: strconv.FormatInt(math.MaxInt64, 10)}
+		maps.Copy(lenient[i].Configs, specs[i].Configs)
+	}
+	err := e.admin.Create(ctx, lenient...)
+	if errors.Is(err, kerr.InvalidConfig) || errors.Is(err, kerr.PolicyViolation) {
+		err = e.admin.Create(ctx, specs...)
+	}
+	return ifPassing(err)
+}
+
+func (e *Engine) isInternal(topic string) bool { return e.settings.internal[topic] }
