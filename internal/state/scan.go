@@ -43,7 +43,7 @@ func (p *Partition) scan(from, to []byte, reverse bool, yield func(key, value []
 		p.fail(s.close())
 		p.scanners = append(p.scanners, s)
 	}()
-	s.bounds.set(from, to)
+	s.set(from, to)
 	s.reverse = reverse
 	p.fold()
 	v := p.view.Load()
