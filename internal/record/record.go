@@ -7,7 +7,7 @@ import (
 	"github.com/freshet-go/freshet/serde"
 )
 
-// AnyPartition, as a record's partition, leaves the choice to the producer.
+// AnyPartition leaves the choice of a record's partition to the producer.
 const AnyPartition = -1
 
 // TopicPartition names one partition of a topic.

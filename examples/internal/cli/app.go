@@ -32,11 +32,11 @@ func (e *Env) RunToEnd(ctx context.Context, topology *streams.Topology, opts ...
 func (e *Env) WithApp(topology *streams.Topology, opts []streams.Option, use func(*streams.App) error) (err error) {
 	// State outlives a run only if its changelogs do.
 	if e.Embedded {
-		dir, tempErr := os.MkdirTemp("", "freshet-"+e.name+"-")
+		dir, remove, tempErr := e.tempDir()
 		if tempErr != nil {
 			return tempErr
 		}
-		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+		defer func() { err = errors.Join(err, remove()) }()
 		e.defaults[config.StateDir] = dir
 	}
 	cfg, err := e.Config()
@@ -48,4 +48,9 @@ func (e *Env) WithApp(topology *streams.Topology, opts []streams.Option, use fun
 		return err
 	}
 	return use(app)
+}
+
+func (e *Env) tempDir() (dir string, remove func() error, err error) {
+	dir, err = os.MkdirTemp("", "freshet-"+e.name+"-")
+	return dir, func() error { return os.RemoveAll(dir) }, err
 }
