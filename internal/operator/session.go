@@ -11,7 +11,6 @@ import (
 // addSession joins a record and the sessions within a gap of it into one session.
 func (w *windowWriter[K, V, A]) addSession(k K, v V, t int64) bool {
 	from, reach := max(t-w.shape.Size, w.format.Visible()), window.Add(t, w.shape.Size)
-	// The record's own position may be hidden, and yet have a row that it is about to replace.
 	s := w.spans.of(w.key[:w.inner], min(from, max(t, w.closed+1)))
 	if s == nil {
 		return true
@@ -25,6 +24,12 @@ func (w *windowWriter[K, V, A]) addSession(k K, v V, t int64) bool {
 	}
 	if end <= w.closed {
 		return false
+	}
+	if len(near) == 0 {
+		// An expired session is not merged, unless the new one would overwrite it.
+		if _, listed := slices.BinarySearchFunc(s.list, windowSpan{t, t}, compareSpans); listed {
+			near = append(near, windowSpan{t, t})
+		}
 	}
 	if w.Final != nil && len(near) > 0 && near[0].position <= w.closed {
 		w.emitFinal() // A long retention lets a closed session be absorbed, but its result comes first.

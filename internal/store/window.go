@@ -83,7 +83,7 @@ func (w *Windows) Visible() int64 {
 }
 
 // Expire deletes the segments that have expired. It spares the highest hidden position, since a
-// session there is still open.
+// session there is still open, and a sliding window can still be built on.
 func (w *Windows) Expire(p *state.Partition) { w.deleteBelow(p, window.Add(w.Visible(), -1)) }
 
 func (w *Windows) deleteBelow(p *state.Partition, position int64) {
