@@ -38,7 +38,7 @@ func Cogroup[K, V, A any](g Grouped[K, V], f func(key K, value V, aggregate A) (
 	own.need(f != nil)
 	input := cogroupInput[K, A]{call: own, key: g.stream.key}
 	if g.windows != nil {
-		input.windows = &windowing[K, struct{}]{Windows: g.windows.Windows, in: g.windows.in, end: g.windows.end}
+		input.windows = &windowing[K, struct{}]{Windows: g.windows.Windows, set: g.windows.set, end: g.windows.end}
 	}
 	input.keyed = func(name string, key serde.Serde[K]) (serde.Serde[K], func(*call, windowedTable[K, A], string) port) {
 		s := g.stream

@@ -26,10 +26,6 @@ func (w Windowed[K]) String() string {
 	return fmt.Sprintf("%v@%s/%s", w.Key, w.Start.Format(time.RFC3339Nano), w.End.Format(time.RFC3339Nano))
 }
 
-func windowedKey[K any](key K, start, end int64) Windowed[K] {
-	return Windowed[K]{key, time.UnixMilli(start).UTC(), time.UnixMilli(end).UTC()}
-}
-
 // Windows says how to cut event time into windows. Each kind has a grace period: how long after a
 // window's end it still takes records. Durations must be whole milliseconds; Build reports those
 // that make no sense.
@@ -132,7 +128,8 @@ func (s *windowedSerde[K]) Decode(c *serde.Context, data []byte) (Windowed[K], e
 	}
 	inner, start, end := s.shape.Split(data)
 	k, err := s.inner.Decode(c, inner)
-	return windowedKey(k, start, end), err
+	bounds := window.BoundsOf(start, end)
+	return Windowed[K]{k, bounds.Start, bounds.End}, err
 }
 
 // SplitKey implements store.WindowedKeys.

@@ -23,7 +23,7 @@ type windowing[K, V any] struct {
 	Windows
 	// keyed repartitions the stream by its inner key if need be, and wraps that key.
 	keyed func(c *call, name string, value serde.Serde[V]) Stream[K, V]
-	in    func(k K, start, end int64) K
+	set   func(*K, *window.Bounds)
 	end   func(K) int64
 	// late is the first aggregate's late records.
 	late Stream[K, V]
@@ -52,7 +52,7 @@ func WindowBy[K, V any](g Grouped[K, V], windows Windows, opts ...Option) Groupe
 				s = s.keyed(c, name)
 				return Stream[Windowed[K], V]{at: step(own, s.at, wrap), key: WindowedSerde(s.key, windows), value: s.value}
 			},
-			in:  func(k Windowed[K], start, end int64) Windowed[K] { return windowedKey(k.Key, start, end) },
+			set: func(k *Windowed[K], b *window.Bounds) { k.Start, k.End = b.Start, b.End },
 			end: func(k Windowed[K]) int64 { return k.End.UnixMilli() },
 		},
 	}
@@ -143,7 +143,7 @@ func newWindowedTable[K, V, A any](c *call, name string, w *windowing[K, V], key
 		c.fail("KeySerde must be for the key without its window")
 	}
 	t.view.getter = func(op *task.Op) operator.Getter[K, A] { return operator.WindowGetter(t.open(op)) }
-	return windowedTable[K, A]{t, operator.WindowConfig[K, A]{Store: name, In: w.in, End: w.end, Merge: merge}}
+	return windowedTable[K, A]{t, operator.WindowConfig[K, A]{Store: name, SetWindow: w.set, End: w.end, Merge: merge}}
 }
 
 // run returns the task's one table. The node that keeps it, which is made before any other input,

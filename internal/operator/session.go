@@ -34,7 +34,7 @@ func (w *windowWriter[K, V, A]) addSession(k K, v V, t int64) bool {
 	if w.Final != nil && len(near) > 0 && near[0].position <= w.closed {
 		w.emitFinal() // A long retention lets a closed session be absorbed, but its result comes first.
 	}
-	merged := w.In(k, start, end)
+	merged := w.in(k, start, end)
 	row, last, ok := w.mergeSessions(merged, near)
 	if !ok || !w.add(merged, v, t, &row) {
 		return true
@@ -89,7 +89,7 @@ func (w *WindowTable[K, A]) replaceSessions(k K, start, end int64, row store.Row
 	}
 	for _, span := range old {
 		if start != end {
-			w.rows.Put(w.In(k, span.extra, span.position), w.keyOf(span.extra, span.position), store.Row[A]{Time: row.Time})
+			w.rows.Put(w.in(k, span.extra, span.position), w.keyOf(span.extra, span.position), store.Row[A]{Time: row.Time})
 		}
 	}
 	var slot store.Slot[A]

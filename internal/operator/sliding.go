@@ -123,7 +123,7 @@ func (s *slidingStep[K, V, A]) start(start int64, seed store.Row[A]) {
 // create makes a window that the record is not in, unless it would be empty.
 func (s *slidingStep[K, V, A]) create(start int64, row store.Row[A]) {
 	if s.ok && row.Found {
-		s.save(s.In(s.k, start, window.Add(start, s.shape.Size)), start, s.slotFor(start, row))
+		s.save(s.in(s.k, start, window.Add(start, s.shape.Size)), start, s.slotFor(start, row))
 	}
 }
 
@@ -136,7 +136,7 @@ func (s *slidingStep[K, V, A]) slotFor(start int64, row store.Row[A]) (slot stor
 }
 
 func (s *slidingStep[K, V, A]) addTo(start int64, slot store.Slot[A]) {
-	k := s.In(s.k, start, window.Add(start, s.shape.Size))
+	k := s.in(s.k, start, window.Add(start, s.shape.Size))
 	s.used = true
 	if s.ok = s.add(k, s.v, s.t, &slot.Row); s.ok {
 		s.save(k, start, slot)

@@ -16,8 +16,8 @@ const minSweep = 1000
 type WindowConfig[K, A any] struct {
 	// Store is the name of the table's store.
 	Store string
-	// In returns k with another window.
-	In func(k K, start, end int64) K
+	// SetWindow changes k's window.
+	SetWindow func(k *K, bounds *window.Bounds)
 	// End returns the end of k's window.
 	End func(k K) int64
 	// Merge folds one session's aggregate into another's.
@@ -47,6 +47,9 @@ type WindowTable[K, A any] struct {
 	// The encoded key of the record in hand is key[:inner], which a window follows.
 	key, other []byte
 	inner      int
+	// Room for SetWindow's arguments, which would otherwise be allocated.
+	typed  K
+	bounds window.Bounds
 }
 
 // NewWindowTable takes over rows, whose format must be store.Windows.
@@ -77,7 +80,7 @@ func NewWindowTable[K, A any](op *task.Op, rows *store.Rows[K, A], config Window
 // WindowInput is a stream that goes into a windowed table. The windows of its keys are ignored.
 type WindowInput[K, V, A any] struct {
 	Fold Fold[K, V, A]
-	// Blind says that Fold never looks at values, so that it can count nulls of any type.
+	// Blind says that Fold looks at neither key nor value, so that it can count nulls of any type.
 	Blind bool
 	// Clock, if set, names an event-time clock for this input alone. Final results need one clock
 	// for the whole table, so with them it is ignored.
@@ -88,7 +91,7 @@ type WindowInput[K, V, A any] struct {
 
 // Windowed folds each record into the windows that it belongs to.
 func Windowed[K, V, A any](op *task.Op, w *WindowTable[K, A], input WindowInput[K, V, A]) task.Sink[K, V] {
-	in := &windowWriter[K, V, A]{WindowTable: w, op: op, fold: input.Fold}
+	in := &windowWriter[K, V, A]{WindowTable: w, op: op, fold: input.Fold, blind: input.Blind}
 	add := in.addHopping
 	switch w.shape.Kind {
 	case window.Sliding:
@@ -132,25 +135,9 @@ type windowWriter[K, V, A any] struct {
 	*WindowTable[K, A]
 	op     *task.Op
 	fold   Fold[K, V, A]
+	blind  bool
 	closed int64 // the highest position that the record in hand may not update
-}
-
-func (w *windowWriter[K, V, A]) addHopping(k K, v V, t int64) (used bool) {
-	for start := w.shape.First(t); start <= t && start >= 0; start += w.shape.Advance {
-		if start <= w.closed {
-			continue
-		}
-		used = true
-		end := window.Add(start, w.shape.Size)
-		k, key := w.In(k, start, end), w.keyOf(start, end)
-		slot := w.rows.Load(key)
-		if !w.add(k, v, t, &slot.Row) {
-			break
-		}
-		w.wrote(start)
-		w.rows.Save(k, key, slot)
-	}
-	return used
+	hops   hopWindows
 }
 
 // add folds a value into a row, which takes the later of the two times.
@@ -163,6 +150,13 @@ func (w *windowWriter[K, V, A]) add(k K, v V, t int64, row *store.Row[A]) bool {
 	}
 	row.Time, row.Found = t, true
 	return true
+}
+
+// in returns k with another window.
+func (w *WindowTable[K, A]) in(k K, start, end int64) K {
+	w.typed, w.bounds = k, window.BoundsOf(start, end)
+	w.SetWindow(&w.typed, &w.bounds)
+	return w.typed
 }
 
 // keyOf returns the key in hand with a window. It is valid until the next call.

@@ -29,9 +29,11 @@ type entry[V any] struct {
 	data       []byte // if not nil, it stands for row.Value
 	origin     task.Bookmark
 	prev, next *entry[V]
-	size       int64 // charged for the value
+	follower   *entry[V] // see Rows.LoadAfter
+	size       int64     // charged for the value
 	dirty      bool
 	reused     bool // since the last Shrink
+	gone       bool // from the cache
 }
 
 // mapOverhead is an entry's share of the map, at its usual load.
@@ -211,6 +213,7 @@ func (c *cache[K, V]) Shrink() {
 			kept[key], e.reused, room = e, false, room-size
 		} else {
 			c.charge(-size)
+			*e = entry[V]{gone: true}
 		}
 	}
 	c.entries = kept
@@ -226,6 +229,7 @@ func (c *cache[K, V]) remove(e *entry[V]) {
 	c.unlink(e)
 	delete(c.entries, e.key)
 	c.charge(-e.fixedSize() - e.size)
+	*e = entry[V]{gone: true}
 }
 
 func (c *cache[K, V]) unlink(e *entry[V]) {

@@ -29,3 +29,19 @@ func (r *Rows[K, V]) Rename(s Slot[V], from, to []byte) bool {
 	c.entries[s.entry.key] = s.entry
 	return true
 }
+
+// LoadAfter is Load into s, for a caller that always reads the same key after the one that s holds,
+// if any. The cache remembers that, and so saves the search.
+func (r *Rows[K, V]) LoadAfter(s *Slot[V], key []byte) {
+	previous := s.entry
+	if previous == nil || previous.gone {
+		*s = r.Load(key)
+		return
+	}
+	if previous.follower == nil || previous.follower.gone {
+		previous.follower = r.cache.load(key)
+	}
+	s.entry = previous.follower
+	s.entry.reused = true
+	s.Row = r.cache.read(s.entry, true)
+}

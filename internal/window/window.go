@@ -108,6 +108,14 @@ func (s Shape) Position(key []byte) int64 {
 	return int64(binary.BigEndian.Uint64(key[len(key)-s.KeyBytes():]))
 }
 
+// Bounds are a window as users see it.
+type Bounds struct{ Start, End time.Time }
+
+// BoundsOf gives times in UTC, so that equal windows compare as equal.
+func BoundsOf(start, end int64) Bounds {
+	return Bounds{time.UnixMilli(start).UTC(), time.UnixMilli(end).UTC()}
+}
+
 // Add returns t+d, or the nearest int64 if that overflows.
 func Add(t, d int64) int64 {
 	switch sum := t + d; {
