@@ -82,6 +82,7 @@ func (b *bounds) await(s *session) {
 		if _, passing := recoverable(ifPassing(err)); err != nil && !passing {
 			s.fail(err)
 		} else if err == nil && behind == nil {
+			s.awaitVisible()
 			s.janitor.purge(s.ctx)
 			b.reached.Store(true)
 			signal(s.finished)
@@ -136,4 +137,27 @@ func uncommitted(ctx context.Context, e *Engine, ends map[record.TopicPartition]
 		}
 	}
 	return behind, err
+}
+
+// awaitVisible waits until read_committed readers can see the last transactions' output, which is
+// a moment after their commit. It gives up soon, as another producer's may be what is open.
+func (s *session) awaitVisible() {
+	if !s.settings.exactlyOnce {
+		return
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, farewellTimeout)
+	defer cancel()
+	topics, _ := s.admin.Topics(ctx, s.outputTopics()...)
+	var tps []record.TopicPartition
+	for name, t := range topics {
+		tps = append(tps, partitionsOf(name, t.Partitions)...)
+	}
+	ends, _ := s.admin.Offsets(ctx, admin.End, tps)
+	for {
+		stable, err := s.admin.Offsets(ctx, admin.StableEnd, tps)
+		open := slices.ContainsFunc(tps, func(tp record.TopicPartition) bool { return stable[tp] < ends[tp] })
+		if err != nil || !open || !sleep(ctx, 10*time.Millisecond) {
+			return
+		}
+	}
 }

@@ -75,7 +75,7 @@ func (m *membership) Assigned(_ group.Identity, a group.Assignment) {
 		m.err = err
 		return
 	}
-	if grant.Partitions == nil && grant.Error == "" {
+	if len(grant.Hosts) == 0 && grant.Error == "" {
 		return // The leader could not plan, and is on its way out.
 	}
 	m.grant, m.partitions, m.following = &grant, a.Partitions, slices.Concat(grant.Standby, grant.Warmup)

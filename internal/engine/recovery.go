@@ -14,6 +14,7 @@ import (
 	"github.com/freshet-go/freshet/internal/kafka"
 	"github.com/freshet-go/freshet/internal/produce"
 	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/restore"
 	"github.com/freshet-go/freshet/internal/task"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -26,7 +27,8 @@ func (s setback) Unwrap() error { return s.error }
 // ifPassing marks err as a setback if it is of a kind that passes by itself.
 func ifPassing(err error) error {
 	for _, passing := range []error{
-		context.DeadlineExceeded, group.ErrLost, produce.ErrTimeout, fetch.ErrRecreated, fetch.ErrTruncated, kerr.OffsetOutOfRange,
+		context.DeadlineExceeded, group.ErrLost, produce.ErrTimeout, fetch.ErrRecreated, fetch.ErrTruncated,
+		kerr.OffsetOutOfRange, restore.ErrRewound,
 	} {
 		if errors.Is(err, passing) && !kafka.Denied(err) {
 			return setback{err}

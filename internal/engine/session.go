@@ -153,7 +153,7 @@ func (s *session) start() {
 		})
 	} else {
 		// Global stores alone need no group.
-		s.membership.Assigned(group.Identity{}, group.Assignment{UserData: assign.Grant{Partitions: map[string]int32{"": 0}}.Marshal()})
+		s.membership.Assigned(group.Identity{}, group.Assignment{UserData: assign.Grant{Hosts: []assign.Host{{Process: s.db.ProcessID().String()}}}.Marshal()})
 	}
 	s.background.Go(s.pool.watch)
 	s.background.Go(s.janitor.purgeLoop)
