@@ -69,7 +69,7 @@ func New(g *graph.Graph, o Options) (*Driver, error) {
 			}
 		}
 	}
-	if err := d.start(false); err != nil {
+	if err := errors.Join(g.CheckCalls(o.Settings), d.start(false)); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil

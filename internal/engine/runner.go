@@ -154,6 +154,7 @@ func (r *runner) open(now time.Time) (err error) {
 		Settings: s.settings.Settings, Context: s.ctx, Logger: s.log.With("task", r.id.String()), Partition: r.id.Partition,
 		Stores: r.stores, Globals: s.globals, Interrupt: &s.pool.interrupt, Rejected: s.rejected,
 		OnSkip: func(e *task.RecordError) { s.board.note(e) },
+		Wake:   func() { s.pool.wake(r) },
 		Send: func(records []record.Outgoing) error {
 			defer r.waitOnCluster()()
 			return s.outlet.send(records)

@@ -71,7 +71,7 @@ func settingsFrom(cfg *config.Config, g *graph.Graph) (settings, error) {
 	for _, sub := range g.Subs {
 		s.needsDisk = s.needsDisk || len(sub.Stores) > 0
 	}
-	err := s.checkTopics(cfg, g)
+	err := errors.Join(s.checkTopics(cfg, g), g.CheckCalls(s.Settings))
 	return s, err
 }
 

@@ -8,6 +8,7 @@ package graph
 import (
 	"context"
 	"regexp"
+	"time"
 
 	"github.com/freshet-go/freshet/internal/state"
 	"github.com/freshet-go/freshet/internal/store"
@@ -40,6 +41,8 @@ type Node struct {
 	Sink    *Sink
 	// WantsNullKeys makes repartition topics upstream keep records with a null key.
 	WantsNullKeys bool
+	// LongestCall, for an asynchronous operator, is the most that one record's calls can take.
+	LongestCall time.Duration
 	// Make returns the operator's input for one task: a task.Sink, or for a source a NewSource.
 	Make func(op *task.Op, out Outputs) any
 }

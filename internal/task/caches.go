@@ -24,6 +24,8 @@ type caches struct {
 	// While a Bookmark refers to fetched memory, all input counts as pending.
 	pinning bool
 	pinned  int64
+	// shrinking is set during a flush that only makes room.
+	shrinking bool
 }
 
 // AddCache registers c. Caches are flushed in the order of their nodes, upstream first.
@@ -51,7 +53,9 @@ func (t *Task) flushCaches() {
 }
 
 func (t *Task) shrinkCaches() {
+	t.caches.shrinking = true
 	t.flushCaches()
+	t.caches.shrinking = false
 	for _, c := range t.caches.list {
 		c.Shrink()
 	}

@@ -204,5 +204,5 @@ func (t *Task) CaughtUp() bool {
 			return false
 		}
 	}
-	return true
+	return !t.Busy()
 }

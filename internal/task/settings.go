@@ -1,6 +1,11 @@
 package task
 
-import "github.com/freshet-go/freshet/config"
+import (
+	"fmt"
+	"time"
+
+	"github.com/freshet-go/freshet/config"
+)
 
 // Settings are the parts of an app's configuration that tasks act on.
 type Settings struct {
@@ -13,6 +18,9 @@ type Settings struct {
 	MaxRecordBytes  int
 	Policies        [stages]Policy
 	DeadLetterTopic string
+	// CommitWait is how long a commit can wait for calls in flight, and CommitWaitName says why.
+	CommitWait     time.Duration
+	CommitWaitName string
 }
 
 // recordOverhead covers the batch header and one record's framing.
@@ -21,7 +29,16 @@ const recordOverhead = 100
 // SettingsFrom reads them from an app's configuration.
 func SettingsFrom(cfg *config.Config) Settings {
 	v := cfg.Streams()
+	wait := cfg.MainConsumer().Duration(config.MaxPollIntervalMs)
+	why := fmt.Sprintf("max.poll.interval.ms=%d", wait.Milliseconds())
+	if v.String(config.ProcessingGuarantee) == config.ExactlyOnceV2 {
+		timeout, interval := cfg.Producer().Duration(config.TransactionTimeoutMs), v.Duration(config.CommitIntervalMs)
+		if timeout-interval < wait {
+			wait, why = timeout-interval, fmt.Sprintf("transaction.timeout.ms=%d less commit.interval.ms=%d", timeout.Milliseconds(), interval.Milliseconds())
+		}
+	}
 	return Settings{
+		CommitWait: wait, CommitWaitName: why,
 		ApplicationID:  v.String("application.id"),
 		CacheBytes:     v.Int("statestore.cache.max.bytes"),
 		MaxIdle:        v.Int("max.task.idle.ms"),

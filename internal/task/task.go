@@ -50,6 +50,8 @@ type Env struct {
 	Rejected map[Rejection]error
 	// OnSkip, if set, hears of each record that the error policy skips or dead-letters.
 	OnSkip func(*RecordError)
+	// Wake, from any goroutine, asks for a Step soon. If it is nil, operators start no goroutines.
+	Wake func()
 }
 
 // Task is one instance of a sub-topology's operators.
@@ -65,6 +67,7 @@ type Task struct {
 	out    output
 	timers timers
 	caches caches
+	async  []Async
 
 	now        int64
 	streamTime int64
@@ -92,8 +95,9 @@ func New(env Env, now int64) *Task {
 // output. It returns the number of records processed. After an error the task must be discarded.
 func (t *Task) Step(now int64, limit int) (int, error) {
 	t.now = now
+	t.collect()
 	n := 0
-	for n < limit && t.err == nil && !t.Interrupt.Load() {
+	for n < limit && t.err == nil && !t.Interrupt.Load() && !t.asyncFull() {
 		in := t.pick()
 		if in == nil {
 			break
@@ -112,6 +116,9 @@ func (t *Task) Step(now int64, limit int) (int, error) {
 	}
 	if now >= t.timers.wall.due {
 		t.fire(&t.timers.wall, now)
+	}
+	if t.caches.bytes > t.caches.limit {
+		t.shrinkCaches()
 	}
 	return n, t.settle()
 }

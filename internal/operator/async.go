@@ -1,0 +1,256 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/task"
+)
+
+const (
+	// asyncReorder times the concurrency is how many records may be held, most of them finished
+	// and waiting for a slower one ahead.
+	asyncReorder = 8
+	// asyncCloseWait is how long a closing task waits for calls that it has cancelled.
+	asyncCloseWait = 10 * time.Second
+)
+
+// AsyncLimits bound one task's unfinished records, in all and for one key.
+type AsyncLimits struct{ Concurrency, PerKey int }
+
+// MapAsync replaces each value by a call on another goroutine. One key's calls are made one after
+// another, and all results are forwarded in the order of the input. In a task that cannot be
+// woken, which is the test driver's, each call is made at once and retries do not wait.
+func MapAsync[K, V, R any](op *task.Op, keys *task.Coder[K], limits AsyncLimits, policy CallPolicy, f func(context.Context, K, V) (R, error), next task.Sink[K, R]) task.Sink[K, V] {
+	if op.Wake == nil {
+		return MapValues(op, func(k K, v V) (R, error) { return callWith(op.Context, policy, false, f, k, v) }, next)
+	}
+	a := &asyncMap[K, V, R]{
+		op: op, keys: keys, limits: limits, policy: policy, f: f, next: next, in: NullsOf[V](), out: NullsOf[R](),
+		lanes: map[string]*asyncLane[K, V, R]{}, progress: make(chan struct{}, 1),
+	}
+	a.ctx, a.cancel = context.WithCancel(op.Context)
+	op.AddAsync(op.Node, a)
+	op.OnClose(a.close)
+	op.Holding = a.holding
+	return a.add
+}
+
+type asyncMap[K, V, R any] struct {
+	op     *task.Op
+	keys   *task.Coder[K]
+	limits AsyncLimits
+	policy CallPolicy
+	f      func(context.Context, K, V) (R, error)
+	next   task.Sink[K, R]
+	in     Nulls[V]
+	out    Nulls[R]
+	// held has the records not yet forwarded, oldest first. It belongs to the task's goroutine.
+	held []*asyncCall[K, V, R]
+
+	ctx      context.Context
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+	progress chan struct{} // a call has finished
+	woken    atomic.Bool   // since the last Collect
+
+	mu         sync.Mutex
+	lanes      map[string]*asyncLane[K, V, R]
+	unfinished int
+	fullLanes  int
+}
+
+type asyncCall[K, V, R any] struct {
+	key    K
+	value  V
+	meta   task.Meta
+	origin task.Bookmark
+	behind *asyncCall[K, V, R] // the next in its lane; guarded by mu
+
+	result R
+	err    error
+	done   atomic.Bool // hands result and err to the task
+}
+
+// asyncLane is one key's unfinished calls, which one goroutine makes in turn.
+type asyncLane[K, V, R any] struct {
+	key    string
+	last   *asyncCall[K, V, R]
+	length int
+}
+
+func (a *asyncMap[K, V, R]) add(k K, v V, m task.Meta) {
+	// The task stops taking input when this is full, so only a record that fans out waits here.
+	for a.Full() && a.op.Err() == nil {
+		a.await()
+	}
+	if a.op.Err() != nil {
+		return
+	}
+	c := &asyncCall[K, V, R]{key: k, value: v, meta: m}
+	var key []byte
+	if !m.NullKey {
+		var ok bool
+		if key, ok = a.keys.Bytes(k); !ok {
+			return
+		}
+	}
+	a.op.Mark(&c.origin)
+	a.op.Touch()
+	if a.in.Hidden(m) {
+		c.done.Store(true)
+		a.held = append(a.held, c)
+		a.wake()
+		return
+	}
+	a.held = append(a.held, c)
+	a.start(c, key)
+}
+
+// start queues a call behind its key's others. A null key has no others.
+func (a *asyncMap[K, V, R]) start(c *asyncCall[K, V, R], key []byte) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.unfinished++
+	if key == nil {
+		a.running.Go(func() { a.serve(nil, c) })
+		return
+	}
+	lane := a.lanes[string(key)]
+	if lane == nil {
+		lane = &asyncLane[K, V, R]{key: string(key)}
+		a.lanes[lane.key] = lane
+		a.running.Go(func() { a.serve(lane, c) })
+	} else {
+		lane.last.behind = c
+	}
+	lane.last = c
+	if lane.length++; lane.length == a.limits.PerKey {
+		a.fullLanes++
+	}
+}
+
+func (a *asyncMap[K, V, R]) serve(lane *asyncLane[K, V, R], c *asyncCall[K, V, R]) {
+	// runtime.Goexit in a callback, as from a test's FailNow, must not leave the lane stuck.
+	defer func() {
+		for c != nil {
+			c.err = errors.New("the callback ended its goroutine")
+			c = a.finish(lane, c)
+		}
+	}()
+	for c != nil {
+		c.result, c.err = callWith(a.ctx, a.policy, true, a.f, c.key, c.value)
+		c = a.finish(lane, c)
+	}
+}
+
+// finish hands a call to the task, and returns the next of its lane.
+func (a *asyncMap[K, V, R]) finish(lane *asyncLane[K, V, R], c *asyncCall[K, V, R]) *asyncCall[K, V, R] {
+	a.mu.Lock()
+	behind := c.behind
+	a.unfinished--
+	if lane != nil {
+		if lane.length == a.limits.PerKey {
+			a.fullLanes--
+		}
+		if lane.length--; lane.length == 0 {
+			delete(a.lanes, lane.key)
+		}
+	}
+	c.done.Store(true)
+	a.mu.Unlock()
+	select {
+	case a.progress <- struct{}{}:
+	default:
+	}
+	a.wake()
+	return behind
+}
+
+func (a *asyncMap[K, V, R]) wake() {
+	if !a.woken.Swap(true) {
+		a.op.Wake()
+	}
+}
+
+// Collect implements task.Async.
+func (a *asyncMap[K, V, R]) Collect() {
+	a.woken.Store(false)
+	a.forward()
+}
+
+// forward passes on the finished records at the front, and reports whether there were any.
+func (a *asyncMap[K, V, R]) forward() (some bool) {
+	for len(a.held) > 0 && a.held[0].done.Load() && a.op.Err() == nil {
+		c := a.held[0]
+		a.held[0], a.held, some = nil, a.held[1:], true
+		a.op.Within(c.origin, func() {
+			if c.err != nil {
+				a.op.Reject(task.Processing, c.err)
+				return
+			}
+			c.meta.NullValue = a.in.Hidden(c.meta) || a.out.Is(c.result)
+			a.next(c.key, c.result, c.meta)
+		})
+	}
+	return some
+}
+
+// await forwards something, or else waits for a call to finish.
+func (a *asyncMap[K, V, R]) await() {
+	if a.forward() {
+		return
+	}
+	select {
+	case <-a.progress:
+	case <-a.ctx.Done():
+		a.op.Fail(context.Cause(a.ctx))
+	}
+}
+
+// Flush implements task.Async.
+func (a *asyncMap[K, V, R]) Flush() bool {
+	busy := a.Busy()
+	for a.Busy() && a.op.Err() == nil {
+		a.await()
+	}
+	return busy
+}
+
+// Full implements task.Async.
+func (a *asyncMap[K, V, R]) Full() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.unfinished >= a.limits.Concurrency || a.fullLanes > 0 || len(a.held) >= asyncReorder*a.limits.Concurrency
+}
+
+// Busy implements task.Async.
+func (a *asyncMap[K, V, R]) Busy() bool { return len(a.held) > 0 }
+
+func (a *asyncMap[K, V, R]) holding() string {
+	if !a.Busy() {
+		return ""
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return fmt.Sprintf("%d records, until %d calls return", len(a.held), a.unfinished)
+}
+
+func (a *asyncMap[K, V, R]) close() {
+	a.cancel()
+	a.held = nil
+	ended := make(chan struct{})
+	go func() {
+		a.running.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-time.After(asyncCloseWait):
+		a.op.Logger.Error("a callback ignores its context, and was left running", "operator", a.op.Name, "waited", asyncCloseWait)
+	}
+}

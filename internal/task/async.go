@@ -1,0 +1,55 @@
+package task
+
+// Async is an operator whose work goes on outside the task. Its Flush waits for all of that work,
+// so that no commit passes a record that is unfinished. It calls Env.Wake as work finishes.
+type Async interface {
+	// Collect forwards what has finished, without waiting.
+	Collect()
+	// Flush waits for all the work and forwards it, and reports whether there was any.
+	Flush() bool
+	// Full reports whether the task should take no more input for now.
+	Full() bool
+	// Busy reports whether anything is still to be forwarded.
+	Busy() bool
+}
+
+// AddAsync registers a, which is flushed among the caches in the order of its node.
+func (t *Task) AddAsync(node int, a Async) {
+	t.async = append(t.async, a)
+	t.AddCache(node, asyncCache{a, t})
+}
+
+type asyncCache struct {
+	Async
+	t *Task
+}
+
+// Flush does not wait merely to make room in the caches, where the operator holds nothing.
+func (c asyncCache) Flush() bool { return !c.t.caches.shrinking && c.Async.Flush() }
+func (asyncCache) Shrink()       {}
+
+// collect goes downstream first, as operators are made in that order, so there is room for what follows.
+func (t *Task) collect() {
+	for _, a := range t.async {
+		a.Collect()
+	}
+}
+
+func (t *Task) asyncFull() bool {
+	for _, a := range t.async {
+		if a.Full() {
+			return true
+		}
+	}
+	return false
+}
+
+// Busy reports whether records that were taken from the inputs are still being worked on.
+func (t *Task) Busy() bool {
+	for _, a := range t.async {
+		if a.Busy() {
+			return true
+		}
+	}
+	return false
+}
