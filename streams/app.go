@@ -19,7 +19,8 @@ import (
 type App struct{ engine *engine.Engine }
 
 // New checks that the topology can run with the settings. It neither connects nor opens anything.
-// It takes [Logger], [TLS], [SASL], [OnPhase], [OnRestore], [StopTimeout] and [AllowEmptyState].
+// It takes [Logger], [TLS], [SASL], [OnPhase], [OnRestore], [StopTimeout], [AllowEmptyState],
+// [AlignSources] and [CloseWindowsAtEnd].
 func New(topology *Topology, cfg *config.Config, opts ...Option) (*App, error) {
 	if topology == nil || cfg == nil {
 		return nil, errors.New("streams.New needs a topology and settings")
@@ -29,6 +30,7 @@ func New(topology *Topology, cfg *config.Config, opts ...Option) (*App, error) {
 	if o.Env.Logger, _ = option[*slog.Logger](c, "Logger"); o.Env.Logger == nil {
 		o.Env.Logger = slog.Default()
 	}
+	o.CloseAtEnd, o.AlignSpan = flag(c, "CloseWindowsAtEnd"), timeSpan(c, "AlignSources")
 	o.Env.TLS, _ = option[*tls.Config](c, "TLS")
 	o.Env.SASL, _ = option[sasl.Mechanism](c, "SASL")
 	if d, ok := option[time.Duration](c, "StopTimeout"); ok {

@@ -23,10 +23,11 @@ type Builder struct {
 	built  bool
 }
 
-// NewBuilder starts a topology. It takes [DefaultSerde] options.
+// NewBuilder starts a topology. It takes [DefaultSerde] options and [IdleTimeout].
 func NewBuilder(opts ...Option) *Builder {
 	b := &Builder{graph: new(graph.Graph), serdes: builtinSerdes(), stores: map[*store.Spec]*store.Spec{}}
 	c := b.call("NewBuilder", opts)
+	b.graph.IdleTimeout = timeSpan(c, "IdleTimeout").Milliseconds()
 	for _, given := range all[map[reflect.Type]any](c, "DefaultSerde") {
 		for t, s := range given {
 			b.serdes[t] = s

@@ -2,7 +2,6 @@ package streams
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/freshet-go/freshet/internal/graph"
@@ -75,7 +74,7 @@ func (t Table[K, V]) suppress(c *call, config operator.SuppressConfig) Table[K, 
 	if config.EmitEarly && config.MaxRecords == 0 && config.MaxBytes == 0 {
 		c.fail("EmitEarly needs BufferRecords or BufferBytes")
 	}
-	if t.view.own != nil && strings.HasPrefix(t.view.own.Kind, "versioned") {
+	if t.view.versioned {
 		c.fail("a versioned table cannot be suppressed, since that would drop versions")
 	}
 	t.view.wantOld()
@@ -83,10 +82,13 @@ func (t Table[K, V]) suppress(c *call, config operator.SuppressConfig) Table[K, 
 	at := add(c, config.Store, func(op *task.Op, out graph.Outputs) task.Sink[K, store.Change[V]] {
 		return operator.Suppress(op, buffer.open(op), config, graph.Next[K, store.Change[V]](out))
 	}, t.at)
+	if at.node.Delay = config.Wait; config.Windows != nil {
+		at.node.Delay = windowDelay(t.at.node, map[*graph.Node]bool{})
+	}
 	buffer.spec.Node = at.node.ID
 	uses(at, buffer.spec)
 	return Table[K, V]{at: at, key: buffer.key, value: buffer.value, view: &view[K, V]{
-		stores: append(slices.Clip(t.view.stores), buffer.spec), sendsOld: true,
+		stores: append(slices.Clip(t.view.stores), buffer.spec), sendsOld: true, traits: t.view.traits,
 		getter: func(op *task.Op) operator.Getter[K, V] {
 			return operator.SuppressGetter(op, buffer.open(op), t.view.getter(op))
 		},

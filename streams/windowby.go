@@ -102,7 +102,8 @@ func Late[K, V any](g Grouped[Windowed[K], V], opts ...Option) Stream[K, V] {
 // They come in order of start, or for sessions of end, and then of key. With the cache on they come
 // at the next commit. t must be the table that the aggregate itself returned.
 //
-// Only records move event time, so the last windows stay open while no more arrive.
+// Only records move event time, so the last windows stay open while no more arrive, unless
+// [IdleTimeout] or [CloseWindowsAtEnd] is given.
 func Final[K, V any](t Table[Windowed[K], V], opts ...Option) Stream[Windowed[K], V] {
 	c := t.at.b.call("Final", opts)
 	if _, ok := aggregatedWindows(t.at.node); !ok {
@@ -110,6 +111,7 @@ func Final[K, V any](t Table[Windowed[K], V], opts ...Option) Stream[Windowed[K]
 	}
 	t.at.index = windowFinalPort
 	at := step(c, t.at, func(_ *task.Op, next task.Sink[Windowed[K], V]) task.Sink[Windowed[K], V] { return next })
+	at.node.Delay = windowDelay(t.at.node, map[*graph.Node]bool{})
 	return Stream[Windowed[K], V]{at: at, key: t.key, value: t.value}
 }
 

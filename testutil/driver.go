@@ -103,13 +103,17 @@ func NewDriver(topology *streams.Topology, opts ...Option) (*Driver, error) {
 // Now returns the fake wall clock.
 func (d *Driver) Now() time.Time { return time.UnixMilli(d.core.Now) }
 
-// Advance moves the wall clock forward, and fires the timers that are due.
+// Advance moves the wall clock forward, fires the timers that are due, and closes windows by
+// [streams.IdleTimeout].
 func (d *Driver) Advance(by time.Duration) error {
 	if by < 0 {
 		return fmt.Errorf("the clock cannot go back by %s", -by)
 	}
 	return bridge.PublicError(d.core.Advance(by.Milliseconds()))
 }
+
+// CloseWindows closes every window, as [streams.CloseWindowsAtEnd] does. No record can be sent afterwards.
+func (d *Driver) CloseWindows() error { return bridge.PublicError(d.core.CloseWindows()) }
 
 // Commit flushes the caches, and processes what comes out of them.
 func (d *Driver) Commit() error { return bridge.PublicError(d.core.Commit()) }

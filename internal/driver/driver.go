@@ -135,6 +135,9 @@ func (d *Driver) Send(r record.Outgoing) error {
 	if d.err != nil {
 		return d.err
 	}
+	if d.closedForGood() {
+		return task.ErrClosedForGood
+	}
 	if _, known := d.topics[r.Topic]; !known && d.graph.HasPattern() {
 		d.topic(r.Topic)
 		if err := d.reopen(false); err != nil {
@@ -201,8 +204,14 @@ func (d *Driver) Advance(millis int64) error {
 	if d.err != nil {
 		return d.err
 	}
+	if err := d.keep(d.idle()); err != nil {
+		return err
+	}
 	d.Now += millis
-	return d.keep(d.stepAll())
+	if err := d.keep(d.stepAll()); err != nil {
+		return err
+	}
+	return d.keep(d.idle())
 }
 
 // Commit flushes every cache and commits, until nothing more follows from that.

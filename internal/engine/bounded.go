@@ -77,7 +77,7 @@ func (b *bounds) await(s *session) {
 			continue
 		}
 		ctx, cancel := context.WithTimeout(s.ctx, s.settings.patience)
-		behind, err := b.behind(ctx, s.Engine, plan)
+		behind, err := b.unfinished(ctx, s, plan)
 		cancel()
 		if _, passing := recoverable(ifPassing(err)); err != nil && !passing {
 			s.fail(err)
@@ -98,8 +98,8 @@ func (b *bounds) await(s *session) {
 //
 // Output is acknowledged before its input is committed. So if the outside inputs are committed, and
 // the app's own topics are committed up to ends that then have not moved, nothing more can come.
-func (b *bounds) behind(ctx context.Context, e *Engine, plan *graph.Plan) ([]record.TopicPartition, error) {
-	if behind, err := uncommitted(ctx, e, b.ends); err != nil || behind != nil {
+func (b *bounds) behind(ctx context.Context, e *Engine, plan *graph.Plan, outside map[record.TopicPartition]int64) ([]record.TopicPartition, error) {
+	if behind, err := uncommitted(ctx, e, outside); err != nil || behind != nil {
 		return behind, err
 	}
 	var own []record.TopicPartition

@@ -35,6 +35,10 @@ type Options struct {
 	StopTimeout time.Duration
 	// AllowEmptyState lets a store start empty although its input has been processed before.
 	AllowEmptyState bool
+	// CloseAtEnd makes a bounded run close every window after its last record.
+	CloseAtEnd bool
+	// AlignSpan, if positive, is how far in event time a source task may be ahead of the slowest.
+	AlignSpan time.Duration
 	// OnPhase and OnRestore may be nil. They must not block.
 	OnPhase   func(from, to Phase)
 	OnRestore func(Restoring)
@@ -70,6 +74,9 @@ func New(o Options) (*Engine, error) {
 // Run processes until ctx ends, then commits and leaves the group. If bounded, it also returns
 // once the input that exists now has been processed, and then reports true.
 func (e *Engine) Run(ctx context.Context, bounded bool) (finished bool, err error) {
+	if e.CloseAtEnd && !bounded {
+		return false, errors.New("CloseWindowsAtEnd needs RunToEnd, since Run has no end; for quiet input use IdleTimeout")
+	}
 	if !e.board.begin() {
 		return false, errors.New("an app runs once: make a new one")
 	}

@@ -49,6 +49,9 @@ type runner struct {
 	snapshot  atomic.Pointer[task.Status]
 	wanted    atomic.Bool // someone is waiting for a newer snapshot
 
+	idle   atomic.Pointer[idleProof] // for the next step
+	closed atomic.Int64              // the stages of windows that the task has closed
+
 	// slot belongs to the pool.
 	slot slot
 	// These belong to the committer: what the last commit stored, and had counted.
@@ -125,7 +128,11 @@ func (r *runner) step(cacheBytes int64) (o outcome) {
 		t := r.task
 		t.SetCacheLimit(cacheBytes)
 		r.takeArrivals()
+		r.s.aligner.limit(r)
 		n, err := t.Step(began.UnixMilli(), r.stepSize)
+		if err == nil {
+			err = r.moveEventTime()
+		}
 		if err != nil {
 			return err
 		}
@@ -175,7 +182,7 @@ func (r *runner) open(now time.Time) (err error) {
 		r.task.Touch()
 	}
 	s.bounds.limit(r.task)
-	return nil
+	return r.checkNotClosed()
 }
 
 // waitOnCluster stops the watchdog's clock until the result is called.
@@ -218,6 +225,7 @@ func (r *runner) close() {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.s.aligner.forget(r)
 	if r.task != nil {
 		r.task.Close()
 		r.task = nil

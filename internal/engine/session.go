@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/freshet-go/freshet/config"
@@ -41,6 +42,8 @@ type session struct {
 	pool            *pool
 	outlet          *outlet
 	janitor         *janitor
+	aligner         *aligner // nil unless sources are aligned
+	closing         atomic.Pointer[closing]
 	rejected        map[task.Rejection]error
 	background      sync.WaitGroup
 
@@ -68,7 +71,7 @@ func newSession(e *Engine, r run) *session {
 		runners: map[assign.TaskID]*runner{}, replicas: map[assign.TaskID]*replica{},
 	}
 	s.ctx, s.fail = context.WithCancelCause(r.hard)
-	s.pool, s.janitor = newPool(s), newJanitor(s)
+	s.pool, s.janitor, s.aligner = newPool(s), newJanitor(s), newAligner(s)
 	return s
 }
 
@@ -160,6 +163,11 @@ func (s *session) start() {
 	s.background.Go(func() { s.janitor.watchTopics(s.Config.MainConsumer().Duration(config.MetadataMaxAgeMs)) })
 	if s.bounds != nil {
 		s.background.Go(func() { s.bounds.await(s) })
+	} else if s.Graph.IdleTimeout > 0 {
+		s.background.Go(s.watchIdleness)
+	}
+	if s.aligner != nil {
+		s.background.Go(s.aligner.watch)
 	}
 }
 

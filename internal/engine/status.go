@@ -13,9 +13,12 @@ import (
 type Status struct {
 	Phase  Phase
 	Paused bool
+	// Process identifies this instance among Hosts.
+	Process string
 	Counters
-	Tasks   []TaskStatus
-	Globals []Restoring
+	Activity Activity
+	Tasks    []TaskStatus
+	Globals  []Restoring
 	// Hosts says which instance holds which tasks, as of the last rebalance.
 	Hosts []assign.Host
 	// Notes are the most recent errors, oldest first.
@@ -27,6 +30,8 @@ type Counters struct {
 	Totals
 	Commits, Rebalances, Recoveries int64
 	CommitTime                      time.Duration
+	// RecoveredAt is when the last recovery began.
+	RecoveredAt time.Time
 }
 
 // Totals count committed work only, so going back to a commit counts nothing twice.
@@ -53,6 +58,10 @@ type TaskStatus struct {
 	// Status is for an active task, and Stores for the others.
 	task.Status
 	Stores []Restoring
+	// Busy is how long the task's own code has been running without a break.
+	Busy time.Duration
+	// HeldBack says why alignment keeps the task from its next record, or is empty.
+	HeldBack string
 }
 
 // Restoring is how far a store's partition has been read from its topic.
@@ -81,11 +90,16 @@ func (e *Engine) Counters() (c Counters) {
 // Status takes a snapshot, without holding up any task for long.
 func (e *Engine) Status() Status {
 	v := e.board.current()
-	s := Status{Phase: e.Phase(), Paused: e.board.paused.Load(), Counters: e.Counters(), Hosts: v.hosts}
+	s := Status{Phase: e.Phase(), Paused: e.board.paused.Load(), Counters: e.Counters(), Hosts: v.hosts, Process: v.process}
 	e.board.count(func(*Counters) { s.Notes = slices.Clone(e.board.notes) })
 	for id, r := range v.runners {
-		s.Tasks = append(s.Tasks, TaskStatus{ID: id, Role: RoleActive, Status: r.status()})
+		t := TaskStatus{ID: id, Role: RoleActive, Status: r.status(), HeldBack: r.s.aligner.explain(id)}
+		if since := r.busySince.Load(); since != 0 {
+			t.Busy = time.Since(time.Unix(0, since))
+		}
+		s.Tasks = append(s.Tasks, t)
 	}
+	s.Activity = e.board.activity()
 	for id, r := range v.replicas {
 		t := TaskStatus{ID: id, Role: RoleStandby, Stores: r.progress()}
 		if v.promoted[id] {

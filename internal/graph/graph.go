@@ -21,6 +21,8 @@ type Graph struct {
 	Nodes   []*Node
 	Globals []*Global
 	Subs    []*Sub
+	// IdleTimeout, if positive, is the milliseconds without input after which event time moves on.
+	IdleTimeout int64
 
 	copartitioned [][]*Node
 }
@@ -39,6 +41,8 @@ type Node struct {
 	Globals []string
 	Source  *Source
 	Sink    *Sink
+	// Delay is the most event time by which its output can trail its input, as final results do.
+	Delay int64
 	// WantsNullKeys makes repartition topics upstream keep records with a null key.
 	WantsNullKeys bool
 	// LongestCall, for an asynchronous operator, is the most that one record's calls can take.

@@ -35,8 +35,16 @@ func (t *Task) OnAdvance(f func(eventTime int64)) {
 // Advance moves the operators' clocks forward with no record, which closes windows and releases
 // what is held back. Each operator first gets all that those upstream had to give. Stream time
 // stays as it is. Call it between steps; it sends the output, and a failure shows in Err.
-func (t *Task) Advance(eventTime int64) {
-	for _, f := range t.advancers().list {
+func (t *Task) Advance(eventTime int64) { t.advanceEach(func(int) int64 { return eventTime }) }
+
+// advanceEach is Advance with a time for each node. A negative one leaves the node alone.
+func (t *Task) advanceEach(timeOf func(node int) int64) {
+	a := t.advancers()
+	for i, f := range a.list {
+		eventTime := timeOf(a.nodes[i])
+		if eventTime < 0 {
+			continue
+		}
 		if t.flushCaches(); t.err != nil {
 			break
 		}

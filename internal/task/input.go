@@ -32,6 +32,7 @@ type Input struct {
 	fetched   int64 // the offset that follows what was offered
 	end       int64 // the partition's end as last heard, or -1
 	limit     int64 // records from here on are left alone
+	ceiling   int64 // a record with a later time waits
 	time      int64 // the highest timestamp processed
 	records   int64 // taken so far, dropped ones included
 	idleSince int64 // when it ran dry with no lag, or -1
@@ -41,7 +42,7 @@ type Input struct {
 func (t *Task) AddInput(tp record.TopicPartition, from record.Commit) *Input {
 	in := &Input{
 		TopicPartition: tp, task: t,
-		next: from.Offset, fetched: from.Offset, end: -1, limit: math.MaxInt64, idleSince: -1,
+		next: from.Offset, fetched: from.Offset, end: -1, limit: math.MaxInt64, ceiling: math.MaxInt64, idleSince: -1,
 	}
 	var clocks map[string]int64
 	in.time, clocks = DecodeMetadata(from.Metadata)
@@ -148,7 +149,7 @@ func (t *Task) pick() *Input {
 			best = in
 		}
 	}
-	if wait || t.err != nil {
+	if wait || t.err != nil || (best != nil && best.headTime > best.ceiling) {
 		return nil
 	}
 	return best

@@ -1,0 +1,55 @@
+package streams
+
+import (
+	"time"
+
+	"github.com/freshet-go/freshet/internal/graph"
+)
+
+// IdleTimeout, given to [NewBuilder], closes windows when input goes quiet. Once a task has had no
+// record for d, its event time moves on by d, and then keeps pace with the wall clock until the
+// next record. Records that come for a window after it has closed are late.
+//
+// Time counts only while the brokers confirm that the task, and every task that feeds it, is caught
+// up: never during lag, a pause, a restore or an outage. The time reached survives a restart.
+// [App.RunToEnd] ignores the option; see [CloseWindowsAtEnd].
+func IdleTimeout(d time.Duration) Option { return Option{"IdleTimeout", d} }
+
+// CloseWindowsAtEnd, given to [New], makes [App.RunToEnd] close every window after the last record,
+// and process all that this releases. Give it to every instance.
+//
+// It is the app's last run. Since any later record would be late, a later run fails unless it only
+// finishes this one, or the app has been reset.
+func CloseWindowsAtEnd() Option { return Option{"CloseWindowsAtEnd", true} }
+
+// AlignSources, given to [New], holds a task that reads an input topic back while its next record
+// is more than span of event time ahead of the slowest such task that has input left, on any
+// instance. Give it to every instance.
+//
+// Without it a backlog's partitions race, and after a repartition the fastest closes windows on the
+// others' records. With it, a grace period of span, plus the input's own disorder, loses none.
+func AlignSources(span time.Duration) Option { return Option{"AlignSources", span} }
+
+// timeSpan returns an option's duration, or 0 if it was not given.
+func timeSpan(c *call, name string) time.Duration {
+	d, ok := option[time.Duration](c, name)
+	if ok && d < time.Millisecond {
+		c.fail("%s is %s, but must be at least 1ms", name, d)
+	}
+	return d
+}
+
+// windowDelay returns the longest event time from a record to the close of a window that holds it,
+// among the windowed aggregates whose results reach n.
+func windowDelay(n *graph.Node, seen map[*graph.Node]bool) (delay int64) {
+	if shape, ok := aggregatedWindows(n); ok {
+		return -shape.Closed(0)
+	}
+	for _, parent := range n.Parents {
+		if !seen[parent] {
+			seen[parent] = true
+			delay = max(delay, windowDelay(parent, seen))
+		}
+	}
+	return delay
+}
