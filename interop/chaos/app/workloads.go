@@ -1,0 +1,81 @@
+package app
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/freshet-go/freshet/examples/bank/ledger"
+	"github.com/freshet-go/freshet/serde"
+	"github.com/freshet-go/freshet/streams"
+)
+
+// workloads has the topology of each workload of package check, by name.
+var workloads = map[string]func(*plan){
+	"bank":    bank,
+	"windows": windows,
+	"counts":  counts,
+}
+
+// plan is a topology being built, with the stores that the checker wants to see.
+type plan struct {
+	*streams.Builder
+	Spec
+	stores []store
+}
+
+type store struct {
+	name string
+	read func(context.Context, *streams.App) (Rows, error)
+}
+
+// show adds a store to the dump.
+func show[K, V any](p *plan, s streams.Store[K, V], text func(K) string) {
+	p.stores = append(p.stores, store{s.Name(), func(ctx context.Context, app *streams.App) (Rows, error) {
+		rows := Rows{}
+		for e, err := range s.Query(app, streams.LocalOnly()).All(ctx) {
+			if err != nil {
+				return nil, err
+			}
+			if rows[text(e.Key)], err = json.Marshal(e.Value); err != nil {
+				return nil, err
+			}
+		}
+		return rows, nil
+	}})
+}
+
+func plain(key string) string { return key }
+
+func textTopic(name string) serde.Topic[string, string] {
+	return serde.NewTopic(name, serde.String(), serde.String())
+}
+
+func bank(p *plan) {
+	ledger.Add(p.Builder)
+	show(p, ledger.Booked, plain)
+	show(p, ledger.Accounts, plain)
+}
+
+// windows lists the clicks of each user and window.
+func windows(p *plan) {
+	clicks := streams.From(p.Builder, textTopic("clicks"))
+	for range p.Release {
+		clicks = clicks.Peek(func(_, _ string) {})
+	}
+	shape, list := streams.Tumbling(2*time.Second, 500*time.Millisecond), serde.JSON[[]string]()
+	visits := streams.Aggregate(streams.WindowBy(clicks.GroupByKey(), shape), "visits",
+		func(_ streams.Windowed[string], click string, clicks []string) ([]string, error) {
+			return append(clicks, click), nil
+		}, streams.ValueSerde(list))
+	streams.Final(visits).To(serde.NewTopic("final-visits", streams.WindowedSerde(serde.String(), shape), list))
+	show(p, visits.Store(), func(w streams.Windowed[string]) string { return fmt.Sprintf("%s@%d", w.Key, w.Start.UnixMilli()) })
+}
+
+// counts counts each key, and signs each update with the instance's name.
+func counts(p *plan) {
+	table := streams.From(p.Builder, textTopic("keys")).GroupByKey().Count("counts", streams.ValueSerde(serde.JSON[int64]()))
+	streams.MapValues(table.ToStream(), func(string, int64) (string, error) { return p.Name, nil }).To(textTopic("counted-by"))
+	show(p, table.Store(), plain)
+}

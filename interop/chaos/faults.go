@@ -1,0 +1,183 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
+)
+
+// deck is one round.
+var deck = slices.Concat(
+	slices.Repeat([]kind{{"kill", oneInstance, (*fault).kill}}, 4),
+	slices.Repeat([]kind{{"zombie", oneInstance, (*fault).zombie}}, 2),
+	slices.Repeat([]kind{{"scale", spareInstance, (*fault).scale}}, 4),
+	slices.Repeat([]kind{{"drop-reply", oneInstance, (*fault).dropReply}}, 3),
+	slices.Repeat([]kind{{"delay-reply", oneInstance, (*fault).delayReply}}, 2),
+	[]kind{
+		{"delete-state", oneInstance, (*fault).deleteState},
+		{"damage-state", oneInstance, (*fault).damageState},
+		{"cut-link", oneInstance, (*fault).cutLink},
+		{"rolling-deploy", everyInstance, (*fault).deploy},
+		{"kill-broker", oneBroker, (*fault).killBroker},
+	})
+
+func (f *fault) instance() *instance {
+	in := f.h.instances[f.target]
+	f.detail = in.name
+	return in
+}
+
+// strike calls hit at a step of the instance's next commit, or without one if none comes soon.
+func (f *fault) strike(ctx context.Context, in *instance, hit func()) {
+	at := f.moment()
+	if in.at(ctx, at, aimTimeout, proxy.Action{}, hit) {
+		f.detail += " " + at.String()
+		return
+	}
+	f.detail += " between commits"
+	hit()
+}
+
+// crash kills the instance, does something to its disk, and starts it again.
+func (f *fault) crash(ctx context.Context, meanwhile func(dir string) error) error {
+	in := f.instance()
+	// One in four stays down until its tasks have moved.
+	down := f.upTo(500 * time.Millisecond)
+	if f.rng.IntN(4) == 0 {
+		down += sessionTimeout
+	}
+	f.strike(ctx, in, in.kill)
+	if err := errors.Join(meanwhile(in.stateDir()), sleep(ctx, down)); err != nil {
+		return err
+	}
+	return in.start()
+}
+
+func (f *fault) kill(ctx context.Context) error {
+	return f.crash(ctx, func(string) error { return nil })
+}
+
+func (f *fault) deleteState(ctx context.Context) error { return f.crash(ctx, os.RemoveAll) }
+
+// damageState overwrites part of one of the database's files, truncates it, or deletes it.
+func (f *fault) damageState(ctx context.Context) error {
+	pick, how, where := f.rng.Float64(), f.rng.IntN(3), f.rng.Float64()
+	return f.crash(ctx, func(dir string) error {
+		entries, err := os.ReadDir(filepath.Join(dir, applicationID, "pebble"))
+		entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool {
+			info, err := e.Info()
+			return err != nil || e.IsDir() || info.Size() == 0
+		})
+		if f.missed = len(entries) == 0; f.missed && errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if f.missed {
+			return err
+		}
+		name := entries[int(pick*float64(len(entries)))].Name()
+		path := filepath.Join(dir, applicationID, "pebble", name)
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		at := int(where * float64(len(data)))
+		f.detail += fmt.Sprintf(", %s %s", []string{"overwrote", "truncated", "deleted"}[how], name)
+		switch how {
+		case 0:
+			for i := at; i < min(at+64, len(data)); i++ {
+				data[i] ^= 0x5a
+			}
+			return os.WriteFile(path, data, 0o600)
+		case 1:
+			return os.Truncate(path, int64(at))
+		default:
+			return os.Remove(path)
+		}
+	})
+}
+
+// zombie pauses the instance until the group has evicted it, and lets it go on where it was.
+func (f *fault) zombie(ctx context.Context) (err error) {
+	in := f.instance()
+	p := in.current.Load().cmd.Process
+	f.strike(ctx, in, func() { err = freeze(p) })
+	if err != nil {
+		return err
+	}
+	in.note("paused")
+	defer in.note("resumed")
+	return errors.Join(sleep(ctx, sessionTimeout+500*time.Millisecond+f.upTo(3*time.Second)), thaw(p))
+}
+
+// scale adds the spare instance, or takes it away, and leaves the group some time to act on it.
+func (f *fault) scale(ctx context.Context) error {
+	in, stay := f.instance(), 2*time.Second+f.upTo(4*time.Second)
+	if in.phase() == "" {
+		f.detail = "out"
+		return errors.Join(in.start(), sleep(ctx, stay))
+	}
+	f.detail = "in"
+	return errors.Join(in.stop(ctx), sleep(ctx, stay))
+}
+
+// deploy restarts each instance in turn, with one more stateless step.
+func (f *fault) deploy(ctx context.Context) error {
+	f.detail = fmt.Sprint("of release ", f.h.release.Add(1))
+	for _, in := range f.h.instances[:regulars] {
+		if err := in.stop(ctx); err != nil {
+			return err
+		}
+		if err := errors.Join(in.start(), sleep(ctx, f.upTo(1500*time.Millisecond))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *fault) killBroker(ctx context.Context) error {
+	id := f.target + 1
+	f.detail = fmt.Sprint(id)
+	f.h.logf("killing broker %d", id)
+	f.h.cluster.Kill(id)
+	if err := sleep(ctx, f.upTo(6*time.Second)); err != nil {
+		return err
+	}
+	return f.h.cluster.Restart(ctx, id)
+}
+
+// tamper applies an action to the reply to one step of a commit.
+func (f *fault) tamper(ctx context.Context, action proxy.Action) {
+	in, at := f.instance(), f.moment()
+	at.answered = true
+	f.missed = !in.at(ctx, at, 3*aimTimeout, action, func() { in.note(f.name + " " + at.String()) })
+	f.detail += " " + at.String()
+}
+
+// dropReply leaves the instance unsure whether a step took effect.
+func (f *fault) dropReply(ctx context.Context) error {
+	f.tamper(ctx, proxy.Action{Reply: proxy.Drop})
+	return nil
+}
+
+// delayReply holds a reply back, at times until the transaction has timed out.
+func (f *fault) delayReply(ctx context.Context) error {
+	delay := f.upTo(transactionTimeout * 3 / 2)
+	f.tamper(ctx, proxy.Action{DelayReply: delay})
+	f.detail += fmt.Sprintf(" by %.1fs", delay.Seconds())
+	return sleep(ctx, delay/2)
+}
+
+// cutLink parts the instance from every broker, at times until it is evicted.
+func (f *fault) cutLink(ctx context.Context) error {
+	in := f.instance()
+	f.strike(ctx, in, in.proxy.Down)
+	in.note("link down")
+	defer in.proxy.Up()
+	return sleep(ctx, f.upTo(sessionTimeout*3/2))
+}

@@ -1,0 +1,178 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/freshet-go/freshet/config"
+)
+
+// Short timeouts let a run get through many faults.
+const (
+	sessionTimeout     = 4 * time.Second
+	transactionTimeout = 6 * time.Second
+)
+
+// scope is what a fault needs to itself. Faults with different targets overlap.
+type scope int
+
+const (
+	oneInstance scope = iota
+	spareInstance
+	everyInstance
+	oneBroker
+)
+
+const (
+	regulars   = 3 // the instances that always come back; the spare is next
+	brokerLane = regulars + 1
+)
+
+type kind struct {
+	name   string
+	scope  scope
+	inject func(*fault, context.Context) error
+}
+
+// fault is one entry of the schedule.
+type fault struct {
+	kind
+	h      *harness
+	target int // an instance, or a broker from 0
+	gap    time.Duration
+	rng    *rand.Rand
+	// detail says how it went, for the log.
+	detail string
+	// missed is set if it found nothing to act on, and then it does not count.
+	missed bool
+}
+
+// deal shuffles the deck. The seed fixes the order, targets and durations; the timing is the machine's.
+func deal(rng *rand.Rand) []*fault {
+	var faults []*fault
+	first := rng.IntN(regulars)
+	for _, i := range rng.Perm(len(deck)) {
+		f := &fault{kind: deck[i], target: rng.IntN(regulars), rng: rand.New(rand.NewPCG(rng.Uint64(), 0))}
+		f.gap = f.upTo(2 * time.Second)
+		if f.scope == oneInstance {
+			f.target, first = first%regulars, first+1
+		} else if f.scope == spareInstance {
+			f.target = regulars
+		}
+		faults = append(faults, f)
+	}
+	return faults
+}
+
+func (f *fault) upTo(limit time.Duration) time.Duration {
+	return time.Duration(f.rng.Int64N(int64(limit)))
+}
+
+func (f *fault) lanes() []int {
+	switch f.scope {
+	case everyInstance:
+		return []int{0, 1, 2}
+	case oneBroker:
+		return []int{brokerLane}
+	default:
+		return []int{f.target}
+	}
+}
+
+func (h *harness) runFaults(ctx context.Context) (string, bool, error) {
+	maps.Copy(h.settings, map[string]any{
+		config.SessionTimeoutMs: sessionTimeout.Milliseconds(), config.CommitIntervalMs: 200,
+		config.RepartitionPurgeIntervalMs: 5000, config.StateCleanupDelayMs: 10000,
+		// An odd seed has standbys and an even one has none, so tasks also move by a restore.
+		config.NumStandbyReplicas: h.seed % 2,
+	})
+	if h.guarantee == config.ExactlyOnceV2 {
+		h.settings[config.TransactionTimeoutMs] = transactionTimeout.Milliseconds()
+	}
+	stopFeed := h.feed(ctx)
+	for _, in := range h.instances[:regulars] {
+		if err := in.start(); err != nil {
+			return "", false, err
+		}
+	}
+	if err := h.catchUp(ctx, patience); err != nil {
+		return "", false, err
+	}
+	rng, tally := rand.New(rand.NewPCG(h.seed, 0)), map[string]int{}
+	total := 0
+	for round := 1; round <= h.rounds; round++ {
+		faults := deal(rng)
+		if err := h.play(ctx, faults); err != nil {
+			return "", false, err
+		}
+		for _, f := range slices.DeleteFunc(faults, func(f *fault) bool { return f.missed }) {
+			tally[f.name]++
+			total++
+		}
+		if err := h.catchUp(ctx, patience); err != nil {
+			return "", false, err
+		}
+		h.logf("round %d: caught up after %d faults", round, total)
+	}
+	stopFeed()
+	verdict, err := h.judge(ctx)
+	h.logf("faults: %v; stops whose last commit failed: %d", tally, h.uncommitted.Load())
+	text, clean := summary(verdict)
+	return fmt.Sprintf("faults=%d %s", total, text), clean, err
+}
+
+// play starts each fault once its targets are free, and waits for them all.
+func (h *harness) play(ctx context.Context, faults []*fault) error {
+	if h.broken {
+		for _, in := range h.instances {
+			defer in.breakCommits()()
+		}
+	}
+	var running errgroup.Group
+	var busy [brokerLane + 1]chan struct{}
+	for _, f := range faults {
+		// Each fault queues behind the last on each of its lanes.
+		var ahead []chan struct{}
+		done := make(chan struct{})
+		for _, lane := range f.lanes() {
+			if busy[lane] != nil {
+				ahead = append(ahead, busy[lane])
+			}
+			busy[lane] = done
+		}
+		f.h = h
+		running.Go(func() error {
+			defer close(done)
+			for _, c := range ahead {
+				<-c
+			}
+			return f.run(ctx)
+		})
+		if sleep(ctx, f.gap) != nil {
+			break
+		}
+	}
+	return running.Wait()
+}
+
+func (f *fault) run(ctx context.Context) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	began := time.Now()
+	if err := f.inject(f, ctx); err != nil {
+		f.h.fail(fmt.Errorf("%s: %w", f.name, err))
+		return err
+	}
+	if f.missed {
+		f.detail += " (missed, not counted)"
+	}
+	f.h.logf("%s %s, over %.1fs", f.name, f.detail, time.Since(began).Seconds())
+	return nil
+}
