@@ -29,6 +29,9 @@ type Entry[K, V any] struct {
 // Open returns the task's part of the store. The processor must have been given [UseStore].
 func (s Store[K, V]) Open(t *Task) (*State[K, V], error) {
 	i := slices.IndexFunc(t.node.Stores, func(spec *store.Spec) bool { return spec.Name == s.name })
+	if s.global != nil {
+		return nil, fmt.Errorf("store %q is global, and can only be read: call Open on its GlobalTable", s.name)
+	}
 	if i < 0 {
 		return nil, fmt.Errorf("store %q is not attached to %s: pass streams.UseStore to Process", s.name, t.op.Name)
 	}

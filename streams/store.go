@@ -11,12 +11,13 @@ import (
 // Store is the handle of a store: Open it in a processor to write, or Query it from anywhere to
 // read. It holds no data, so it can be a package-level variable that several topologies use.
 type Store[K, V any] struct {
-	name  string
-	key   serde.Serde[K]
-	value serde.Serde[V]
-	spec  *store.Spec
-	table port    // set for a table's store, whose spec belongs to that builder
-	errs  []error // reported when a topology uses it
+	name   string
+	key    serde.Serde[K]
+	value  serde.Serde[V]
+	spec   *store.Spec
+	table  port     // set for a table's store, whose spec belongs to that builder
+	global *Builder // set for a global table's store
+	errs   []error  // reported when a topology uses it
 }
 
 // NewStore describes a key-value store for processors; [UseStore] attaches it to one. It takes
@@ -63,7 +64,11 @@ func configureStore[K, V any](c *call, spec *store.Spec) {
 	spec.InMemory, spec.NoChangelog = flag(c, "InMemory"), flag(c, "WithoutChangelog")
 	spec.NoCache = flag(c, "WithoutCache") || spec.NoCache
 	if !spec.NoChangelog {
-		spec.TopicConfig, _ = option[map[string]string](c, "ChangelogConfig")
+		own, _ := option[map[string]string](c, "ChangelogConfig")
+		if spec.TopicConfig == nil {
+			spec.TopicConfig = map[string]string{}
+		}
+		maps.Copy(spec.TopicConfig, own)
 	}
 }
 
@@ -81,6 +86,8 @@ func (s Store[K, V]) attach(c *call, p port) {
 			uses(p, s.spec)
 			c.b.graph.Copartition(p.node, s.table.node)
 		}
+	case s.global != nil:
+		useGlobal(c, s.global, s.name, p)
 	default:
 		if c.b.stores[s.spec] == nil {
 			own := *s.spec

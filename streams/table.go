@@ -2,6 +2,7 @@ package streams
 
 import (
 	"slices"
+	"time"
 
 	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/operator"
@@ -30,6 +31,16 @@ type view[K, V any] struct {
 	sendsOld bool
 	// upstream, if set, asks the table's parents for old values.
 	upstream func()
+	traits
+}
+
+// traits are what a table hands down to those made from it without a store.
+type traits struct {
+	// versioned is set if it can be read as of any time in the last history milliseconds.
+	versioned bool
+	history   int64
+	// forked is set below a join whose sides can change at once, so that its old values are unsure.
+	forked bool
 }
 
 // wantOld makes the table's changes carry the old value.
@@ -48,6 +59,14 @@ func uses(p port, specs ...*store.Spec) {
 	}
 }
 
+// owns makes a node the first user of stores.
+func owns(p port, specs ...*store.Spec) {
+	for _, spec := range specs {
+		spec.Node = p.node.ID
+	}
+	uses(p, specs...)
+}
+
 // storedTable is a table in a store of its own, which one or more writers fill.
 type storedTable[K, V any] struct {
 	Table[K, V]
@@ -56,10 +75,17 @@ type storedTable[K, V any] struct {
 
 // newStoredTable applies the call's store options to spec, and resolves the serdes.
 func newStoredTable[K, V any](c *call, spec *store.Spec, key serde.Serde[K], value serde.Serde[V]) *storedTable[K, V] {
+	var traits traits
+	if spec.Kind == store.KeyValue("").Kind {
+		if history, ok := option[time.Duration](c, "Versioned"); ok {
+			traits.versioned, traits.history = true, history.Milliseconds()
+			spec = versionedSpec(c, spec.Name, history)
+		}
+	}
 	configureStore[K, V](c, spec)
 	spec.Node = -1
 	t := &storedTable[K, V]{Table[K, V]{key: keySerde(c, key), value: valueSerde(c, value)}, spec}
-	t.view = &view[K, V]{own: spec, stores: []*store.Spec{spec}, getter: func(op *task.Op) operator.Getter[K, V] {
+	t.view = &view[K, V]{own: spec, traits: traits, stores: []*store.Spec{spec}, getter: func(op *task.Op) operator.Getter[K, V] {
 		return operator.StoreGetter(t.open(op))
 	}}
 	return t
@@ -76,18 +102,17 @@ func fill[K, V, KIn, VIn any](c *call, t *storedTable[K, V], create func(*task.O
 		rows.Forward(graph.Next[K, store.Change[V]](out), t.view.sendsOld)
 		return create(op, rows, out)
 	}, parents...)
-	t.spec.Node = t.at.node.ID
-	uses(t.at, t.spec)
+	owns(t.at, t.spec)
 	return t.Table
 }
 
 // FromTable reads a topic as a table: each record replaces its key's value, and a null deletes it.
 // The store has the topic's name, unless [StoreName] gives another. It takes the options of [From]
-// and of stores.
+// and of stores, and [Versioned].
 func FromTable[K, V any](b *Builder, topic serde.Topic[K, V], opts ...Option) Table[K, V] {
 	c := b.call("FromTable", opts)
-	name, renamed := option[string](c, "StoreName")
-	if !renamed {
+	name, named := option[string](c, "StoreName")
+	if !named {
 		name = topic.Name
 	}
 	s := from(c, topic)

@@ -45,7 +45,12 @@ func (d *Driver) rebuild(part *state.Partition, layout state.Layout, records []S
 
 func (d *Driver) replay(part *state.Partition, layout state.Layout, records ...Stored) error {
 	for _, r := range records {
-		if err := layout.Apply(part, &r.Record); err != nil {
+		err := layout.Apply(part, &r.Record)
+		if global, ok := layout.(policed); ok && err != nil {
+			if err := global.policy(record.Position{TopicPartition: r.TopicPartition, Offset: r.Offset}, err); err != nil {
+				return err
+			}
+		} else if err != nil {
 			return fmt.Errorf("topic %s, partition %d, offset %d: %w", r.Topic, r.Partition, r.Offset, err)
 		}
 	}
@@ -73,6 +78,12 @@ func (d *Driver) commit(t *task.Task) error {
 	return nil
 }
 
+// policed is a global store's layout, with the error policy for its failures.
+type policed struct {
+	state.Layout
+	policy func(record.Position, error) error
+}
+
 type globals map[string]globalStore
 
 type globalStore struct {
@@ -92,7 +103,7 @@ func (d *Driver) openGlobals(restore bool) error {
 		if err != nil {
 			return err
 		}
-		d.globals[g.Spec.Name] = globalStore{part, g.NewLayout(d.ctx)}
+		d.globals[g.Spec.Name] = globalStore{part, policed{g.NewLayout(d.ctx), d.GlobalPolicy(d.ctx, d.Logger)}}
 		if restore {
 			if err := d.rebuild(part, d.globals[g.Spec.Name].layout, d.Records(g.Topic)); err != nil {
 				return err

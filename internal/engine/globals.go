@@ -27,7 +27,9 @@ func (e *Engine) startGlobals(stop context.Context, fail func(error)) (closeAll 
 		if err != nil {
 			return closeAll, err
 		}
-		stores = append(stores, global.Store{Name: g.Spec.Name, Topic: g.Topic, Part: part, Layout: g.NewLayout(ctx)})
+		stores = append(stores, global.Store{
+			Name: g.Spec.Name, Topic: g.Topic, Part: part, Layout: g.NewLayout(ctx), Policy: e.settings.GlobalPolicy(ctx, e.Env.Logger),
+		})
 	}
 	if len(stores) > 0 {
 		e.globals, err = global.New(e.Config, e.Env, e.db, stores, global.Options{ClientID: e.clientID("global-consumer"), MemoryBytes: e.settings.memory.global})

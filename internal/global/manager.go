@@ -16,6 +16,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/fetch"
 	"github.com/freshet-go/freshet/internal/kafka"
+	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/state"
 )
 
@@ -40,6 +41,8 @@ type Store struct {
 	// Layout gets the records of all partitions, one at a time. An error or a panic stops the
 	// manager, and undoes whatever the store had not committed.
 	Layout state.Layout
+	// Policy, if set, is told of each record that Layout fails on, and returns nil to skip it.
+	Policy func(record.Position, error) error
 }
 
 // Options are a manager's optional settings.

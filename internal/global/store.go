@@ -57,9 +57,14 @@ func (s *store) apply(ctx context.Context, d *delivery) error {
 				break
 			}
 			offset := s.record.Offset
-			if err := s.applyRecord(); err != nil {
+			if err := s.applyRecord(); err != nil && s.Policy == nil {
 				s.rollback()
 				return fmt.Errorf("global store %s: topic %s, partition %d, offset %d: %w", s.Name, s.Topic, f.Partition, offset, err)
+			} else if err != nil {
+				if err := s.Policy(record.Position{TopicPartition: f.name(), Offset: offset}, err); err != nil {
+					s.rollback()
+					return err
+				}
 			}
 			f.Position, s.dirty = offset+1, true
 			f.Records++

@@ -66,7 +66,9 @@ func (r *Rows[K, V]) Cached() bool { return r.cache != nil }
 // Get reads a row. The value is the caller's own.
 func (r *Rows[K, V]) Get(key []byte, asOf int64) Row[V] {
 	if r.cache != nil {
-		return r.cache.read(r.cache.load(key), false)
+		if e := r.cache.load(key); !e.dirty || asOf != Forwarded {
+			return r.cache.read(e, false)
+		}
 	}
 	return r.stored(key, asOf)
 }
@@ -166,7 +168,9 @@ func (r *Rows[K, V]) writeThrough(k K, key []byte, row Row[V], data []byte) {
 }
 
 func (r *Rows[K, V]) forward(k K, row Row[V], data []byte, old Row[V]) {
-	r.next(k, Change[V]{New: row.Value, HasNew: data != nil, Old: old.Value, HasOld: old.Found}, task.Meta{Time: row.Time})
+	versions, versioned := r.Format.(*Versions)
+	c := Change[V]{New: row.Value, HasNew: data != nil, Old: old.Value, HasOld: old.Found, Stale: versioned && versions.Stale}
+	r.next(k, c, task.Meta{Time: row.Time})
 }
 
 func (r *Rows[K, V]) write(key, data []byte, time int64) bool {
@@ -179,5 +183,9 @@ func (r *Rows[K, V]) write(key, data []byte, time int64) bool {
 		return false
 	}
 	r.op.Touch()
-	return r.Format.Put(r.Part, key, data, time)
+	stored := r.Format.Put(r.Part, key, data, time)
+	if _, versioned := r.Format.(*Versions); versioned && !stored {
+		r.op.Drop(task.Late)
+	}
+	return stored
 }

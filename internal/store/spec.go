@@ -11,6 +11,9 @@ import (
 // Latest, as the time of a read, asks for the newest version.
 const Latest = math.MaxInt64
 
+// Forwarded is Latest without the changes that a cache has yet to pass on.
+const Forwarded = Latest - 1
+
 // Spec describes a store. Each task of the sub-topology that uses it holds one partition.
 type Spec struct {
 	Name string

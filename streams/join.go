@@ -1,0 +1,148 @@
+package streams
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/operator"
+	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/serde"
+)
+
+// JoinWindow says which records of two streams meet. Its durations must be whole milliseconds.
+type JoinWindow struct {
+	// A left record meets the right records from Before its time to After it, both included. One of
+	// the two may be negative, for a window that lies wholly on the other side.
+	Before, After time.Duration
+	// Grace is how much longer records are kept, for partners that come out of order.
+	Grace time.Duration
+}
+
+// retention returns how long a side keeps its records, in milliseconds.
+func (w JoinWindow) retention() (int64, error) {
+	size := w.Before.Milliseconds() + w.After.Milliseconds()
+	err := errors.Join(checkWindowSpan("Before", w.Before, w.Before), checkWindowSpan("After", w.After, w.After), checkWindowSpan("Grace", w.Grace, 0))
+	if err == nil && (size < 0 || size == 0 && w.Grace == 0) {
+		err = fmt.Errorf("no records could meet in a window from %s before to %s after, with a grace period of %s: widen it", w.Before, w.After, w.Grace)
+	}
+	return size + w.Grace.Milliseconds(), err
+}
+
+// JoinStreams passes on what f makes of each pair of records, one from each stream, that have equal
+// keys and are within the window of each other. Its time is the later of theirs. Records with a null
+// key or value are dropped.
+//
+// Its stores and repartition topics have Java's names for a join of that name; see [Rename]. It
+// takes [KeySerde], a [ValueSerde] for each side's type, [Partitions] and the options of stores.
+func JoinStreams[K, L, R, O any](left Stream[K, L], right Stream[K, R], name string, window JoinWindow, f func(K, L, R) (O, error), opts ...Option) Stream[K, O] {
+	c := left.at.b.call("JoinStreams", opts)
+	return joinStreams(c, left, right, window, operator.StreamJoinConfig{Name: name}, innerJoiner(c, f))
+}
+
+// LeftJoinStreams is [JoinStreams] that also passes on each left record with no partner: once event
+// time has passed its window and grace period, or at once if its key is null.
+func LeftJoinStreams[K, L, R, O any](left Stream[K, L], right Stream[K, R], name string, window JoinWindow, f func(K, L, serde.Optional[R]) (O, error), opts ...Option) Stream[K, O] {
+	c := left.at.b.call("LeftJoinStreams", opts)
+	return joinStreams(c, left, right, window, operator.StreamJoinConfig{Name: name, LeftAlone: true}, leftJoiner(c, f))
+}
+
+// OuterJoinStreams is [LeftJoinStreams] for the records of both sides.
+func OuterJoinStreams[K, L, R, O any](left Stream[K, L], right Stream[K, R], name string, window JoinWindow, f func(K, serde.Optional[L], serde.Optional[R]) (O, error), opts ...Option) Stream[K, O] {
+	c := left.at.b.call("OuterJoinStreams", opts)
+	c.need(f != nil)
+	return joinStreams(c, left, right, window, operator.StreamJoinConfig{Name: name, LeftAlone: true, RightAlone: true}, f)
+}
+
+// Rename replaces a name that a join derives from its own, for a store or an internal topic, as in
+// Rename("paid-this-join-store", "KSTREAM-JOINTHIS-0000000004-store"). It is for taking over a Java
+// app's topics. Leave out the application id, and a changelog's suffix.
+func Rename(derived, name string) Option { return Option{"Rename(" + derived + ")", name} }
+
+func renamed(c *call, derived string) string {
+	if name, ok := option[string](c, Rename(derived, "").name); ok {
+		return name
+	}
+	return derived
+}
+
+// sideSerde resolves the value serde of one of a join's sides, which tell theirs apart by type.
+func sideSerde[V any](c *call, inherited serde.Serde[V]) serde.Serde[V] {
+	for i, o := range c.options {
+		if s, ok := o.value.(serde.Serde[V]); ok && o.name == "ValueSerde" {
+			inherited, c.used[i] = s, true
+		}
+	}
+	return resolve(c, "ValueSerde", inherited)
+}
+
+func joinStreams[K, L, R, O any](c *call, left Stream[K, L], right Stream[K, R], w JoinWindow, config operator.StreamJoinConfig, f operator.Joiner[K, L, R, O]) Stream[K, O] {
+	if !c.owns(right.at) {
+		return Stream[K, O]{at: left.at}
+	}
+	retention, err := w.retention()
+	if err != nil {
+		c.fail("%w", err)
+	}
+	name := config.Name
+	if err := graph.CheckName(name); err != nil {
+		c.fail("the join's %w", err)
+	}
+	config.Before, config.After, config.Grace = w.Before.Milliseconds(), w.After.Milliseconds(), w.Grace.Milliseconds()
+	// A side that stays where it is decides the keys' bytes, and so the other's partitions.
+	key := left.key
+	if key == nil || (left.rekeyed && !right.rekeyed && right.key != nil) {
+		key = right.key
+	}
+	key = keySerde(c, key)
+	left, leftSpec := joinInput(c, left, key, name+"-left-repartition", joinStoreName(name, "this", config.RightAlone), retention)
+	right, rightSpec := joinInput(c, right, key, name+"-right-repartition", joinStoreName(name, "other", config.LeftAlone), retention)
+	specs := []*store.Spec{leftSpec, rightSpec}
+	if config.LeftAlone {
+		kind := map[bool]string{false: "-left", true: "-outer"}[config.RightAlone]
+		specs = append(specs, store.Unmatched(renamed(c, name+kind+"-shared-join-store")))
+		configureStore[K, []byte](c, specs[2])
+	}
+
+	// The last node is made first, and has the operator. The two before it are its inputs.
+	type join = operator.StreamJoin[K, L, R]
+	shared := func(op *task.Op, create func() join) join { return task.Shared(op.Task, "join "+leftSpec.Name, create) }
+	l := add(c, name+" (left)", func(op *task.Op, _ graph.Outputs) task.Sink[K, L] { return shared(op, nil).Left }, left.at)
+	r := add(c, name+" (right)", func(op *task.Op, _ graph.Outputs) task.Sink[K, R] { return shared(op, nil).Right }, right.at)
+	l.node.WantsNullKeys, r.node.WantsNullKeys = config.LeftAlone, config.LeftAlone
+	at := add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, struct{}] {
+		shared(op, func() join {
+			var parked *store.Rows[[]byte, []byte]
+			if config.LeftAlone {
+				parked = store.Open(op, specs[2], serde.Bytes(), serde.Bytes())
+			}
+			lefts, rights := store.Open(op, leftSpec, key, left.value), store.Open(op, rightSpec, key, right.value)
+			return operator.JoinStreams(op, config, lefts, rights, parked, f, graph.Next[K, O](out))
+		})
+		return nil
+	}, l, r)
+	owns(at, specs...)
+	c.b.graph.Copartition(at.node)
+	return Stream[K, O]{at: at, key: key, value: inherit[O](left.value)}
+}
+
+func joinStoreName(name, side string, outer bool) string {
+	if outer {
+		side = "outer-" + side
+	}
+	return name + "-" + side + "-join-store"
+}
+
+// joinInput repartitions one side if need be, and describes its store.
+func joinInput[K, V any](c *call, s Stream[K, V], key serde.Serde[K], topic, name string, retention int64) (Stream[K, V], *store.Spec) {
+	if s.key, s.value = key, sideSerde(c, s.value); s.rekeyed {
+		s = s.repartition(c, renamed(c, topic))
+	}
+	spec := store.JoinWindow(renamed(c, name), retention)
+	if configureStore[K, V](c, spec); !spec.NoChangelog {
+		spec.TopicConfig["cleanup.policy"] = "delete" // Java's keys can repeat, so compaction would lose records.
+	}
+	return s, spec
+}

@@ -1,0 +1,77 @@
+package streams
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/serde"
+)
+
+// Versioned makes a table keep its rows' earlier values for that much event time. A stream that joins
+// it then sees each row as it was at the record's time, and joins of tables and [GroupTableBy] ignore
+// an update that is older than its key's latest. An update older than the history is dropped as
+// late. It applies to a table with a store and no windows, which then has no cache.
+func Versioned(history time.Duration) Option { return Option{"Versioned", history} }
+
+// NewVersionedStore describes a store for processors that keeps earlier values as [Versioned] does,
+// for [State.GetAsOf] and [State.PutAt]. Get and the scans see each key's latest value. It takes the
+// options of [NewStore], and has no cache.
+func NewVersionedStore[K, V any](name string, key serde.Serde[K], value serde.Serde[V], history time.Duration, opts ...Option) Store[K, V] {
+	c := newCall("NewVersionedStore", opts)
+	return newStore(c, versionedSpec(c, name, history), key, value)
+}
+
+func versionedSpec(c *call, name string, history time.Duration) *store.Spec {
+	if err := checkWindowSpan("the history", history, 0); err != nil {
+		c.fail("%w", err)
+	}
+	spec := store.Versioned(name, history.Milliseconds())
+	lag := history.Milliseconds() + (24 * time.Hour).Milliseconds()
+	spec.TopicConfig = map[string]string{"min.compaction.lag.ms": strconv.FormatInt(lag, 10)}
+	return spec
+}
+
+// GetAsOf returns the version of a key that was current at a time, in a versioned store. Before the
+// store's history, only a key's latest version can be found.
+func (s *State[K, V]) GetAsOf(key K, at time.Time) (version Entry[K, V], found bool, err error) {
+	if _, err := s.versions(); err != nil {
+		return version, false, err
+	}
+	row, err := s.get(key, at.UnixMilli())
+	if !row.Found {
+		return version, false, err
+	}
+	return Entry[K, V]{key, row.Value, time.UnixMilli(row.Time)}, true, err
+}
+
+// PutAt adds a version to a versioned store. It reports false if the time is before the store's
+// history, which ends at the latest time written. Put and Delete count such a write as late.
+func (s *State[K, V]) PutAt(key K, value V, at time.Time) (stored bool, err error) {
+	return s.putVersion(key, store.Row[V]{Value: value, Time: at.UnixMilli(), Found: true})
+}
+
+// DeleteAt is PutAt for a version that has no value.
+func (s *State[K, V]) DeleteAt(key K, at time.Time) (stored bool, err error) {
+	return s.putVersion(key, store.Row[V]{Time: at.UnixMilli()})
+}
+
+func (s *State[K, V]) putVersion(key K, row store.Row[V]) (bool, error) {
+	versions, err := s.versions()
+	if err == nil && row.Time < 0 {
+		err = fmt.Errorf("a version's time is %s, but cannot be before 1970", time.UnixMilli(row.Time).UTC())
+	}
+	if err == nil {
+		err = s.put(key, row)
+	}
+	return err == nil && !versions.Refused, err
+}
+
+func (s *State[K, V]) versions() (*store.Versions, error) {
+	versions, ok := s.rows.Format.(*store.Versions)
+	if !ok {
+		return nil, fmt.Errorf("store %q has no versions: make it with NewVersionedStore, or give its table the option Versioned", s.rows.Part.ID().Store)
+	}
+	return versions, nil
+}
