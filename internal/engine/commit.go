@@ -65,6 +65,12 @@ func (s *session) commit(ends func(assign.TaskID) bool) error {
 	if err != nil {
 		return fmt.Errorf("committing: %w", s.produceError(err))
 	}
+	if s.settings.exactlyOnce {
+		// This failure is the next transaction's. The one just committed is still stored and counted.
+		if err := s.outlet.release(); err != nil {
+			s.fail(err)
+		}
+	}
 	if err := s.db.Commit(stores...); err != nil {
 		return err
 	}
@@ -148,10 +154,7 @@ func (s *session) commitTransaction(ctx context.Context, sealed []*sealedTask, o
 	}
 	// A transaction of offsets alone is more work for the brokers, and no safer.
 	if !s.producer.Produced() {
-		if err := s.commitOffsets(ctx, offsets); err != nil {
-			return err
-		}
-		return s.outlet.release()
+		return s.commitOffsets(ctx, offsets)
 	}
 	if err := s.producer.Flush(ctx); err != nil {
 		return err
@@ -165,10 +168,7 @@ func (s *session) commitTransaction(ctx context.Context, sealed []*sealedTask, o
 	if err == nil {
 		err = s.producer.Begin()
 	}
-	if err != nil {
-		return err
-	}
-	return s.outlet.release()
+	return err
 }
 
 // commitInOrder is at-least-once: outputs, then changelogs from downstream to upstream, then

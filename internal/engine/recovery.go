@@ -8,6 +8,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/internal/fetch"
 	"github.com/freshet-go/freshet/internal/group"
@@ -34,7 +35,9 @@ func ifPassing(err error) error {
 			return setback{err}
 		}
 	}
-	if kafka.Retriable(err) || (err != nil && produce.Fenced(err)) {
+	// A broker that hangs up on a new connection may be restarting.
+	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
+	if hungUp || kafka.Retriable(err) || (err != nil && produce.Fenced(err)) {
 		return setback{err}
 	}
 	return err

@@ -1,5 +1,14 @@
 package kafka
 
+import "errors"
+
 // Denied reports whether err is a failure of authentication, authorization or a certificate,
 // which no retry will mend.
-func Denied(err error) bool { return !Retriable(err) && is[*securityError](Explain(err)) }
+func Denied(err error) bool {
+	for _, a := range advice {
+		if errors.Is(err, a.code) {
+			return true
+		}
+	}
+	return err != nil && (is[*securityError](err) || tlsRefusal(err, "", nil) != nil)
+}
