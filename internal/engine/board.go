@@ -11,6 +11,7 @@ import (
 	"github.com/freshet-go/freshet/internal/assign"
 	"github.com/freshet-go/freshet/internal/global"
 	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/query"
 	"github.com/freshet-go/freshet/internal/state"
 )
 
@@ -44,16 +45,21 @@ type board struct {
 	phaseMu sync.Mutex
 	phase   atomic.Int32
 
+	routerOnce sync.Once
+	router     *query.Router
+
 	mu       sync.Mutex
 	begun    bool
 	counters Counters
 	notes    []Note
 	view     view
+	tally    tally
 }
 
 // view is a copy of what the running session holds. Its maps are never changed.
 type view struct {
 	db       *state.DB
+	process  string
 	globals  *global.Manager
 	pool     *pool
 	plan     *graph.Plan
@@ -89,14 +95,21 @@ func (b *board) setPhase(to Phase) {
 func (b *board) attach(db *state.DB, globals *global.Manager) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.view = view{db: db, globals: globals}
+	if old := b.view.globals; old != nil {
+		b.tally.GlobalRetries += old.Retries()
+	}
+	if b.view = (view{db: db, globals: globals}); db != nil {
+		b.view.process = db.ProcessID().String()
+	}
 }
 
 // show copies the session's tasks, on its goroutine. Nil means that there is no session.
 func (b *board) show(s *session) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.view = (view{db: b.view.db, globals: b.view.globals}); s == nil {
+	b.tally.catchUp(b.view.runners)
+	defer func() { b.tally.keepOnly(b.view.runners) }()
+	if b.view = (view{db: b.view.db, process: b.view.process, globals: b.view.globals}); s == nil {
 		return
 	}
 	v := &b.view
@@ -116,7 +129,10 @@ func (b *board) current() view {
 func (b *board) count(change func(*Counters)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	change(&b.counters)
+	commits, spent := b.counters.Commits, b.counters.CommitTime
+	if change(&b.counters); b.counters.Commits > commits {
+		b.tally.noteCommit(b.counters.CommitTime-spent, b.view.runners)
+	}
 }
 
 func (b *board) note(err error) {
@@ -129,7 +145,7 @@ func (b *board) note(err error) {
 
 func (b *board) recovering(err error) {
 	b.note(err)
-	b.count(func(c *Counters) { c.Recoveries++ })
+	b.count(func(c *Counters) { c.Recoveries, c.RecoveredAt = c.Recoveries+1, time.Now() })
 	b.setPhase(Rebalancing)
 }
 
