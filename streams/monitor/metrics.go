@@ -1,0 +1,178 @@
+package monitor
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/freshet-go/freshet/internal/engine"
+	"github.com/freshet-go/freshet/internal/meter/prom"
+	"github.com/freshet-go/freshet/internal/task"
+)
+
+// Collector returns the app's metrics, for a registry of your own. Each has the label "app", so
+// one registry can hold several apps.
+func (m *Monitor) Collector() prometheus.Collector {
+	labels := prometheus.Labels{"app": m.app}
+	c := &collector{
+		engine: m.engine, descs: map[string]*prometheus.Desc{},
+		producer: prom.NewCollector(m.engine.Produced, prom.Options{Prefix: "freshet_producer", Labels: labels, Client: true}),
+	}
+	for _, f := range families {
+		c.descs[f.name] = prometheus.NewDesc("freshet_"+f.name, f.help, strings.Fields(f.labels), labels)
+	}
+	return c
+}
+
+// families are counters if their names end in _total, and otherwise gauges or histograms.
+var families = []struct{ name, labels, help string }{
+	{"phase", "phase", "1 for the phase that the instance is in."},
+	{"paused", "", "1 while the app is paused."},
+	{"tasks", "role", "Tasks on this instance."},
+	{"records_processed_total", "", "Committed records of input topics."},
+	{"records_repartitioned_total", "", "Committed records of internal topics."},
+	{"records_produced_total", "", "Committed records written to topics other than changelogs."},
+	{"records_dropped_total", "reason", "Committed records that an operator left out."},
+	{"topic_records_total", "topic", "Records taken from a topic, committed or not."},
+	{"operator_records_total", "node operator", "Records that an operator passed on, committed or not."},
+	{"operator_dropped_total", "node operator reason", "Records that an operator left out, committed or not."},
+	{"lag_records", "topic partition", "Offsets of an input partition that are yet to be processed."},
+	{"stream_time_seconds", "task", "The latest event time that a task has seen."},
+	{"end_to_end_latency_seconds", "", "Time from the timestamp of a task's latest record to the end of its commit."},
+	{"commit_duration_seconds", "", "Time that commits take."},
+	{"restore_remaining_records", "store partition role", "Offsets that a restoring, standby or global store has yet to read."},
+	{"restore_applied_records", "store partition role", "Records that the present restore of a store has applied."},
+	{"store_bytes", "store partition", "Approximate committed size of a store's partition."},
+	{"state_disk_bytes", "", "Size of the state directory's database."},
+	{"state_memory_bytes", "", "Memory of the database and of in-memory stores."},
+	{"cache_bytes", "task", "Size of a task's caches."},
+	{"rebalances_total", "", "Assignments that this instance has applied."},
+	{"recoveries_total", "", "Times that the instance went back to its last commit."},
+	{"retries_total", "operation", "Attempts that were repeated, by queries and in loading global stores."},
+}
+
+type collector struct {
+	engine   *engine.Engine
+	descs    map[string]*prometheus.Desc
+	producer prometheus.Collector
+}
+
+func (c *collector) Describe(out chan<- *prometheus.Desc) {
+	for _, d := range c.descs {
+		out <- d
+	}
+	c.producer.Describe(out)
+}
+
+// scrape is one collection.
+type scrape struct {
+	*collector
+	out chan<- prometheus.Metric
+}
+
+func (s scrape) value(name string, v float64, labels ...string) {
+	kind := prometheus.GaugeValue
+	if strings.HasSuffix(name, "_total") {
+		kind = prometheus.CounterValue
+	}
+	for i, l := range labels {
+		labels[i] = strings.ToValidUTF8(l, "?")
+	}
+	s.out <- prometheus.MustNewConstMetric(s.descs[name], kind, v, labels...)
+}
+
+func (s scrape) count(name string, v int64, labels ...string) { s.value(name, float64(v), labels...) }
+
+func (s scrape) flag(name string, set bool, labels ...string) {
+	if set {
+		s.value(name, 1, labels...)
+	} else {
+		s.value(name, 0, labels...)
+	}
+}
+
+func (s scrape) histogram(name string, h engine.Histogram) {
+	buckets := map[float64]uint64{}
+	for i, bound := range engine.Bounds {
+		buckets[bound] = h.AtMost[i]
+	}
+	s.out <- prometheus.MustNewConstHistogram(s.descs[name], h.Count, h.Seconds, buckets)
+}
+
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	s, status := scrape{c, out}, c.engine.Status()
+	for phase := engine.Created; phase <= engine.Failed; phase++ {
+		s.flag("phase", phase == status.Phase, phase.String())
+	}
+	s.flag("paused", status.Paused)
+	s.counters(&status)
+	s.tasks(&status)
+	sizes := c.engine.Sizes()
+	s.count("state_disk_bytes", sizes.DiskBytes)
+	s.count("state_memory_bytes", sizes.MemoryBytes)
+	for id, size := range sizes.Partitions {
+		s.count("store_bytes", size, id.Store, number(id.Partition))
+	}
+	c.producer.Collect(out)
+}
+
+func (s scrape) counters(status *engine.Status) {
+	a := &status.Activity
+	s.count("records_processed_total", status.Processed)
+	s.count("records_repartitioned_total", status.Repartitioned)
+	s.count("records_produced_total", status.Produced)
+	for reason := range task.Reasons {
+		s.count("records_dropped_total", status.Dropped[reason.String()], reason.String())
+	}
+	for topic, n := range a.Consumed {
+		s.count("topic_records_total", n, topic)
+	}
+	for _, n := range s.engine.Graph.Nodes {
+		counts, id := countsOf(a, n), strconv.Itoa(n.ID)
+		if n.Sink == nil { // The producer's meters count for those.
+			s.count("operator_records_total", counts.Forwarded, id, n.Title())
+		}
+		for reason, count := range counts.Dropped {
+			if count > 0 {
+				s.count("operator_dropped_total", count, id, n.Title(), task.Reason(reason).String())
+			}
+		}
+	}
+	s.histogram("end_to_end_latency_seconds", a.Latency)
+	s.histogram("commit_duration_seconds", a.CommitLatency)
+	s.count("rebalances_total", status.Rebalances)
+	s.count("recoveries_total", status.Recoveries)
+	s.count("retries_total", s.engine.Queries().Retries(), "query")
+	s.count("retries_total", a.GlobalRetries, "global")
+}
+
+func (s scrape) tasks(status *engine.Status) {
+	restores := func(stores []engine.Restoring, role string) {
+		for _, r := range stores {
+			s.count("restore_remaining_records", max(0, r.End-r.Position), r.Store, number(r.Partition), role)
+			s.count("restore_applied_records", r.Records, r.Store, number(r.Partition), role)
+		}
+	}
+	roles := map[engine.Role]int64{engine.RoleActive: 0, engine.RoleRestoring: 0, engine.RoleStandby: 0}
+	for _, t := range status.Tasks {
+		roles[t.Role]++
+		if restores(t.Stores, string(t.Role)); t.Role != engine.RoleActive {
+			continue
+		}
+		if s.count("cache_bytes", t.CacheBytes, t.ID.String()); t.StreamTime >= 0 {
+			s.value("stream_time_seconds", float64(t.StreamTime)/1000, t.ID.String())
+		}
+		for _, in := range t.Inputs {
+			if in.Lag >= 0 {
+				s.count("lag_records", in.Lag, in.Topic, number(in.Partition))
+			}
+		}
+	}
+	restores(status.Globals, "global")
+	for role, n := range roles {
+		s.count("tasks", n, string(role))
+	}
+}
+
+func number(partition int32) string { return strconv.Itoa(int(partition)) }

@@ -1,0 +1,251 @@
+// Package monitor is an app's HTTP side: health checks, Prometheus metrics, a live page, and the
+// routes by which instances answer each other's queries. It opens no port: serve a [Monitor] at
+// the address in application.server.
+//
+//	/          the page
+//	/healthz   200 until the app has stopped or failed
+//	/readyz    200 while it has its tasks, and none is restoring
+//	/metrics   Prometheus metrics
+//
+// The contents of stores, and the text of errors, are served only to requests that [Token] or
+// [Authorize] admits. All else is open to whoever reaches the port.
+package monitor
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"crypto/tls"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/bridge"
+	"github.com/freshet-go/freshet/internal/engine"
+	"github.com/freshet-go/freshet/streams"
+)
+
+//go:embed page
+var page embed.FS
+
+// policy lets the page load only its own files, and makes the browser refuse any markup from a string.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+
+// Monitor is the [http.Handler] of one app.
+type Monitor struct {
+	engine *engine.Engine
+	app    string
+	options
+	peers  *peers
+	routes map[string]route
+}
+
+type route struct {
+	method  string
+	guarded bool
+	serve   http.HandlerFunc
+}
+
+type options struct {
+	// bearer returns the Authorization header. As a function, it cannot be printed by accident.
+	bearer    func() string
+	authorize func(*http.Request) bool
+	prefix    string
+	tls       *tls.Config
+	decoders  map[string]decoder
+}
+
+// Option adjusts [New].
+type Option struct{ apply func(*options) error }
+
+// Token admits requests with the header "Authorization: Bearer token", and is sent with this
+// instance's queries of the others. Give every instance the same long random one. Unless [PeerTLS]
+// is given too, it and the stores' contents cross the network unencrypted.
+func Token(token string) Option {
+	return Option{func(o *options) error {
+		if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+			return errors.New("the token must be printable ASCII without spaces, and not empty: if it is from a file, trim its newline")
+		}
+		o.bearer = func() string { return "Bearer " + token }
+		return nil
+	}}
+}
+
+// Authorize admits the requests for which allow returns true, beside any with the [Token]. Without
+// a token it must also admit the other instances, as by their certificates under [PeerTLS].
+func Authorize(allow func(*http.Request) bool) Option {
+	return Option{func(o *options) error {
+		if o.authorize = allow; allow == nil {
+			return errors.New("the function given to Authorize is nil")
+		}
+		return nil
+	}}
+}
+
+// Prefix is the path under which every instance serves its monitor, such as "/freshet". Requests
+// may come with it or, as through [http.StripPrefix], without.
+func Prefix(prefix string) Option {
+	return Option{func(o *options) error {
+		if o.prefix = strings.TrimSuffix(prefix, "/"); o.prefix != "" && (o.prefix != path.Clean("/"+prefix) || o.prefix == "/") {
+			return fmt.Errorf("the prefix %q must be a plain path that starts with a slash", prefix)
+		}
+		return nil
+	}}
+}
+
+// PeerTLS makes this instance call the others by HTTPS. Nil trusts the system's authorities.
+func PeerTLS(c *tls.Config) Option {
+	return Option{func(o *options) error {
+		if o.tls = c.Clone(); c == nil {
+			o.tls = &tls.Config{MinVersion: tls.VersionTLS12}
+		}
+		return nil
+	}}
+}
+
+// New returns the app's monitor. With [Token] or [Authorize], the app's queries can from now on
+// reach its other instances. It may be called before or after the app starts.
+func New(app *streams.App, opts ...Option) (*Monitor, error) {
+	if app == nil {
+		return nil, errors.New("monitor.New needs an app")
+	}
+	e := bridge.Engine(app)
+	m := &Monitor{engine: e, app: e.Config.Streams().String(config.ApplicationID), options: options{decoders: map[string]decoder{}}}
+	var errs []error
+	for _, o := range opts {
+		if o.apply != nil {
+			errs = append(errs, o.apply(&m.options))
+		}
+	}
+	for name := range m.decoders {
+		if spec, _ := e.Graph.Store(name); spec == nil {
+			errs = append(errs, fmt.Errorf("the store %q, given to Decode, is not in the app's topology", name))
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, fmt.Errorf("monitor: %w", err)
+	}
+	if m.peers = newPeers(&m.options); m.unlockable() {
+		e.Queries().Connect(m.peers.query)
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(m.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	open := func(serve http.HandlerFunc) route { return route{http.MethodGet, false, serve} }
+	m.routes = map[string]route{
+		"/":              open(file("index.html", "text/html; charset=utf-8")),
+		"/style.css":     open(file("style.css", "text/css; charset=utf-8")),
+		"/icon.svg":      open(file("icon.svg", "image/svg+xml")),
+		"/healthz":       open(m.probe(func() bool { return e.Phase() < engine.Stopped })),
+		"/readyz":        open(m.probe(e.Ready)),
+		"/metrics":       open(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP),
+		"/api/about":     open(func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, m.about()) }),
+		"/api/status":    open(func(w http.ResponseWriter, r *http.Request) { writeJSON(w, m.status(m.admits(r))) }),
+		"/api/instances": open(func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, m.instances()) }),
+		"/api/entries":   {http.MethodGet, true, m.browse},
+		tasksPath:        open(func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, describeSelf(e.Status())) }),
+		queryPath:        {http.MethodPost, true, m.answer},
+	}
+	for _, name := range []string{"main.js", "dom.js", "graph.js", "browser.js"} {
+		m.routes["/"+name] = open(file(name, "text/javascript; charset=utf-8"))
+	}
+	return m, nil
+}
+
+// Close drops the idle connections to other instances. They also close by themselves, after a minute.
+func (m *Monitor) Close() { m.peers.transport.CloseIdleConnections() }
+
+// ServeHTTP implements [http.Handler].
+func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h := w.Header()
+	h.Set("Content-Security-Policy", policy)
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Referrer-Policy", "no-referrer")
+	h.Set("Cache-Control", "no-store")
+	name := m.routeName(r.URL.Path)
+	switch route, known := m.routes[name]; {
+	case !known:
+		http.NotFound(w, r)
+	case r.Method != route.method && (r.Method != http.MethodHead || route.method != http.MethodGet):
+		h.Set("Allow", route.method)
+		http.Error(w, "use "+route.method, http.StatusMethodNotAllowed)
+	case route.guarded && !m.unlockable():
+		http.Error(w, "store contents are not served: pass monitor.Token or monitor.Authorize to monitor.New", http.StatusForbidden)
+	case route.guarded && !m.admits(r):
+		h.Set("WWW-Authenticate", "Bearer")
+		http.Error(w, "the token is missing or wrong", http.StatusUnauthorized)
+	case name == "/" && lastSegment(r) != "":
+		// The page's links are relative, so its address must end with a slash.
+		h.Set("Location", "./"+lastSegment(r)+"/")
+		w.WriteHeader(http.StatusFound)
+	default:
+		route.serve(w, r)
+	}
+}
+
+func (m *Monitor) routeName(requested string) string {
+	rooted := func(p string) string { return "/" + strings.TrimPrefix(p, "/") }
+	if rest, ok := strings.CutPrefix(requested, m.prefix); ok && m.routes[rooted(rest)].serve != nil {
+		return rooted(rest)
+	}
+	return rooted(requested)
+}
+
+// lastSegment returns what follows the last slash of the path as the client sent it.
+func lastSegment(r *http.Request) string {
+	u, err := url.ParseRequestURI(r.RequestURI)
+	if err != nil {
+		u = r.URL
+	}
+	_, last := path.Split(u.EscapedPath())
+	return last
+}
+
+func (o *options) unlockable() bool { return o.bearer != nil || o.authorize != nil }
+
+func (o *options) admits(r *http.Request) bool {
+	if o.bearer != nil {
+		// Hashes have one length, so the time tells nothing of the token's.
+		got, want := sha256.Sum256([]byte(r.Header.Get("Authorization"))), sha256.Sum256([]byte(o.bearer()))
+		if subtle.ConstantTimeCompare(got[:], want[:]) == 1 {
+			return true
+		}
+	}
+	return o.authorize != nil && o.authorize(r)
+}
+
+func (m *Monitor) probe(good func() bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		if !good() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		_, _ = fmt.Fprintln(w, m.engine.Phase())
+	}
+}
+
+func file(name, contentType string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		data, err := page.ReadFile("page/" + name)
+		if err != nil {
+			http.NotFound(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", contentType)
+		_, _ = w.Write(data)
+	}
+}
+
+func writeJSON[T any](w http.ResponseWriter, v T) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(v) // It fails only if the client has gone.
+}
