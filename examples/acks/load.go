@@ -16,6 +16,7 @@ import (
 type load struct {
 	topic                 string
 	records, probes, size int
+	watched               *watched
 }
 
 type result struct {
@@ -35,6 +36,7 @@ func (l load) run(ctx context.Context, env *cli.Env, acks string) (r result, err
 		return r, err
 	}
 	defer func() { err = errors.Join(err, p.Close(ctx)) }()
+	l.watched.Store(p)
 	count, err := newCounter(ctx, env, l.topic)
 	if err != nil {
 		return r, err

@@ -38,6 +38,12 @@ func compare(ctx context.Context, env *cli.Env, l load) error {
 	case l.records < 1 || l.probes < 1 || l.probes > 1e7 || l.size < 0 || l.size > 1<<30:
 		return errors.New("--records must be at least 1, --probes from 1 to 10 million, and --size from 0 to 1 GiB")
 	}
+	l.watched = new(watched)
+	stop, err := env.Expose(l.watched.ready, l.watched.samples)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	if err := env.CreateTopics(ctx, l.topic); err != nil {
 		return err
 	}
@@ -64,7 +70,7 @@ func compare(ctx context.Context, env *cli.Env, l load) error {
 	if env.Embedded {
 		note += "Nothing is replicated on the embedded broker, so acks=1 and acks=all do the same work. Use --brokers with a real cluster.\n"
 	}
-	_, err := fmt.Fprint(env.Stdout, note)
+	_, err = fmt.Fprint(env.Stdout, note)
 	return err
 }
 

@@ -59,6 +59,11 @@ func view(ctx context.Context, env *cli.Env, topic serde.Topic[string, string]) 
 	if err != nil {
 		return err
 	}
+	stop, err := expose(env, m)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	if err := m.Load(ctx); err != nil {
 		return err
 	}

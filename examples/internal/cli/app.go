@@ -39,11 +39,19 @@ func (e *Env) WithApp(topology *streams.Topology, opts []streams.Option, use fun
 		defer func() { err = errors.Join(err, remove()) }()
 		e.defaults[config.StateDir] = dir
 	}
+	site, err := e.listen()
+	if err != nil {
+		return err
+	}
+	defer site.close()
 	cfg, err := e.Config()
 	if err != nil {
 		return err
 	}
 	app, err := streams.New(topology, cfg, append([]streams.Option{streams.Logger(e.Logger)}, opts...)...)
+	if err == nil {
+		err = site.monitor(app)
+	}
 	if err != nil {
 		return err
 	}
