@@ -2,11 +2,16 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
+	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/global"
+	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/state"
+	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/serde"
 )
 
 // startGlobals loads the global stores, and follows them until the result is called. A later
@@ -28,7 +33,7 @@ func (e *Engine) startGlobals(stop context.Context, fail func(error)) (closeAll 
 			return closeAll, err
 		}
 		stores = append(stores, global.Store{
-			Name: g.Spec.Name, Topic: g.Topic, Part: part, Layout: g.NewLayout(ctx), Policy: e.settings.GlobalPolicy(ctx, e.Env.Logger),
+			Name: g.Spec.Name, Topic: g.Topic, Part: part, Layout: g.NewLayout(ctx), Policy: e.globalPolicy(ctx),
 		})
 	}
 	if len(stores) > 0 {
@@ -47,6 +52,28 @@ func (e *Engine) startGlobals(stop context.Context, fail func(error)) (closeAll 
 		}
 	})
 	return closeAll, nil
+}
+
+// globalPolicy rides out a serde's outage for task.timeout.ms, and leaves the rest to the error policy.
+func (e *Engine) globalPolicy(run context.Context) func(context.Context, record.Position, error, func() error) error {
+	policy, patience := e.settings.GlobalPolicy(run, e.log), e.Config.Streams().Duration(config.TaskTimeoutMs)
+	// A record that failed while it was decoded has written nothing, so it can be applied again.
+	passing := func(err error) bool {
+		failure, ok := errors.AsType[*task.RecordError](err)
+		return ok && failure.Stage == task.Decoding && errors.Is(err, serde.ErrOutage)
+	}
+	return func(ctx context.Context, at record.Position, err error, again func() error) error {
+		for since, wait := time.Now(), 50*time.Millisecond; passing(err) && time.Since(since) < patience; wait = min(2*wait, 3*time.Second) {
+			e.log.Warn("a global store waits out an outage", "topic", at.Topic, "partition", at.Partition, "offset", at.Offset, "error", errors.Unwrap(err))
+			if !sleep(ctx, wait) {
+				return ctx.Err()
+			}
+			if err = again(); err == nil {
+				return nil
+			}
+		}
+		return policy(at, err)
+	}
 }
 
 func (e *Engine) loadGlobals(ctx context.Context) error {

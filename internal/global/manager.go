@@ -41,8 +41,9 @@ type Store struct {
 	// Layout gets the records of all partitions, one at a time. An error or a panic stops the
 	// manager, and undoes whatever the store had not committed.
 	Layout state.Layout
-	// Policy, if set, is told of each record that Layout fails on, and returns nil to skip it.
-	Policy func(record.Position, error) error
+	// Policy, if set, is told of each record that Layout fails on, and may try it again.
+	// It returns nil to go on.
+	Policy func(ctx context.Context, at record.Position, err error, again func() error) error
 }
 
 // Options are a manager's optional settings.

@@ -57,11 +57,8 @@ func (s *store) apply(ctx context.Context, d *delivery) error {
 				break
 			}
 			offset := s.record.Offset
-			if err := s.applyRecord(); err != nil && s.Policy == nil {
-				s.rollback()
-				return fmt.Errorf("global store %s: topic %s, partition %d, offset %d: %w", s.Name, s.Topic, f.Partition, offset, err)
-			} else if err != nil {
-				if err := s.Policy(record.Position{TopicPartition: f.name(), Offset: offset}, err); err != nil {
+			if err := s.applyRecord(); err != nil {
+				if err := s.failed(ctx, f, err); err != nil {
 					s.rollback()
 					return err
 				}
@@ -80,6 +77,14 @@ func (s *store) apply(ctx context.Context, d *delivery) error {
 		f.Position, s.dirty = d.Next, true
 	}
 	return nil
+}
+
+// failed decides what becomes of the record in hand, which Layout failed on.
+func (s *store) failed(ctx context.Context, f *feed, err error) error {
+	if s.Policy == nil {
+		return fmt.Errorf("global store %s: topic %s, partition %d, offset %d: %w", s.Name, s.Topic, f.Partition, s.record.Offset, err)
+	}
+	return s.Policy(ctx, record.Position{TopicPartition: f.name(), Offset: s.record.Offset}, err, s.applyRecord)
 }
 
 func (s *store) applyRecord() (err error) {
