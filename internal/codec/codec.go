@@ -24,10 +24,16 @@ func (c Codec[T]) IsNull(v T) bool { return c.isNull != nil && c.isNull(v) }
 
 // Append adds the bytes of v, which is not null, to dst. The result is never nil.
 func (c Codec[T]) Append(sc *serde.Context, dst []byte, v T) (out []byte, err error) {
-	defer Recover(&err)
+	returned := false
+	defer func() {
+		if !returned {
+			err = Caught(recover())
+		}
+	}()
 	if out, err = c.serde.Append(sc, dst, v); out == nil {
 		out = []byte{}
 	}
+	returned = true
 	return out, err
 }
 
@@ -44,8 +50,15 @@ func (c Codec[T]) Decode(sc *serde.Context, data []byte) (v T, err error) {
 	if data == nil {
 		return v, nil
 	}
-	defer Recover(&err)
-	return c.serde.Decode(sc, data)
+	returned := false
+	defer func() {
+		if !returned {
+			err = Caught(recover())
+		}
+	}()
+	v, err = c.serde.Decode(sc, data)
+	returned = true
+	return v, err
 }
 
 // NullTest returns T's test for null if T is a serde.Optional, and nil for every other type.
@@ -69,6 +82,10 @@ func (p *Panic) Error() string { return "panic: " + p.Value }
 // Recover, when deferred, stores a panic in err as a *Panic.
 func Recover(err *error) {
 	if v := recover(); v != nil {
-		*err = &Panic{Value: fmt.Sprint(v), Stack: string(debug.Stack())}
+		*err = Caught(v)
 	}
 }
+
+// Caught makes a *Panic of what recover returned. It is for code that runs for every record, which
+// saves the call to recover unless it is panicking.
+func Caught(v any) error { return &Panic{Value: fmt.Sprint(v), Stack: string(debug.Stack())} }

@@ -10,7 +10,7 @@ import (
 // Combine folds each key's records into one partial result, and forwards those when the task's
 // caches are flushed, which is at every commit at the latest. So it needs no store.
 func Combine[K, V, A any](op *task.Op, keys *task.Coder[K], values *task.Coder[A], fold Fold[K, V, A], next task.Sink[K, A]) task.Sink[K, V] {
-	c := &combiner[K, V, A]{op: op, keys: keys, fold: fold, next: next, index: map[string]int{}, nulls: NullsOf[A]()}
+	c := &combiner[K, V, A]{op: op, keys: keys, fold: fold, next: next, nulls: NullsOf[A]()}
 	if !codec.Immutable[A]() {
 		c.values = values
 	}
@@ -25,13 +25,15 @@ type combiner[K, V, A any] struct {
 	nulls    Nulls[A]
 	fold     Fold[K, V, A]
 	next     task.Sink[K, A]
-	index    map[string]int
+	index    keyList
 	partials []partial[A]
 	bytes    int64
 }
 
+// combineKeyBytes is a key's share of the index, beside its own bytes.
+const combineKeyBytes = 32
+
 type partial[A any] struct {
-	key    string
 	value  A
 	time   int64
 	origin task.Bookmark
@@ -46,7 +48,7 @@ func (c *combiner[K, V, A]) add(k K, v V, m task.Meta) {
 		return
 	}
 	var value A
-	i, found := c.index[string(key)]
+	i, found := c.index.find(key)
 	if found {
 		value = c.partials[i].value
 	}
@@ -61,10 +63,8 @@ func (c *combiner[K, V, A]) add(k K, v V, m task.Meta) {
 		if value, ok = c.own(value); !ok {
 			return
 		}
-		i = len(c.partials)
-		c.partials = append(c.partials, partial[A]{key: string(key)})
-		c.index[c.partials[i].key] = i
-		c.charge(2*int64(unsafe.Sizeof(c.partials[i])) + int64(len(key)+c.op.InputSize()))
+		i, c.partials = c.index.add(key), append(c.partials, partial[A]{})
+		c.charge(2*int64(unsafe.Sizeof(c.partials[i])) + combineKeyBytes + int64(len(key)+c.op.InputSize()))
 	} else if c.values != nil {
 		c.charge(int64(c.op.InputSize()))
 	}
@@ -93,12 +93,12 @@ func (c *combiner[K, V, A]) charge(n int64) {
 // Flush implements task.Cache.
 func (c *combiner[K, V, A]) Flush() bool {
 	held := len(c.partials) > 0
-	for _, p := range c.partials {
-		if k, ok := c.keys.Stored([]byte(p.key)); ok {
+	for i, p := range c.partials {
+		if k, ok := c.keys.Stored(c.index.key(i)); ok {
 			c.op.Within(p.origin, func() { c.next(k, p.value, task.Meta{Time: p.time, NullValue: c.nulls.Is(p.value)}) })
 		}
 	}
-	clear(c.index)
+	c.index.reset()
 	clear(c.partials)
 	c.partials = c.partials[:0]
 	c.charge(-c.bytes)

@@ -126,8 +126,8 @@ func discardWindows(t windowedCounts) {
 
 func TestWindowAllocations(t *testing.T) {
 	const records = 2000
-	// A hopping window costs two when it is new, and a session one each time that its bounds move.
-	for kind, most := range map[string]float64{"hopping": 10, "sessions": records + 10} {
+	// Only a new window costs any.
+	for kind, most := range map[string]float64{"hopping": 10, "sessions": 10} {
 		r := newWindowRig(t, state.OpenMemory(), windowKinds[kind], discardWindows)
 		r.at = func(offset int64) (int64, int64) { return offset % 1000, 100_000 + offset/100 }
 		r.process(20 * records)

@@ -15,7 +15,7 @@ import (
 // encoding for each commit rather than one for each record.
 type cache[K, V any] struct {
 	rows      *Rows[K, V]
-	entries   map[string]*entry[V]
+	entries   cacheIndex[V]
 	immutable bool
 	// Dirty entries, in the order of their last write.
 	first, last *entry[V]
@@ -24,7 +24,7 @@ type cache[K, V any] struct {
 }
 
 type entry[V any] struct {
-	key        string
+	key        []byte // in shortKey if it fits
 	row        Row[V]
 	data       []byte // if not nil, it stands for row.Value
 	origin     task.Bookmark
@@ -34,14 +34,15 @@ type entry[V any] struct {
 	dirty      bool
 	reused     bool // since the last Shrink
 	gone       bool // from the cache
+	shortKey   [29]byte
 }
 
-// mapOverhead is an entry's share of the map, at its usual load.
-const mapOverhead = 48
+// indexOverhead is an entry's share of the index, at its usual load.
+const indexOverhead = 32
 
 // entry returns the key's entry. A new one says nothing yet about what is stored.
 func (c *cache[K, V]) entry(key []byte) *entry[V] {
-	if e := c.entries[string(key)]; e != nil {
+	if e := c.entries.get(key); e != nil {
 		e.reused = true
 		return e
 	}
@@ -49,19 +50,23 @@ func (c *cache[K, V]) entry(key []byte) *entry[V] {
 }
 
 func (c *cache[K, V]) add(key []byte) *entry[V] {
-	e := &entry[V]{key: string(key)}
-	c.entries[e.key] = e
+	e := new(entry[V])
+	c.entries.add(e, key)
 	c.charge(e.fixedSize())
 	return e
 }
 
 func (e *entry[V]) fixedSize() int64 {
-	return int64(unsafe.Sizeof(*e)) + int64(len(e.key)) + mapOverhead
+	size := int64(unsafe.Sizeof(*e)) + indexOverhead
+	if len(e.key) > len(e.shortKey) {
+		size += int64(len(e.key))
+	}
+	return size
 }
 
 // load returns the key's entry, reading it from the partition if need be.
 func (c *cache[K, V]) load(key []byte) *entry[V] {
-	if e := c.entries[string(key)]; e != nil {
+	if e := c.entries.get(key); e != nil {
 		e.reused = true
 		return e
 	}
@@ -127,6 +132,9 @@ func (c *cache[K, V]) write(e *entry[V], row Row[V], owner bool) bool {
 	}
 	r.op.Mark(&e.origin)
 	r.op.Touch()
+	if row.Found {
+		r.oldestCached = min(r.oldestCached, row.Time)
+	}
 	if c.last != e {
 		c.unlink(e)
 		e.dirty, e.prev = true, c.last
@@ -207,27 +215,31 @@ func (c *cache[K, V]) mustEncode(row Row[V]) ([]byte, bool) {
 
 // Shrink implements task.Cache. It drops the entries that were used only once first.
 func (c *cache[K, V]) Shrink() {
-	kept, room := make(map[string]*entry[V], len(c.entries)/2), c.bytes/2
-	for key, e := range c.entries {
+	room := c.bytes / 2
+	c.entries.retain(func(e *entry[V]) bool {
 		if size := e.fixedSize() + e.size; e.dirty || (e.reused && size <= room) {
-			kept[key], e.reused, room = e, false, room-size
-		} else {
-			c.charge(-size)
-			*e = entry[V]{gone: true}
+			e.reused, room = false, room-size
+			return true
 		}
-	}
-	c.entries = kept
+		c.release(e)
+		return false
+	})
 }
 
 func (c *cache[K, V]) forget(key []byte) {
-	if e := c.entries[string(key)]; e != nil {
+	if e := c.entries.get(key); e != nil {
 		c.remove(e)
 	}
 }
 
 func (c *cache[K, V]) remove(e *entry[V]) {
 	c.unlink(e)
-	delete(c.entries, e.key)
+	c.entries.remove(e)
+	c.release(e)
+}
+
+// release gives back the memory of a clean entry that is leaving the index.
+func (c *cache[K, V]) release(e *entry[V]) {
 	c.charge(-e.fixedSize() - e.size)
 	*e = entry[V]{gone: true}
 }

@@ -37,6 +37,8 @@ type Rows[K, V any] struct {
 	cache   *cache[K, V] // nil if off
 	next    task.Sink[K, Change[V]]
 	sendOld bool
+	// oldestCached is at most the time of each row that is only in the cache. An expirer resets it.
+	oldestCached int64
 }
 
 // Open returns the task's one view of the store.
@@ -48,8 +50,11 @@ func Open[K, V any](op *task.Op, spec *Spec, key serde.Serde[K], value serde.Ser
 			Keys: task.NewCoder(own, key, topic, true), Values: task.NewCoder(own, value, topic, false),
 		}
 		if op.CacheBytes > 0 && !spec.NoCache {
-			r.cache = &cache[K, V]{rows: r, entries: map[string]*entry[V]{}, immutable: codec.Immutable[V]()}
+			r.cache = &cache[K, V]{rows: r, immutable: codec.Immutable[V]()}
 			op.AddCache(spec.Node, r.cache)
+		}
+		if spec.TTL > 0 {
+			r.startExpiry()
 		}
 		return r
 	})

@@ -6,11 +6,13 @@ func (r *Rows[K, V]) Evict(match func(key []byte) bool) {
 	if c == nil {
 		return
 	}
-	for _, e := range c.entries {
-		if c.key = append(c.key[:0], e.key...); !e.dirty && match(c.key) {
-			c.remove(e)
+	c.entries.retain(func(e *entry[V]) bool {
+		if e.dirty || !match(e.key) {
+			return true
 		}
-	}
+		c.release(e)
+		return false
+	})
 }
 
 // Rename gives a slot from Load another key of the same length, which must have no row, and leaves
@@ -18,15 +20,14 @@ func (r *Rows[K, V]) Evict(match func(key []byte) bool) {
 // Save must follow.
 func (r *Rows[K, V]) Rename(s Slot[V], from, to []byte) bool {
 	c := r.cache
-	if c == nil || c.entries[string(to)] != nil {
+	if c == nil || c.entries.get(to) != nil {
 		return false
 	}
 	if _, _, stored := r.Format.Get(r.Part, from, Latest); stored || !r.op.Check(r.Part.Err()) {
 		return false
 	}
-	delete(c.entries, s.entry.key)
-	s.entry.key = string(to)
-	c.entries[s.entry.key] = s.entry
+	c.entries.remove(s.entry)
+	c.entries.add(s.entry, to)
 	return true
 }
 

@@ -15,13 +15,15 @@ type Coder[T any] struct {
 	op      *Op
 	context serde.Context
 	flat    bool
-	buffer  []byte
+	// plain says that the serde is serde.String, which cannot fail and keeps nothing.
+	plain  bool
+	buffer []byte
 }
 
 // NewCoder binds s to an operator. For a store, topic is its changelog.
 func NewCoder[T any](op *Op, s serde.Serde[T], topic string, isKey bool) *Coder[T] {
 	return &Coder[T]{
-		Codec: codec.New(s), op: op, flat: codec.Flat[T](),
+		Codec: codec.New(s), op: op, flat: codec.Flat[T](), plain: any(s) == any(serde.String()),
 		context: serde.Context{Context: op.Context, Topic: topic, IsKey: isKey},
 	}
 }
@@ -42,6 +44,10 @@ func (c *Coder[T]) Bytes(v T) ([]byte, bool) {
 // TryBytes is Bytes for a caller that deals with the failure.
 func (c *Coder[T]) TryBytes(v T) ([]byte, error) {
 	c.context.Headers = slices.Clip(c.op.Headers)
+	if c.plain && c.buffer != nil {
+		c.buffer = append(c.buffer[:0], *any(&v).(*string)...)
+		return c.buffer, nil
+	}
 	if c.IsNull(v) {
 		return nil, nil
 	}
@@ -69,7 +75,7 @@ func (c *Coder[T]) Read(data []byte) (T, bool) {
 // Stored decodes bytes from a store, without keeping them. A failure stops the task, since
 // skipping the record in hand would not mend the store.
 func (c *Coder[T]) Stored(data []byte) (T, bool) {
-	if !c.flat {
+	if !c.flat && !c.plain {
 		data = bytes.Clone(data)
 	}
 	c.context.Headers = c.op.Headers

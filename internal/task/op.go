@@ -67,8 +67,15 @@ func (op *Op) Try(f func() error) bool {
 }
 
 func protect(f func() error) (err error) {
-	defer codec.Recover(&err)
-	return f()
+	returned := false
+	defer func() {
+		if !returned {
+			err = codec.Caught(recover())
+		}
+	}()
+	err = f()
+	returned = true
+	return err
 }
 
 // Check stops the task if err, a failure of a store, is not nil. It reports whether all is well.
