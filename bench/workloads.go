@@ -1,0 +1,86 @@
+package main
+
+import (
+	"github.com/freshet-go/freshet/config"
+)
+
+// workload is one row of the comparison.
+type workload struct {
+	name, work string
+	// target is the goal for Freshet's records per CPU-second over Java's.
+	target float64
+	// trial returns the work, with sizes passed through scaled.
+	trial func(scaled func(int64) int64) (trial, error)
+	// freshetTopology replaces the trial's on Freshet's side.
+	freshetTopology string
+}
+
+// trial is work that either side can be given.
+type trial struct {
+	topology string
+	inputs   []input
+	settings map[string]string
+	// With restore, the one input is the store's changelog.
+	restore bool
+	// whole times the run from its first record, rather than after a warm-up.
+	whole bool
+	// table says that the output is counts, of which each key's last matters.
+	table bool
+	// ordered says that raw output must keep each key's order.
+	ordered bool
+	// yield is the number of output records, or the sum of a table's counts, for each unit of input.
+	yield float64
+}
+
+func streamOf(topology string, inputs ...input) trial {
+	return trial{topology: topology, inputs: inputs, yield: 1 / float64(len(inputs))}
+}
+
+func tableOf(topology string, in input) trial {
+	return trial{topology: topology, inputs: []input{in}, table: true, yield: 1}
+}
+
+func restoreOf(records int64) trial {
+	return trial{topology: "count", inputs: []input{changelog(records)}, restore: true}
+}
+
+func wordcount(scaled func(int64) int64) (trial, error) {
+	in, err := book(scaled(300))
+	t := tableOf("wordcount", in)
+	t.whole = true
+	return t, err
+}
+
+func hopping(settings map[string]string) func(func(int64) int64) (trial, error) {
+	return func(scaled func(int64) int64) (trial, error) {
+		t := tableOf("window", bids(scaled(4e6)))
+		t.yield, t.settings = 5, settings
+		return t, nil
+	}
+}
+
+var workloads = []workload{
+	{name: "copy", work: "100-byte records, topic to topic", target: 2.5, trial: func(scaled func(int64) int64) (trial, error) {
+		return streamOf("copy", raw(scaled(10e6), 1e6, 100)), nil
+	}},
+	{name: "json", work: "decode a bid, change its price, encode", target: 2, trial: func(scaled func(int64) int64) (trial, error) {
+		return streamOf("json", bids(scaled(4e6))), nil
+	}},
+	{name: "wordcount", work: "words, through a repartition topic", target: 2.5, trial: wordcount},
+	{name: "wordcount-combined", work: "the same with `Combine`", target: 15, trial: wordcount, freshetTopology: "wordcount-combined"},
+	{name: "window", work: "bids per auction, 10 s windows every 2 s", target: 6, trial: hopping(nil)},
+	{name: "window-eos", work: "the same, exactly-once, 100 ms commits", target: 6,
+		trial: hopping(map[string]string{config.ProcessingGuarantee: config.ExactlyOnceV2, config.CommitIntervalMs: "100"})},
+	{name: "session", work: "bids per auction, 10 s gap", target: 8, trial: func(scaled func(int64) int64) (trial, error) {
+		return tableOf("session", bids(scaled(1.5e6))), nil
+	}},
+	{name: "join", work: "two streams of bids, one match each, within 10 s", target: 3, trial: func(scaled func(int64) int64) (trial, error) {
+		return streamOf("join", pairedBids("left", scaled(1.5e6)), pairedBids("right", scaled(1.5e6))), nil
+	}},
+	{name: "keys", work: "count over as many random keys as records", target: 3, trial: func(scaled func(int64) int64) (trial, error) {
+		return tableOf("count", raw(scaled(10e6), scaled(10e6), 8)), nil
+	}},
+	{name: "restore", work: "rebuild such a store from its changelog", target: 2.5, trial: func(scaled func(int64) int64) (trial, error) {
+		return restoreOf(scaled(10e6)), nil
+	}},
+}
