@@ -74,7 +74,7 @@ func (s *session) commit(ends func(assign.TaskID) bool) error {
 	if err := s.db.Commit(stores...); err != nil {
 		return err
 	}
-	s.healthy = true
+	s.healthy.Store(true)
 	s.rejects.committed(offsets)
 	s.janitor.committed(offsets)
 	s.board.count(func(c *Counters) {

@@ -83,7 +83,8 @@ func (j *janitor) watchTopics(interval time.Duration) {
 		if cancel(); err != nil || current == nil {
 			continue
 		}
-		if plan, err := s.Graph.Plan(s.settings.ApplicationID, counts); err != nil || !maps.Equal(plan.Partitions, current.Partitions) {
+		plan, err := s.Graph.Plan(s.settings.ApplicationID, counts)
+		if s.membership.subscribe(counts) || err != nil || !maps.Equal(plan.Partitions, current.Partitions) {
 			s.log.Info("the input topics have changed")
 			s.member.Rejoin()
 		}

@@ -28,6 +28,7 @@ type membership struct {
 	// owned has the tasks that were granted and not yet given up. The leader gives none of them to
 	// another member, so a commit for one is safe in any generation.
 	owned      map[assign.TaskID]bool
+	topics     []string
 	partitions []record.TopicPartition
 	following  []assign.TaskID
 	caughtUp   map[assign.TaskID]bool
@@ -54,7 +55,23 @@ func (m *membership) Report() group.Report {
 			claim.CaughtUp = append(claim.CaughtUp, id)
 		}
 	}
-	return group.Report{Topics: e.Graph.InputTopics(e.settings.ApplicationID), Owned: m.partitions, UserData: claim.Marshal()}
+	return group.Report{Topics: m.topics, Owned: m.partitions, UserData: claim.Marshal()}
+}
+
+// subscribe sets the topics to report from those that exist, and says whether they have changed.
+// A broker expires the offsets of a topic that no member names, so a pattern's matches are named too.
+func (m *membership) subscribe(counts map[string]int32) (changed bool) {
+	e := m.engine
+	topics := e.Graph.InputTopics(e.settings.ApplicationID)
+	if plan, _ := e.Graph.Plan(e.settings.ApplicationID, counts); plan != nil { // The leader reports its error.
+		topics = slices.AppendSeq(topics, maps.Keys(plan.Partitions))
+	}
+	slices.Sort(topics)
+	topics = slices.Compact(topics)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	changed, m.topics = !slices.Equal(topics, m.topics), topics
+	return changed
 }
 
 // Balance implements group.Handler.

@@ -17,8 +17,8 @@ type startingPoint struct {
 	commits map[record.TopicPartition]record.Commit
 	// reset is set if any offset is not the group's, and so is still to be committed.
 	reset bool
-	// fresh is set if the app has committed none of them: it is new, or a tool has reset it.
-	fresh bool
+	// atEnd is set if any of those is its partition's end, by the policy latest.
+	atEnd bool
 }
 
 // findStart reads a task's committed offsets, waiting out any transaction that holds some. Where
@@ -33,11 +33,10 @@ func (e *Engine) findStart(ctx context.Context, plan *graph.Plan, id assign.Task
 	if err != nil {
 		return startingPoint{}, err
 	}
-	at := startingPoint{commits: map[record.TopicPartition]record.Commit{}, fresh: true}
+	at := startingPoint{commits: map[record.TopicPartition]record.Commit{}}
 	for i, in := range plan.TaskInputs(id.Sub, id.Partition) {
 		tp := tps[i]
 		c, committed := commits[tp]
-		at.fresh = at.fresh && c.Metadata == ""
 		if at.commits[tp] = c; committed && c.Offset >= starts[tp] && c.Offset <= ends[tp] {
 			continue
 		}
@@ -50,6 +49,7 @@ func (e *Engine) findStart(ctx context.Context, plan *graph.Plan, id assign.Task
 		case policy == "earliest" || in.Node.Source.Internal != nil:
 			c.Offset = starts[tp]
 		case policy == "latest":
+			at.atEnd = true
 			if c.Offset, err = e.latest(ctx, tp); err != nil {
 				return at, err
 			}

@@ -215,21 +215,29 @@ func (p *pool) watch() {
 
 // stop waits for the workers, once the session's context has ended. It fails if one is stuck.
 func (p *pool) stop(cause error) error {
-	done := whenDone(&p.workers)
 	if errors.Is(cause, errStuck) {
 		return cause
 	}
+	if !p.await(&p.workers) {
+		return fmt.Errorf("%w: it did not return when its context ended, after: %v", errStuck, cause) //nolint:errorlint // The cause must not make this recoverable.
+	}
+	return nil
+}
+
+// await reports whether goroutines that run users' code end within the time that such code has.
+func (p *pool) await(group *sync.WaitGroup) bool {
+	done := whenDone(group)
 	select {
 	case <-done:
-		return nil
+		return true
 	case <-p.s.hard.Done():
 	case <-time.After(p.s.settings.maxStep):
 	}
 	select {
 	case <-done:
-		return nil
+		return true
 	case <-time.After(time.Second):
-		return fmt.Errorf("%w: it did not return when its context ended, after: %v", errStuck, cause) //nolint:errorlint // The cause must not make this recoverable.
+		return false
 	}
 }
 

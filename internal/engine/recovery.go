@@ -72,7 +72,7 @@ func recoverable(err error) (at record.Position, ok bool) {
 func (e *Engine) runSessions(r run) error {
 	wait := backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(50*time.Millisecond), backoff.WithMaxInterval(3*time.Second), backoff.WithMaxElapsedTime(0))
-	var stuckAt record.Position
+	stuckAt := map[record.TopicPartition]int64{}
 	for since := time.Now(); ; {
 		s := newSession(e, r)
 		err := s.run()
@@ -80,12 +80,16 @@ func (e *Engine) runSessions(r run) error {
 		if !ok || r.stop.Err() != nil || r.hard.Err() != nil {
 			return err
 		}
-		// Other records' commits are no progress for one that fails again.
-		if s.healthy && (at.Topic == "" || at != stuckAt) {
+		// A disk's error can look like a network's, but no new session mends it.
+		if err := e.db.Err(); err != nil {
+			return err
+		}
+		// Other records' commits are no progress for one that fails again, even in turn with others.
+		if offset, seen := stuckAt[at.TopicPartition]; s.healthy.Load() && (at.Topic == "" || !seen || offset != at.Offset) {
 			since = time.Now()
 			wait.Reset()
 		}
-		if stuckAt = at; time.Since(since) >= e.settings.taskTimeout {
+		if stuckAt[at.TopicPartition] = at.Offset; time.Since(since) >= e.settings.taskTimeout {
 			return fmt.Errorf("no progress within task.timeout.ms=%d: %w", e.settings.taskTimeout.Milliseconds(), err)
 		}
 		e.log.Warn("going back to the last commit", "error", err)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -42,8 +41,9 @@ type replica struct {
 	// For the runner, once done.
 	plan     *graph.Plan
 	stores   map[string]*state.Partition
-	topicIDs map[string][16]byte // of each store's changelog
+	topicIDs map[string][16]byte // of each store's changelog, or else its era
 	start    startingPoint
+	era      int64 // of the stores without a changelog, or 0 if there are none
 }
 
 // storeCopy is one store being replayed.
@@ -111,6 +111,12 @@ func (r *replica) run() (err error) {
 	})
 	if err != nil {
 		return err
+	}
+	// The end moves on, so a second look after a setback would skip what has come since.
+	if r.start.atEnd {
+		if err := r.ask(func(ctx context.Context) error { return unlessLasting(r.s.commitOffsets(ctx, r.start.commits)) }); err != nil {
+			return err
+		}
 	}
 	for _, c := range *r.copies.Load() {
 		if c.spec.SourceTopic != "" {
@@ -245,9 +251,12 @@ func (r *replica) catchUp(c storeCopy, end int64) error {
 	go func() { result <- c.replay.CatchUp(r.ctx, end, max(r.s.settings.taskTimeout, r.s.settings.patience)) }()
 	tick := time.NewTicker(progressInterval)
 	defer tick.Stop()
-	for {
+	for applied := c.replay.Progress().Records; ; {
 		select {
 		case <-tick.C:
+			if c.replay.Progress().Records > applied {
+				r.s.healthy.Store(true)
+			}
 			r.s.reportRestore(r.progress(), false)
 		case err := <-result:
 			if errors.Is(err, restore.ErrStalled) {
@@ -256,34 +265,6 @@ func (r *replica) catchUp(c storeCopy, end int64) error {
 			return ifPassing(err)
 		}
 	}
-}
-
-// openUnlogged opens the stores that have no changelog. Their checkpoint is the sum of the task's
-// input offsets, so one that is ahead of the group's shows that the app was reset.
-func (r *replica) openUnlogged() error {
-	for _, spec := range r.s.Graph.Subs[r.id.Sub].Stores {
-		if !spec.NoChangelog {
-			continue
-		}
-		part, err := r.s.db.Partition(state.ID{Store: spec.Name, Partition: r.id.Partition}, spec.InMemory)
-		if err != nil {
-			return err
-		}
-		r.stores[spec.Name] = part
-		if checkpoint, _ := part.Checkpoint(); checkpoint.Offset > sumOffsets(r.start.commits) || r.start.fresh {
-			if err := part.Wipe(); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func sumOffsets(commits map[record.TopicPartition]record.Commit) (sum int64) {
-	for c := range maps.Values(commits) {
-		sum += c.Offset
-	}
-	return sum
 }
 
 func (r *replica) progress() []Restoring {

@@ -30,8 +30,9 @@ type runner struct {
 	plan     *graph.Plan
 	inputs   []record.TopicPartition
 	stores   map[string]*state.Partition
-	topicIDs map[string][16]byte // of each store's changelog
+	topicIDs map[string][16]byte // of each store's changelog, or else its era
 	start    startingPoint
+	era      int64
 	alarm    *time.Timer
 
 	inboxMu sync.Mutex
@@ -67,7 +68,7 @@ type arrival struct {
 func newRunner(s *session, from *replica) *runner {
 	r := &runner{
 		s: s, id: from.id, plan: from.plan, inputs: from.plan.TaskPartitions(from.id.Sub, from.id.Partition),
-		stores: from.stores, topicIDs: from.topicIDs, start: from.start, committed: from.start.commits, stepSize: firstStepSize,
+		stores: from.stores, topicIDs: from.topicIDs, start: from.start, era: from.era, committed: from.start.commits, stepSize: firstStepSize,
 	}
 	r.snapshot.Store(&task.Status{StreamTime: -1})
 	r.alarm = time.AfterFunc(math.MaxInt64, func() { s.pool.wake(r) })
@@ -180,6 +181,9 @@ func (r *runner) open(now time.Time) (err error) {
 	}
 	if r.start.reset {
 		r.task.Touch()
+	}
+	if r.era > 0 {
+		*r.task.Clock(eraClock) = r.era
 	}
 	s.bounds.limit(r.task)
 	return r.checkNotClosed()

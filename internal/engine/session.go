@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -46,6 +48,8 @@ type session struct {
 	closing         atomic.Pointer[closing]
 	rejected        map[task.Rejection]error
 	background      sync.WaitGroup
+	// healthy is set once the session has committed, got on with a long restore, or had nothing to do.
+	healthy atomic.Bool
 
 	commitWanted chan struct{}
 	// quiet is signalled when every task may have caught up.
@@ -60,8 +64,6 @@ type session struct {
 	runners     map[assign.TaskID]*runner
 	replicas    map[assign.TaskID]*replica
 	scratch     []record.Outgoing
-	// healthy is set once the session has committed, or has found nothing to do.
-	healthy bool
 }
 
 func newSession(e *Engine, r run) *session {
@@ -125,9 +127,11 @@ func (s *session) connect() (err error) {
 		},
 	})
 	// The admin client goes first, as it says when brokers cannot be reached.
-	if _, err := s.partitionCounts(ctx); err != nil {
+	counts, err := s.partitionCounts(ctx)
+	if err != nil {
 		return err
 	}
+	s.membership.subscribe(counts)
 	if !s.checked {
 		s.warnOfUnusedTopics(ctx)
 		if err := errors.Join(s.checkOutputs(ctx, s.producer), s.bounds.fix(ctx, s.Engine)); err != nil {
@@ -198,7 +202,9 @@ func (s *session) loop() error {
 		case <-commits.C:
 			err = s.commit(nil)
 		case <-chores.C:
-			s.healthy = s.healthy || (s.phase() == Running && s.pool.caughtUp())
+			if s.phase() == Running && (s.board.paused.Load() || s.pool.caughtUp()) {
+				s.healthy.Store(true)
+			}
 			err = errors.Join(s.db.Err(), s.janitor.dropStrayState())
 		}
 		if err != nil {
@@ -221,9 +227,7 @@ func (s *session) close(cause error) error {
 		}
 	}
 	if stuck == nil {
-		for _, r := range s.runners {
-			r.close()
-		}
+		stuck = s.closeRunners(slices.Collect(maps.Values(s.runners)))
 	}
 	farewell := func(f func(context.Context) error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(s.hard), farewellTimeout)

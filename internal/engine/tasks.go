@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/freshet-go/freshet/internal/assign"
 	"github.com/freshet-go/freshet/internal/state"
@@ -45,7 +46,7 @@ func (s *session) apply(grant *assign.Grant) error {
 		return !slices.Contains(grant.Active, id) ||
 			!slices.Equal(before.TaskPartitions(id.Sub, id.Partition), plan.TaskPartitions(id.Sub, id.Partition))
 	}
-	if err := s.release(ends); err != nil {
+	if err := s.release(ends, grant.Active); err != nil {
 		return err
 	}
 	s.current, s.hosts = plan, grant.Hosts
@@ -75,8 +76,8 @@ func (s *session) apply(grant *assign.Grant) error {
 	return nil
 }
 
-// release commits and closes the running tasks that end.
-func (s *session) release(ends func(assign.TaskID) bool) error {
+// release commits and closes the running tasks that end. Those still active will start again.
+func (s *session) release(ends func(assign.TaskID) bool, active []assign.TaskID) error {
 	var ending []*runner
 	for id, r := range s.runners {
 		if ends(id) {
@@ -89,19 +90,33 @@ func (s *session) release(ends func(assign.TaskID) bool) error {
 	if err := s.commit(ends); err != nil {
 		return err
 	}
+	if err := s.closeRunners(ending); err != nil {
+		return err
+	}
 	for _, r := range ending {
-		r.close()
 		delete(s.runners, r.id)
 	}
 	s.publish()
 	for _, r := range ending {
 		for _, spec := range s.Graph.Subs[r.id.Sub].Stores {
 			// With no changelog, there is no telling what a later owner adds.
-			if spec.NoChangelog {
+			if spec.NoChangelog && !slices.Contains(active, r.id) {
 				if err := s.db.Drop(state.ID{Store: spec.Name, Partition: r.id.Partition}); err != nil {
 					return err
 				}
 			}
+		}
+	}
+	return nil
+}
+
+// closeRunners closes tasks that the pool no longer runs. It fails if a processor will not close.
+func (s *session) closeRunners(runners []*runner) error {
+	for _, r := range runners {
+		var closing sync.WaitGroup
+		if closing.Go(r.close); !s.pool.await(&closing) {
+			return fmt.Errorf("%w: task %s, which reads %v, did not close within max.poll.interval.ms or the stop timeout; give slow calls in OnClose a timeout",
+				errStuck, r.id, r.inputs)
 		}
 	}
 	return nil
