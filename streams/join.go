@@ -123,6 +123,9 @@ func joinStreams[K, L, R, O any](c *call, left Stream[K, L], right Stream[K, R],
 		})
 		return nil
 	}, l, r)
+	if config.LeftAlone {
+		at.node.Delay = max(config.Before, config.After) + config.Grace + 1
+	}
 	owns(at, specs...)
 	c.b.graph.Copartition(at.node)
 	return Stream[K, O]{at: at, key: key, value: inherit[O](left.value)}

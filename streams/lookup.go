@@ -67,6 +67,7 @@ func (s Stream[K, V]) delay(c *call, name string, grace time.Duration, key serde
 	s.at = add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
 		return operator.Delay(op, buffer.open(op), name, grace.Milliseconds(), graph.Next[K, V](out))
 	}, s.at)
+	s.at.node.Delay = grace.Milliseconds()
 	owns(s.at, buffer.spec)
 	return s
 }
