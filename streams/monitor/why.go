@@ -119,7 +119,7 @@ func diagnoseOperators(g *graph.Graph, s engine.Status) (all []finding) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(holding)) {
 		all = append(all, finding{"wait", fmt.Sprintf("%s is holding results back in %s", g.Nodes[id].Label(), plural(tasks[id], "task")),
-			holding[id] + " Only newer records move event time."})
+			holding[id] + " Only newer records, or streams.IdleTimeout, move event time."})
 	}
 	for _, n := range g.Nodes {
 		for reason, count := range countsOf(&s.Activity, n).Dropped {
