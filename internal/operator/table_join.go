@@ -26,13 +26,14 @@ func (j TableJoin[K, A, B, O]) Flip() TableJoin[K, B, A, O] {
 	return TableJoin[K, B, A, O]{j.Join.Flip(), j.OtherAlone, j.OwnAlone}
 }
 
-// result joins two rows, either of which may be absent. It reports in ok whether the joiner succeeded.
-func (j TableJoin[K, A, B, O]) result(op *task.Op, nulls Nulls[O], k K, own serde.Optional[A], other serde.Optional[B]) (out O, has, ok bool) {
-	if has = own.Valid && (other.Valid || j.OwnAlone) || other.Valid && j.OtherAlone; !has {
-		return out, false, true
+// result joins two rows, either of which may be absent. There is no result where the joiner fails.
+func (j TableJoin[K, A, B, O]) result(op *task.Op, nulls Nulls[O], k K, own serde.Optional[A], other serde.Optional[B]) (out O, has bool) {
+	has = own.Valid && (other.Valid || j.OwnAlone) || other.Valid && j.OtherAlone
+	if has && op.Try(func() (err error) { out, err = j.Join(k, own, other); return err }) {
+		return out, !nulls.Is(out)
 	}
-	ok = op.Try(func() (err error) { out, err = j.Join(k, own, other); return err })
-	return out, ok && !nulls.Is(out), ok
+	var none O
+	return none, false
 }
 
 // Side joins one table's changes to the other's rows. It reads those as of their last change that
@@ -51,14 +52,13 @@ func (j TableJoin[K, A, B, O]) Side(op *task.Op, other Getter[K, B], sendOld boo
 			return
 		}
 		var out store.Change[O]
-		var ok bool
-		if out.New, out.HasNew, ok = j.result(op, nulls, k, serde.Optional[A]{Value: c.New, Valid: c.HasNew}, optionalRow(row)); !ok {
-			return
-		}
+		out.New, out.HasNew = j.result(op, nulls, k, serde.Optional[A]{Value: c.New, Valid: c.HasNew}, optionalRow(row))
 		if sendOld {
-			out.Old, out.HasOld, _ = j.result(op, nulls, k, serde.Optional[A]{Value: c.Old, Valid: c.HasOld}, optionalRow(row))
+			out.Old, out.HasOld = j.result(op, nulls, k, serde.Optional[A]{Value: c.Old, Valid: c.HasOld}, optionalRow(row))
 		}
-		next(k, out, m)
+		if op.Err() == nil {
+			next(k, out, m)
+		}
 	}
 }
 
@@ -70,7 +70,7 @@ func (j TableJoin[K, A, B, O]) Getter(op *task.Op, own Getter[K, A], other Gette
 			asOf = store.Latest
 		}
 		a, b := own(k, asOf), other(k, asOf)
-		out.Value, out.Found, _ = j.result(op, nulls, k, optionalRow(a), optionalRow(b))
+		out.Value, out.Found = j.result(op, nulls, k, optionalRow(a), optionalRow(b))
 		if a.Found {
 			out.Time = a.Time
 		}
