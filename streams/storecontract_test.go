@@ -23,6 +23,9 @@ var contractStores = map[string]func(*testing.T, []streams.Option, []testutil.Op
 	"key-value": storeContract(plainContractKey, func(opts ...streams.Option) streams.Store[string, string] {
 		return streams.NewStore("s", serde.String(), serde.String(), opts...)
 	}),
+	"versioned": storeContract(plainContractKey, func(opts ...streams.Option) streams.Store[string, string] {
+		return streams.NewVersionedStore("s", serde.String(), serde.String(), time.Second, opts...)
+	}),
 	"window": storeContract(windowContractKey(time.Second), func(opts ...streams.Option) streams.Store[windowKey, string] {
 		return streams.NewWindowStore("s", serde.String(), serde.String(), time.Second, 4*time.Second, opts...)
 	}),
