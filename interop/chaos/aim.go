@@ -12,7 +12,7 @@ import (
 )
 
 // aimTimeout is how long a fault waits for its instance to commit.
-const aimTimeout = 6 * time.Second
+const aimTimeout = 5 * time.Second
 
 // moment is a step of a commit: a request on its way to the broker, or its answer on the way back.
 type moment struct {

@@ -130,32 +130,45 @@ func (f *fault) scale(ctx context.Context) error {
 func (f *fault) deploy(ctx context.Context) error {
 	f.detail = fmt.Sprint("of release ", f.h.release.Add(1))
 	for _, in := range f.h.instances[:regulars] {
-		if err := in.stop(ctx); err != nil {
-			return err
+		release := in.take()
+		err := in.stop(ctx)
+		if err == nil {
+			err = in.start()
 		}
-		if err := errors.Join(in.start(), sleep(ctx, f.upTo(1500*time.Millisecond))); err != nil {
+		if release(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// killBroker leaves the restart to go on beside later rounds. Two brokers are never out at once.
 func (f *fault) killBroker(ctx context.Context) error {
-	id := f.target + 1
-	f.detail = fmt.Sprint(id)
-	f.h.logf("killing broker %d", id)
-	f.h.cluster.Kill(id)
-	if err := sleep(ctx, f.upTo(6*time.Second)); err != nil {
-		return err
+	h, id, down := f.h, f.target+1, f.upTo(6*time.Second)
+	if f.detail = fmt.Sprint(id); h.brokerOut.Swap(true) {
+		f.missed = true
+		return nil
 	}
-	return f.h.cluster.Restart(ctx, id)
+	h.cluster.Kill(id)
+	h.background.Go(func() {
+		if sleep(ctx, down) != nil {
+			return
+		}
+		if err := h.cluster.Restart(ctx, id); err != nil {
+			h.fail(err)
+			return
+		}
+		h.logf("broker %d is in sync again", id)
+		h.brokerOut.Store(false)
+	})
+	return nil
 }
 
 // tamper applies an action to the reply to one step of a commit.
 func (f *fault) tamper(ctx context.Context, action proxy.Action) {
 	in, at := f.instance(), f.moment()
 	at.answered = true
-	f.missed = !in.at(ctx, at, 3*aimTimeout, action, func() { in.note(f.name + " " + at.String()) })
+	f.missed = !in.at(ctx, at, 2*aimTimeout, action, func() { in.note(f.name + " " + at.String()) })
 	f.detail += " " + at.String()
 }
 
@@ -167,7 +180,7 @@ func (f *fault) dropReply(ctx context.Context) error {
 
 // delayReply holds a reply back, at times until the transaction has timed out.
 func (f *fault) delayReply(ctx context.Context) error {
-	delay := f.upTo(transactionTimeout * 3 / 2)
+	delay := f.upTo(transactionTimeout + 3*time.Second)
 	f.tamper(ctx, proxy.Action{DelayReply: delay})
 	f.detail += fmt.Sprintf(" by %.1fs", delay.Seconds())
 	return sleep(ctx, delay/2)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,7 +22,7 @@ import (
 const (
 	applicationID = "chaos"
 	// patience is how long anything may take before it counts as a hang. It allows for a busy machine.
-	patience = 2 * time.Minute
+	patience = 3 * time.Minute
 )
 
 // harness is a cluster, the app's instances, and their input.
@@ -44,6 +45,7 @@ type harness struct {
 	clock        time.Time
 	release      atomic.Int32
 	phaseChanges atomic.Int64
+	brokerOut    atomic.Bool
 	uncommitted  atomic.Int32 // stops whose last commit failed
 }
 
@@ -65,7 +67,15 @@ func (h *harness) logf(format string, args ...any) {
 }
 
 func (h *harness) open(ctx context.Context) (err error) {
-	if h.cluster, err = apache.Start(ctx, apache.Options{Nodes: h.brokers, Version: h.kafka, Dir: filepath.Join(h.dir, "kafka")}); err != nil {
+	o := apache.Options{
+		Nodes: h.brokers, Version: h.kafka, Dir: filepath.Join(h.dir, "kafka"),
+		// A broker starts much sooner without the verifier.
+		JVMFlags: append(slices.Clip(apache.QuickJVM), "-Xverify:none"),
+		Properties: map[string]string{
+			"num.network.threads": "1", "num.io.threads": "3", "background.threads": "2", "log.cleaner.backoff.ms": "15000",
+		},
+	}
+	if h.cluster, err = apache.Start(ctx, o); err != nil {
 		return err
 	}
 	if h.observer, err = check.NewObserver(h.cluster.Addr(), applicationID); err != nil {
@@ -142,8 +152,8 @@ func (h *harness) send(ctx context.Context, records []*kgo.Record) error {
 	}
 }
 
-// feed sends steady input until stop is called.
-func (h *harness) feed(ctx context.Context) (stop func()) {
+// feed sends steady input until stop is called, that of several ticks at a time.
+func (h *harness) feed(ctx context.Context, ticks int) (stop func()) {
 	var feeds []check.Feed
 	for i, w := range h.workloads {
 		feeds = append(feeds, w.NewFeed(rand.New(rand.NewPCG(h.seed, uint64(i)+1))))
@@ -152,11 +162,14 @@ func (h *harness) feed(ctx context.Context) (stop func()) {
 	done := make(chan struct{})
 	h.background.Go(func() {
 		defer close(done)
-		for next := time.Now(); sleep(feeding, time.Until(next)) == nil; h.clock = h.clock.Add(check.Tick) {
-			next = time.Now().Add(check.Tick)
+		for next := time.Now(); sleep(feeding, time.Until(next)) == nil; {
+			next = time.Now().Add(time.Duration(ticks) * check.Tick)
 			var records []*kgo.Record
-			for _, f := range feeds {
-				records = append(records, f(h.clock)...)
+			for range ticks {
+				for _, f := range feeds {
+					records = append(records, f(h.clock)...)
+				}
+				h.clock = h.clock.Add(check.Tick)
 			}
 			if err := h.send(ctx, records); err != nil {
 				h.fail(err)
@@ -177,7 +190,7 @@ func await(ctx context.Context, what string, limit time.Duration, obstacle func(
 		if time.Now().After(deadline) {
 			return fmt.Errorf("hang: waited %s for %s: %w", limit, what, err)
 		}
-		if err := sleep(ctx, 250*time.Millisecond); err != nil {
+		if err := sleep(ctx, 400*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -18,8 +18,8 @@ import (
 	"github.com/freshet-go/freshet/interop/chaos/app"
 )
 
-// instance is a machine: a disk, a link to the cluster, and at most one process. One goroutine at
-// a time may start and end that.
+// instance is a machine: a disk, a link to the cluster, and at most one process. Faults
+// take turns to start and end that.
 type instance struct {
 	h     *harness
 	name  string
@@ -27,6 +27,7 @@ type instance struct {
 	log   *os.File
 	// direct bypasses the proxy.
 	direct  bool
+	turn    chan struct{}
 	current atomic.Pointer[process]
 }
 
@@ -42,12 +43,17 @@ type process struct {
 }
 
 func newInstance(h *harness, name string) (in *instance, err error) {
-	in = &instance{h: h, name: name}
+	in = &instance{h: h, name: name, turn: make(chan struct{}, 1)}
 	if in.log, err = os.OpenFile(filepath.Join(h.dir, name+".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600); err != nil {
 		return nil, err
 	}
 	in.proxy, err = proxy.New(h.cluster.Addr())
 	return in, err
+}
+
+func (in *instance) take() (release func()) {
+	in.turn <- struct{}{}
+	return func() { <-in.turn }
 }
 
 func (in *instance) stateDir() string { return filepath.Join(in.h.dir, "state-"+in.name) }
@@ -63,6 +69,7 @@ func (in *instance) start() error {
 	for _, w := range h.workloads {
 		spec.Workloads = append(spec.Workloads, w.Name)
 	}
+	maps.Copy(spec.Settings, h.overrides)
 	spec.Settings[config.StateDir], spec.Settings[config.BootstrapServers] = in.stateDir(), in.proxy.Addr()
 	if in.direct {
 		spec.Settings[config.BootstrapServers] = h.cluster.Addr()

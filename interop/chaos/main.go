@@ -30,6 +30,7 @@ type options struct {
 	seed                   uint64
 	broken, keep           bool
 	workloads              []check.Workload
+	overrides              map[string]any
 }
 
 // modes return the last line to print, and whether it is a pass.
@@ -76,6 +77,15 @@ func parseFlags() (o options, err error) {
 	flag.BoolVar(&o.broken, "break", false, "keep offsets out of transactions, to show that the check can fail")
 	flag.BoolVar(&o.keep, "keep", false, "keep the logs and data of a run that passes")
 	chosen := flag.String("workloads", strings.Join(names, ","), "what the app runs in the mode faults")
+	o.overrides = map[string]any{}
+	flag.Func("set", "a setting of the app as `key=value`; may be repeated", func(text string) error {
+		key, value, ok := strings.Cut(text, "=")
+		if !ok {
+			return errors.New("write it as key=value")
+		}
+		o.overrides[key] = value
+		return nil
+	})
 	flag.Parse()
 	switch {
 	case flag.NArg() > 0:

@@ -88,7 +88,7 @@ func (h *harness) runPauses(ctx context.Context) (string, bool, error) {
 	}
 	m := &gapMeter{partitions: map[int32]*gaps{}}
 	h.background.Go(func() { m.follow(ctx, client) })
-	stopFeed := h.feed(ctx)
+	stopFeed := h.feed(ctx, 1)
 	for _, in := range h.instances[:regulars] {
 		in.direct = true
 		if err := in.start(); err != nil {

@@ -30,7 +30,7 @@ func (h *harness) runRestart(ctx context.Context) (string, bool, error) {
 			return "", false, err
 		}
 	}
-	in, stopFeed := h.instances[0], h.feed(ctx)
+	in, stopFeed := h.instances[0], h.feed(ctx, 1)
 	if err := in.start(); err != nil {
 		return "", false, err
 	}

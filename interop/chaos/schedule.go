@@ -16,10 +16,10 @@ import (
 // Short timeouts let a run get through many faults.
 const (
 	sessionTimeout     = 4 * time.Second
-	transactionTimeout = 6 * time.Second
+	transactionTimeout = 8 * time.Second
 )
 
-// scope is what a fault needs to itself. Faults with different targets overlap.
+// scope is what a fault acts on. Faults with different targets overlap.
 type scope int
 
 const (
@@ -29,10 +29,8 @@ const (
 	oneBroker
 )
 
-const (
-	regulars   = 3 // the instances that always come back; the spare is next
-	brokerLane = regulars + 1
-)
+// regulars is how many instances always come back. The spare is next.
+const regulars = 3
 
 type kind struct {
 	name   string
@@ -74,28 +72,19 @@ func (f *fault) upTo(limit time.Duration) time.Duration {
 	return time.Duration(f.rng.Int64N(int64(limit)))
 }
 
-func (f *fault) lanes() []int {
-	switch f.scope {
-	case everyInstance:
-		return []int{0, 1, 2}
-	case oneBroker:
-		return []int{brokerLane}
-	default:
-		return []int{f.target}
-	}
-}
-
 func (h *harness) runFaults(ctx context.Context) (string, bool, error) {
 	maps.Copy(h.settings, map[string]any{
-		config.SessionTimeoutMs: sessionTimeout.Milliseconds(), config.CommitIntervalMs: 200,
-		config.RepartitionPurgeIntervalMs: 5000, config.StateCleanupDelayMs: 10000,
+		config.SessionTimeoutMs: sessionTimeout.Milliseconds(),
+		// Fewer requests let three brokers and four instances share two cores.
+		config.CommitIntervalMs: 500, config.FetchMaxWaitMs: 500,
+		config.RepartitionPurgeIntervalMs: 20000, config.StateCleanupDelayMs: 10000,
 		// An odd seed has standbys and an even one has none, so tasks also move by a restore.
 		config.NumStandbyReplicas: h.seed % 2,
 	})
 	if h.guarantee == config.ExactlyOnceV2 {
 		h.settings[config.TransactionTimeoutMs] = transactionTimeout.Milliseconds()
 	}
-	stopFeed := h.feed(ctx)
+	stopFeed := h.feed(ctx, 5)
 	for _, in := range h.instances[:regulars] {
 		if err := in.start(); err != nil {
 			return "", false, err
@@ -104,6 +93,7 @@ func (h *harness) runFaults(ctx context.Context) (string, bool, error) {
 	if err := h.catchUp(ctx, patience); err != nil {
 		return "", false, err
 	}
+	h.logf("the app is running")
 	rng, tally := rand.New(rand.NewPCG(h.seed, 0)), map[string]int{}
 	total := 0
 	for round := 1; round <= h.rounds; round++ {
@@ -127,7 +117,7 @@ func (h *harness) runFaults(ctx context.Context) (string, bool, error) {
 	return fmt.Sprintf("faults=%d %s", total, text), clean, err
 }
 
-// play starts each fault once its targets are free, and waits for them all.
+// play starts each fault once its target is free, and waits for them all.
 func (h *harness) play(ctx context.Context, faults []*fault) error {
 	if h.broken {
 		for _, in := range h.instances {
@@ -135,25 +125,9 @@ func (h *harness) play(ctx context.Context, faults []*fault) error {
 		}
 	}
 	var running errgroup.Group
-	var busy [brokerLane + 1]chan struct{}
 	for _, f := range faults {
-		// Each fault queues behind the last on each of its lanes.
-		var ahead []chan struct{}
-		done := make(chan struct{})
-		for _, lane := range f.lanes() {
-			if busy[lane] != nil {
-				ahead = append(ahead, busy[lane])
-			}
-			busy[lane] = done
-		}
 		f.h = h
-		running.Go(func() error {
-			defer close(done)
-			for _, c := range ahead {
-				<-c
-			}
-			return f.run(ctx)
-		})
+		running.Go(func() error { return f.run(ctx) })
 		if sleep(ctx, f.gap) != nil {
 			break
 		}
@@ -162,6 +136,9 @@ func (h *harness) play(ctx context.Context, faults []*fault) error {
 }
 
 func (f *fault) run(ctx context.Context) error {
+	if f.scope == oneInstance || f.scope == spareInstance {
+		defer f.h.instances[f.target].take()()
+	}
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}

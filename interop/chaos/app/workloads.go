@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/freshet-go/freshet/examples/bank/ledger"
@@ -13,9 +14,11 @@ import (
 
 // workloads has the topology of each workload of package check, by name.
 var workloads = map[string]func(*plan){
-	"bank":    bank,
-	"windows": windows,
-	"counts":  counts,
+	"bank":         bank,
+	"windows":      windows,
+	"stream-join":  streamJoin,
+	"foreign-join": foreignJoin,
+	"counts":       counts,
 }
 
 // plan is a topology being built, with the stores that the checker wants to see.
@@ -71,6 +74,34 @@ func windows(p *plan) {
 		}, streams.ValueSerde(list))
 	streams.Final(visits).To(serde.NewTopic("final-visits", streams.WindowedSerde(serde.String(), shape), list))
 	show(p, visits.Store(), func(w streams.Windowed[string]) string { return fmt.Sprintf("%s@%d", w.Key, w.Start.UnixMilli()) })
+}
+
+// streamJoin pairs bids and asks, and passes on those that find no partner.
+func streamJoin(p *plan) {
+	window := streams.JoinWindow{Before: time.Second, After: 2 * time.Second, Grace: 30 * time.Second}
+	streams.OuterJoinStreams(streams.From(p.Builder, textTopic("bids")), streams.From(p.Builder, textTopic("asks")), "trade", window,
+		func(_ string, bid, ask serde.Optional[string]) (string, error) {
+			return bid.Value + "/" + ask.Value, nil
+		},
+		streams.ValueSerde(serde.String())).To(textTopic("trades"))
+}
+
+// foreignJoin joins each order to its customer.
+func foreignJoin(p *plan) {
+	table := func(name string) streams.Table[string, string] {
+		t := streams.FromTable(p.Builder, serde.NewTopic(name, serde.String(), serde.JSON[string]()))
+		show(p, t.Store(), plain)
+		return t
+	}
+	joined := streams.JoinForeignKey(table("orders"), table("customers"), "billed",
+		func(_, order string) (string, bool) {
+			customer, _, _ := strings.Cut(order, " ")
+			return customer, customer != ""
+		},
+		func(_, order, customer string) (string, error) { return order + "/" + customer, nil },
+		streams.ValueSerde(serde.JSON[string]()))
+	joined.To(serde.NewTopic("bills", serde.String(), serde.JSON[string]()))
+	show(p, joined.Store(), plain)
 }
 
 // counts counts each key, and signs each update with the instance's name.

@@ -16,12 +16,12 @@ import (
 )
 
 // Workloads are those that a run can choose from.
-var Workloads = []Workload{bank, windows, counts}
+var Workloads = []Workload{bank, windows, streamJoin, foreignJoin, counts}
 
 // Tick is the event time between two calls of a Feed.
 const Tick = 100 * time.Millisecond
 
-// Feed returns the input of one tick. Each tick's input is in Kafka before the next is made.
+// Feed returns the input of one tick. No partition's input gets more than a second ahead of another's.
 type Feed func(now time.Time) []*kgo.Record
 
 // Workload is some input, with a model of what must become of it.
