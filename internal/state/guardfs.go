@@ -1,11 +1,14 @@
 package state
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -82,7 +85,11 @@ func (g *guardFS) create(name string, op func() (vfs.File, error)) (vfs.File, er
 	if !g.write(func() (err error) { f, err = op(); return err }) {
 		return g.shadow.Create(g.PathBase(name), vfs.WriteCategoryUnspecified)
 	}
-	return &guardFile{File: f, fs: g, table: strings.HasSuffix(name, ".sst"), log: strings.HasSuffix(name, ".log")}, nil
+	guarded := &guardFile{File: f, fs: g, table: strings.HasSuffix(name, ".sst"), log: strings.HasSuffix(name, ".log")}
+	if guarded.table {
+		return newTableFile(guarded), nil
+	}
+	return guarded, nil
 }
 
 func (g *guardFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
@@ -197,4 +204,40 @@ func (f *guardFile) Close() error {
 		return f.do(func() error { return err })
 	}
 	return nil
+}
+
+var tableBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 128<<10) }}
+
+// tableFile gathers a table's blocks, each of which Pebble would write with a system call of its
+// own. Nothing reads a table until it has been synced.
+type tableFile struct {
+	*guardFile
+	buffer *bufio.Writer
+}
+
+func newTableFile(f *guardFile) *tableFile {
+	buffer, _ := tableBuffers.Get().(*bufio.Writer)
+	buffer.Reset(f)
+	return &tableFile{f, buffer}
+}
+
+func (f *tableFile) Write(p []byte) (int, error) { return f.buffer.Write(p) }
+func (f *tableFile) Sync() error                 { return cmp.Or(f.buffer.Flush(), f.guardFile.Sync()) }
+func (f *tableFile) SyncData() error             { return cmp.Or(f.buffer.Flush(), f.guardFile.SyncData()) }
+
+func (f *tableFile) SyncTo(length int64) (full bool, err error) {
+	if err := f.buffer.Flush(); err != nil {
+		return false, err
+	}
+	return f.guardFile.SyncTo(length)
+}
+
+func (f *tableFile) Close() (err error) {
+	if f.buffer != nil {
+		err = f.buffer.Flush()
+		f.buffer.Reset(nil)
+		tableBuffers.Put(f.buffer)
+		f.buffer = nil
+	}
+	return cmp.Or(err, f.guardFile.Close())
 }

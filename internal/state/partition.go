@@ -28,6 +28,7 @@ type Partition struct {
 	spare    *layer   // for that purpose
 	reusable weak.Pointer[writes]
 	expected int // entries in the last sealed layer
+	logs     int // records in the last sealed log
 	expired  spans
 	filter   *filter // nil in memory
 	point    cursor
@@ -188,7 +189,7 @@ func (p *Partition) begin() {
 		w.log, w.headers = w.log[:0], w.headers[:0]
 		p.open = w
 	} else {
-		p.open = &writes{layer: newLayer(p.expected)}
+		p.open = &writes{layer: newLayer(p.expected), log: slices.Grow([]record.Record(nil), p.logs+p.logs/8)}
 	}
 	p.reusable = weak.Pointer[writes]{}
 	p.layers = append(p.layers, p.open.layer)
@@ -252,7 +253,7 @@ func (p *Partition) Seal() *Sealed {
 	}
 	p.expired = nil
 	if p.open != nil {
-		s.Log, p.expired, p.expected = p.open.log, p.open.layer.spans, p.open.layer.count
+		s.Log, p.expired, p.expected, p.logs = p.open.log, p.open.layer.spans, p.open.layer.count, len(p.open.log)
 	}
 	if spent := p.spent.Swap(nil); spent != nil {
 		p.reusable = *spent
@@ -280,7 +281,7 @@ func (p *Partition) Rollback() {
 	v := *p.view.Load()
 	v.sealed = nil
 	p.view.Store(&v)
-	p.open, p.layers, p.spare, p.expired, p.expected = nil, nil, nil, nil, 0
+	p.open, p.layers, p.spare, p.expired, p.expected, p.logs = nil, nil, nil, nil, 0, 0
 }
 
 // Wipe removes all data, committed or not, and the checkpoint. No Commit of this partition may be running.
