@@ -12,6 +12,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/engine"
+	"github.com/freshet-go/freshet/internal/upgrade"
 )
 
 // App is one instance of a topology. Instances with the same application.id share its tasks.
@@ -20,7 +21,7 @@ type App struct{ engine *engine.Engine }
 
 // New checks that the topology can run with the settings. It neither connects nor opens anything.
 // It takes [Logger], [TLS], [SASL], [OnPhase], [OnRestore], [StopTimeout], [AllowEmptyState],
-// [AlignSources] and [CloseWindowsAtEnd].
+// [RenamedType], [AlignSources] and [CloseWindowsAtEnd].
 func New(topology *Topology, cfg *config.Config, opts ...Option) (*App, error) {
 	if topology == nil || cfg == nil {
 		return nil, errors.New("streams.New needs a topology and settings")
@@ -31,6 +32,7 @@ func New(topology *Topology, cfg *config.Config, opts ...Option) (*App, error) {
 		o.Env.Logger = slog.Default()
 	}
 	o.CloseAtEnd, o.AlignSpan = flag(c, "CloseWindowsAtEnd"), timeSpan(c, "AlignSources")
+	o.Renames = all[upgrade.Rename](c, "RenamedType")
 	o.Env.TLS, _ = option[*tls.Config](c, "TLS")
 	o.Env.SASL, _ = option[sasl.Mechanism](c, "SASL")
 	if d, ok := option[time.Duration](c, "StopTimeout"); ok {

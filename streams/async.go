@@ -39,8 +39,8 @@ func MapValuesAsync[K, V, V2 any](s Stream[K, V], f func(context.Context, K, V) 
 	}
 	at := add(c, "", func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
 		keys := task.NewCoder(op, key, fmt.Sprintf("%s-async-%d", op.ApplicationID, op.Node), true)
-		limits := operator.AsyncLimits{Concurrency: concurrency, PerKey: c.b.graph.PerKey(out.Node, op.Settings)}
-		return operator.MapAsync(op, keys, limits, policy, f, graph.Next[K, V2](out))
+		place := operator.AsyncPlace{Concurrency: concurrency, PerKey: c.b.graph.PerKey(out.Node, op.Settings), Downstream: c.b.graph.Downstream(out.Node)}
+		return operator.MapAsync(op, keys, place, policy, f, graph.Next[K, V2](out))
 	}, s.at)
 	at.node.LongestCall = policy.Longest()
 	return Stream[K, V2]{at: at, key: key, value: inherit[V2](s.value), rekeyed: s.rekeyed}

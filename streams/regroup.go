@@ -1,6 +1,8 @@
 package streams
 
 import (
+	"time"
+
 	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/operator"
 	"github.com/freshet-go/freshet/internal/store"
@@ -66,6 +68,9 @@ func AggregateTable[K, V, A any](g GroupedTable[K, V], name string, add, subtrac
 }
 
 func aggregateTable[K, V, A any](c *call, g GroupedTable[K, V], name string, result serde.Serde[A], add, subtract operator.Fold[K, V, A]) Table[K, A] {
+	if _, ok := option[time.Duration](c, "TimeToLive"); ok {
+		c.fail("TimeToLive would expire an aggregate that rows are later subtracted from: give it to the table that is grouped")
+	}
 	topic := repartitionTopic(c, name)
 	var to operator.Destination[K, store.Change[V]]
 	to.Key, to.Value = g.key, operator.ChangeSerde[V]{Inner: g.value}

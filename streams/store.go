@@ -21,11 +21,12 @@ type Store[K, V any] struct {
 }
 
 // NewStore describes a key-value store for processors; [UseStore] attaches it to one. It takes
-// [InMemory], [WithoutChangelog], [WithoutCache] and [ChangelogConfig].
+// [InMemory], [WithoutChangelog], [WithoutCache], [ChangelogConfig] and [TimeToLive].
 //
 // A handle with the name and serdes of a table's store can also query that store.
 func NewStore[K, V any](name string, key serde.Serde[K], value serde.Serde[V], opts ...Option) Store[K, V] {
-	return newStore(newCall("NewStore", opts), store.KeyValue(name), key, value)
+	c := newCall("NewStore", opts)
+	return newStore(c, expiringSpec(c, store.KeyValue(name)), key, value)
 }
 
 func newStore[K, V any](c *call, spec *store.Spec, key serde.Serde[K], value serde.Serde[V]) Store[K, V] {
@@ -95,5 +96,6 @@ func (s Store[K, V]) attach(c *call, p port) {
 			c.b.stores[s.spec] = &own
 		}
 		uses(p, c.b.stores[s.spec])
+		s.openWithTask(p, c.b.stores[s.spec])
 	}
 }

@@ -80,6 +80,8 @@ func newStoredTable[K, V any](c *call, spec *store.Spec, key serde.Serde[K], val
 		if history, ok := option[time.Duration](c, "Versioned"); ok {
 			traits.versioned, traits.history = true, history.Milliseconds()
 			spec = versionedSpec(c, spec.Name, history)
+		} else {
+			spec = expiringSpec(c, spec)
 		}
 	}
 	configureStore[K, V](c, spec)
@@ -120,6 +122,9 @@ func FromTable[K, V any](b *Builder, topic serde.Topic[K, V], opts ...Option) Ta
 	if flag(c, "SourceAsChangelog") {
 		if len(s.at.node.Source.Topics) != 1 || t.view.own.NoChangelog || t.view.own.Kind != store.KeyValue("").Kind || len(all[any](c, "EventTime")) > 0 {
 			c.fail("SourceAsChangelog needs a plain table of exactly one topic, without EventTime or WithoutChangelog")
+		}
+		if t.view.own.TTL > 0 {
+			c.fail("SourceAsChangelog would bring back the rows that TimeToLive deletes: drop one of them")
 		}
 		t.view.own.SourceTopic = topic.Name
 	}

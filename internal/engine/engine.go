@@ -23,6 +23,7 @@ import (
 	"github.com/freshet-go/freshet/internal/kafka"
 	"github.com/freshet-go/freshet/internal/produce"
 	"github.com/freshet-go/freshet/internal/state"
+	"github.com/freshet-go/freshet/internal/upgrade"
 )
 
 // Options are what an engine runs, and how.
@@ -35,6 +36,8 @@ type Options struct {
 	StopTimeout time.Duration
 	// AllowEmptyState lets a store start empty although its input has been processed before.
 	AllowEmptyState bool
+	// Renames are the Go types whose names have changed since the state was written.
+	Renames []upgrade.Rename
 	// CloseAtEnd makes a bounded run close every window after its last record.
 	CloseAtEnd bool
 	// AlignSpan, if positive, is how far in event time a source task may be ahead of the slowest.
@@ -147,6 +150,9 @@ func (e *Engine) runIn(r run, dir string) (err error) {
 		return err
 	}
 	defer e.admin.Close()
+	if err := e.checkUpgrade(r.stop, dir); err != nil {
+		return err
+	}
 
 	hard, fail := context.WithCancelCause(r.hard)
 	defer fail(nil)

@@ -22,6 +22,15 @@ func (g *Graph) PerKey(n *Node, s task.Settings) int {
 	return int(max(leastPerKey, min(mostPerKey, (s.CommitWait-1)/longest)))
 }
 
+// Downstream marks, by their numbers, the nodes that n feeds within its task.
+func (g *Graph) Downstream(n *Node) []bool {
+	fed := make([]bool, len(g.Nodes))
+	for _, later := range g.Nodes[n.ID+1:] {
+		fed[later.ID] = slices.ContainsFunc(later.Parents, func(p *Node) bool { return p == n || fed[p.ID] })
+	}
+	return fed
+}
+
 // CheckCalls refuses asynchronous operators that could keep a commit waiting for too long.
 func (g *Graph) CheckCalls(s task.Settings) error {
 	var errs []error

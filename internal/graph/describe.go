@@ -3,6 +3,7 @@ package graph
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/freshet-go/freshet/internal/store"
 )
@@ -54,9 +55,24 @@ func (g *Graph) Text() string {
 		}
 	}
 	for _, global := range g.Globals {
-		fmt.Fprintf(&b, "global %s, reads %s\n", describeStore(global.Spec), global.Topic)
+		b.WriteString(global.describe() + "\n")
 	}
 	return b.String()
+}
+
+func (g *Global) describe() string { return "global " + describeStore(g.Spec) + ", reads " + g.Topic }
+
+// StoreLines returns the lines of Text that describe stores.
+func (g *Graph) StoreLines() (lines []string) {
+	for _, sub := range g.Subs {
+		for _, spec := range sub.Stores {
+			lines = append(lines, describeStore(spec))
+		}
+	}
+	for _, global := range g.Globals {
+		lines = append(lines, global.describe())
+	}
+	return lines
 }
 
 // StoreNames lists the stores that the node uses, global ones last.
@@ -74,6 +90,9 @@ func describeStore(spec *store.Spec) string {
 		text += ", no changelog"
 	} else if spec.SourceTopic != "" {
 		text += ", changelog " + spec.SourceTopic
+	}
+	if spec.TTL > 0 {
+		text += fmt.Sprint(", time to live ", time.Duration(spec.TTL)*time.Millisecond)
 	}
 	return text
 }

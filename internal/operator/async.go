@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,18 +20,23 @@ const (
 	asyncCloseWait = 10 * time.Second
 )
 
-// AsyncLimits bound one task's unfinished records, in all and for one key.
-type AsyncLimits struct{ Concurrency, PerKey int }
+// AsyncPlace is where an asynchronous operator stands in its task.
+type AsyncPlace struct {
+	// These bound the unfinished records, in all and for one key.
+	Concurrency, PerKey int
+	// Downstream is set at the number of each node that it feeds.
+	Downstream []bool
+}
 
 // MapAsync replaces each value by a call on another goroutine. One key's calls are made one after
 // another, and all results are forwarded in the order of the input. In a task that cannot be
 // woken, which is the test driver's, each call is made at once and retries do not wait.
-func MapAsync[K, V, R any](op *task.Op, keys *task.Coder[K], limits AsyncLimits, policy CallPolicy, f func(context.Context, K, V) (R, error), next task.Sink[K, R]) task.Sink[K, V] {
+func MapAsync[K, V, R any](op *task.Op, keys *task.Coder[K], place AsyncPlace, policy CallPolicy, f func(context.Context, K, V) (R, error), next task.Sink[K, R]) task.Sink[K, V] {
 	if op.Wake == nil {
 		return MapValues(op, func(k K, v V) (R, error) { return callWith(op.Context, policy, false, f, k, v) }, next)
 	}
 	a := &asyncMap[K, V, R]{
-		op: op, keys: keys, limits: limits, policy: policy, f: f, next: next, in: NullsOf[V](), out: NullsOf[R](),
+		op: op, keys: keys, place: place, policy: policy, f: f, next: next, in: NullsOf[V](), out: NullsOf[R](),
 		lanes: map[string]*asyncLane[K, V, R]{}, progress: make(chan struct{}, 1),
 	}
 	a.ctx, a.cancel = context.WithCancel(op.Context)
@@ -43,7 +49,7 @@ func MapAsync[K, V, R any](op *task.Op, keys *task.Coder[K], limits AsyncLimits,
 type asyncMap[K, V, R any] struct {
 	op     *task.Op
 	keys   *task.Coder[K]
-	limits AsyncLimits
+	place  AsyncPlace
 	policy CallPolicy
 	f      func(context.Context, K, V) (R, error)
 	next   task.Sink[K, R]
@@ -51,6 +57,9 @@ type asyncMap[K, V, R any] struct {
 	out    Nulls[R]
 	// held has the records not yet forwarded, oldest first. It belongs to the task's goroutine.
 	held []*asyncCall[K, V, R]
+	// reached is the stream time of the last record forwarded, and forwarding is set meanwhile.
+	reached    int64
+	forwarding int
 
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -69,6 +78,7 @@ type asyncCall[K, V, R any] struct {
 	value  V
 	meta   task.Meta
 	origin task.Bookmark
+	taken  int64               // the stream time when it came
 	behind *asyncCall[K, V, R] // the next in its lane; guarded by mu
 
 	result R
@@ -91,7 +101,7 @@ func (a *asyncMap[K, V, R]) add(k K, v V, m task.Meta) {
 	if a.op.Err() != nil {
 		return
 	}
-	c := &asyncCall[K, V, R]{key: k, value: v, meta: m}
+	c := &asyncCall[K, V, R]{key: k, value: v, meta: m, taken: a.op.StreamTimeAt(a.op.Node)}
 	var key []byte
 	if !m.NullKey {
 		var ok bool
@@ -101,14 +111,15 @@ func (a *asyncMap[K, V, R]) add(k K, v V, m task.Meta) {
 	}
 	a.op.Mark(&c.origin)
 	a.op.Touch()
-	if a.in.Hidden(m) {
-		c.done.Store(true)
-		a.held = append(a.held, c)
-		a.wake()
-		return
+	if a.Reached() == math.MaxInt64 {
+		a.reached = c.taken
 	}
-	a.held = append(a.held, c)
-	a.start(c, key)
+	if a.held = append(a.held, c); a.in.Hidden(m) {
+		c.done.Store(true)
+		a.wake()
+	} else {
+		a.start(c, key)
+	}
 }
 
 // start queues a call behind its key's others. A null key has no others.
@@ -129,7 +140,7 @@ func (a *asyncMap[K, V, R]) start(c *asyncCall[K, V, R], key []byte) {
 		lane.last.behind = c
 	}
 	lane.last = c
-	if lane.length++; lane.length == a.limits.PerKey {
+	if lane.length++; lane.length == a.place.PerKey {
 		a.fullLanes++
 	}
 }
@@ -154,7 +165,7 @@ func (a *asyncMap[K, V, R]) finish(lane *asyncLane[K, V, R], c *asyncCall[K, V, 
 	behind := c.behind
 	a.unfinished--
 	if lane != nil {
-		if lane.length == a.limits.PerKey {
+		if lane.length == a.place.PerKey {
 			a.fullLanes--
 		}
 		if lane.length--; lane.length == 0 {
@@ -188,6 +199,9 @@ func (a *asyncMap[K, V, R]) forward() (some bool) {
 	for len(a.held) > 0 && a.held[0].done.Load() && a.op.Err() == nil {
 		c := a.held[0]
 		a.held[0], a.held, some = nil, a.held[1:], true
+		a.reached = c.taken
+		a.forwarding++
+		a.op.ExpireBehind(a)
 		a.op.Within(c.origin, func() {
 			if c.err != nil {
 				a.op.Reject(task.Processing, c.err)
@@ -196,6 +210,7 @@ func (a *asyncMap[K, V, R]) forward() (some bool) {
 			c.meta.NullValue = a.in.Hidden(c.meta) || a.out.Is(c.result)
 			a.next(c.key, c.result, c.meta)
 		})
+		a.forwarding--
 	}
 	return some
 }
@@ -225,11 +240,22 @@ func (a *asyncMap[K, V, R]) Flush() bool {
 func (a *asyncMap[K, V, R]) Full() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.unfinished >= a.limits.Concurrency || a.fullLanes > 0 || len(a.held) >= asyncReorder*a.limits.Concurrency
+	return a.unfinished >= a.place.Concurrency || a.fullLanes > 0 || len(a.held) >= asyncReorder*a.place.Concurrency
 }
 
 // Busy implements task.Async.
 func (a *asyncMap[K, V, R]) Busy() bool { return len(a.held) > 0 }
+
+// Feeds implements task.Async.
+func (a *asyncMap[K, V, R]) Feeds(node int) bool { return a.place.Downstream[node] }
+
+// Reached implements task.Async.
+func (a *asyncMap[K, V, R]) Reached() int64 {
+	if a.Busy() || a.forwarding > 0 {
+		return a.reached
+	}
+	return math.MaxInt64
+}
 
 func (a *asyncMap[K, V, R]) holding() string {
 	if !a.Busy() {

@@ -33,6 +33,8 @@ type Spec struct {
 	// Retention, if positive, is how long entries are needed, in milliseconds. The changelog then
 	// keeps them for that long plus windowstore.changelog.additional.retention.ms.
 	Retention int64
+	// TTL, if positive, is how long a row lives, in milliseconds. See SetTTL.
+	TTL int64
 	// TopicDefaults are changelog settings that topic.* overrides; TopicConfig overrides both.
 	TopicDefaults, TopicConfig map[string]string
 }

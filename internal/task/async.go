@@ -11,6 +11,22 @@ type Async interface {
 	Full() bool
 	// Busy reports whether anything is still to be forwarded.
 	Busy() bool
+	// Feeds reports whether a node is downstream.
+	Feeds(node int) bool
+	// Reached is the stream time that its output has come to, or math.MaxInt64 if it holds nothing back.
+	Reached() int64
+}
+
+// StreamTimeAt is stream time without the records that have yet to reach a node from an Async.
+func (t *Task) StreamTimeAt(node int) int64 { return t.timeAt(node, t.streamTime) }
+
+func (t *Task) timeAt(node int, eventTime int64) int64 {
+	for _, a := range t.async {
+		if a.Feeds(node) {
+			eventTime = min(eventTime, a.Reached())
+		}
+	}
+	return eventTime
 }
 
 // AddAsync registers a, which is flushed among the caches in the order of its node.

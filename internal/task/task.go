@@ -67,7 +67,9 @@ type Task struct {
 	out    output
 	timers timers
 	caches caches
-	async  []Async
+
+	async    []Async
+	expirers []expirer
 
 	now        int64
 	streamTime int64
@@ -92,13 +94,19 @@ func New(env Env, now int64) *Task {
 }
 
 // Step sets the wall clock, processes at most limit records, fires due timers and sends the
-// output. It returns the number of records processed. After an error the task must be discarded.
+// output. It returns the number of records processed and rows expired. After an error the task must be discarded.
 func (t *Task) Step(now int64, limit int) (int, error) {
 	t.now = now
 	t.collect()
 	n := 0
 	for n < limit && t.err == nil && !t.Interrupt.Load() && !t.asyncFull() {
 		in := t.pick()
+		if len(t.expirers) > 0 {
+			if expired := t.expire(in, limit-n); expired > 0 {
+				n += expired
+				continue
+			}
+		}
 		if in == nil {
 			break
 		}

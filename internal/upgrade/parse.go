@@ -1,0 +1,123 @@
+// Package upgrade compares two descriptions of a topology, for changes that would misread or orphan
+// state. It works on the text, which people can keep in version control.
+package upgrade
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Description is what a topology's text says about state.
+type Description struct {
+	Stores []Store
+	// Sources has a sub-topology for each topic or pattern that is read.
+	Sources map[string]string
+}
+
+// Store is one store's line.
+type Store struct {
+	Name, Kind, Key, Value string
+	// Changelog is "" for the store's own, "no changelog", or "changelog" and an input topic.
+	Changelog string
+	TTL       string
+	// Sub is its sub-topology, unless Global, the topic that it copies, is set.
+	Sub, Global string
+}
+
+// InternalPrefix starts the name of an internal topic.
+const InternalPrefix = "<app>-"
+
+// NoChangelog is the Changelog of a store that has none.
+const NoChangelog = "no changelog"
+
+var (
+	subLine    = regexp.MustCompile(`^sub-topology (\d+)$`)
+	nodeLine   = regexp.MustCompile(`^\d+ [A-Z]`)
+	sourceLine = regexp.MustCompile(`^\d+ (\S+) (?:.* )?reads (.+?)(?: \[[\w., -]+\])?(?: -> [\d, ]+)?$`)
+	storeLine  = regexp.MustCompile(`^(?:global )?store (\S+): (.+?), key (.+?), value (.+?)` +
+		`(?:, (no changelog|changelog \S+?))?(?:, time to live (\S+))?(?:, reads (\S+))?$`)
+)
+
+// Parse reads a description. It allows what editors and shells do to a file: a byte order mark,
+// UTF-16, any line ends and any spacing. Lines that start with # are comments.
+func Parse(text string) (*Description, error) {
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return nil, err
+	}
+	if strings.ContainsRune(text, 0) {
+		return nil, errors.New("it is not UTF-8 text, nor UTF-16 with a byte order mark: save it as UTF-8")
+	}
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "", "\x1a", "").Replace(text)
+	d, sub := &Description{Sources: map[string]string{}}, ""
+	for i, line := range strings.Split(text, "\n") {
+		line = strings.Join(strings.Fields(line), " ")
+		if m := subLine.FindStringSubmatch(line); m != nil {
+			sub = m[1]
+		} else if s, ok := ParseStore(line); ok && (sub != "" || s.Global != "") {
+			if _, twice := d.Store(s.Name); twice {
+				return nil, fmt.Errorf("line %d describes the store %s a second time", i+1, s.Name)
+			}
+			if s.Global == "" {
+				s.Sub = sub
+			}
+			d.Stores = append(d.Stores, s)
+		} else if sub != "" && nodeLine.MatchString(line) {
+			d.addSource(line, sub)
+		} else if line != "" && line[0] != '#' {
+			return nil, fmt.Errorf("line %d is not from Topology.Describe: %.80q", i+1, line)
+		}
+	}
+	if len(d.Sources) == 0 && len(d.Stores) == 0 {
+		return nil, errors.New("it describes no topology: save the text of Topology.Describe")
+	}
+	return d, nil
+}
+
+// ParseStore reads a store's line.
+func ParseStore(line string) (Store, bool) {
+	m := storeLine.FindStringSubmatch(strings.Join(strings.Fields(line), " "))
+	if m == nil {
+		return Store{}, false
+	}
+	return Store{Name: m[1], Kind: m[2], Key: m[3], Value: m[4], Changelog: m[5], TTL: m[6], Global: m[7]}, true
+}
+
+func (d *Description) addSource(line, sub string) {
+	m := sourceLine.FindStringSubmatch(line)
+	switch {
+	case m == nil || !strings.HasPrefix(m[1], "From") && !strings.HasPrefix(m[2], InternalPrefix):
+	case strings.HasPrefix(m[2], "/"):
+		d.Sources[m[2]] = sub
+	default:
+		for topic := range strings.SplitSeq(m[2], ", ") {
+			d.Sources[topic] = sub
+		}
+	}
+}
+
+// Store finds a store by name.
+func (d *Description) Store(name string) (Store, bool) {
+	i := slices.IndexFunc(d.Stores, func(s Store) bool { return s.Name == name })
+	if i < 0 {
+		return Store{}, false
+	}
+	return d.Stores[i], true
+}
+
+// inputs lists what a sub-topology reads.
+func (d *Description) inputs(sub string) (topics []string) {
+	for topic, reader := range d.Sources {
+		if reader == sub {
+			topics = append(topics, topic)
+		}
+	}
+	slices.Sort(topics)
+	return topics
+}

@@ -1,0 +1,43 @@
+package streams
+
+import (
+	"time"
+
+	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/task"
+)
+
+// TimeToLive deletes a row once its task's stream time is that far past the row's time, which is
+// that of the record that wrote it, or for an aggregate, of its latest record. So it goes by event
+// time: reading a row does not prolong it, and nothing expires while no records come, unless the
+// topology has an [IdleTimeout].
+//
+// The delete is like any other: it reaches the changelog and the operators downstream, at the time
+// of expiry. It applies to [NewStore], and to a table with a store but no windows or versions.
+func TimeToLive(d time.Duration) Option { return Option{"TimeToLive", d} }
+
+// expiringSpec applies TimeToLive to the spec of a key-value store.
+func expiringSpec(c *call, spec *store.Spec) *store.Spec {
+	if ttl, ok := option[time.Duration](c, "TimeToLive"); ok {
+		spec.SetTTL(positiveMillis(c, "TimeToLive", ttl))
+	}
+	return spec
+}
+
+func positiveMillis(c *call, what string, d time.Duration) int64 {
+	if d < time.Millisecond || d%time.Millisecond != 0 {
+		c.fail("%s is %s, but must be a whole number of milliseconds, at least 1", what, d)
+	}
+	return d.Milliseconds()
+}
+
+// openWithTask starts a store's expiry with its task, whenever the processor may open it.
+func (s Store[K, V]) openWithTask(p port, spec *store.Spec) {
+	if create := p.node.Make; spec.TTL > 0 {
+		p.node.Make = func(op *task.Op, out graph.Outputs) any {
+			store.Open(op, spec, s.key, s.value)
+			return create(op, out)
+		}
+	}
+}
