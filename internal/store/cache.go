@@ -20,7 +20,7 @@ type cache[K, V any] struct {
 	// Dirty entries, in the order of their last write.
 	first, last *entry[V]
 	bytes       int64
-	key         []byte
+	key         []byte // never nil, which would log an empty key as null
 }
 
 type entry[V any] struct {

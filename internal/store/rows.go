@@ -50,7 +50,7 @@ func Open[K, V any](op *task.Op, spec *Spec, key serde.Serde[K], value serde.Ser
 			Keys: task.NewCoder(own, key, topic, true), Values: task.NewCoder(own, value, topic, false),
 		}
 		if op.CacheBytes > 0 && !spec.NoCache {
-			r.cache = &cache[K, V]{rows: r, immutable: codec.Immutable[V]()}
+			r.cache = &cache[K, V]{rows: r, key: []byte{}, immutable: codec.Immutable[V]()}
 			op.AddCache(spec.Node, r.cache)
 		}
 		if spec.TTL > 0 {
