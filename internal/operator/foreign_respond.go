@@ -58,7 +58,8 @@ func (r *Responder[K, FK, R]) Subscription(fk FK, data []byte, m task.Meta) {
 	case !r.keep(fk, s, data, m.Time) || s.Instruction == store.Unsubscribe:
 		return
 	default:
-		if row = r.right(fk, store.Latest); row.Found {
+		// A row that is only in the cache may be deleted there, and no change would then withdraw the answer.
+		if row = r.right(fk, store.Forwarded); row.Found {
 			m.Time = max(m.Time, row.Time)
 		}
 	}
