@@ -122,3 +122,12 @@ func TestSuppressedTableDoesNotDependOnHowItRuns(t *testing.T) {
 		require.Equal(t, want, must(testutil.Latest(d, textTopic("out"))), "seed %d", seed)
 	}
 }
+
+func TestSuppressKeepsAnEmptyKeyOverARestart(t *testing.T) {
+	d := drive(t, suppressedTable(10*milli), testutil.Partitions(1))
+	in := testutil.Input(d, textTopic("i"))
+	require.NoError(t, in.SendAt("", "held", ms(0)))
+	require.NoError(t, d.Restart())
+	require.NoError(t, in.SendAt("k", "later", ms(10)))
+	assert.Equal(t, []string{"=held"}, pairs(t, testutil.Output(d, textTopic("out"))))
+}

@@ -283,3 +283,17 @@ func TestWindowMistakesAreBuildErrors(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+// The window after a's first record is still open at 22, though that record's own has expired.
+func TestSlidingOpensAWindowAfterAnExpiredOne(t *testing.T) {
+	windows := streams.Sliding(3*milli, 0)
+	out := serde.NewTopic("out", streams.WindowedSerde(serde.String(), windows), serde.Int64())
+	b := streams.NewBuilder()
+	streams.WindowBy(streams.From(b, textTopic("i")).GroupByKey(), windows).Count("n").To(out)
+	d := drive(t, b, testutil.Partitions(1))
+	for _, r := range []string{"a=1@18", "b=2@21", "b=3@22", "a=4@19"} {
+		sendTimed(t, d, "i", r)
+	}
+	counts := must(testutil.Latest(d, out))
+	assert.Equal(t, int64(1), counts[streams.Windowed[string]{Key: "a", Start: ms(19).UTC(), End: ms(22).UTC()}])
+}

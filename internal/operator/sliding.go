@@ -28,8 +28,9 @@ func (w *windowWriter[K, V, A]) addSliding(k K, v V, t int64) bool {
 		return false
 	}
 	size := w.shape.Size
-	// The highest expired window can still hold a record that belongs in this one's entry window.
-	entryStart, from := max(0, t-size), max(0, t-2*size, window.Add(w.format.Visible(), -1))
+	// The two highest expired windows still count: one can hold a record that belongs in this one's
+	// entry window, and the other the previous record, whose exit window is still open.
+	entryStart, from := max(0, t-size), max(0, t-2*size, window.Add(w.format.Visible(), -2))
 	s := slidingStep[K, V, A]{windowWriter: w, k: k, v: v, t: t, ok: true}
 	if s.known = w.spans.of(w.key[:w.inner], min(from, max(entryStart, w.closed+1))); s.known == nil {
 		return true

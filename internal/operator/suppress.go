@@ -34,6 +34,7 @@ func Suppress[K, V any](op *task.Op, rows *store.Rows[K, V], config SuppressConf
 	s := &suppressor[K, V]{
 		SuppressConfig: config, op: op, rows: rows, buffer: rows.Format.(*store.SuppressBuffer), next: next,
 		now: op.Clock(config.Store + "@"), oldest: math.MaxInt64, changed: map[string]struct{}{},
+		key: []byte{}, // never nil, or an empty key would be logged as null
 	}
 	for key, since := range s.buffer.Oldest(rows.Part, s.buffer.AppendPlace(nil, nil, math.MinInt64)) {
 		if s.noteFirst(key, since); s.MaxRecords <= 0 && s.MaxBytes <= 0 {

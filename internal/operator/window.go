@@ -59,7 +59,9 @@ func NewWindowTable[K, A any](op *task.Op, rows *store.Rows[K, A], config Window
 		WindowConfig: config, op: op, rows: rows, format: format, shape: format.Shape, nulls: NullsOf[A](),
 		now: op.Clock(config.Store + "@"), swept: math.MinInt64,
 	}
-	w.spans = newWindowSpans(op, rows.Part, format, format.Attach(rows.Part, w.now))
+	highest := format.Attach(rows.Part, w.now)
+	w.recoverClock(highest)
+	w.spans = newWindowSpans(op, rows.Part, format, highest)
 	if w.shape.Kind == window.Session {
 		rows.Forward(w.forwardSession, w.SendOld)
 	} else {
@@ -175,7 +177,7 @@ func (w *WindowTable[K, A]) horizon() int64 {
 	if w.shape.Kind == window.Hopping {
 		return w.shape.Closed(*w.now) + 1
 	}
-	return w.shape.Closed(*w.now) + 1 - w.shape.Size
+	return w.shape.Closed(*w.now) - w.shape.Size
 }
 
 // Flush implements task.Cache. Only now, with every change written, can windows be let go.

@@ -82,9 +82,9 @@ func (w *Windows) Visible() int64 {
 	return window.Add(clock, 1-w.retention)
 }
 
-// Expire deletes the segments that have expired. It spares the highest hidden position, since a
-// session there is still open, and a sliding window can still be built on.
-func (w *Windows) Expire(p *state.Partition) { w.deleteBelow(p, window.Add(w.Visible(), -1)) }
+// Expire deletes the segments that have expired. It spares the two highest hidden positions, since
+// a session there is still open, and a sliding window can still be built on.
+func (w *Windows) Expire(p *state.Partition) { w.deleteBelow(p, window.Add(w.Visible(), -2)) }
 
 func (w *Windows) deleteBelow(p *state.Partition, position int64) {
 	if position = w.segment(position); position <= w.deleted {
