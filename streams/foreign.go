@@ -67,8 +67,15 @@ func joinForeignKey[K, L, FK, R, O any](c *call, left Table[K, L], right Table[F
 	uses(notify, subscribed)
 	c.b.graph.Copartition(answer.node, notify.node)
 
+	// With no changelog the store may lack rows that were passed on, by Java or by the task's last
+	// owner. Their deletes must follow them, which a cache would leave out.
+	result.spec.NoCache = result.spec.NoCache || result.spec.NoChangelog
 	table := fill(c, result, func(op *task.Op, rows *store.Rows[K, O], _ graph.Outputs) task.Sink[K, []byte] {
-		return operator.Resolve(op, in(op), left.view.getter(op), operator.StoreGetter(rows), f, operator.Materialize(op, rows))
+		results := operator.StoreGetter(rows)
+		if result.spec.NoChangelog {
+			results = func(K, int64) store.Row[O] { return store.Row[O]{Found: true} }
+		}
+		return operator.Resolve(op, in(op), left.view.getter(op), results, f, operator.Materialize(op, rows))
 	}, read(c, name+" (responses)", &graph.Source{Internal: responses}, join.Key, serde.Bytes(), nil))
 	uses(table.at, left.view.stores...)
 	c.b.graph.Copartition(table.at.node, left.at.node)
