@@ -75,6 +75,9 @@ func (s *session) commit(ends func(assign.TaskID) bool) error {
 		return err
 	}
 	s.healthy.Store(true)
+	if s.phase() == Loading {
+		s.rejects.prolong()
+	}
 	s.rejects.committed(offsets)
 	s.janitor.committed(offsets)
 	s.board.count(func(c *Counters) {

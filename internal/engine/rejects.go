@@ -40,8 +40,14 @@ func (r *rejects) searching() bool { return r.active.Load() }
 func (r *rejects) known() map[task.Rejection]error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.since = time.Now()
 	return maps.Clone(r.culprits)
+}
+
+// prolong starts the search's time afresh. Joining the group and restoring must not use it up.
+func (r *rejects) prolong() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.since = time.Now()
 }
 
 func (r *rejects) suspect(topic string) {

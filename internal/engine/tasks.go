@@ -128,6 +128,7 @@ func (s *session) activate(from *replica) {
 	delete(s.replicas, from.id)
 	r := newRunner(s, from)
 	s.runners[r.id] = r
+	s.rejects.prolong()
 	s.pool.add(r)
 	r.subscribe()
 	s.publish()
