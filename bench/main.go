@@ -27,6 +27,7 @@ type options struct {
 	scale                              float64
 	runs                               int
 	java, profile, keep, report        bool
+	settings                           map[string]string
 }
 
 // harness is one invocation's settings and its hold on the broker.
@@ -55,7 +56,7 @@ func steps() []step {
 }
 
 func main() {
-	var o options
+	o := options{settings: map[string]string{}}
 	job := flag.String("job", "", "be Freshet's side of the run that this `JSON` describes")
 	flag.StringVar(&o.only, "only", "", "run only these `names`, separated by commas: "+strings.Join(namesOf(steps()), ", "))
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the sizes of the inputs by this")
@@ -68,6 +69,13 @@ func main() {
 	flag.BoolVar(&o.report, "report", false, "run nothing, and rewrite the page's tables and chart from the results")
 	flag.StringVar(&o.out, "out", "bench/out", "the `folder` of the results, into which new ones are merged")
 	flag.StringVar(&o.page, "page", "docs/performance.md", "the `file` that -report rewrites")
+	flag.Func("set", "give both sides this `key=value` setting; may be repeated", func(s string) error {
+		key, value, found := strings.Cut(s, "=")
+		if o.settings[key] = value; !found {
+			return errors.New("it has no =")
+		}
+		return nil
+	})
 	flag.Parse()
 
 	var err error

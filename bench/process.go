@@ -78,6 +78,7 @@ func (h *harness) start(ctx context.Context, s side, job app.Job, partitions int
 		config.BatchSize: strconv.Itoa(batchBytes), config.LingerMs: "100", config.CompressionType: "none",
 	}
 	maps.Copy(settings, job.Settings)
+	maps.Copy(settings, h.settings)
 	id := settings[config.ApplicationID]
 	job.Settings, job.Output = settings, id+"-out-"+rand.Text()[:4]
 

@@ -11,9 +11,9 @@ import (
 	"github.com/freshet-go/freshet/bench/internal/app"
 )
 
-// overheadMB is what a process may hold beyond memory.max.bytes: its code, and the garbage that Go
-// lets grow to the size of the live heap.
-const overheadMB = 128
+// overheadMB is what a process may hold beyond memory.max.bytes: the garbage that Go lets grow to
+// the size of the live heap, and its code and stacks.
+const overheadMB = memoryBytes>>20 + 32
 
 const chartFile = "performance.svg"
 

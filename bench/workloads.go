@@ -6,7 +6,7 @@ import (
 
 // workload is one row of the comparison.
 type workload struct {
-	name, work string
+	name string
 	// target is the goal for Freshet's records per CPU-second over Java's.
 	target float64
 	// trial returns the work, with sizes passed through scaled.
@@ -60,27 +60,27 @@ func hopping(settings map[string]string) func(func(int64) int64) (trial, error) 
 }
 
 var workloads = []workload{
-	{name: "copy", work: "100-byte records, topic to topic", target: 2.5, trial: func(scaled func(int64) int64) (trial, error) {
+	{name: "copy", target: 2.5, trial: func(scaled func(int64) int64) (trial, error) {
 		return streamOf("copy", raw(scaled(10e6), 1e6, 100)), nil
 	}},
-	{name: "json", work: "decode a bid, change its price, encode", target: 2, trial: func(scaled func(int64) int64) (trial, error) {
+	{name: "json", target: 2, trial: func(scaled func(int64) int64) (trial, error) {
 		return streamOf("json", bids(scaled(4e6))), nil
 	}},
-	{name: "wordcount", work: "words, through a repartition topic", target: 2.5, trial: wordcount},
-	{name: "wordcount-combined", work: "the same with `Combine`", target: 15, trial: wordcount, freshetTopology: "wordcount-combined"},
-	{name: "window", work: "bids per auction, 10 s windows every 2 s", target: 6, trial: hopping(nil)},
-	{name: "window-eos", work: "the same, exactly-once, 100 ms commits", target: 6,
+	{name: "wordcount", target: 2.5, trial: wordcount},
+	{name: "wordcount-combined", target: 15, trial: wordcount, freshetTopology: "wordcount-combined"},
+	{name: "window", target: 6, trial: hopping(nil)},
+	{name: "window-eos", target: 6,
 		trial: hopping(map[string]string{config.ProcessingGuarantee: config.ExactlyOnceV2, config.CommitIntervalMs: "100"})},
-	{name: "session", work: "bids per auction, 10 s gap", target: 8, trial: func(scaled func(int64) int64) (trial, error) {
+	{name: "session", target: 8, trial: func(scaled func(int64) int64) (trial, error) {
 		return tableOf("session", bids(scaled(1.5e6))), nil
 	}},
-	{name: "join", work: "two streams of bids, one match each, within 10 s", target: 3, trial: func(scaled func(int64) int64) (trial, error) {
+	{name: "join", target: 3, trial: func(scaled func(int64) int64) (trial, error) {
 		return streamOf("join", pairedBids("left", scaled(1.5e6)), pairedBids("right", scaled(1.5e6))), nil
 	}},
-	{name: "keys", work: "count over as many random keys as records", target: 3, trial: func(scaled func(int64) int64) (trial, error) {
+	{name: "keys", target: 3, trial: func(scaled func(int64) int64) (trial, error) {
 		return tableOf("count", raw(scaled(10e6), scaled(10e6), 8)), nil
 	}},
-	{name: "restore", work: "rebuild such a store from its changelog", target: 2.5, trial: func(scaled func(int64) int64) (trial, error) {
+	{name: "restore", target: 2.5, trial: func(scaled func(int64) int64) (trial, error) {
 		return restoreOf(scaled(10e6)), nil
 	}},
 }

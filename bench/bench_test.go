@@ -1,0 +1,108 @@
+package main
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"encoding/xml"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/freshet-go/freshet/bench/internal/app"
+)
+
+func number(key string, n uint64) *kgo.Record {
+	return &kgo.Record{Key: []byte(key), Value: binary.BigEndian.AppendUint64(nil, n)}
+}
+
+func digestOf(d digester, records ...*kgo.Record) fingerprint {
+	for _, r := range records {
+		d.add(r)
+	}
+	return d.fingerprint()
+}
+
+func TestStreamsAgreeInAnyOrderAndInNothingElse(t *testing.T) {
+	a, b := number("a", 1), number("b", 2)
+	moved, late := number("b", 2), number("b", 2)
+	moved.Partition, late.Timestamp = 1, time.UnixMilli(5)
+	want := digestOf(new(streamDigest), a, b)
+	assert.Equal(t, want, digestOf(new(streamDigest), b, a))
+	for _, other := range [][]*kgo.Record{{a}, {a, b, b}, {a, a}, {number("a", 2), number("b", 1)}, {a, moved}, {a, late}} {
+		assert.NotEqual(t, want, digestOf(new(streamDigest), other...))
+	}
+}
+
+func TestTablesAgreeByTheirLastCounts(t *testing.T) {
+	want := digestOf(tableDigest{}, number("a", 3), number("b", 2))
+	assert.EqualValues(t, 5, want.Total)
+	assert.Equal(t, want, digestOf(tableDigest{}, number("b", 2), number("a", 1), number("c", 1), number("a", 3), &kgo.Record{Key: []byte("c")}))
+	assert.NotEqual(t, want, digestOf(tableDigest{}, number("a", 2), number("b", 3)))
+}
+
+func TestKeyOrder(t *testing.T) {
+	order := keyOrder{last: map[string]int64{}}
+	for _, r := range []*kgo.Record{number("a", 2), number("b", 0), number("a", 3), number("a", 1)} {
+		order.add(r)
+	}
+	assert.Equal(t, 1, order.overtaken)
+}
+
+func TestBidsAreAsDescribed(t *testing.T) {
+	auctions := map[string]bool{}
+	for r := range bids(bidsPerSecond).records {
+		var bid app.Bid
+		require.NoError(t, json.Unmarshal(r.Value, &bid))
+		again, err := json.Marshal(bid)
+		require.NoError(t, err)
+		require.Equal(t, string(r.Value), string(again))
+		require.InDelta(t, 200, len(r.Value), 15)
+		auctions[string(r.Key)] = true
+	}
+	assert.InDelta(t, liveAuctions, len(auctions), 100)
+}
+
+func TestReportRewritesThePageFromMergedResults(t *testing.T) {
+	dir := t.TempDir()
+	for name, ours := range map[string]figures{
+		"copy": {RecordsPerSecond: 2e6, RecordsPerCPUSecond: 1.5e6, PeakMB: 100, Records: 1e7, Runs: 3},
+		"keys": {RecordsPerSecond: 2e6, RecordsPerCPUSecond: 4e5, PeakMB: 300, Records: 1e7, Runs: 1},
+	} {
+		r, err := readResults(dir)
+		require.NoError(t, err)
+		r.Workloads[name] = pair[figures]{&ours, &figures{RecordsPerSecond: 6e5, RecordsPerCPUSecond: 5e5, PeakMB: 500}}
+		require.NoError(t, r.write(dir))
+	}
+	r, err := readResults(dir)
+	require.NoError(t, err)
+	original, err := os.ReadFile("../docs/performance.md")
+	require.NoError(t, err)
+	for _, s := range r.sections() {
+		assert.Contains(t, string(original), "<!-- "+s.name+" -->\n")
+	}
+	path := filepath.Join(dir, "page.md")
+	require.NoError(t, os.WriteFile(path, original, 0o600))
+	var pages [2][]byte
+	for i := range pages {
+		require.NoError(t, r.rewrite(path))
+		pages[i], err = os.ReadFile(path)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, string(pages[0]), string(pages[1]))
+	assert.Contains(t, string(pages[0]), "| `copy` | 10M | 1.5M / 500k | **3.0x** | 2.5x | 2M / 600k | 100 / 500 | 3 | met |")
+	assert.Contains(t, string(pages[0]), "| **0.8x** | 3x | 2M / 600k | 300 / 500 | 1 | **missed**: ratio, memory |")
+
+	chart, err := os.ReadFile(filepath.Join(dir, chartFile))
+	require.NoError(t, err)
+	var svg struct {
+		Texts []string `xml:"text"`
+	}
+	require.NoError(t, xml.Unmarshal(chart, &svg))
+	assert.Subset(t, svg.Texts, []string{"copy", "3.0x", "keys", "0.8x", "0.5x", "4x"})
+	assert.NotContains(t, string(chart), "%!")
+}
