@@ -19,6 +19,7 @@ var workloads = map[string]func(*plan){
 	"stream-join":  streamJoin,
 	"foreign-join": foreignJoin,
 	"counts":       counts,
+	"screening":    screening,
 }
 
 // plan is a topology being built, with the stores that the checker wants to see.

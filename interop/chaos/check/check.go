@@ -16,7 +16,7 @@ import (
 )
 
 // Workloads are those that a run can choose from.
-var Workloads = []Workload{bank, windows, streamJoin, foreignJoin, counts}
+var Workloads = []Workload{bank, windows, streamJoin, foreignJoin, counts, screening}
 
 // Tick is the event time between two calls of a Feed.
 const Tick = 100 * time.Millisecond
