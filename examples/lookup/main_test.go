@@ -16,6 +16,7 @@ func TestPrices(t *testing.T) {
 	defer server.Close()
 	top, err := topology(catalog{server.Client(), server.URL}, 4)
 	require.NoError(t, err)
+	testutil.CheckUpgrade(t, top, "testdata/topology.txt")
 	d, err := testutil.NewDriver(top)
 	require.NoError(t, err)
 	defer d.Close()
