@@ -79,7 +79,7 @@ func windows(p *plan) {
 
 // streamJoin pairs bids and asks, and passes on those that find no partner.
 func streamJoin(p *plan) {
-	window := streams.JoinWindow{Before: time.Second, After: 2 * time.Second, Grace: 30 * time.Second}
+	window := streams.JoinWindow{Before: 20 * time.Second, After: 25 * time.Second, Grace: 20 * time.Second}
 	streams.OuterJoinStreams(streams.From(p.Builder, textTopic("bids")), streams.From(p.Builder, textTopic("asks")), "trade", window,
 		func(_ string, bid, ask serde.Optional[string]) (string, error) {
 			return bid.Value + "/" + ask.Value, nil

@@ -97,8 +97,8 @@ func TestWindows(t *testing.T) {
 func TestStreamJoin(t *testing.T) {
 	judgeEach(t, streamJoin, func() Evidence {
 		return Evidence{Topics: map[string][]*kgo.Record{
-			"bids":   {at(1000, "s", "b1"), at(1000, "t", "b2")},
-			"asks":   {at(0, "s", "a1"), at(3000, "s", "a2"), at(3001, "s", "a3")},
+			"bids":   {at(20000, "s", "b1"), at(20000, "t", "b2")},
+			"asks":   {at(0, "s", "a1"), at(45000, "s", "a2"), at(45001, "s", "a3")},
 			"trades": {at(0, "s", "b1/a1"), at(0, "s", "b1/a2"), at(0, "t", "b2/"), at(0, "s", "/a3")},
 		}}
 	},

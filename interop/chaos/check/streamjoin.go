@@ -8,8 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// streamJoin is an outer join. Its grace period is far longer than its two inputs can drift apart,
-// so the result does not depend on how they interleave.
+// streamJoin is an outer join. Its window is far longer than its two inputs can drift apart, so the
+// result does not depend on how they interleave. A long grace period would not do: as in Java, a
+// record whose window has ended when it arrives is passed on alone at once.
 var streamJoin = Workload{
 	Name: "stream-join", Inputs: []string{"bids", "asks"}, Outputs: []string{"trades"},
 	NewFeed: feedOffers, Judge: judgeTrades,
@@ -26,14 +27,14 @@ func feedOffers(rng *rand.Rand) Feed {
 	return func(now time.Time) (records []*kgo.Record) {
 		for _, topic := range []string{"bids", "asks", "bids", "asks"} {
 			n++
-			records = append(records, record(topic, fmt.Sprint("s", rng.IntN(50)), fmt.Sprint(topic[:1], n), earlier(rng, now, time.Second)))
+			records = append(records, record(topic, fmt.Sprint("s", rng.IntN(900)), fmt.Sprint(topic[:1], n), earlier(rng, now, time.Second)))
 		}
 		return records
 	}
 }
 
 func judgeTrades(e Evidence, v *Verdict) {
-	const before, after = time.Second, 2 * time.Second
+	const before, after = 20 * time.Second, 25 * time.Second
 	asks, matched := map[string][]*kgo.Record{}, map[*kgo.Record]bool{}
 	for _, ask := range e.Topics["asks"] {
 		asks[string(ask.Key)] = append(asks[string(ask.Key)], ask)
