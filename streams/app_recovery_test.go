@@ -73,7 +73,10 @@ func TestTimeWellSpentDoesNotCountAgainstTheTaskTimeout(t *testing.T) {
 	t.Run("a restore", func(t *testing.T) {
 		t.Parallel()
 		c := kafkatest.Embedded(t)
-		y, p, changelog := newTally(t, c, 1), kafkatest.NewProxy(t, c), c.Name("app")+"-counts-changelog"
+		in, p, changelog := c.CreateTopic(t, "in", 1), kafkatest.NewProxy(t, c), c.Name("app")+"-n-changelog"
+		b := streams.NewBuilder()
+		streams.From(b, textTopic(in)).GroupByKey().Count("n") // The only task, so nothing commits meanwhile.
+		c.Produce(t, records(in, "k=v")...)
 		c.CreateExactTopic(t, changelog, 1)
 		writer := c.Client(t, kgo.ProducerLinger(0))
 		for i := range 100 {
@@ -82,14 +85,12 @@ func TestTimeWellSpentDoesNotCountAgainstTheTaskTimeout(t *testing.T) {
 		}
 		hasten := p.Apply(proxy.Action{DelayRequest: timeout / 20}, kmsg.Fetch)
 		batchByBatch := config.Map{"restore.consumer.max.partition.fetch.bytes": 1}
-		app := newInstance(t, c, y.topology(), limit, batchByBatch, through(p)).start()
+		app := newInstance(t, c, build(t, b), limit, batchByBatch, through(p)).start()
 		app.await("the restore", func() bool { return app.Phase() == streams.Restoring })
 		time.Sleep(timeout)
 		app.evict(p)
-		assert.Zero(t, app.Totals().Repartitioned)
 		hasten()
-		y.send(10)
-		app.await("the counts", y.reached)
+		app.await("the commit", func() bool { return app.Totals().Processed == 1 })
 	})
 }
 
@@ -126,6 +127,22 @@ func TestAStoreWithoutAChangelogOutlivesARestartButNotAMove(t *testing.T) {
 		here, there := t.TempDir(), t.TempDir()
 		assert.Equal(t, []int64{1, 2, 1, 1, 2}, []int64{countOn(here), countOn(here), countOn(there), countOn(here), countOn(here)})
 	})
+}
+
+func TestAResetLetsAStoreWithoutAChangelogChangeItsType(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	in, disk := c.CreateTopic(t, "in", 1), config.Map{config.StateDir: t.TempDir()}
+	c.Produce(t, records(in, "k=v")...)
+	before, after := streams.NewBuilder(), streams.NewBuilder()
+	streams.From(before, textTopic(in)).GroupByKey().Count("n", streams.WithoutChangelog())
+	streams.From(after, textTopic(in)).ToTable("n", streams.WithoutChangelog())
+	newInstance(t, c, build(t, before), disk).toEnd()
+	changed := build(t, after)
+	require.ErrorContains(t, newInstance(t, c, changed, disk).startToEnd().wait(), "freshet reset")
+
+	require.NoError(t, kadm.NewClient(c.Client(t)).CommitAllOffsets(t.Context(), c.Name("app"), kadm.Offsets{in: {0: {Topic: in, LeaderEpoch: -1}}}))
+	assert.Equal(t, int64(1), newInstance(t, c, changed, disk).toEnd().Processed)
 }
 
 // A broker expires a running group's offsets for topics that no member subscribes to.

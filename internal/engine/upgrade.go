@@ -80,13 +80,21 @@ func (e *Engine) hasState(ctx context.Context, spec *store.Spec, held map[state.
 			copied[checkpoint.TopicID] = true
 		}
 	}
-	if len(copied) == 0 && !spec.InMemory {
+	if len(copied) == 0 && (!spec.InMemory || !logged(spec)) {
 		return false
-	} else if !logged(spec) {
-		return len(copied) > 0
 	}
 	ctx, cancel := context.WithTimeout(ctx, e.settings.patience)
 	defer cancel()
+	if !logged(spec) {
+		// With no changelog to delete, a reset shows by having cleared the commits' metadata.
+		commits, err := e.admin.AllCommitted(ctx, e.settings.ApplicationID, false)
+		for _, c := range commits {
+			if c.Metadata != "" {
+				return true
+			}
+		}
+		return err != nil
+	}
 	name := spec.Changelog(e.settings.ApplicationID)
 	topics, err := e.admin.Topics(ctx, name)
 	topic, exists := topics[name]
