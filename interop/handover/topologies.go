@@ -27,6 +27,7 @@ const (
 	// longGrace covers a third of the input and its stragglers, so that no result depends on how partitions race.
 	longGrace = 13 * time.Minute
 	optimized = "topology.optimization=all"
+	uncached  = "statestore.cache.max.bytes=0"
 )
 
 // topology is the Freshet side of the one with its name in Topologies.java.
@@ -89,7 +90,7 @@ var topologies = []topology{
 			To(windowedOut(k, hops, serde.Int64()))
 	}},
 	// While an expired session is in its cache Java still merges it, so its results would vary.
-	{name: "session", inputs: []string{"orders"}, table: true, java: []string{"statestore.cache.max.bytes=0"}, build: func(k kit) {
+	{name: "session", inputs: []string{"orders"}, table: true, java: []string{uncached}, build: func(k kit) {
 		visits := streams.Sessions(20*time.Second, shortGrace)
 		streams.WindowBy(k.orders().GroupByKey(), visits).Count("KSTREAM-AGGREGATE-STATE-STORE-0000000001").To(windowedOut(k, visits, serde.Int64()))
 	}},
@@ -100,7 +101,7 @@ var topologies = []topology{
 		streams.Aggregate(streams.WindowBy(k.orders().GroupByKey(), minutes), "KSTREAM-AGGREGATE-STATE-STORE-0000000001", add, streams.ValueSerde(serde.Jackson[total]())).
 			SuppressUntilClosed("KTABLE-SUPPRESS-STATE-STORE-0000000004").To(windowedOut(k, minutes, serde.Jackson[total]()))
 	}},
-	{name: "emit-on-close", inputs: []string{"orders"}, java: []string{"statestore.cache.max.bytes=0"}, build: func(k kit) {
+	{name: "emit-on-close", inputs: []string{"orders"}, java: []string{uncached}, build: func(k kit) {
 		streams.Final(streams.WindowBy(k.orders().GroupByKey(), minutes).Count("counts")).To(windowedOut(k, minutes, serde.Int64()))
 	}},
 	{name: "left-join", inputs: []string{"orders", "payments"}, java: []string{optimized}, build: func(k kit) {
@@ -113,7 +114,8 @@ var topologies = []topology{
 	{name: "rekeyed-left-join", inputs: []string{"orders", "visits"}, keepsDisk: true, build: func(k kit) {
 		streams.LeftJoinStreams(streams.SelectKey(k.orders(), customerOf), streams.From(k.b, k.textTopic("visits")), "seen", near, pair).To(k.textOut())
 	}},
-	{name: "foreign-key-join", inputs: []string{"carts", "customers"}, table: true, java: []string{optimized}, build: func(k kit) {
+	// With its cache, Java can keep the result for a right row that comes and goes within one commit.
+	{name: "foreign-key-join", inputs: []string{"carts", "customers"}, table: true, java: []string{optimized, uncached}, build: func(k kit) {
 		carts := streams.FromTable(k.b, k.orderTopic("carts"), streams.SourceAsChangelog())
 		customers := streams.FromTable(k.b, k.textTopic("customers"), streams.SourceAsChangelog())
 		both := func(key string, o order, customer string) (string, error) { return pair(key, o, serde.Some(customer)) }
@@ -124,7 +126,7 @@ var topologies = []topology{
 			streams.WithoutChangelog(),
 		).To(k.textOut())
 	}},
-	{name: "foreign-key-left-join", inputs: []string{"carts", "customers"}, table: true, keepsDisk: true, build: func(k kit) {
+	{name: "foreign-key-left-join", inputs: []string{"carts", "customers"}, table: true, keepsDisk: true, java: []string{uncached}, build: func(k kit) {
 		carts := streams.FromTable(k.b, k.orderTopic("carts"), streams.StoreName("carts"))
 		customers := streams.FromTable(k.b, k.textTopic("customers"), streams.StoreName("customers"))
 		streams.LeftJoinForeignKey(carts, customers, "owned", owner, pair).To(k.textOut())
