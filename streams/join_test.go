@@ -226,3 +226,15 @@ func TestVersionedStore(t *testing.T) {
 		assert.ErrorContains(t, err, "NewVersionedStore")
 	})
 }
+
+// The look at 11 stops at the second a, so the record at 16 finds the records at 5 due, as in Java.
+func TestOuterJoinReleasesRecordsThatShareAKeyAndTime(t *testing.T) {
+	b := streams.NewBuilder()
+	streams.OuterJoinStreams(streams.From(b, textTopic("l")), streams.From(b, textTopic("r")), "j", streams.JoinWindow{Before: 10 * milli, After: 10 * milli},
+		func(_ string, l, r serde.Optional[string]) (string, error) { return l.Value + r.Value, nil }).To(textTopic("out"))
+	d := drive(t, b, testutil.Partitions(1))
+	for _, r := range [][2]string{{"l", "z=1@0"}, {"r", "x=2@5"}, {"l", "a=3@5"}, {"l", "a=4@5"}, {"l", "b=5@9"}, {"r", "q=6@11"}, {"r", "q=7@16"}} {
+		sendTimed(t, d, r[0], r[1])
+	}
+	assert.Equal(t, []string{"z=1", "x=2", "a=3", "a=4"}, pairs(t, testutil.Output(d, textTopic("out"))))
+}

@@ -105,14 +105,17 @@ func (p *parking) release(cause int64) {
 		if gate = time; open[leftSide] && open[rightSide] || p.op.Err() != nil {
 			break
 		}
+		values, _ := store.ReadUnmatched(stored[8:])
 		if window.Add(time, p.wait[side]) >= *p.now {
 			if open[side], oldest = true, min(oldest, time); p.leftOnly {
 				gate = p.edge(true) // The look would go on to the end, and find nothing more.
 				break
 			}
+			if open[leftSide] && open[rightSide] && len(values) > 1 {
+				break // The look ends at this entry's second record.
+			}
 			continue
 		}
-		values, _ := store.ReadUnmatched(stored[8:])
 		for _, value := range values {
 			p.emit[side](place[9:], value, time)
 		}

@@ -80,7 +80,9 @@ func TestAWrongTopologyIsCaughtAndShrunk(t *testing.T) {
 func TestEveryPartOfARecordIsCompared(t *testing.T) {
 	c := testCase{Inputs: make([]input, 2)}
 	records := []output{{Key: []byte("a"), Value: []byte("1"), Time: 5}, {Key: []byte{}, Value: []byte{}, Time: 6}}
-	answer := func(topic string, records []output) result { return result{Topics: map[string][]output{topic: records}} }
+	answer := func(topic string, records []output) result {
+		return result{Topics: map[string][]output{topic: records}}
+	}
 	for _, where := range []struct {
 		topology
 		topic string
