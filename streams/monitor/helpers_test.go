@@ -141,9 +141,9 @@ func await(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func (n *node) awaitText(path, text string) {
+func (n *node) awaitStatus(text string) {
 	n.t.Helper()
-	await(n.t, path+" to say "+text, func() bool { return strings.Contains(n.text(path), text) })
+	await(n.t, "the status to say "+text, func() bool { return strings.Contains(n.text("/api/status"), text) })
 }
 
 // awaitShares waits until each node runs that many tasks, and nothing is being restored.

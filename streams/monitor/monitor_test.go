@@ -112,7 +112,7 @@ func TestProbesFollowTheAppsLife(t *testing.T) {
 
 	second := newNode(t, c, topology, nil)
 	release := second.proxy.Apply(proxy.Action{Request: proxy.Drop}, kmsg.Fetch)
-	second.start().awaitText("/api/status", `"restores":[{"store":"rows","partition":0,"done":0,"total":10}]`)
+	second.start().awaitStatus(`"restores":[{"store":"rows","partition":0,"done":0,"total":10}]`)
 	assert.Equal(t, []int{200, 503}, probes(second))
 	assert.Contains(t, second.text("/api/status"), "Restoring state")
 	assert.EqualValues(t, 10, second.metrics()[`restore_remaining_records{partition="0",role="restoring",store="rows"}`])
@@ -210,7 +210,7 @@ func TestWhyNothingComesOut(t *testing.T) {
 	streams.From(b, texts(slow)).Peek(func(_, _ string) { <-unstuck })
 	n := newNode(t, c, build(t, b), config.Map{config.MaxTaskIdleMs: time.Hour}).start()
 	defer close(unstuck)
-	n.awaitText("/api/status", "No record has come in")
+	n.awaitStatus("No record has come in")
 
 	late := pair(clicks, "a", "")
 	late.Timestamp = time.Now().Add(-3 * time.Hour)
@@ -219,10 +219,10 @@ func TestWhyNothingComesOut(t *testing.T) {
 		"Count hourly is holding results back", "Count hourly has dropped 1 record: late",
 		"Filter none has taken 2 records and passed none on", "Waiting for " + right + " partition 0",
 	} {
-		n.awaitText("/api/status", why)
+		n.awaitStatus(why)
 	}
 	c.Produce(t, pair(slow, "a", ""))
-	n.awaitText("/api/status", "A callback is slow or stuck")
+	n.awaitStatus("A callback is slow or stuck")
 }
 
 func TestBrowsingAStore(t *testing.T) {
