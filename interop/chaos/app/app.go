@@ -39,7 +39,7 @@ type Event struct {
 	// Restored counts the changelog records that a finished restore applied.
 	Restored int64 `json:",omitempty"`
 	// Stores answers Dump with the rows of the active tasks, by store and key.
-	Stores map[string]Rows `json:",omitempty"`
+	Stores map[string]Rows `json:",omitzero"`
 	// Problem fails the run.
 	Problem string `json:",omitempty"`
 }
