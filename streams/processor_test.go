@@ -113,3 +113,24 @@ func TestAFailureStopsTheDriver(t *testing.T) {
 	require.EqualError(t, err, "processing error in Process p at topic in, partition 2, offset 0: no")
 	require.ErrorIs(t, d.Advance(time.Second), cause)
 }
+
+func TestARangeOfWindowedKeysInAKeyValueStore(t *testing.T) {
+	type key = streams.Windowed[string]
+	at := func(start int64) key { return key{Key: "k", Start: ms(start), End: ms(start + 10)} }
+	notes := streams.NewStore("notes", streams.WindowedSerde(serde.String(), streams.Tumbling(10*time.Millisecond, 0)), serde.Int64())
+	var found []int64
+	sendPairs(t, drive(t, processing(func(task *streams.Task, _ func(textRecord)) (func(textRecord) error, error) {
+		state, err := notes.Open(task)
+		return func(textRecord) error {
+			for start := range int64(4) {
+				require.NoError(t, state.Put(at(10*start), start))
+			}
+			for entry, err := range state.Range(at(10), at(20)) {
+				require.NoError(t, err)
+				found = append(found, entry.Value)
+			}
+			return nil
+		}, err
+	}, streams.UseStore(notes))), "k=v")
+	assert.Equal(t, []int64{1, 2}, found)
+}

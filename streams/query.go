@@ -173,11 +173,7 @@ func (q *Query[K, V]) span(ctx context.Context, sel selection[K], opts []Option)
 	if q.err != nil {
 		return span, nil, q.err
 	}
-	key := q.key
-	if !q.windows && sel.last != nil {
-		key = nil // In any other store, a window is just the end of its key.
-	}
-	if span, err = sel.resolve(key, func(k K) ([]byte, error) { return q.encode(ctx, k) }); err != nil {
+	if span, err = sel.resolve(q.spec.NewFormat(), q.key, func(k K) ([]byte, error) { return q.encode(ctx, k) }); err != nil {
 		return span, nil, err
 	}
 	if q.windows && sel.last != nil && string(span.To) == string(store.Successor(span.From)) {

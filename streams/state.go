@@ -99,7 +99,7 @@ func (s *State[K, V]) Prefix(prefix K, opts ...Option) iter.Seq2[Entry[K, V], er
 
 func (s *State[K, V]) scan(sel selection[K], opts []Option) iter.Seq2[Entry[K, V], error] {
 	return func(yield func(Entry[K, V], error) bool) {
-		q, err := sel.resolve(s.key, s.encode)
+		q, err := sel.resolve(s.rows.Format, s.key, s.encode)
 		if err == nil && len(opts) > 0 {
 			c := &call{kind: "a scan", site: s.task.op.Name, options: opts, used: make([]bool, len(opts))}
 			q.Reverse = flag(c, "Reverse")
@@ -125,8 +125,11 @@ func Reverse() Option { return Option{"Reverse", true} }
 // selection is what a scan covers: everything, a prefix (first alone) or a range.
 type selection[K any] struct{ first, last *K }
 
-func (sel selection[K]) resolve(keys serde.Serde[K], encode func(K) ([]byte, error)) (store.Range, error) {
+func (sel selection[K]) resolve(format store.Format, keys serde.Serde[K], encode func(K) ([]byte, error)) (store.Range, error) {
 	q := store.All()
+	if _, windows := format.(*store.Windows); !windows && sel.last != nil {
+		keys = nil // In any other store, a window is just the end of its key.
+	}
 	bound := func(k K) (key []byte, start int64, err error) {
 		key, err = encode(k)
 		if windowed, ok := keys.(store.WindowedKeys); ok && err == nil {

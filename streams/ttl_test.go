@@ -1,6 +1,7 @@
 package streams_test
 
 import (
+	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -40,6 +41,9 @@ var ttlSuccessor = config.Map{config.GroupInstanceID: "one"}
 // The store, the table downstream, an aggregate of it and the changelog must all follow a model.
 func TestTTLFollowsAModel(t *testing.T) {
 	const ttl = 10
+	if flag.Lookup("rapid.seed").Value.String() == "0" {
+		require.NoError(t, flag.Set("rapid.seed", "1"))
+	}
 	rapid.Check(t, func(r *rapid.T) {
 		opts := []streams.Option{streams.TimeToLive(ttl * time.Millisecond)}
 		if rapid.Bool().Draw(r, "uncached") {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"sync"
@@ -186,7 +187,7 @@ func (r *runner) open(now time.Time) (err error) {
 		*r.task.Clock(eraClock) = r.era
 	}
 	s.bounds.limit(r.task)
-	return r.checkNotClosed()
+	return errors.Join(r.checkTaskCount(), r.checkNotClosed())
 }
 
 // waitOnCluster stops the watchdog's clock until the result is called.

@@ -44,6 +44,7 @@ func (s *session) apply(grant *assign.Grant) error {
 	before := s.current
 	ends := func(id assign.TaskID) bool {
 		return !slices.Contains(grant.Active, id) ||
+			(unwitnessed(s.Graph.Subs[id.Sub]) && before.Tasks[id.Sub] != plan.Tasks[id.Sub]) ||
 			!slices.Equal(before.TaskPartitions(id.Sub, id.Partition), plan.TaskPartitions(id.Sub, id.Partition))
 	}
 	if err := s.release(ends, grant.Active); err != nil {
