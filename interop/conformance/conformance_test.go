@@ -77,6 +77,20 @@ func TestAWrongTopologyIsCaughtAndShrunk(t *testing.T) {
 	assert.Regexp(t, `\ntopologies=1 cases=50 mismatches=0\n$`, report.String())
 }
 
+// The rule "forgotten delete" keeps this from the comparison, as Java brings the row back.
+func TestAVersionedDeleteOutlastsAnOlderRecord(t *testing.T) {
+	top := named(t, "store-versioned")
+	c := testCase{Params: params{Size: 10}, Inputs: []input{
+		{Topic: "a", Key: new("k"), Value: new("new"), Time: 5},
+		{Topic: "a", Key: new("k"), Time: 5},
+		{Topic: "a", Key: new("k"), Value: new("old"), Time: 4},
+	}}
+	assert.False(t, top.admits(c))
+	got, err := runFreshet(top, c, false)
+	require.NoError(t, err)
+	assert.Equal(t, "(null,old)", string(got.Topics["out"][2].Value), "the latest value, and that at 4")
+}
+
 func TestEveryPartOfARecordIsCompared(t *testing.T) {
 	c := testCase{Inputs: make([]input, 2)}
 	records := []output{{Key: []byte("a"), Value: []byte("1"), Time: 5}, {Key: []byte{}, Value: []byte{}, Time: 6}}

@@ -18,7 +18,8 @@ func joins() []topology {
 			}),
 			def("tables-"+kind, "ab", func(t kit) { joinTables(kind, t.table("a"), t.table("b")).To(out) }),
 			def("tables-"+kind+"-regroup", "ab", func(t kit) { total(joinTables(kind, evens(t.table("a")), tagged(t.table("b")))).To(out) }),
-			def("tables-"+kind+"-versioned", "ab", func(t kit) { joinTables(kind, t.versioned("a"), t.versioned("b")).To(out) }),
+			def("tables-"+kind+"-versioned", "ab", func(t kit) { joinTables(kind, t.versioned("a"), t.versioned("b")).To(out) }).
+				withoutForgottenDeletes("ab"),
 		)
 	}
 	for _, kind := range []string{"inner", "left"} {
@@ -28,15 +29,17 @@ func joins() []topology {
 		if kind == "left" {
 			grace.omit = keylessInGrace
 		}
-		all = append(all, grace,
+		all = append(all, grace.withoutForgottenDeletes("b"),
 			def("lookup-"+kind, "ab", func(t kit) { lookup(kind, t.stream("a"), t.table("b")).To(out) }),
 			def("lookup-"+kind+"-rekeyed", "ab", func(t kit) {
 				lookup(kind, rekeyed(t, "a"), streams.FromTable(t.b, serde.NewTopic("b", nullableString, serde.String()))).To(outOf[text, string]())
 			}),
-			def("lookup-"+kind+"-versioned", "ab", func(t kit) { lookup(kind, t.stream("a"), t.versioned("b")).To(out) }),
+			def("lookup-"+kind+"-versioned", "ab", func(t kit) { lookup(kind, t.stream("a"), t.versioned("b")).To(out) }).
+				withoutForgottenDeletes("b"),
 			settling("foreign-"+kind, "ab", func(t kit) { foreign(kind, t.table("a"), t.table("b")).To(out) }),
 			settling("foreign-"+kind+"-views", "ab", func(t kit) { foreign(kind, evens(t.table("a")), tagged(t.table("b"))).To(out) }),
-			settling("foreign-"+kind+"-versioned", "ab", func(t kit) { foreign(kind, t.versioned("a"), t.versioned("b")).To(out) }),
+			settling("foreign-"+kind+"-versioned", "ab", func(t kit) { foreign(kind, t.versioned("a"), t.versioned("b")).To(out) }).
+				withoutForgottenDeletes("ab"),
 		)
 	}
 	return append(append(all, joinChains()...),

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/binary"
 	"slices"
+	"strings"
 )
 
 // Most of Java's defects are kept out by configuring it around them, in its topologies. These are
@@ -95,4 +96,26 @@ func keylessInGrace(c testCase, i int) bool {
 // bytes as no row.
 func emptyForeignRow(c testCase, i int) bool {
 	return c.Inputs[i].Topic == "b" && textOf(c.Inputs[i].Value) == some("")
+}
+
+// withoutForgottenDeletes adds the rule "forgotten delete" for a topology's versioned topics. Java's
+// versioned store forgets a delete that has the time of the value it deletes, so that an older
+// record then brings the row back.
+func (t topology) withoutForgottenDeletes(versioned string) topology {
+	other := t.omit
+	t.omit = func(c testCase, i int) bool {
+		in, written := c.Inputs[i], map[int64]bool{}
+		for _, earlier := range c.Inputs[:i] {
+			if !strings.Contains(versioned, in.Topic) || earlier.Topic != in.Topic || ownKey(earlier) != ownKey(in) {
+				continue
+			}
+			if earlier.Value != nil {
+				written[earlier.Time] = true
+			} else if written[earlier.Time] && in.Time < earlier.Time {
+				return true
+			}
+		}
+		return other != nil && other(c, i)
+	}
+	return t
 }
