@@ -58,7 +58,7 @@ func NewClient(view config.View, env Env, clientID string, extra ...kgo.Opt) (*k
 	}
 	opts = append(opts, retryOptions(view)...)
 	if env.Logger != nil {
-		opts = append(opts, kgo.WithLogger(logger{env.Logger.With("client", clientID)}))
+		opts = append(opts, kgo.WithLogger(&logger{to: env.Logger.With("client", clientID), last: map[string]time.Time{}}))
 	}
 	secure, err := securityOptions(view, env)
 	if err != nil {
