@@ -56,7 +56,7 @@ func (s setup) start(t testing.TB) *rig {
 	if s.layout != nil {
 		layout = s.layout
 	}
-	r.Manager, err = New(cfg, kafka.Env{}, r.db, []Store{{"table", s.topic, r.part, layout}}, Options{MemoryBytes: s.memory})
+	r.Manager, err = New(cfg, kafka.Env{}, r.db, []Store{{Name: "table", Topic: s.topic, Part: r.part, Layout: layout}}, Options{MemoryBytes: s.memory})
 	require.NoError(t, err)
 	t.Cleanup(func() { r.stop(t) })
 	return r
