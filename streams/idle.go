@@ -6,7 +6,7 @@ import (
 	"github.com/freshet-go/freshet/internal/graph"
 )
 
-// IdleTimeout, given to [NewBuilder], closes windows when input goes quiet. Once a task has had no
+// IdleTimeout (for [NewBuilder]) closes windows when input goes quiet. Once a task has had no
 // record for d, its event time moves on by d, and then keeps pace with the wall clock until the
 // next record. Records that come for a window after it has closed are late.
 //
@@ -15,14 +15,14 @@ import (
 // [App.RunToEnd] ignores the option; see [CloseWindowsAtEnd].
 func IdleTimeout(d time.Duration) Option { return Option{"IdleTimeout", d} }
 
-// CloseWindowsAtEnd, given to [New], makes [App.RunToEnd] close every window after the last record,
+// CloseWindowsAtEnd (for [New]) makes [App.RunToEnd] close every window after the last record,
 // and process all that this releases. Give it to every instance.
 //
 // It is the app's last run. Since any later record would be late, a later run fails unless it only
 // finishes this one, or the app has been reset.
 func CloseWindowsAtEnd() Option { return Option{"CloseWindowsAtEnd", true} }
 
-// AlignSources, given to [New], holds a task that reads an input topic back while its next record
+// AlignSources (for [New]) holds a task that reads an input topic back while its next record
 // is more than span of event time ahead of the slowest such task that has input left, on any
 // instance. Give it to every instance.
 //

@@ -7,7 +7,7 @@ import (
 	"github.com/freshet-go/freshet/serde"
 )
 
-// DefaultSerde, given to [NewBuilder], sets the serde for a type, and for an Optional of it.
+// DefaultSerde (for [NewBuilder]) sets the serde for a type, and for an Optional of it.
 func DefaultSerde[T any](s serde.Serde[T]) Option { return Option{"DefaultSerde", byType(s)} }
 
 // KeySerde sets the serde for the keys that a call stores or repartitions.

@@ -79,7 +79,7 @@ type Panic struct {
 
 func (p *Panic) Error() string { return "panic: " + p.Value }
 
-// Recover, when deferred, stores a panic in err as a *Panic.
+// Recover stores a panic in err as a *Panic. It must be deferred.
 func Recover(err *error) {
 	if v := recover(); v != nil {
 		*err = Caught(v)

@@ -85,7 +85,7 @@ func (s *session) commit(ends func(assign.TaskID) bool) error {
 		c.CommitTime += time.Since(began)
 		for _, t := range sealed {
 			totals := s.totalsOf(t.status)
-			c.Totals.add(totals, t.counted)
+			c.add(totals, t.counted)
 			t.committed, t.counted = t.offsets, totals
 		}
 	})

@@ -99,9 +99,9 @@ func (e *Engine) prepareTopics(ctx context.Context) (*graph.Plan, error) {
 		if t.store != nil {
 			want = plan.Tasks[t.sub]
 		}
-		switch have := counts[t.name]; {
-		case have == want:
-		case have == 0:
+		switch have := counts[t.name]; have {
+		case want:
+		case 0:
 			errs = append(errs, e.checkNeverProcessed(ctx, plan, t))
 			missing = append(missing, admin.Spec{
 				Name: t.name, Partitions: want, Configs: e.topicConfig(t), Replication: int16(e.Config.Streams().Int(config.ReplicationFactor)),

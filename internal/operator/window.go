@@ -216,7 +216,7 @@ func WindowGetter[K, A any](rows *store.Rows[K, A]) Getter[K, A] {
 // changed in place later. It is given a copy of a first value, or with always, of every value.
 func Unshared[K, V, A any](rows *store.Rows[K, A], fold Fold[K, V, A], always bool) Fold[K, V, A] {
 	same, ok := any(fold).(Fold[K, A, A])
-	if !ok || codec.Immutable[A]() || !(always || rows.Cached()) {
+	if !ok || codec.Immutable[A]() || (!always && !rows.Cached()) {
 		return fold
 	}
 	return any(Fold[K, A, A](func(k K, v, current A, found bool) (A, error) {

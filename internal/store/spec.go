@@ -8,7 +8,7 @@ import (
 	"github.com/freshet-go/freshet/internal/state"
 )
 
-// Latest, as the time of a read, asks for the newest version.
+// Latest is the time of a read that asks for the newest version.
 const Latest = math.MaxInt64
 
 // Forwarded is Latest without the changes that a cache has yet to pass on.

@@ -6,7 +6,7 @@ import (
 	"sort"
 )
 
-// EndOfTime, given to [Task.Advance], closes everything. Sizes and grace periods can be added to
+// EndOfTime makes [Task.Advance] close everything. Sizes and grace periods can be added to
 // it without overflow.
 const EndOfTime = math.MaxInt64 / 2
 

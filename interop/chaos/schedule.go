@@ -58,9 +58,10 @@ func deal(rng *rand.Rand) []*fault {
 	for _, i := range rng.Perm(len(deck)) {
 		f := &fault{kind: deck[i], target: rng.IntN(regulars), rng: rand.New(rand.NewPCG(rng.Uint64(), 0))}
 		f.gap = f.upTo(2 * time.Second)
-		if f.scope == oneInstance {
+		switch f.scope {
+		case oneInstance:
 			f.target, first = first%regulars, first+1
-		} else if f.scope == spareInstance {
+		case spareInstance:
 			f.target = regulars
 		}
 		faults = append(faults, f)

@@ -14,7 +14,7 @@ func results(records []*kgo.Record, table bool) map[string]int {
 	if table {
 		last := map[string]*kgo.Record{}
 		for _, r := range records {
-			last[fmt.Sprint(r.Partition, r.Key)] = r
+			last[fmt.Sprintf("%d %v", r.Partition, r.Key)] = r
 		}
 		records = slices.DeleteFunc(slices.Collect(maps.Values(last)), func(r *kgo.Record) bool { return r.Value == nil })
 	}

@@ -62,7 +62,7 @@ func run(brokers string, chosen []topology, seed uint64) (mismatches int, err er
 	if err != nil {
 		return 0, err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 
 	h := &harness{brokers: brokers, dir: dir, prefix: "handover" + strconv.FormatInt(time.Now().UnixNano(), 36) + "-"}
 	h.input = &input{prefix: h.prefix, start: time.Now().Add(-2 * time.Hour).Truncate(time.Hour), random: rand.New(rand.NewPCG(seed, 0))}
