@@ -25,6 +25,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest"
 	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
+	"github.com/freshet-go/freshet/internal/racetest"
 	"github.com/freshet-go/freshet/producer"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -215,6 +216,7 @@ func TestTLSAndSASLOptions(t *testing.T) {
 }
 
 func TestTypedSendsAllocateNothing(t *testing.T) {
+	racetest.SkipAllocations(t)
 	c := kafkatest.Embedded(t, kfake.BlackholeProduce())
 	p := open(t, c.Addr(), config.Map{"linger.ms": forever, "batch.size": 1 << 20})
 	w := producer.To(p, serde.NewTopic(c.CreateTopic(t, "out", 1), serde.String(), serde.Int64()))

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
+	"github.com/freshet-go/freshet/internal/racetest"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -197,6 +198,7 @@ func TestDamageIsAnError(t *testing.T) {
 }
 
 func TestNoAllocationPerRecord(t *testing.T) {
+	racetest.SkipAllocations(t)
 	const batches, each = 10, 500
 	codecs := boundedCodecs(t, 1<<20)
 	for codec, limit := range map[int]float64{0: 0, 2: batches} { // snappy takes one buffer a batch

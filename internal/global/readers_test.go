@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/internal/kafkatest"
+	"github.com/freshet-go/freshet/internal/racetest"
 )
 
 func TestReadsBesideUpdatesNeverGoBack(t *testing.T) {
@@ -63,6 +64,7 @@ func filled(t testing.TB, n int, dir string) (r *rig, keys [][]byte) {
 }
 
 func TestGetDoesNotAllocate(t *testing.T) {
+	racetest.SkipAllocations(t)
 	for _, dir := range []string{"", t.TempDir()} {
 		r, keys := filled(t, 100, dir)
 		dst := make([]byte, 0, 100)

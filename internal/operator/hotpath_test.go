@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/freshet-go/freshet/internal/bridge"
+	"github.com/freshet-go/freshet/internal/racetest"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/state"
 	"github.com/freshet-go/freshet/internal/task"
@@ -40,6 +41,7 @@ func (in *hotInput) Release()   {}
 // TestHotPathAllocations follows records from the source through operators and the cache's flush
 // to the sink and the changelog. Only a serde that makes a string may allocate for each.
 func TestHotPathAllocations(t *testing.T) {
+	racetest.SkipAllocations(t)
 	type numbers = streams.Stream[int64, int64]
 	out := serde.NewTopic("out", serde.Int64(), serde.Int64())
 	for name, c := range map[string]struct {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/racetest"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/state"
 	"github.com/freshet-go/freshet/internal/task"
@@ -125,6 +126,7 @@ func discardWindows(t windowedCounts) {
 }
 
 func TestWindowAllocations(t *testing.T) {
+	racetest.SkipAllocations(t)
 	const records = 2000
 	// Only a new window costs any.
 	for kind, most := range map[string]float64{"hopping": 10, "sessions": 10} {

@@ -18,6 +18,7 @@ import (
 	"github.com/freshet-go/freshet/internal/kafkatest"
 	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
 	"github.com/freshet-go/freshet/internal/produce"
+	"github.com/freshet-go/freshet/internal/racetest"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -218,6 +219,7 @@ func sink(t testing.TB) (*produce.Producer, string) {
 }
 
 func TestSendAllocatesNothingPerRecord(t *testing.T) {
+	racetest.SkipAllocations(t)
 	const size, sends = 500, 20
 	p, topic := sink(t)
 	for _, partition := range []int32{1, record.AnyPartition} {

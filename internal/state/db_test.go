@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/freshet-go/freshet/internal/racetest"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -299,6 +300,7 @@ func TestFilterStaysWithinItsBudget(t *testing.T) {
 }
 
 func TestHotPathDoesNotAllocate(t *testing.T) {
+	racetest.SkipAllocations(t)
 	p := partition(t, openFS(t, vfs.NewMem()), "s")
 	p.SetLogged(true)
 	key, to, value := make([]byte, 8), make([]byte, 8), make([]byte, 20)
