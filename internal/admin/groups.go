@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/freshet-go/freshet/internal/kafka"
 	"github.com/freshet-go/freshet/internal/record"
 )
 
@@ -114,7 +115,7 @@ func (c *Client) Committed(ctx context.Context, group string, stable bool, tps [
 	if len(tps) == 0 {
 		return map[record.TopicPartition]record.Commit{}, nil
 	}
-	topics, partitions := byTopic(tps)
+	topics, partitions := kafka.ByTopic(tps)
 	var wanted []kmsg.OffsetFetchRequestGroupTopic
 	for _, topic := range topics {
 		wanted = append(wanted, kmsg.OffsetFetchRequestGroupTopic{Topic: topic, Partitions: partitions[topic]})
@@ -169,19 +170,8 @@ func (c *Client) SetCommitted(ctx context.Context, group string, commits map[rec
 	if len(commits) == 0 {
 		return nil
 	}
-	topics, partitions := byTopic(slices.Collect(maps.Keys(commits)))
-	req := kmsg.NewPtrOffsetCommitRequest()
-	req.Group, req.Generation = group, -1
-	for _, topic := range topics {
-		t := kmsg.OffsetCommitRequestTopic{Topic: topic}
-		for _, partition := range partitions[topic] {
-			commit := commits[record.TopicPartition{Topic: topic, Partition: partition}]
-			p := kmsg.NewOffsetCommitRequestTopicPartition()
-			p.Partition, p.Offset, p.Metadata = partition, commit.Offset, &commit.Metadata
-			t.Partitions = append(t.Partitions, p)
-		}
-		req.Topics = append(req.Topics, t)
-	}
+	topics, _ := kafka.ByTopic(slices.Collect(maps.Keys(commits)))
+	req := kafka.CommitRequest(group, commits)
 	return c.retry(ctx, fmt.Sprintf("set the offsets of group %s in %s", group, list(topics)), func() error {
 		resp, err := req.RequestWith(ctx, c.kafka)
 		if err != nil {

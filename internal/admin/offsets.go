@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/freshet-go/freshet/internal/kafka"
 	"github.com/freshet-go/freshet/internal/record"
 )
 
@@ -51,7 +52,7 @@ func (c *Client) listOffsets(ctx context.Context, timestamp int64, isolation int
 	if len(tps) == 0 {
 		return offsets, nil
 	}
-	topics, partitions := byTopic(tps)
+	topics, partitions := kafka.ByTopic(tps)
 	req := kmsg.NewPtrListOffsetsRequest()
 	req.IsolationLevel = isolation
 	for _, topic := range topics {
@@ -91,7 +92,7 @@ func (c *Client) listOffsets(ctx context.Context, timestamp int64, isolation int
 
 // Purge deletes each partition's records below the given offset.
 func (c *Client) Purge(ctx context.Context, below map[record.TopicPartition]int64) error {
-	topics, partitions := byTopic(slices.Collect(maps.Keys(below)))
+	topics, partitions := kafka.ByTopic(slices.Collect(maps.Keys(below)))
 	req := kmsg.NewPtrDeleteRecordsRequest()
 	req.TimeoutMillis = brokerTimeoutMillis
 	for _, topic := range topics {
@@ -122,17 +123,4 @@ func (c *Client) Purge(ctx context.Context, below map[record.TopicPartition]int6
 		}
 		return failed.err
 	})
-}
-
-// byTopic returns the topics of tps and each one's partitions, sorted and without repeats.
-func byTopic(tps []record.TopicPartition) ([]string, map[string][]int32) {
-	partitions := make(map[string][]int32)
-	for _, tp := range tps {
-		partitions[tp.Topic] = append(partitions[tp.Topic], tp.Partition)
-	}
-	for topic, ps := range partitions {
-		slices.Sort(ps)
-		partitions[topic] = slices.Compact(ps)
-	}
-	return slices.Sorted(maps.Keys(partitions)), partitions
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/assign"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/task"
 )
@@ -191,7 +192,7 @@ func (a *aligner) report(r *runner) error {
 	}
 	t.frontier, t.next, t.held, t.stale = frontier, next, held, false
 	if a.release() && a.anyElsewhere() {
-		signal(a.stuck)
+		await.Signal(a.stuck)
 		if r.task.Changed() {
 			r.task.RequestCommit() // The others may be waiting for it in turn.
 		}

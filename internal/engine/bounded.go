@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/admin"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/task"
@@ -73,7 +74,7 @@ func (b *bounds) await(s *session) {
 			continue
 		}
 		if s.pool.changed() {
-			signal(s.commitWanted) // Waiting for the interval would gain nothing.
+			await.Signal(s.commitWanted) // Waiting for the interval would gain nothing.
 			continue
 		}
 		ctx, cancel := context.WithTimeout(s.ctx, s.settings.patience)
@@ -85,7 +86,7 @@ func (b *bounds) await(s *session) {
 			s.awaitVisible()
 			s.janitor.purge(s.ctx)
 			b.reached.Store(true)
-			signal(s.finished)
+			await.Signal(s.finished)
 			return
 		} else if time.Since(said) > 10*time.Second {
 			said = time.Now()
@@ -156,7 +157,7 @@ func (s *session) awaitVisible() {
 	for {
 		stable, err := s.admin.Offsets(ctx, admin.StableEnd, tps)
 		open := slices.ContainsFunc(tps, func(tp record.TopicPartition) bool { return stable[tp] < ends[tp] })
-		if err != nil || !open || !sleep(ctx, 10*time.Millisecond) {
+		if err != nil || !open || !await.Sleep(ctx, 10*time.Millisecond) {
 			return
 		}
 	}

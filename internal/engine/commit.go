@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/freshet-go/freshet/internal/assign"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/group"
 	"github.com/freshet-go/freshet/internal/produce"
 	"github.com/freshet-go/freshet/internal/record"
@@ -89,7 +90,7 @@ func (s *session) commit(ends func(assign.TaskID) bool) error {
 			t.committed, t.counted = t.offsets, totals
 		}
 	})
-	signal(s.quiet)
+	await.Signal(s.quiet)
 	return nil
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/admin"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/global"
 	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/kafka"
@@ -96,7 +97,7 @@ func (e *Engine) Run(ctx context.Context, bounded bool) (finished bool, err erro
 		select {
 		case <-ctx.Done():
 			e.board.setPhase(Stopping)
-			if sleep(hard, e.StopTimeout) {
+			if await.Sleep(hard, e.StopTimeout) {
 				abandon(fmt.Errorf("could not commit within %s of the stop; the next run repeats what followed the last commit", e.StopTimeout))
 			}
 		case <-hard.Done():
@@ -179,24 +180,4 @@ func (e *Engine) clientID(role string) string {
 // processName stays the same across restarts on one state directory.
 func (e *Engine) processName() string {
 	return e.settings.ApplicationID + "-" + e.db.ProcessID().String()
-}
-
-// sleep waits, and reports whether it did so to the end.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// signal wakes the reader of a channel of capacity 1, without blocking.
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

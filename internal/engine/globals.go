@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/global"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/state"
@@ -65,7 +66,7 @@ func (e *Engine) globalPolicy(run context.Context) func(context.Context, record.
 	return func(ctx context.Context, at record.Position, err error, again func() error) error {
 		for since, wait := time.Now(), 50*time.Millisecond; passing(err) && time.Since(since) < patience; wait = min(2*wait, 3*time.Second) {
 			e.log.Warn("a global store waits out an outage", "topic", at.Topic, "partition", at.Partition, "offset", at.Offset, "error", errors.Unwrap(err))
-			if !sleep(ctx, wait) {
+			if !await.Sleep(ctx, wait) {
 				return ctx.Err()
 			}
 			if err = again(); err == nil {

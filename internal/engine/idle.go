@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/admin"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/task"
@@ -58,7 +59,7 @@ func (s *session) watchIdleness() {
 	for good := time.Now(); ; {
 		ctx, cancel := context.WithTimeout(s.ctx, w.tick+w.grace)
 		var err error
-		if sleep(ctx, w.tick) {
+		if await.Sleep(ctx, w.tick) {
 			err = w.probe(ctx)
 		} else {
 			err = ctx.Err()

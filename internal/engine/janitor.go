@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/state"
@@ -53,7 +54,7 @@ func (j *janitor) committed(offsets map[record.TopicPartition]record.Commit) {
 // purgeLoop deletes the records of repartition topics that have been committed.
 func (j *janitor) purgeLoop() {
 	interval := j.s.Config.Streams().Duration(config.RepartitionPurgeIntervalMs)
-	for sleep(j.s.ctx, max(interval, 100*time.Millisecond)) {
+	for await.Sleep(j.s.ctx, max(interval, 100*time.Millisecond)) {
 		j.purge(j.s.ctx)
 	}
 }
@@ -76,7 +77,7 @@ func (j *janitor) purge(ctx context.Context) {
 // watchTopics asks for a rebalance when input topics come, go or gain partitions.
 func (j *janitor) watchTopics(interval time.Duration) {
 	s := j.s
-	for sleep(s.ctx, max(interval, 100*time.Millisecond)) {
+	for await.Sleep(s.ctx, max(interval, 100*time.Millisecond)) {
 		current := j.currentPlan()
 		ctx, cancel := context.WithTimeout(s.ctx, s.settings.patience)
 		counts, err := s.partitionCounts(ctx)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/assign"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/group"
 	"github.com/freshet-go/freshet/internal/record"
@@ -48,7 +49,7 @@ func (m *membership) Report() group.Report {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.rebalancing = true
-	signal(m.changed)
+	await.Signal(m.changed)
 	claim.Active, claim.Standby = slices.SortedFunc(maps.Keys(m.owned), assign.TaskID.Compare), m.following
 	for _, id := range m.following {
 		if m.caughtUp[id] {
@@ -87,7 +88,7 @@ func (m *membership) Assigned(_ group.Identity, a group.Assignment) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.rebalancing = false
-	signal(m.changed)
+	await.Signal(m.changed)
 	if err != nil {
 		m.err = err
 		return

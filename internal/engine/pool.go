@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/freshet-go/freshet/internal/await"
 )
 
 var errStuck = errors.New("a callback is stuck")
@@ -129,10 +131,10 @@ func (p *pool) finish(r *runner, o outcome) {
 	}
 	p.full = p.pending > s.settings.memory.pending
 	if p.full || o.wantsCommit || (o.changed && s.settings.commitInterval == 0) {
-		signal(s.commitWanted)
+		await.Signal(s.commitWanted)
 	}
 	if s.bounds != nil && p.running == 0 && len(p.queue) == 0 {
-		signal(s.quiet)
+		await.Signal(s.quiet)
 	}
 	p.still.Signal()
 }
@@ -177,7 +179,7 @@ func (p *pool) each(runners []*runner, f func(i int, r *runner) error) error {
 		})
 	}
 	select {
-	case <-whenDone(&busy):
+	case <-await.Done(&busy):
 	case <-p.s.ctx.Done():
 	}
 	return context.Cause(p.s.ctx)
@@ -201,7 +203,7 @@ func (p *pool) resume(ends func(*runner) bool) {
 // heartbeats would otherwise keep its partitions here for ever.
 func (p *pool) watch() {
 	limit := p.s.settings.maxStep
-	for sleep(p.s.ctx, min(max(limit/4, 10*time.Millisecond), 5*time.Second)) {
+	for await.Sleep(p.s.ctx, min(max(limit/4, 10*time.Millisecond), 5*time.Second)) {
 		p.mu.Lock()
 		for _, r := range p.runners {
 			if since := r.busySince.Load(); since != 0 && time.Since(time.Unix(0, since)) > limit {
@@ -226,7 +228,7 @@ func (p *pool) stop(cause error) error {
 
 // await reports whether goroutines that run users' code end within the time that such code has.
 func (p *pool) await(group *sync.WaitGroup) bool {
-	done := whenDone(group)
+	done := await.Done(group)
 	select {
 	case <-done:
 		return true
@@ -239,13 +241,4 @@ func (p *pool) await(group *sync.WaitGroup) bool {
 	case <-time.After(time.Second):
 		return false
 	}
-}
-
-func whenDone(group *sync.WaitGroup) <-chan struct{} {
-	done := make(chan struct{})
-	go func() {
-		group.Wait()
-		close(done)
-	}()
-	return done
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/fetch"
 	"github.com/freshet-go/freshet/internal/group"
 	"github.com/freshet-go/freshet/internal/kafka"
@@ -94,7 +95,7 @@ func (e *Engine) runSessions(r run) error {
 		}
 		e.log.Warn("going back to the last commit", "error", err)
 		e.board.recovering(err)
-		if !sleep(r.stop, wait.NextBackOff()) {
+		if !await.Sleep(r.stop, wait.NextBackOff()) {
 			return nil
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/freshet-go/freshet/internal/assign"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/state"
 )
 
@@ -139,7 +140,7 @@ func (s *session) activate(from *replica) {
 func (s *session) publish() {
 	s.board.show(s)
 	s.board.setPhase(s.phase())
-	signal(s.quiet)
+	await.Signal(s.quiet)
 }
 
 func (s *session) phase() Phase {

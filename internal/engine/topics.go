@@ -15,6 +15,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/admin"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/store"
@@ -80,7 +81,7 @@ func (e *Engine) plan(ctx context.Context) (*graph.Plan, map[string]int32, error
 		}
 		// A broker can take a moment to hear of a new topic, so one answer is no proof of a mistake.
 		plan, err := e.Graph.Plan(e.settings.ApplicationID, counts)
-		if err == nil || attempt == 4 || !sleep(ctx, 250*time.Millisecond) {
+		if err == nil || attempt == 4 || !await.Sleep(ctx, 250*time.Millisecond) {
 			return plan, counts, err
 		}
 	}

@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/freshet-go/freshet/internal/kafka"
 	"github.com/freshet-go/freshet/internal/record"
 )
 
@@ -27,7 +26,8 @@ func (m *Member) Commit(ctx context.Context, id Identity, commits map[record.Top
 		// The broker would take this for a commit from outside the group, which nothing fences.
 		return m.lost(errors.New("cannot commit before the first assignment"))
 	}
-	req := commitRequest(m.group, id, commits)
+	req := kafka.CommitRequest(m.group, commits)
+	req.MemberID, req.Generation, req.InstanceID = id.MemberID, id.Generation, m.instanceID()
 	var ended error
 	err := persist(ctx, func() error {
 		if ended = m.failure(); ended != nil {
@@ -56,26 +56,6 @@ func (m *Member) Commit(ctx context.Context, id Identity, commits map[record.Top
 		return err
 	}
 	return fmt.Errorf("cannot commit offsets of group %s on brokers %s: %w", m.group, m.coordinator.brokers, err)
-}
-
-func commitRequest(group string, id Identity, commits map[record.TopicPartition]record.Commit) *kmsg.OffsetCommitRequest {
-	req := kmsg.NewPtrOffsetCommitRequest()
-	req.Group, req.MemberID, req.Generation = group, id.MemberID, id.Generation
-	if id.InstanceID != "" {
-		req.InstanceID = &id.InstanceID
-	}
-	topics, partitions := byTopic(slices.Collect(maps.Keys(commits)))
-	for _, topic := range topics {
-		t := kmsg.OffsetCommitRequestTopic{Topic: topic}
-		for _, partition := range partitions[topic] {
-			commit := commits[record.TopicPartition{Topic: topic, Partition: partition}]
-			p := kmsg.NewOffsetCommitRequestTopicPartition()
-			p.Partition, p.Offset, p.Metadata = partition, commit.Offset, &commit.Metadata
-			t.Partitions = append(t.Partitions, p)
-		}
-		req.Topics = append(req.Topics, t)
-	}
-	return req
 }
 
 func commitError(resp *kmsg.OffsetCommitResponse) (failure error) {

@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/kafka"
 )
 
@@ -260,14 +261,7 @@ func persist(ctx context.Context, try func() error) error {
 			return err
 		}
 		last = err
-		sleep(ctx, pause.NextBackOff())
+		await.Sleep(ctx, pause.NextBackOff())
 	}
 	return fmt.Errorf("%w; last failure: %w", ctx.Err(), last)
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/kafka"
 	"github.com/freshet-go/freshet/internal/record"
 )
@@ -164,12 +165,7 @@ func (m *Member) failure() error {
 }
 
 // Rejoin starts a rebalance, or another after the one under way: Report will be called afresh.
-func (m *Member) Rejoin() {
-	select {
-	case m.rejoin <- struct{}{}:
-	default:
-	}
-}
+func (m *Member) Rejoin() { await.Signal(m.rejoin) }
 
 // Identity returns the identity of the last Assigned. Before the first, its generation is -1.
 func (m *Member) Identity() Identity {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/await"
 )
 
 const (
@@ -27,7 +29,7 @@ func (m *Member) beat(ctx context.Context) error {
 	contact := time.Now() // the broker's session timer started no earlier than this
 	cause := errSilence
 	var failingSince, warnedAt time.Time
-	sleep(ctx, m.heartbeatInterval)
+	await.Sleep(ctx, m.heartbeatInterval)
 	for ctx.Err() == nil {
 		sent, deadline := time.Now(), contact.Add(m.sessionTimeout)
 		if !sent.Before(deadline) {
@@ -42,7 +44,7 @@ func (m *Member) beat(ctx context.Context) error {
 		case err == nil:
 			contact, failingSince = sent, time.Time{}
 			cause = errSilence
-			sleep(ctx, m.heartbeatInterval)
+			await.Sleep(ctx, m.heartbeatInterval)
 		case !time.Now().Before(deadline) && errors.Is(err, context.DeadlineExceeded):
 		case !retriable(err):
 			return m.explain(err)
@@ -55,7 +57,7 @@ func (m *Member) beat(ctx context.Context) error {
 				warnedAt = time.Now()
 				m.log.Warn("the group coordinator is unreachable; still trying", "brokers", m.coordinator.brokers, "cause", err)
 			}
-			sleep(ctx, retryHeartbeat)
+			await.Sleep(ctx, retryHeartbeat)
 		}
 	}
 	return ErrStopped

@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/await"
 )
 
 const (
@@ -58,7 +60,7 @@ func (m *Member) participate(ctx context.Context) error {
 			}
 		case errors.Is(err, kerr.UnknownMemberID) && !owns:
 			m.setMemberID("")
-			sleep(ctx, 50*time.Millisecond)
+			await.Sleep(ctx, 50*time.Millisecond)
 		default:
 			return m.explain(err)
 		}
@@ -168,7 +170,7 @@ func (m *Member) sendJoin(ctx context.Context, subscription []byte) (*kmsg.JoinG
 		}
 		patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
-		defer context.AfterFunc(ctx, func() { sleep(patient, enrolGrace); cancel() })()
+		defer context.AfterFunc(ctx, func() { await.Sleep(patient, enrolGrace); cancel() })()
 		ctx = patient
 	}
 	resp, err := m.coordinator.send(ctx, req, 0)

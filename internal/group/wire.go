@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/freshet-go/freshet/internal/kafka"
 	"github.com/freshet-go/freshet/internal/record"
 )
 
@@ -39,7 +38,7 @@ func splitToken(data []byte) (rest []byte, t token) {
 
 func encodeReport(r Report, generation int32, t token) []byte {
 	meta := kmsg.ConsumerMemberMetadata{Version: wireVersion, Topics: r.Topics, UserData: r.UserData, Generation: generation}
-	topics, partitions := byTopic(r.Owned)
+	topics, partitions := kafka.ByTopic(r.Owned)
 	for _, topic := range topics {
 		meta.OwnedPartitions = append(meta.OwnedPartitions, kmsg.ConsumerMemberMetadataOwnedPartition{Topic: topic, Partitions: partitions[topic]})
 	}
@@ -66,7 +65,7 @@ func decodePeer(m kmsg.JoinGroupResponseMember) (Peer, token, error) {
 
 func encodeAssignment(a Assignment, t token) []byte {
 	wire := kmsg.ConsumerMemberAssignment{Version: wireVersion, UserData: a.UserData}
-	topics, partitions := byTopic(a.Partitions)
+	topics, partitions := kafka.ByTopic(a.Partitions)
 	for _, topic := range topics {
 		wire.Topics = append(wire.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic, Partitions: partitions[topic]})
 	}
@@ -85,14 +84,6 @@ func decodeAssignment(data []byte, want token) (Assignment, bool) {
 		a.Partitions = appendPartitions(a.Partitions, topic.Topic, topic.Partitions)
 	}
 	return a, true
-}
-
-func byTopic(tps []record.TopicPartition) ([]string, map[string][]int32) {
-	partitions := make(map[string][]int32)
-	for _, tp := range tps {
-		partitions[tp.Topic] = append(partitions[tp.Topic], tp.Partition)
-	}
-	return slices.Sorted(maps.Keys(partitions)), partitions
 }
 
 func appendPartitions(tps []record.TopicPartition, topic string, partitions []int32) []record.TopicPartition {

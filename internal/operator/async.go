@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/task"
 )
 
@@ -174,10 +175,7 @@ func (a *asyncMap[K, V, R]) finish(lane *asyncLane[K, V, R], c *asyncCall[K, V, 
 	}
 	c.done.Store(true)
 	a.mu.Unlock()
-	select {
-	case a.progress <- struct{}{}:
-	default:
-	}
+	await.Signal(a.progress)
 	a.wake()
 	return behind
 }
@@ -269,13 +267,8 @@ func (a *asyncMap[K, V, R]) holding() string {
 func (a *asyncMap[K, V, R]) close() {
 	a.cancel()
 	a.held = nil
-	ended := make(chan struct{})
-	go func() {
-		a.running.Wait()
-		close(ended)
-	}()
 	select {
-	case <-ended:
+	case <-await.Done(&a.running):
 	case <-time.After(asyncCloseWait):
 		a.op.Logger.Error("a callback ignores its context, and was left running", "operator", a.op.Name, "waited", asyncCloseWait)
 	}

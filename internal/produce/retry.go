@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/kafka"
 )
 
@@ -47,7 +48,7 @@ func (p *Producer) retry(ctx context.Context, what string, try func() error) err
 				warned = time.Now()
 				p.log.Warn("the producer is still trying to "+what, "error", err)
 			}
-			if sleep(ctx, p.pause(err)) {
+			if await.Sleep(ctx, p.pause(err)) {
 				continue
 			}
 		}
@@ -64,18 +65,6 @@ func (p *Producer) pause(err error) time.Duration {
 		return minBackoff // the previous transaction's markers are being written
 	}
 	return p.backoff
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // explain replaces an error that only says that ctx ended with the reason why it did.

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/await"
 )
 
 // Proxy stands in front of a cluster. It is safe for concurrent use.
@@ -122,8 +124,8 @@ func (p *Proxy) write(ctx context.Context, to net.Conn, frame []byte) error {
 			p.busyUntil = p.busyUntil.Add(time.Duration(n) * time.Second / time.Duration(rate))
 			wait := time.Until(p.busyUntil)
 			p.mu.Unlock()
-			if err := sleep(ctx, wait); err != nil {
-				return err
+			if !await.Sleep(ctx, wait) {
+				return ctx.Err()
 			}
 		}
 		if _, err := to.Write(frame[:n]); err != nil {
@@ -132,14 +134,4 @@ func (p *Proxy) write(ctx context.Context, to net.Conn, frame []byte) error {
 		frame = frame[n:]
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-ctx.Done():
-		case <-time.After(d):
-		}
-	}
-	return ctx.Err()
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/await"
 )
 
 // maxInFlight bounds a connection's unanswered requests.
@@ -68,7 +70,7 @@ func (l *link) forwardRequests(ctx context.Context) {
 		}
 		req.Broker = l.front.broker
 		action := l.proxy.decide(req)
-		if sleep(ctx, action.DelayRequest) != nil || action.Request == Drop {
+		if !await.Sleep(ctx, action.DelayRequest) || action.Request == Drop {
 			return
 		}
 		if action.Request == Hang {
@@ -119,7 +121,7 @@ func (l *link) forwardReplies(ctx context.Context) {
 			continue
 		}
 		frame, err := l.proxy.editReply(c, r.frame)
-		if err != nil || sleep(ctx, time.Until(r.arrived.Add(c.action.DelayReply))) != nil || c.action.Reply == Drop {
+		if err != nil || !await.Sleep(ctx, time.Until(r.arrived.Add(c.action.DelayReply))) || c.action.Reply == Drop {
 			return
 		}
 		if hung = c.action.Reply == Hang; !hung && l.proxy.write(ctx, l.client, frame) != nil {
