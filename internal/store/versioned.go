@@ -70,11 +70,29 @@ func (v *Versions) upTo(r state.Reader, key []byte, time int64) iter.Seq2[[]byte
 	return r.Scan(last[:len(last)-8], Successor(last), true)
 }
 
-// Put implements Format. As in Java, a write that is too old is still logged.
+// Put implements Format. Compaction keeps a key's last record, so that must be its latest version:
+// a write that is too old is not logged, and one that is out of order is followed by the latest
+// again. Replaying a version twice changes nothing, in Java either.
 func (v *Versions) Put(p *state.Partition, key, value []byte, time int64) bool {
+	if v.write(p, key, value, time); v.Refused {
+		return false
+	}
 	p.Log(key, value, time, nil)
-	v.write(p, key, value, time)
-	return !v.Refused
+	if v.Stale {
+		v.logLatest(p, key)
+	}
+	return true
+}
+
+func (v *Versions) logLatest(p *state.Partition, key []byte) {
+	version, time, found := state.GetValue(p, v.latestKey(key))
+	switch {
+	case !found: // The disk has failed, so nothing will be committed.
+	case version[0] == 0:
+		p.Log(key, nil, time, nil)
+	default:
+		p.Log(key, version[1:], time, nil)
+	}
 }
 
 // Apply implements state.Layout.

@@ -30,7 +30,7 @@ func compare(t topology, c testCase, java, freshet result) string {
 		}
 		want, got := java.Topics[topic], freshet.Topics[topic]
 		if t.mend != nil {
-			want = t.mend(topic, want)
+			want = t.mend(c, topic, want)
 		}
 		b.WriteString(compareLines(topic, view(want), view(got)))
 	}

@@ -23,7 +23,7 @@ type topology struct {
 	fails string
 	// omit and mend keep Java's defects out of the inputs and out of its answers; see rules.go.
 	omit func(c testCase, i int) bool
-	mend func(topic string, java []output) []output
+	mend func(c testCase, topic string, java []output) []output
 }
 
 func topologies() []topology {

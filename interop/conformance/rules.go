@@ -55,7 +55,7 @@ func madeTwice(c testCase, i int) bool {
 
 // noBorrowedOldValue is the rule "borrowed old value". Java gives a new sliding window the value of
 // its neighbour as its old one, and suppress logs that as the prior value. This makes it null.
-func noBorrowedOldValue(topic string, java []output) []output {
+func noBorrowedOldValue(_ testCase, topic string, java []output) []output {
 	if topic != applicationID+"-held-store-changelog" {
 		return java
 	}
@@ -100,9 +100,10 @@ func emptyForeignRow(c testCase, i int) bool {
 
 // withoutForgottenDeletes adds the rule "forgotten delete" for a topology's versioned topics. Java's
 // versioned store forgets a delete that has the time of the value it deletes, so that an older
-// record then brings the row back.
+// record then brings the row back. It adds the rule "buried version" too.
 func (t topology) withoutForgottenDeletes(versioned string) topology {
 	other := t.omit
+	t.mend = noBuriedVersion
 	t.omit = func(c testCase, i int) bool {
 		in, written := c.Inputs[i], map[int64]bool{}
 		for _, earlier := range c.Inputs[:i] {
@@ -118,4 +119,21 @@ func (t topology) withoutForgottenDeletes(versioned string) topology {
 		return other != nil && other(c, i)
 	}
 	return t
+}
+
+// noBuriedVersion is the rule "buried version". Java logs a versioned store's writes as they come,
+// so compaction can keep one that was refused or out of order. This leaves those out.
+func noBuriedVersion(c testCase, topic string, java []output) []output {
+	name := strings.TrimSuffix(strings.TrimPrefix(topic, applicationID+"-"), "-changelog")
+	if !slices.Contains([]string{"a", "b", "s"}, name) {
+		return java
+	}
+	var mended []output
+	clock, latest := int64(0), map[string]int64{}
+	for _, r := range java {
+		if r.Time >= max(clock-c.Params.Size-c.Params.Grace, latest[string(r.Key)]) {
+			mended, clock, latest[string(r.Key)] = append(mended, r), max(clock, r.Time), r.Time
+		}
+	}
+	return mended
 }
