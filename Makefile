@@ -13,10 +13,10 @@ LINT         := bin/.golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 # $(call flag,name,VARIABLE) is -name='value' if the variable is set.
 flag = $(if $($(2)),-$(1)='$($(2))')
 
-.PHONY: help build demo test test-race test-kafka lint kafka bench conformance chaos handover
+.PHONY: help build demo test test-race test-kafka lint kafka bench conformance chaos handover pin release-check
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build the tool as bin/freshet
 	go build -o bin/ ./cmd/freshet
@@ -59,3 +59,9 @@ chaos: ## Check results while processes and brokers crash (ROUNDS, SEED)
 
 handover: ## Hand an app's state over between Java and Freshet
 	go run ./interop/handover
+
+pin: ## Pin today's format version in internal/formats/testdata (REPLACE)
+	go test ./internal/formats -count 1 -run TestTodaysCodeWritesThePin -pin $(call flag,replace,REPLACE)
+
+release-check: ## Use the last commit from outside, and build it for six platforms (ONLY)
+	go run ./internal/releasecheck $(call flag,only,ONLY)
