@@ -30,7 +30,6 @@ type Member struct {
 	Active  []TaskID         // owned now
 	Standby []TaskID         // followed now, as standbys or warm-ups
 	Lag     map[TaskID]int64 // where it has state
-	Leaving bool             // it is given nothing, and its tasks are handed over at once
 }
 
 // Settings tune the assignment.
@@ -75,9 +74,6 @@ func Assign(tasks []Task, members []Member, s Settings) map[string]Share {
 		}
 	}
 	byID := make(map[string]Share, len(members))
-	for _, m := range members {
-		byID[m.ID] = Share{}
-	}
 	for i, m := range r.members {
 		byID[m.ID] = shares[i]
 	}
@@ -93,7 +89,7 @@ func (r *round) moveActives() (settled bool) {
 		switch {
 		case t.owner == nobody:
 			next = r.heir(t)
-			t.holder, t.withheld = next, t.claimed
+			t.holder, t.withheld = next, len(t.claimants) > 0
 		case t.owner != t.target && r.ready(t, t.target):
 			t.holder, t.withheld = t.owner, true
 		default:

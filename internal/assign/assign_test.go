@@ -85,15 +85,6 @@ func TestContestedTaskIsTakenFromBoth(t *testing.T) {
 	assert.Equal(t, map[string]Share{"a": {Active: ids(0)}, "b": {Active: ids(2)}}, shares)
 }
 
-func TestLeavingMemberHandsOverWithoutWaiting(t *testing.T) {
-	tasks := subTopology(0, 1, bigChangelog)
-	a := Member{ID: "a", Active: ids(0), Lag: lags(0, 0), Leaving: true}
-	assert.Equal(t, map[string]Share{"a": {}, "b": {Warmup: ids(0)}}, Assign(tasks, []Member{a, {ID: "b"}}, usual))
-	assert.Equal(t, map[string]Share{"a": {}}, Assign(tasks, []Member{a}, usual))
-	a.Active = nil
-	assert.Equal(t, map[string]Share{"a": {}, "b": {Active: ids(0)}}, Assign(tasks, []Member{a, {ID: "b"}}, usual))
-}
-
 func TestOddInputIsTolerated(t *testing.T) {
 	assert.Empty(t, Assign(subTopology(0, 2, 0), nil, usual))
 	m := Member{ID: "a", Threads: -3, Active: ids(0, 0, 7), Standby: ids(0, 9), Lag: lags(0, -5)}

@@ -14,16 +14,15 @@ const maxThreads = 1 << 16
 // round is one call of Assign. Members are known by their index.
 type round struct {
 	Settings
-	members []Member     // those that stay, by ID
+	members []Member     // by ID
 	tasks   []*placement // by ID
 }
 
 // placement is what is known of one task, and what is decided for it.
 type placement struct {
 	Task
-	claimed   bool      // someone runs it, even if that member is leaving or has a rival
-	claimants []int     // of those, the ones that stay
-	owner     int       // the one member that runs it and may keep it
+	claimants []int     // the members that run it
+	owner     int       // the one of them, if there is only one
 	copies    []replica // by member
 
 	target   int  // where it belongs once the group is balanced
@@ -53,13 +52,10 @@ func newRound(tasks []Task, members []Member, s Settings) *round {
 	slices.SortFunc(r.tasks, func(a, b *placement) int { return a.ID.Compare(b.ID) })
 
 	for _, m := range slices.SortedFunc(slices.Values(members), func(a, b Member) int { return cmp.Compare(a.ID, b.ID) }) {
-		index := nobody
-		if !m.Leaving {
-			index = len(r.members)
-			m.Threads = min(max(m.Threads, 1), maxThreads)
-			r.members = append(r.members, m)
-			noteCopies(byID, index, m)
-		}
+		index := len(r.members)
+		m.Threads = min(max(m.Threads, 1), maxThreads)
+		r.members = append(r.members, m)
+		noteCopies(byID, index, m)
 		for _, id := range m.Active {
 			if t := byID[id]; t != nil {
 				t.claim(index)
@@ -73,13 +69,8 @@ func (t *placement) claim(m int) {
 	if slices.Contains(t.claimants, m) {
 		return
 	}
-	t.owner = nobody
-	if !t.claimed {
-		t.owner = m
-	}
-	t.claimed = true
-	if m != nobody {
-		t.claimants = append(t.claimants, m)
+	if t.claimants, t.owner = append(t.claimants, m), m; len(t.claimants) > 1 {
+		t.owner = nobody
 	}
 }
 

@@ -10,7 +10,8 @@ import (
 //
 // Both are JSON objects. A later release may add fields, which this one ignores, and raises Version
 // to say that it understands them. It must not change the meaning or type of an existing field, so
-// that any two releases can share a group during a rolling deploy.
+// that any two releases can share a group during a rolling deploy. The lines of Shape are compared
+// as text, so their wording is frozen too.
 const Version = 1
 
 // Claim is what a member tells the group's leader when it joins.
@@ -24,8 +25,7 @@ type Claim struct {
 	Standby   []TaskID         `json:"standby,omitempty"`   // warm-ups too
 	Positions map[TaskID]int64 `json:"positions,omitempty"` // sum of the changelog offsets held locally
 	Shape     []string         `json:"shape,omitempty"`     // lines describing sources, stores and internal topics
-	Leaving   bool             `json:"leaving,omitempty"`
-	CaughtUp  []TaskID         `json:"caughtUp,omitempty"` // followed within the acceptable lag, which Positions may trail
+	CaughtUp  []TaskID         `json:"caughtUp,omitempty"`  // followed within the acceptable lag, which Positions may trail
 }
 
 // Grant is the leader's answer to one member.

@@ -10,7 +10,7 @@ import (
 // These bytes are frozen: releases that share a group must read each other's.
 const (
 	claimV1 = `{"version":1,"process":"p","endpoint":"h:1","rack":"r","threads":2,"active":["0_1"],"standby":["0_2"],` +
-		`"positions":{"0_1":9007199254740993},"shape":["s"],"leaving":true}`
+		`"positions":{"0_1":9007199254740993},"shape":["s"],"caughtUp":["0_2"]}`
 	grantV1 = `{"version":1,"active":["0_1"],"standby":["0_2"],"warmup":["0_3"],"error":"e","partitions":{"t":4},` +
 		`"hosts":[{"process":"p","endpoint":"h:1","active":["0_1"],"standby":["0_2"]}]}`
 )
@@ -18,7 +18,7 @@ const (
 func TestVersionOneBytes(t *testing.T) {
 	claim := Claim{
 		Process: "p", Endpoint: "h:1", Rack: "r", Threads: 2, Active: ids(1), Standby: ids(2),
-		Positions: lags(1, 1<<53+1), Shape: []string{"s"}, Leaving: true,
+		Positions: lags(1, 1<<53+1), Shape: []string{"s"}, CaughtUp: ids(2),
 	}
 	assert.Equal(t, claimV1, string(claim.Marshal()))
 	gotClaim, err := ParseClaim([]byte(claimV1))
@@ -70,7 +70,7 @@ func FuzzWire(f *testing.F) {
 			require.NoError(t, err)
 			require.Equal(t, claim.Marshal(), again.Marshal())
 			// Whatever a member claims, the leader survives it.
-			odd := Member{ID: "odd", Threads: claim.Threads, Active: claim.Active, Standby: claim.Standby, Lag: claim.Positions, Leaving: claim.Leaving}
+			odd := Member{ID: "odd", Threads: claim.Threads, Active: claim.Active, Standby: claim.Standby, Lag: claim.Positions}
 			require.Len(t, Assign(subTopology(0, 4, 100), []Member{odd, {ID: "plain"}}, Settings{Standbys: 1}), 2)
 		}
 	})
