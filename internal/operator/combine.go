@@ -63,6 +63,7 @@ func (c *combiner[K, V, A]) add(k K, v V, m task.Meta) {
 		if value, ok = c.own(value); !ok {
 			return
 		}
+		c.op.Touch() // A timer's records move no offset.
 		i, c.partials = c.index.add(key), append(c.partials, partial[A]{})
 		c.charge(2*int64(unsafe.Sizeof(c.partials[i])) + combineKeyBytes + int64(len(key)+c.op.InputSize()))
 	} else if c.values != nil {
@@ -95,7 +96,7 @@ func (c *combiner[K, V, A]) Flush() bool {
 	held := len(c.partials) > 0
 	for i, p := range c.partials {
 		if k, ok := c.keys.Stored(c.index.key(i)); ok {
-			c.op.Within(p.origin, func() { c.next(k, p.value, task.Meta{Time: p.time, NullValue: c.nulls.Is(p.value)}) })
+			c.op.Combined(p.origin, func() { c.next(k, p.value, task.Meta{Time: p.time, NullValue: c.nulls.Is(p.value)}) })
 		}
 	}
 	c.index.reset()

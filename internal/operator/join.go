@@ -107,7 +107,7 @@ func (s *joinSide[K, A, B, O]) probe(k K, v A, key, value []byte, time int64) {
 func (s *joinSide[K, A, B, O]) unmatched(key, value []byte, time int64) {
 	k, keyOK := s.own.Keys.Stored(key)
 	if v, ok := s.own.Values.Stored(value); ok && keyOK {
-		s.emit(k, v, serde.Optional[B]{}, task.Meta{Time: time})
+		s.op.Released(key, value, time, func() { s.emit(k, v, serde.Optional[B]{}, task.Meta{Time: time}) })
 	}
 }
 

@@ -80,9 +80,10 @@ func (d *delay[K, V]) release(until int64) {
 		}
 		held, _ := store.ReadHeld(bytes.Clone(stored[8:])) // Output keeps the headers' bytes.
 		d.op.Headers = held.Headers
-		k, keyOK := d.rows.Keys.Stored(place[9 : len(place)-4])
+		key := place[9 : len(place)-4]
+		k, keyOK := d.rows.Keys.Stored(key)
 		if v, ok := d.rows.Values.Stored(held.New); ok && keyOK {
-			d.next(k, v, task.Meta{Time: time})
+			d.op.Released(key, held.New, time, func() { d.next(k, v, task.Meta{Time: time}) })
 		}
 		d.rows.Format.Put(d.rows.Part, place, nil, -1)
 	}

@@ -204,7 +204,7 @@ func (s *suppressor[K, V]) emit(key []byte) {
 	c.New, _ = s.rows.Values.Stored(h.New)
 	c.Old, _ = s.rows.Values.Stored(h.Prior)
 	if k, _ := s.rows.Keys.Stored(key); s.op.Err() == nil {
-		s.next(k, c, task.Meta{Time: h.Time})
+		s.op.Released(key, h.New, h.Time, func() { s.next(k, c, task.Meta{Time: h.Time}) })
 	}
 	s.op.Headers = headers
 }

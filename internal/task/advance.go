@@ -10,26 +10,17 @@ import (
 // it without overflow.
 const EndOfTime = math.MaxInt64 / 2
 
-// advancers are the operators that keep an event-time clock, upstream first.
-type advancers struct {
-	list  []func(eventTime int64)
-	nodes []int
-}
-
-func (t *Task) advancers() *advancers {
-	return Shared(t, "advancers", func() *advancers { return new(advancers) })
+// advancer is an operator that keeps an event-time clock. A task lists them upstream first.
+type advancer struct {
+	node    int
+	advance func(eventTime int64)
 }
 
 // OnAdvance has Advance call f, which must raise its operator's clock to eventTime if that is
-// later, and release what is then due. Call it while the operator is being made.
-func (t *Task) OnAdvance(f func(eventTime int64)) {
-	node := -1
-	if len(t.ops) > 0 {
-		node = t.ops[len(t.ops)-1].Node
-	}
-	a := t.advancers()
-	i := sort.SearchInts(a.nodes, node+1)
-	a.list, a.nodes = slices.Insert(a.list, i, f), slices.Insert(a.nodes, i, node)
+// later, and release what is then due.
+func (op *Op) OnAdvance(f func(eventTime int64)) {
+	i := sort.Search(len(op.advancers), func(i int) bool { return op.advancers[i].node > op.Node })
+	op.advancers = slices.Insert(op.advancers, i, advancer{op.Node, f})
 }
 
 // Advance moves the operators' clocks forward with no record, which closes windows and releases
@@ -39,9 +30,8 @@ func (t *Task) Advance(eventTime int64) { t.advanceEach(func(int) int64 { return
 
 // advanceEach is Advance with a time for each node. A negative one leaves the node alone.
 func (t *Task) advanceEach(timeOf func(node int) int64) {
-	a := t.advancers()
-	for i, f := range a.list {
-		eventTime := timeOf(a.nodes[i])
+	for _, a := range t.advancers {
+		eventTime := timeOf(a.node)
 		if eventTime < 0 {
 			continue
 		}
@@ -49,8 +39,9 @@ func (t *Task) advanceEach(timeOf func(node int) int64) {
 			break
 		}
 		t.origin, t.Headers, t.changed = origin{}, nil, true
-		f(min(eventTime, EndOfTime))
+		a.advance(min(eventTime, EndOfTime))
 	}
 	t.flushCaches()
+	t.ran(0)
 	_ = t.settle()
 }

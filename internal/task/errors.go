@@ -55,6 +55,35 @@ func (e *RecordError) Error() string {
 
 func (e *RecordError) Unwrap() error { return e.Err }
 
+// Outage is the error of a task that a serde.ErrOutage stopped. It says where, so that the caller
+// can tell whether a later attempt gets further.
+type Outage struct {
+	error
+	// At is the record in hand. With none, it has only the task's partition.
+	At record.Position
+	// Period tells timers apart. It is the interval, negated for stream time, or 0 for expiry and closing.
+	Period int64
+	// Worked says that such a timer has run before in this task, and has left nothing unsealed.
+	Worked bool
+}
+
+func (o *Outage) Unwrap() error { return o.error }
+
+// Fail stops the task for good, whatever the error policy. The first error is kept.
+func (t *Task) Fail(err error) {
+	if t.err != nil || err == nil {
+		return
+	}
+	if t.err = err; !errors.Is(err, serde.ErrOutage) {
+		return
+	}
+	o := &Outage{error: err, At: t.Position()}
+	if t.origin.input == nil {
+		o.At.Partition, o.Period, o.Worked = t.Partition, t.origin.offset, t.timers.worked[t.origin.offset]
+	}
+	t.err = o
+}
+
 // Reject applies the error policy to the record in hand. The caller abandons its part of the
 // work; what other operators did with the record stands. An outage always stops the task.
 func (op *Op) Reject(stage Stage, err error) {
@@ -62,8 +91,11 @@ func (op *Op) Reject(stage Stage, err error) {
 	if t.err != nil {
 		return
 	}
-	failure := &RecordError{Position: t.Position(), Operator: op.Name, Stage: stage, Err: err}
 	policy := t.Policies[stage]
+	if t.origin.combined && policy != PolicyFail {
+		policy, err = PolicyFail, fmt.Errorf("this result combines several records, and so cannot be skipped: %w", err)
+	}
+	failure := &RecordError{Position: t.Position(), Operator: op.Name, Stage: stage, Err: err}
 	// A callback that was cut short by a shutdown says nothing about its record.
 	if policy == PolicyFail || errors.Is(err, serde.ErrOutage) || t.Context.Err() != nil {
 		t.Fail(failure)

@@ -29,14 +29,14 @@ type quietSpell struct {
 // timeout. Each node stays behind by its delay, so that nothing held back upstream is late for it.
 // Call it between steps; a failure shows in Err.
 func (t *Task) Idle(q Quiet, timeout int64, delay []int64) {
-	if t.streamTime < 0 || len(t.advancers().list) == 0 {
+	if t.streamTime < 0 || len(t.advancers) == 0 {
 		return
 	}
 	var records int64
 	for _, in := range t.inputs {
 		records += in.records
 	}
-	s, reached := Shared(t, idleClock, func() *quietSpell { return new(quietSpell) }), t.Clock(idleClock)
+	s, reached := &t.quiet, t.Clock(idleClock)
 	if !s.begun || s.spell != q.Spell || s.records != records || !t.CaughtUp() {
 		*s = quietSpell{begun: t.CaughtUp(), spell: q.Spell, records: records, since: q.Now, from: max(t.streamTime, *reached)}
 		return

@@ -9,6 +9,9 @@ import (
 
 // Commit metadata is Java's: base64 of a version byte, the partition's time, and optionally a
 // count followed by (length, name, value) entries. All integers are big-endian.
+//
+// It grows only by entries with new names, which a task carries from commit to commit even if it
+// does not know them. Another version byte would read as foreign, and so lose every clock.
 const metadataVersion = 2
 
 func encodeMetadata(time int64, clocks map[string]*int64) string {

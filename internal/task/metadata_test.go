@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/freshet-go/freshet/internal/record"
 )
 
 func TestMetadataIsJavas(t *testing.T) {
@@ -20,6 +22,15 @@ func TestMetadataIsJavas(t *testing.T) {
 		assert.Equal(t, int64(-1), time, foreign)
 		assert.Empty(t, clocks)
 	}
+}
+
+func TestALaterReleasesEntriesSurviveACommit(t *testing.T) {
+	tp := record.TopicPartition{Topic: "in"}
+	later := record.Commit{Offset: 3, Metadata: encodeMetadata(1000, map[string]*int64{"~later": new(int64(7))})}
+	task := New(Env{}, 0)
+	task.AddInput(tp, later)
+	task.Touch()
+	assert.Equal(t, later, task.Seal()[tp])
 }
 
 func FuzzDecodeMetadata(f *testing.F) {

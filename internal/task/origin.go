@@ -1,6 +1,8 @@
 package task
 
 import (
+	"bytes"
+
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -8,9 +10,10 @@ import (
 // origin is the input record behind the work in hand. A timer has none.
 type origin struct {
 	input    *Input
-	offset   int64
+	offset   int64          // with no input, the timer's period
 	raw      *record.Record // nil once its bytes are gone
 	rejected bool           // the error policy has already dealt with it
+	combined bool           // the work stands for other records too
 }
 
 // Position returns the position of the input record in hand. In a timer there is none: the topic
@@ -63,9 +66,15 @@ func (t *Task) Mark(b *Bookmark) {
 }
 
 // Within runs f with the bookmarked record in hand.
-func (t *Task) Within(b Bookmark, f func()) {
+func (t *Task) Within(b Bookmark, f func()) { t.within(b, false, f) }
+
+// Combined is Within for output that is all that is left of several records. Skipping it would lose
+// them all, so a failure stops the task whatever the error policy.
+func (t *Task) Combined(last Bookmark, f func()) { t.within(last, true, f) }
+
+func (t *Task) within(b Bookmark, combined bool, f func()) {
 	outer, headers := t.origin, t.Headers
-	t.origin, t.Headers = origin{input: b.input, offset: b.offset}, nil
+	t.origin, t.Headers = origin{input: b.input, offset: b.offset, combined: combined}, nil
 	if b.extra != nil {
 		t.Headers = b.extra.headers
 		if b.extra.hasRaw {
@@ -74,4 +83,15 @@ func (t *Task) Within(b Bookmark, f func()) {
 	}
 	f()
 	t.origin, t.Headers = outer, headers
+}
+
+// Released runs f, which passes on a record that an operator had stored. If that fails, the error
+// policy deals with the stored record, and not just once with whatever released it.
+func (t *Task) Released(key, value []byte, time int64, f func()) {
+	raw, rejected := t.origin.raw, t.origin.rejected
+	if t.origin.rejected = false; t.DeadLetterTopic != "" {
+		t.origin.raw = &record.Record{Key: bytes.Clone(key), Value: bytes.Clone(value), Headers: t.Headers, Time: time}
+	}
+	f()
+	t.origin.raw, t.origin.rejected = raw, rejected
 }

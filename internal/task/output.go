@@ -48,14 +48,27 @@ func (op *Op) Produce(to record.TopicPartition, key, value []byte, headers []ser
 		return
 	}
 	if len(t.Rejected) > 0 {
-		r := record.Outgoing{TopicPartition: to, Key: key, Value: value, Origin: t.Position()}
-		if err := t.Rejected[RejectionOf(&r)]; err != nil {
+		if err := t.refusal(record.Outgoing{TopicPartition: to, Key: key, Value: value, Origin: t.Position()}); err != nil {
 			op.Reject(Producing, err)
 			return
 		}
 	}
 	op.Forwarded++
 	t.queue(to, key, value, headers, time)
+}
+
+// refusal returns why the broker refused r in an earlier attempt, or nil.
+func (t *Task) refusal(r record.Outgoing) error {
+	if !t.origin.combined {
+		return t.Rejected[RejectionOf(&r)]
+	}
+	// Records combine differently in each attempt, so the same result may never come again.
+	for rejection, err := range t.Rejected {
+		if rejection.Topic == r.Topic {
+			return err
+		}
+	}
+	return nil
 }
 
 func (t *Task) queue(to record.TopicPartition, key, value []byte, headers []serde.Header, time int64) {

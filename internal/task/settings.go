@@ -39,16 +39,16 @@ func SettingsFrom(cfg *config.Config) Settings {
 	}
 	return Settings{
 		CommitWait: wait, CommitWaitName: why,
-		ApplicationID:  v.String("application.id"),
-		CacheBytes:     v.Int("statestore.cache.max.bytes"),
-		MaxIdle:        v.Int("max.task.idle.ms"),
-		MaxRecordBytes: int(cfg.Producer().Int("max.request.size")) - recordOverhead,
+		ApplicationID:  v.String(config.ApplicationID),
+		CacheBytes:     v.Int(config.StatestoreCacheMaxBytes),
+		MaxIdle:        v.Int(config.MaxTaskIdleMs),
+		MaxRecordBytes: int(cfg.Producer().Int(config.MaxRequestSize)) - recordOverhead,
 		Policies: [stages]Policy{
-			Decoding:   Policy(v.String("errors.decode.policy")),
-			Processing: Policy(v.String("errors.processing.policy")),
-			Producing:  Policy(v.String("errors.produce.policy")),
+			Decoding:   Policy(v.String(config.ErrorsDecodePolicy)),
+			Processing: Policy(v.String(config.ErrorsProcessingPolicy)),
+			Producing:  Policy(v.String(config.ErrorsProducePolicy)),
 		},
-		DeadLetterTopic: v.String("errors.dead.letter.queue.topic.name"),
+		DeadLetterTopic: v.String(config.ErrorsDeadLetterQueueTopicName),
 	}
 }
 

@@ -68,8 +68,10 @@ type Task struct {
 	timers timers
 	caches caches
 
-	async    []Async
-	expirers []expirer
+	async     []Async
+	advancers []advancer
+	quiet     quietSpell
+	expirers  []expirer
 
 	now        int64
 	streamTime int64
@@ -89,21 +91,23 @@ func New(env Env, now int64) *Task {
 	}
 	t := &Task{Env: env, now: now, streamTime: -1, clocks: map[string]*int64{}, shared: map[string]any{}}
 	t.timers.stream.due, t.timers.wall.due = math.MaxInt64, math.MaxInt64
+	t.timers.worked = map[int64]bool{}
 	t.caches.limit = env.CacheBytes
 	return t
 }
 
 // Step sets the wall clock, processes at most limit records, fires due timers and sends the
-// output. It returns the number of records processed and rows expired. After an error the task must be discarded.
+// output. It returns the number of records processed and rows expired. After an error the task
+// must be discarded.
 func (t *Task) Step(now int64, limit int) (int, error) {
 	t.now = now
 	t.collect()
-	n := 0
+	n, expiring := 0, false
 	for n < limit && t.err == nil && !t.Interrupt.Load() && !t.asyncFull() {
 		in := t.pick()
 		if len(t.expirers) > 0 {
 			if expired := t.expire(in, limit-n); expired > 0 {
-				n += expired
+				n, expiring = n+expired, true
 				continue
 			}
 		}
@@ -118,6 +122,9 @@ func (t *Task) Step(now int64, limit int) (int, error) {
 		if t.caches.bytes > t.caches.limit {
 			t.shrinkCaches()
 		}
+	}
+	if expiring {
+		t.ran(0)
 	}
 	if t.streamTime >= t.timers.stream.due {
 		t.fire(&t.timers.stream, t.streamTime)
@@ -151,6 +158,9 @@ func (t *Task) Seal() map[record.TopicPartition]record.Commit {
 		return nil
 	}
 	t.changed, t.commitNow = false, false
+	for period := range t.timers.worked {
+		t.timers.worked[period] = true
+	}
 	commits := make(map[record.TopicPartition]record.Commit, len(t.inputs))
 	for _, in := range t.inputs {
 		commits[in.TopicPartition] = record.Commit{Offset: in.next, Metadata: encodeMetadata(in.time, t.clocks)}
@@ -172,13 +182,6 @@ func (t *Task) Close() {
 
 // OnClose has Close call f.
 func (t *Task) OnClose(f func()) { t.closers = append(t.closers, f) }
-
-// Fail stops the task for good, whatever the error policy. The first error is kept.
-func (t *Task) Fail(err error) {
-	if t.err == nil {
-		t.err = err
-	}
-}
 
 // Err returns the error that stopped the task.
 func (t *Task) Err() error { return t.err }

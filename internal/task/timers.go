@@ -8,6 +8,7 @@ import (
 // Timer is a repeating callback.
 type Timer struct {
 	due, interval int64
+	period        int64 // as in Outage
 	fire          func(now int64)
 	stopped       bool
 }
@@ -20,16 +21,20 @@ type schedule struct {
 	due  int64 // the earliest of them
 }
 
-type timers struct{ stream, wall schedule }
+type timers struct {
+	stream, wall schedule
+	// worked has the periods of the timers that have run, and whether their work has been sealed.
+	worked map[int64]bool
+}
 
 // EveryStreamTime calls f as soon as stream time is known, then at each multiple of interval.
 func (t *Task) EveryStreamTime(interval int64, f func(streamTime int64)) *Timer {
-	return t.timers.stream.add(&Timer{interval: interval, fire: f})
+	return t.timers.stream.add(&Timer{interval: interval, period: -interval, fire: f})
 }
 
 // EveryWallTime calls f each interval of the wall clock, starting one interval from now.
 func (t *Task) EveryWallTime(interval int64, f func(now int64)) *Timer {
-	return t.timers.wall.add(&Timer{due: t.now + interval, interval: interval, fire: f})
+	return t.timers.wall.add(&Timer{due: t.now + interval, interval: interval, period: interval, fire: f})
 }
 
 func (s *schedule) add(tm *Timer) *Timer {
@@ -53,7 +58,15 @@ func (t *Task) fire(s *schedule, now int64) {
 		}
 		last := now - (now-first.due)%first.interval
 		first.due = last + min(first.interval, math.MaxInt64-last)
-		t.origin, t.Headers = origin{}, nil
+		t.origin, t.Headers = origin{offset: first.period}, nil
 		first.fire(now)
+		t.ran(first.period)
+	}
+}
+
+// ran follows work that no record caused. What that left in a cache can still fail.
+func (t *Task) ran(period int64) {
+	if !t.timers.worked[period] {
+		t.timers.worked[period] = !t.Changed()
 	}
 }

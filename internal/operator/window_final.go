@@ -90,7 +90,7 @@ func (w *WindowTable[K, A]) emitUpTo(closed int64) {
 		}
 		v, valueOK := w.rows.Values.Stored(data)
 		if k, keyOK := w.rows.Keys.Stored(key); keyOK && valueOK {
-			w.Final(k, v, task.Meta{Time: at})
+			w.op.Released(key, data, at, func() { w.Final(k, v, task.Meta{Time: at}) })
 		}
 	}
 	w.op.Check(w.rows.Part.Err())
