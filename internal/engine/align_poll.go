@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/admin"
 	"github.com/freshet-go/freshet/internal/assign"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/task"
@@ -48,10 +46,10 @@ func (a *aligner) watch() {
 		}
 		var commits map[record.TopicPartition]record.Commit
 		if err == nil {
-			commits, err = s.admin.Committed(ctx, s.settings.ApplicationID, false, tps)
+			commits, err = s.cluster.committed(ctx, false, tps)
 		}
 		cancel()
-		if _, passing := recoverable(ifPassing(err)); err != nil && !passing {
+		if lasting(err) {
 			s.fail(err)
 			return
 		}
@@ -92,11 +90,7 @@ func (a *aligner) elsewhere() (byTask map[assign.TaskID][]record.TopicPartition,
 
 // ends returns how far the partitions can be read in this run.
 func (a *aligner) ends(ctx context.Context, tps []record.TopicPartition) (map[record.TopicPartition]int64, error) {
-	which := admin.End
-	if a.s.Config.MainConsumer().String(config.IsolationLevel) == "read_committed" {
-		which = admin.StableEnd
-	}
-	ends, err := a.s.admin.Offsets(ctx, which, tps)
+	ends, err := a.s.cluster.readableEnds(ctx, tps)
 	if a.s.bounds != nil {
 		for tp, end := range ends {
 			ends[tp] = min(end, a.s.bounds.ends[tp])

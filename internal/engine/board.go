@@ -129,10 +129,16 @@ func (b *board) current() view {
 func (b *board) count(change func(*Counters)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	commits, spent := b.counters.Commits, b.counters.CommitTime
-	if change(&b.counters); b.counters.Commits > commits {
-		b.tally.noteCommit(b.counters.CommitTime-spent, b.view.runners)
-	}
+	change(&b.counters)
+}
+
+// committed counts a commit, whose totals add adds.
+func (b *board) committed(took time.Duration, add func(*Counters)) {
+	b.count(func(c *Counters) {
+		c.Commits, c.CommitTime = c.Commits+1, c.CommitTime+took
+		add(c)
+		b.tally.noteCommit(took, b.view.runners)
+	})
 }
 
 func (b *board) note(err error) {

@@ -28,24 +28,23 @@ type bounds struct {
 // pollInterval is how often an instance with nothing to do asks whether the others are done.
 const pollInterval = 100 * time.Millisecond
 
-func (b *bounds) fix(ctx context.Context, e *Engine) error {
+func (b *bounds) fix(ctx context.Context, c *cluster) error {
 	if b == nil {
 		return nil
 	}
-	plan, _, err := e.plan(ctx)
+	plan, _, err := c.plan(ctx)
 	if err != nil {
 		return err
 	}
 	b.loops = map[string]bool{}
-	var tps []record.TopicPartition
-	for topic, n := range plan.Partitions {
-		if b.loops[topic] = e.isInternal(topic) || slices.Contains(e.outputTopics(), topic); !b.loops[topic] {
-			tps = append(tps, partitionsOf(topic, n)...)
-		}
+	for topic := range plan.Partitions {
+		b.loops[topic] = c.settings.internal[topic] || slices.Contains(c.outputTopics(), topic)
 	}
-	b.ends, err = e.admin.Offsets(ctx, admin.End, tps)
+	b.ends, err = c.admin.Offsets(ctx, admin.End, slices.DeleteFunc(inputPartitions(plan), b.isLoop))
 	return ifPassing(err)
 }
+
+func (b *bounds) isLoop(tp record.TopicPartition) bool { return b.loops[tp.Topic] }
 
 // limit keeps a task from the records that came after the start.
 func (b *bounds) limit(t *task.Task) {
@@ -61,7 +60,7 @@ func (b *bounds) limit(t *task.Task) {
 
 // await tells the session when the run is over.
 func (b *bounds) await(s *session) {
-	said := time.Now()
+	said, asked := time.Now(), time.Now()
 	for {
 		select {
 		case <-s.ctx.Done():
@@ -69,18 +68,22 @@ func (b *bounds) await(s *session) {
 		case <-s.quiet:
 		case <-time.After(pollInterval):
 		}
-		plan := s.janitor.currentPlan()
+		plan := s.board.current().plan
 		if plan == nil || s.board.currentPhase() != Running || !s.pool.caughtUp() {
 			continue
 		}
 		if s.pool.changed() {
 			await.Signal(s.commitWanted) // Waiting for the interval would gain nothing.
-			continue
+			// The answer is likely to be no, but with a busy timer there is always something to commit.
+			if time.Since(asked) < time.Second {
+				continue
+			}
 		}
+		asked = time.Now()
 		ctx, cancel := context.WithTimeout(s.ctx, s.settings.patience)
 		behind, err := b.unfinished(ctx, s, plan)
 		cancel()
-		if _, passing := recoverable(ifPassing(err)); err != nil && !passing {
+		if lasting(err) {
 			s.fail(err)
 		} else if err == nil && behind == nil {
 			s.awaitVisible()
@@ -90,7 +93,7 @@ func (b *bounds) await(s *session) {
 			return
 		} else if time.Since(said) > 10*time.Second {
 			said = time.Now()
-			s.log.Info("the bounded run waits for other instances' commits", "partitions", behind)
+			s.log.Info("the bounded run waits for commits", "partitions", behind)
 		}
 	}
 }
@@ -99,45 +102,26 @@ func (b *bounds) await(s *session) {
 //
 // Output is acknowledged before its input is committed. So if the outside inputs are committed, and
 // the app's own topics are committed up to ends that then have not moved, nothing more can come.
-func (b *bounds) behind(ctx context.Context, e *Engine, plan *graph.Plan, outside map[record.TopicPartition]int64) ([]record.TopicPartition, error) {
-	if behind, err := uncommitted(ctx, e, outside); err != nil || behind != nil {
+func (b *bounds) behind(ctx context.Context, c *cluster, plan *graph.Plan, outside map[record.TopicPartition]int64) ([]record.TopicPartition, error) {
+	if behind, err := c.uncommitted(ctx, outside); err != nil || behind != nil {
 		return behind, err
 	}
-	var own []record.TopicPartition
-	for topic, n := range plan.Partitions {
-		if b.loops[topic] {
-			own = append(own, partitionsOf(topic, n)...)
-		}
-	}
+	own := slices.DeleteFunc(inputPartitions(plan), func(tp record.TopicPartition) bool { return !b.isLoop(tp) })
 	if len(own) == 0 {
 		return nil, nil
 	}
-	before, err := e.admin.Offsets(ctx, admin.End, own)
+	before, err := c.admin.Offsets(ctx, admin.End, own)
 	if err != nil {
 		return nil, err
 	}
-	if behind, err := uncommitted(ctx, e, before); err != nil || behind != nil {
+	if behind, err := c.uncommitted(ctx, before); err != nil || behind != nil {
 		return behind, err
 	}
-	after, err := e.admin.Offsets(ctx, admin.End, own)
+	after, err := c.admin.Offsets(ctx, admin.End, own)
 	if err != nil || maps.Equal(before, after) {
 		return nil, err
 	}
 	return own, nil
-}
-
-func uncommitted(ctx context.Context, e *Engine, ends map[record.TopicPartition]int64) (behind []record.TopicPartition, err error) {
-	tps := slices.Collect(maps.Keys(ends))
-	if len(tps) == 0 {
-		return nil, nil
-	}
-	commits, err := e.admin.Committed(ctx, e.settings.ApplicationID, true, tps)
-	for tp, end := range ends {
-		if commits[tp].Offset < end {
-			behind = append(behind, tp)
-		}
-	}
-	return behind, err
 }
 
 // awaitVisible waits until read_committed readers can see the last transactions' output, which is
@@ -148,14 +132,14 @@ func (s *session) awaitVisible() {
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, farewellTimeout)
 	defer cancel()
-	topics, _ := s.admin.Topics(ctx, s.outputTopics()...)
+	topics, _ := s.cluster.admin.Topics(ctx, s.cluster.outputTopics()...)
 	var tps []record.TopicPartition
 	for name, t := range topics {
 		tps = append(tps, partitionsOf(name, t.Partitions)...)
 	}
-	ends, _ := s.admin.Offsets(ctx, admin.End, tps)
+	ends, _ := s.cluster.admin.Offsets(ctx, admin.End, tps)
 	for {
-		stable, err := s.admin.Offsets(ctx, admin.StableEnd, tps)
+		stable, err := s.cluster.admin.Offsets(ctx, admin.StableEnd, tps)
 		open := slices.ContainsFunc(tps, func(tp record.TopicPartition) bool { return stable[tp] < ends[tp] })
 		if err != nil || !open || !await.Sleep(ctx, 10*time.Millisecond) {
 			return

@@ -81,9 +81,7 @@ func (s *session) commit(ends func(assign.TaskID) bool) error {
 	}
 	s.rejects.committed(offsets)
 	s.janitor.committed(offsets)
-	s.board.count(func(c *Counters) {
-		c.Commits++
-		c.CommitTime += time.Since(began)
+	s.board.committed(time.Since(began), func(c *Counters) {
 		for _, t := range sealed {
 			totals := s.totalsOf(t.status)
 			c.add(totals, t.counted)
@@ -222,13 +220,16 @@ func (s *session) commitInOrder(ctx context.Context, sealed []*sealedTask, offse
 func (s *session) sendChangelog(ctx context.Context, st sealedStore, partition int32) error {
 	to := record.TopicPartition{Topic: st.spec.Changelog(s.settings.ApplicationID), Partition: partition}
 	settled := func(r produce.Result) { st.Checkpoint.Offset = max(st.Checkpoint.Offset, r.LastOffset+1) }
-	for log := range slices.Chunk(st.Log, batchRecords) {
-		s.scratch = s.scratch[:0]
-		for _, r := range log {
-			s.scratch = append(s.scratch, record.Outgoing{TopicPartition: to, Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time})
+	for log := st.Log; len(log) > 0; {
+		batch := s.scratch[:0]
+		for size := 0; len(log) > 0 && roomInBatch(len(batch), size); log = log[1:] {
+			r := &log[0]
+			batch = append(batch, record.Outgoing{TopicPartition: to, Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time})
+			size += len(r.Key) + len(r.Value)
 		}
-		err := inBatches(s.scratch, func(batch []record.Outgoing) error { return s.producer.Send(ctx, batch, settled) })
-		if clear(s.scratch); err != nil {
+		err := s.producer.Send(ctx, batch, settled)
+		clear(batch)
+		if s.scratch = batch; err != nil {
 			return err
 		}
 	}

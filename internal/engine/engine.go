@@ -59,7 +59,7 @@ type Engine struct {
 	bounds   *bounds // nil unless the run is bounded
 	checked  bool    // the checks of a first session have passed
 
-	admin   *admin.Client
+	cluster *cluster
 	db      *state.DB
 	globals *global.Manager // nil if there are none
 }
@@ -147,10 +147,12 @@ func (e *Engine) runIn(r run, dir string) (err error) {
 			err = closeErr
 		}
 	}()
-	if e.admin, err = admin.New(e.Config.Admin(), e.Env, e.clientID("admin")); err != nil {
+	client, err := admin.New(e.Config.Admin(), e.Env, e.clientID("admin"))
+	if err != nil {
 		return err
 	}
-	defer e.admin.Close()
+	defer client.Close()
+	e.cluster = &cluster{admin: client, graph: e.Graph, config: e.Config, settings: &e.settings, log: e.log, note: e.board.note, allowEmptyState: e.AllowEmptyState}
 	if err := e.checkUpgrade(r.stop, dir); err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/global"
 	"github.com/freshet-go/freshet/internal/record"
@@ -57,7 +56,7 @@ func (e *Engine) startGlobals(stop context.Context, fail func(error)) (closeAll 
 
 // globalPolicy rides out a serde's outage for task.timeout.ms, and leaves the rest to the error policy.
 func (e *Engine) globalPolicy(run context.Context) func(context.Context, record.Position, error, func() error) error {
-	policy, patience := e.settings.GlobalPolicy(run, e.log), e.Config.Streams().Duration(config.TaskTimeoutMs)
+	policy, patience := e.settings.GlobalPolicy(run, e.log), e.settings.taskTimeout
 	// A record that failed while it was decoded has written nothing, so it can be applied again.
 	passing := func(err error) bool {
 		failure, ok := errors.AsType[*task.RecordError](err)
@@ -78,21 +77,12 @@ func (e *Engine) globalPolicy(run context.Context) func(context.Context, record.
 }
 
 func (e *Engine) loadGlobals(ctx context.Context) error {
-	loaded := make(chan error, 1)
-	go func() { loaded <- e.globals.Load(ctx) }()
-	tick := time.NewTicker(progressInterval)
-	defer tick.Stop()
-	for {
-		select {
-		case <-tick.C:
-			e.reportRestore(globalProgress(e.globals), false)
-		case err := <-loaded:
-			if err == nil {
-				e.reportRestore(globalProgress(e.globals), true)
-			}
-			return err
-		}
+	report := func(done bool) { e.reportRestore(globalProgress(e.globals), done) }
+	err := withProgress(func() error { return e.globals.Load(ctx) }, func() { report(false) })
+	if err == nil {
+		report(true)
 	}
+	return err
 }
 
 func globalProgress(m *global.Manager) []Restoring {

@@ -86,7 +86,7 @@ func (w *idleWatch) adopt(plan *graph.Plan) {
 	if plan == w.plan {
 		return
 	}
-	w.plan, w.flow, w.inputs = plan, w.s.Graph.Flow(plan), inputPartitions(plan, func(string) bool { return true })
+	w.plan, w.flow, w.inputs = plan, w.s.Graph.Flow(plan), inputPartitions(plan)
 	if w.subs == nil {
 		w.subs = make([]idleSub, len(plan.Inputs))
 	}
@@ -98,15 +98,6 @@ func (w *idleWatch) adopt(plan *graph.Plan) {
 			}
 		}
 	}
-}
-
-func inputPartitions(plan *graph.Plan, wanted func(topic string) bool) (tps []record.TopicPartition) {
-	for topic, n := range plan.Partitions {
-		if wanted(topic) {
-			tps = append(tps, partitionsOf(topic, n)...)
-		}
-	}
-	return tps
 }
 
 // probe asks the brokers once, and gives the tasks whatever that proves.
@@ -121,11 +112,11 @@ func (w *idleWatch) probe(ctx context.Context) error {
 	w.adopt(view.plan)
 	now := time.Since(w.began)
 	// Commits come first: the ends must include all that was written before them.
-	commits, err := s.admin.Committed(ctx, s.settings.ApplicationID, false, w.inputs)
+	commits, err := s.cluster.committed(ctx, false, w.inputs)
 	if err != nil {
 		return err
 	}
-	ends, err := s.admin.Offsets(ctx, admin.End, w.inputs)
+	ends, err := s.cluster.admin.Offsets(ctx, admin.End, w.inputs)
 	if err != nil {
 		return err
 	}

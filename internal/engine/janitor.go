@@ -21,7 +21,6 @@ type janitor struct {
 	strays map[state.ID]time.Time
 
 	mu        sync.Mutex
-	plan      *graph.Plan
 	purgeable map[record.TopicPartition]int64
 }
 
@@ -29,23 +28,11 @@ func newJanitor(s *session) *janitor {
 	return &janitor{s: s, purgeable: map[record.TopicPartition]int64{}}
 }
 
-func (j *janitor) setPlan(plan *graph.Plan) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.plan = plan
-}
-
-func (j *janitor) currentPlan() *graph.Plan {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.plan
-}
-
 func (j *janitor) committed(offsets map[record.TopicPartition]record.Commit) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for tp, c := range offsets {
-		if j.s.isInternal(tp.Topic) {
+		if j.s.IsInternal(tp.Topic) {
 			j.purgeable[tp] = c.Offset
 		}
 	}
@@ -69,7 +56,7 @@ func (j *janitor) purge(ctx context.Context) {
 	}
 	bounded, cancel := context.WithTimeout(ctx, j.s.settings.patience)
 	defer cancel()
-	if err := j.s.admin.Purge(bounded, below); err != nil && ctx.Err() == nil {
+	if err := j.s.cluster.admin.Purge(bounded, below); err != nil && ctx.Err() == nil {
 		j.s.log.Warn("could not purge repartition topics, which grow until a purge succeeds", "error", err)
 	}
 }
@@ -78,9 +65,9 @@ func (j *janitor) purge(ctx context.Context) {
 func (j *janitor) watchTopics(interval time.Duration) {
 	s := j.s
 	for await.Sleep(s.ctx, max(interval, 100*time.Millisecond)) {
-		current := j.currentPlan()
+		current := s.board.current().plan
 		ctx, cancel := context.WithTimeout(s.ctx, s.settings.patience)
-		counts, err := s.partitionCounts(ctx)
+		counts, err := s.cluster.partitionCounts(ctx)
 		if cancel(); err != nil || current == nil {
 			continue
 		}

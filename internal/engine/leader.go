@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/freshet-go/freshet/internal/admin"
 	"github.com/freshet-go/freshet/internal/assign"
 	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/group"
@@ -16,7 +15,7 @@ import (
 
 // balance is the group leader's work: it prepares the topics and grants each member its tasks.
 // A lasting fault is sent to the members, so that each of them reports it.
-func (e *Engine) balance(ctx context.Context, peers []group.Peer) (map[string]group.Assignment, error) {
+func (c *cluster) balance(ctx context.Context, peers []group.Peer) (map[string]group.Assignment, error) {
 	claims, refusals := admit(peers)
 	result := map[string]group.Assignment{}
 	for id, reason := range refusals {
@@ -29,15 +28,15 @@ func (e *Engine) balance(ctx context.Context, peers []group.Peer) (map[string]gr
 		return result, nil
 	}
 	for _, claim := range claims {
-		if !slices.Equal(claim.Shape, e.shape()) {
+		if !slices.Equal(claim.Shape, c.shape()) {
 			return tellAll(assign.Grant{}) // This leader is among the refused; the next one will plan.
 		}
 	}
-	plan, err := e.prepareTopics(ctx)
+	plan, err := c.prepareTopics(ctx)
 	var tasks []assign.Task
 	var ends map[assign.TaskID]int64
 	if err == nil {
-		tasks, ends, err = e.measureTasks(ctx, plan, len(claims) > 1)
+		tasks, ends, err = c.measureTasks(ctx, plan, len(claims) > 1)
 	}
 	if _, passing := errors.AsType[setback](err); passing || ctx.Err() != nil {
 		return nil, setback{errors.Join(err, ctx.Err())}
@@ -49,7 +48,7 @@ func (e *Engine) balance(ctx context.Context, peers []group.Peer) (map[string]gr
 	for id, claim := range claims {
 		members = append(members, memberOf(id, claim, tasks, ends))
 	}
-	shares := assign.Assign(tasks, members, e.settings.assign)
+	shares := assign.Assign(tasks, members, c.settings.assign)
 	var hosts []assign.Host
 	for _, peer := range peers {
 		if claim, ok := claims[peer.MemberID]; ok {
@@ -105,47 +104,28 @@ func without(lines, others []string) string {
 
 // measureTasks lists the tasks. If there is a choice of members, it also measures their changelogs,
 // and returns the sum of each task's end offsets.
-func (e *Engine) measureTasks(ctx context.Context, plan *graph.Plan, choice bool) ([]assign.Task, map[assign.TaskID]int64, error) {
+func (c *cluster) measureTasks(ctx context.Context, plan *graph.Plan, choice bool) ([]assign.Task, map[assign.TaskID]int64, error) {
 	var tasks []assign.Task
 	var all []record.TopicPartition
-	for _, sub := range e.Graph.Subs {
+	for _, sub := range c.graph.Subs {
 		for p := range plan.Tasks[sub.ID] {
 			id := assign.TaskID{Sub: sub.ID, Partition: p}
-			tasks = append(tasks, assign.Task{ID: id, Stateful: len(e.changelogs(id)) > 0})
-			all = append(all, e.changelogs(id)...)
+			tasks = append(tasks, assign.Task{ID: id, Stateful: len(c.changelogs(id)) > 0})
+			all = append(all, c.changelogs(id)...)
 		}
 	}
 	if !choice || len(all) == 0 {
 		return tasks, nil, nil
 	}
-	starts, ends, err := e.extent(ctx, all)
+	starts, ends, err := c.extent(ctx, all)
 	sums := map[assign.TaskID]int64{}
 	for i, t := range tasks {
-		for _, tp := range e.changelogs(t.ID) {
+		for _, tp := range c.changelogs(t.ID) {
 			tasks[i].ChangelogEnd += ends[tp] - starts[tp]
 			sums[t.ID] += ends[tp]
 		}
 	}
 	return tasks, sums, err
-}
-
-// changelogs lists the partitions that a task's stores are restored from.
-func (e *Engine) changelogs(id assign.TaskID) []record.TopicPartition {
-	var tps []record.TopicPartition
-	for _, spec := range e.Graph.Subs[id.Sub].Stores {
-		if !spec.NoChangelog {
-			tps = append(tps, record.TopicPartition{Topic: spec.Changelog(e.settings.ApplicationID), Partition: id.Partition})
-		}
-	}
-	return tps
-}
-
-// extent lists the partitions' first offsets and high watermarks.
-func (e *Engine) extent(ctx context.Context, tps []record.TopicPartition) (starts, ends map[record.TopicPartition]int64, err error) {
-	if starts, err = e.admin.Offsets(ctx, admin.Start, tps); err == nil {
-		ends, err = e.admin.Offsets(ctx, admin.End, tps)
-	}
-	return starts, ends, ifPassing(err)
 }
 
 func memberOf(id string, claim assign.Claim, tasks []assign.Task, ends map[assign.TaskID]int64) assign.Member {
@@ -161,3 +141,5 @@ func memberOf(id string, claim assign.Claim, tasks []assign.Task, ends map[assig
 	}
 	return m
 }
+
+func (c *cluster) shape() []string { return slices.Sorted(slices.Values(c.graph.Shape())) }

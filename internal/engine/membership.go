@@ -43,7 +43,7 @@ func newMembership(e *Engine) *membership {
 func (m *membership) Report() group.Report {
 	e := m.engine
 	claim := assign.Claim{
-		Process: e.db.ProcessID().String(), Threads: e.settings.threads, Shape: e.shape(), Positions: e.positions(),
+		Process: e.db.ProcessID().String(), Threads: e.settings.threads, Shape: e.cluster.shape(), Positions: e.positions(),
 		Endpoint: e.Config.Streams().String(config.ApplicationServer), Rack: e.Config.Streams().String(config.ClientRack),
 	}
 	m.mu.Lock()
@@ -79,7 +79,7 @@ func (m *membership) subscribe(counts map[string]int32) (changed bool) {
 func (m *membership) Balance(ctx context.Context, _ int32, peers []group.Peer) (map[string]group.Assignment, error) {
 	ctx, cancel := context.WithTimeout(ctx, m.engine.settings.patience)
 	defer cancel()
-	return m.engine.balance(ctx, peers)
+	return m.engine.cluster.balance(ctx, peers)
 }
 
 // Assigned implements group.Handler.
@@ -127,8 +127,6 @@ func (m *membership) setCaughtUp(id assign.TaskID, caughtUp bool) {
 	defer m.mu.Unlock()
 	m.caughtUp[id] = caughtUp
 }
-
-func (e *Engine) shape() []string { return slices.Sorted(slices.Values(e.Graph.Shape())) }
 
 // positions sums, for each task with local state, how far its changelogs have been applied.
 func (e *Engine) positions() map[assign.TaskID]int64 {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/admin"
 	"github.com/freshet-go/freshet/internal/assign"
 	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/record"
@@ -23,54 +22,45 @@ type startingPoint struct {
 
 // findStart reads a task's committed offsets, waiting out any transaction that holds some. Where
 // there is none, or it is no longer in the log, the source's reset policy decides.
-func (e *Engine) findStart(ctx context.Context, plan *graph.Plan, id assign.TaskID) (startingPoint, error) {
+func (c *cluster) findStart(ctx context.Context, plan *graph.Plan, id assign.TaskID) (startingPoint, error) {
 	tps := plan.TaskPartitions(id.Sub, id.Partition)
-	commits, err := e.admin.Committed(ctx, e.settings.ApplicationID, true, tps)
+	commits, err := c.committed(ctx, true, tps)
 	if err != nil {
 		return startingPoint{}, err
 	}
-	starts, ends, err := e.extent(ctx, tps)
+	starts, ends, err := c.extent(ctx, tps)
 	if err != nil {
 		return startingPoint{}, err
 	}
 	at := startingPoint{commits: map[record.TopicPartition]record.Commit{}}
 	for i, in := range plan.TaskInputs(id.Sub, id.Partition) {
 		tp := tps[i]
-		c, committed := commits[tp]
-		if at.commits[tp] = c; committed && c.Offset >= starts[tp] && c.Offset <= ends[tp] {
+		commit, committed := commits[tp]
+		if at.commits[tp] = commit; committed && commit.Offset >= starts[tp] && commit.Offset <= ends[tp] {
 			continue
 		}
 		fact := fmt.Sprintf("%s has no committed offset", tp)
 		if committed {
-			fact = fmt.Sprintf("the committed offset %d of %s is outside its log, which runs from %d to %d", c.Offset, tp, starts[tp], ends[tp])
+			fact = fmt.Sprintf("the committed offset %d of %s is outside its log, which runs from %d to %d", commit.Offset, tp, starts[tp], ends[tp])
 		}
-		policy := cmp.Or(in.Node.Source.Reset, e.Config.MainConsumer().String(config.AutoOffsetReset))
+		policy := cmp.Or(in.Node.Source.Reset, c.config.MainConsumer().String(config.AutoOffsetReset))
 		switch {
 		case policy == "earliest" || in.Node.Source.Internal != nil:
-			c.Offset = starts[tp]
+			commit.Offset = starts[tp]
 		case policy == "latest":
-			at.atEnd = true
-			if c.Offset, err = e.latest(ctx, tp); err != nil {
+			readable, err := c.readableEnds(ctx, []record.TopicPartition{tp})
+			if err != nil {
 				return at, err
 			}
+			commit.Offset, at.atEnd = readable[tp], true
 		default:
 			return at, fmt.Errorf("%s, and auto.offset.reset is %s: set one with `freshet reset`", fact, policy)
 		}
 		if committed {
-			e.log.Error(fact+"; records may have been deleted before they were processed", "resuming_at", c.Offset)
-			e.board.note(fmt.Errorf("%s; resumed at %d", fact, c.Offset))
+			c.log.Error(fact+"; records may have been deleted before they were processed", "resuming_at", commit.Offset)
+			c.note(fmt.Errorf("%s; resumed at %d", fact, commit.Offset))
 		}
-		at.commits[tp], at.reset = c, true
+		at.commits[tp], at.reset = commit, true
 	}
 	return at, nil
-}
-
-// latest returns the end of what the main consumer can read.
-func (e *Engine) latest(ctx context.Context, tp record.TopicPartition) (int64, error) {
-	which := admin.End
-	if e.Config.MainConsumer().String(config.IsolationLevel) == "read_committed" {
-		which = admin.StableEnd
-	}
-	ends, err := e.admin.Offsets(ctx, which, []record.TopicPartition{tp})
-	return ends[tp], err
 }

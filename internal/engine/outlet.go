@@ -84,7 +84,7 @@ func (o *outlet) release() error {
 	o.mu.Lock()
 	o.draining = true
 	o.mu.Unlock()
-	if err := inBatches(o.held, o.deliver); err != nil {
+	if err := o.deliverHeld(); err != nil {
 		return err
 	}
 	o.mu.Lock()
@@ -102,19 +102,16 @@ func (o *outlet) deliver(records []record.Outgoing) error {
 	return o.s.produceError(o.s.producer.Send(o.s.ctx, records, o.settled))
 }
 
-// A send is kept to these sizes, so that it never needs much of the producer's buffer at once.
-const (
-	batchRecords = 512
-	batchBytes   = 128 << 10
-)
+// roomInBatch keeps each send small, so that it never needs much of the producer's buffer at once.
+func roomInBatch(records, bytes int) bool { return records < 512 && bytes < 128<<10 }
 
-func inBatches(records []record.Outgoing, send func([]record.Outgoing) error) error {
-	for len(records) > 0 {
+func (o *outlet) deliverHeld() error {
+	for records := o.held; len(records) > 0; {
 		n := 0
-		for size := 0; n < len(records) && n < batchRecords && size < batchBytes; n++ {
+		for size := 0; n < len(records) && roomInBatch(n, size); n++ {
 			size += len(records[n].Key) + len(records[n].Value)
 		}
-		if err := send(records[:n]); err != nil {
+		if err := o.deliver(records[:n]); err != nil {
 			return err
 		}
 		records = records[n:]

@@ -35,7 +35,7 @@ type pool struct {
 // slot is a runner's standing in the pool.
 type slot struct {
 	member, queued, running bool
-	woken                   bool // while running
+	woken, fed              bool // while running: it needs another step, and it has had news
 	last                    outcome
 }
 
@@ -71,11 +71,23 @@ func (p *pool) add(r *runner) {
 	})
 }
 
-// wake gives a runner a step soon.
+// wake gives a runner a step soon, and until then it does not count as caught up.
 func (p *pool) wake(r *runner) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if r.slot.last.caughtUp = false; r.slot.running {
+	r.slot.last.caughtUp, r.slot.fed = false, true
+	p.schedule(r)
+}
+
+// ring gives a runner a step for its timers. Those never run out, so they are no backlog.
+func (p *pool) ring(r *runner) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.schedule(r)
+}
+
+func (p *pool) schedule(r *runner) {
+	if r.slot.running {
 		r.slot.woken = true
 	} else {
 		p.enqueue(r)
@@ -99,7 +111,7 @@ func (p *pool) serve() {
 		}
 		r := p.queue[0]
 		p.queue = slices.Delete(p.queue, 0, 1)
-		r.slot.queued, r.slot.running, r.slot.woken = false, true, false
+		r.slot.queued, r.slot.running, r.slot.woken, r.slot.fed = false, true, false, false
 		p.running++
 		cacheBytes := p.cacheShare()
 		p.mu.Unlock()
@@ -125,7 +137,7 @@ func (p *pool) finish(r *runner, o outcome) {
 	s := p.s
 	p.running--
 	p.pending += o.pendingBytes - r.slot.last.pendingBytes
-	o.caughtUp = o.caughtUp && !r.slot.woken
+	o.caughtUp = o.caughtUp && !r.slot.fed
 	if r.slot.running, r.slot.last = false, o; o.more || r.slot.woken || p.barred {
 		p.enqueue(r)
 	}

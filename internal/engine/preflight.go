@@ -12,9 +12,9 @@ import (
 )
 
 // outputTopics lists the topics that the app writes but does not create.
-func (e *Engine) outputTopics() []string {
-	names := []string{e.settings.DeadLetterTopic}
-	for _, n := range e.Graph.Nodes {
+func (c *cluster) outputTopics() []string {
+	names := []string{c.settings.DeadLetterTopic}
+	for _, n := range c.graph.Nodes {
 		if n.Sink != nil {
 			names = append(names, n.Sink.Topic)
 		}
@@ -24,12 +24,12 @@ func (e *Engine) outputTopics() []string {
 }
 
 // checkOutputs fails for a missing output topic at the start, rather than at its first record.
-func (e *Engine) checkOutputs(ctx context.Context, producer *produce.Producer) error {
-	names := e.outputTopics()
+func (c *cluster) checkOutputs(ctx context.Context, producer *produce.Producer) error {
+	names := c.outputTopics()
 	if len(names) == 0 {
 		return nil
 	}
-	found, err := e.admin.Topics(ctx, names...)
+	found, err := c.admin.Topics(ctx, names...)
 	if err != nil {
 		return ifPassing(err)
 	}
@@ -46,7 +46,7 @@ func (e *Engine) checkOutputs(ctx context.Context, producer *produce.Producer) e
 	if len(names) == 0 {
 		return nil
 	}
-	if found, err = e.admin.Topics(ctx, names...); err != nil {
+	if found, err = c.admin.Topics(ctx, names...); err != nil {
 		return ifPassing(err)
 	}
 	var errs []error
@@ -60,23 +60,23 @@ func (e *Engine) checkOutputs(ctx context.Context, producer *produce.Producer) e
 
 // warnOfUnusedTopics names the topics that look like this app's but are not the topology's. After
 // a rename, or a takeover with a wrong name, they hold state that is being left behind.
-func (e *Engine) warnOfUnusedTopics(ctx context.Context) {
-	topics, err := e.admin.AllTopics(ctx)
+func (c *cluster) warnOfUnusedTopics(ctx context.Context) {
+	topics, err := c.admin.AllTopics(ctx)
 	if err != nil {
 		return // Whatever is wrong will be met again by a call that matters.
 	}
-	for _, t := range internalTopics(e.Graph, e.settings.ApplicationID) {
+	for _, t := range internalTopics(c.graph, c.settings.ApplicationID) {
 		delete(topics, t.name)
 	}
 	var unused []string
 	for name := range topics {
 		internal := slices.ContainsFunc([]string{"-changelog", "-repartition", "-topic"}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
-		if internal && strings.HasPrefix(name, e.settings.ApplicationID+"-") {
+		if internal && strings.HasPrefix(name, c.settings.ApplicationID+"-") {
 			unused = append(unused, name)
 		}
 	}
 	if slices.Sort(unused); len(unused) > 0 {
-		e.log.Warn("the topology does not use these internal topics; unless they are another app's, a store or repartition has changed its name",
+		c.log.Warn("the topology does not use these internal topics; unless they are another app's, a store or repartition has changed its name",
 			"topics", strings.Join(unused, ", "))
 	}
 }

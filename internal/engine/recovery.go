@@ -15,9 +15,7 @@ import (
 	"github.com/freshet-go/freshet/internal/group"
 	"github.com/freshet-go/freshet/internal/kafka"
 	"github.com/freshet-go/freshet/internal/produce"
-	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/restore"
-	"github.com/freshet-go/freshet/internal/task"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -58,39 +56,41 @@ func unlessLasting(err error) error {
 	return setback{err}
 }
 
-// recoverable reports whether a new session should follow err. If a record met an outage, it also
-// gives that record's position.
-func recoverable(err error) (at record.Position, ok bool) {
-	if e, isRecord := errors.AsType[*task.RecordError](err); isRecord {
-		at = e.Position
-	}
-	_, ok = errors.AsType[setback](err)
-	return at, ok || errors.Is(err, serde.ErrOutage)
+// recoverable reports whether a new session should follow err.
+func recoverable(err error) bool {
+	_, ok := errors.AsType[setback](err)
+	return ok || errors.Is(err, serde.ErrOutage)
 }
+
+// lasting reports whether a question to the cluster has failed in a way that asking again will not mend.
+func lasting(err error) bool { return err != nil && !recoverable(ifPassing(err)) }
 
 // runSessions runs one session after another, for as long as they end in setbacks and have made
 // progress within task.timeout.ms.
 func (e *Engine) runSessions(r run) error {
 	wait := backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(50*time.Millisecond), backoff.WithMaxInterval(3*time.Second), backoff.WithMaxElapsedTime(0))
-	stuckAt := map[record.TopicPartition]int64{}
-	for since := time.Now(); ; {
+	stalls := newStalls(e.settings.taskTimeout)
+	for {
 		s := newSession(e, r)
 		err := s.run()
-		at, ok := recoverable(err)
-		if !ok || r.stop.Err() != nil || r.hard.Err() != nil {
+		if !recoverable(err) || r.hard.Err() != nil {
 			return err
 		}
 		// A disk's error can look like a network's, but no new session mends it.
 		if err := e.db.Err(); err != nil {
 			return err
 		}
-		// Other records' commits are no progress for one that fails again, even in turn with others.
-		if offset, seen := stuckAt[at.TopicPartition]; s.healthy.Load() && (at.Topic == "" || !seen || offset != at.Offset) {
-			since = time.Now()
-			wait.Reset()
+		if r.stop.Err() != nil {
+			if s.windingUp {
+				return fmt.Errorf("the last commit failed, so the next run repeats what followed the one before: %w", err)
+			}
+			e.log.Warn("stopping at the last commit", "error", err)
+			return nil
 		}
-		if stuckAt[at.TopicPartition] = at.Offset; time.Since(since) >= e.settings.taskTimeout {
+		if stalled, again := stalls.note(err, s.healthy.Load(), time.Now()); !again {
+			wait.Reset()
+		} else if stalled >= e.settings.taskTimeout {
 			return fmt.Errorf("no progress within task.timeout.ms=%d: %w", e.settings.taskTimeout.Milliseconds(), err)
 		}
 		e.log.Warn("going back to the last commit", "error", err)

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/freshet-go/freshet/internal/produce"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/task"
@@ -19,6 +21,8 @@ const (
 	searchTime = 3 * time.Second
 	maxRejects = 10_000
 )
+
+var errRefused = errors.New("refused the record")
 
 // rejects finds the records that a broker refuses, so that the error policy can deal with them.
 //
@@ -91,11 +95,13 @@ func (r *rejects) committed(commits map[record.TopicPartition]record.Commit) {
 func (s *session) produceError(err error) error {
 	e, ok := errors.AsType[*produce.RecordError](err)
 	switch {
+	case errors.Is(err, kerr.OffsetMetadataTooLarge):
+		return fmt.Errorf("each windowed store, buffer and join of a sub-topology commits a clock, and these have too many: raise the broker's offset.metadata.max.bytes: %w", err)
 	case !ok || !e.Rejected:
 		return unlessLasting(err)
 	case e.Topic == s.settings.DeadLetterTopic:
 		return fmt.Errorf("the dead letter for %s at offset %d was refused, so that offset is not committed: %w", e.Origin.TopicPartition, e.Origin.Offset, err)
-	case s.isInternal(e.Topic) && strings.HasSuffix(e.Topic, "-changelog"):
+	case s.IsInternal(e.Topic) && strings.HasSuffix(e.Topic, "-changelog"):
 		return fmt.Errorf("a changelog record was refused, and cannot be skipped: %w", err)
 	case e.Culprit && s.settings.Policies[task.Producing] == task.PolicyFail:
 		return &task.RecordError{Position: e.Origin, Operator: "the sink to " + e.Topic, Stage: task.Producing, Err: e.Err}
@@ -117,8 +123,12 @@ func (s *session) deliverSingly(records []record.Outgoing, settled func(produce.
 		s.rejects.alone.Lock()
 		err := s.producer.SendSync(s.ctx, one).Err
 		if e, ok := errors.AsType[*produce.RecordError](err); ok && e.Rejected && s.ctx.Err() == nil {
-			if !s.rejects.convict(&one[0], fmt.Errorf("topic %s refused the record: %w", e.Topic, e.Err)) {
+			if !s.rejects.convict(&one[0], fmt.Errorf("topic %s %w: %w", e.Topic, errRefused, e.Err)) {
 				s.fail(fmt.Errorf("over %d records were refused since the last commit: %w", maxRejects, err))
+			}
+			// Output that differs in each attempt is convicted again and again, which gains nothing.
+			if len(s.rejected) == 0 || s.passedRejected.Load() {
+				s.healthy.Store(true)
 			}
 		}
 		if err = s.produceError(err); err != nil {
@@ -129,4 +139,11 @@ func (s *session) deliverSingly(records []record.Outgoing, settled func(produce.
 		}
 	}
 	return nil
+}
+
+// skipped hears of each record that the error policy lets a task pass.
+func (s *session) skipped(e *task.RecordError) {
+	if s.board.note(e); errors.Is(e, errRefused) {
+		s.passedRejected.Store(true)
+	}
 }

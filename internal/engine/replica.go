@@ -17,11 +17,8 @@ import (
 	"github.com/freshet-go/freshet/internal/store"
 )
 
-const (
-	progressInterval = time.Second
-	// warmupInterval is how often a copy that is to take over checks whether it can.
-	warmupInterval = 100 * time.Millisecond
-)
+// warmupInterval is how often a copy that is to take over checks whether it can.
+const warmupInterval = 100 * time.Millisecond
 
 // replica keeps a task's stores up to date from their changelogs. Once promoted, it catches up
 // wholly and hands them to the session.
@@ -38,7 +35,11 @@ type replica struct {
 	warming  atomic.Bool
 	copies   atomic.Pointer[[]storeCopy]
 
-	// For the runner, once done.
+	prepared // for the runner, once done
+}
+
+// prepared is all that a task needs in order to start.
+type prepared struct {
 	plan     *graph.Plan
 	stores   map[string]*state.Partition
 	topicIDs map[string][16]byte // of each store's changelog, or else its era
@@ -55,7 +56,8 @@ type storeCopy struct {
 }
 
 func newReplica(s *session, id assign.TaskID) *replica {
-	r := &replica{s: s, id: id, done: make(chan struct{}), promote: make(chan *graph.Plan, 1), stores: map[string]*state.Partition{}, topicIDs: map[string][16]byte{}}
+	r := &replica{s: s, id: id, done: make(chan struct{}), promote: make(chan *graph.Plan, 1)}
+	r.stores, r.topicIDs = map[string]*state.Partition{}, map[string][16]byte{}
 	r.ctx, r.cancel = context.WithCancel(s.ctx)
 	r.copies.Store(new([]storeCopy))
 	return r
@@ -82,7 +84,9 @@ func (r *replica) assume(plan *graph.Plan, active, warming bool) {
 			}
 		}
 		r.s.membership.setCaughtUp(r.id, false)
-		if err != nil && r.ctx.Err() == nil {
+		if r.ctx.Err() != nil {
+			return
+		} else if err != nil {
 			r.s.fail(fmt.Errorf("task %s: %w", r.id, err))
 			return
 		}
@@ -104,8 +108,8 @@ func (r *replica) run() (err error) {
 	// wholly below those ends. Anything that it writes later is aborted.
 	var ends map[record.TopicPartition]int64
 	err = r.ask(func(ctx context.Context) (err error) {
-		if r.start, err = r.s.findStart(ctx, r.plan, r.id); err == nil && len(*r.copies.Load()) > 0 {
-			ends, err = r.s.admin.Offsets(ctx, admin.End, r.s.changelogs(r.id))
+		if r.start, err = r.s.cluster.findStart(ctx, r.plan, r.id); err == nil && len(*r.copies.Load()) > 0 {
+			ends, err = r.s.cluster.admin.Offsets(ctx, admin.End, r.s.cluster.changelogs(r.id))
 		}
 		return err
 	})
@@ -133,19 +137,24 @@ func (r *replica) run() (err error) {
 	return r.openUnlogged()
 }
 
-// ask makes calls to the cluster with a deadline that outlasts a dead producer's transaction.
+// patience outlasts a dead producer's transaction.
+func (r *replica) patience() time.Duration {
+	return max(r.s.settings.patience, r.s.settings.taskTimeout)
+}
+
+// ask makes calls to the cluster, with a deadline.
 func (r *replica) ask(calls func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(r.ctx, max(r.s.settings.patience, r.s.settings.taskTimeout))
+	ctx, cancel := context.WithTimeout(r.ctx, r.patience())
 	defer cancel()
 	return ifPassing(calls(ctx))
 }
 
 func (r *replica) startReplays(ctx context.Context) error {
-	s, tps := r.s, r.s.changelogs(r.id)
+	s, tps := r.s, r.s.cluster.changelogs(r.id)
 	if len(tps) == 0 {
 		return nil
 	}
-	starts, ends, err := s.extent(ctx, tps)
+	starts, ends, err := s.cluster.extent(ctx, tps)
 	if err != nil {
 		return err
 	}
@@ -153,7 +162,7 @@ func (r *replica) startReplays(ctx context.Context) error {
 	for _, tp := range tps {
 		names = append(names, tp.Topic)
 	}
-	topics, err := s.admin.Topics(ctx, names...)
+	topics, err := s.cluster.admin.Topics(ctx, names...)
 	if err != nil {
 		return err
 	}
@@ -196,7 +205,7 @@ func (r *replica) sourceLimits(ctx context.Context) (map[record.TopicPartition]r
 	if len(tps) == 0 {
 		return nil, nil
 	}
-	return r.s.admin.Committed(ctx, r.s.settings.ApplicationID, true, tps)
+	return r.s.cluster.committed(ctx, true, tps)
 }
 
 // standBy follows the changelogs until the replica is promoted.
@@ -247,24 +256,17 @@ func (r *replica) raiseLimits() {
 }
 
 func (r *replica) catchUp(c storeCopy, end int64) error {
-	result := make(chan error, 1)
-	go func() { result <- c.replay.CatchUp(r.ctx, end, max(r.s.settings.taskTimeout, r.s.settings.patience)) }()
-	tick := time.NewTicker(progressInterval)
-	defer tick.Stop()
-	for applied := c.replay.Progress().Records; ; {
-		select {
-		case <-tick.C:
-			if c.replay.Progress().Records > applied {
-				r.s.healthy.Store(true)
-			}
-			r.s.reportRestore(r.progress(), false)
-		case err := <-result:
-			if errors.Is(err, restore.ErrStalled) {
-				return fmt.Errorf("restoring the store %s: %w", c.spec.Name, err)
-			}
-			return ifPassing(err)
+	applied := c.replay.Progress().Records
+	err := withProgress(func() error { return c.replay.CatchUp(r.ctx, end, r.patience()) }, func() {
+		if c.replay.Progress().Records > applied {
+			r.s.healthy.Store(true)
 		}
+		r.s.reportRestore(r.progress(), false)
+	})
+	if errors.Is(err, restore.ErrStalled) {
+		return fmt.Errorf("restoring the store %s: %w", c.spec.Name, err)
 	}
+	return ifPassing(err)
 }
 
 func (r *replica) progress() []Restoring {

@@ -11,9 +11,7 @@ import (
 	"github.com/freshet-go/freshet/internal/assign"
 	"github.com/freshet-go/freshet/internal/codec"
 	"github.com/freshet-go/freshet/internal/fetch"
-	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/record"
-	"github.com/freshet-go/freshet/internal/state"
 	"github.com/freshet-go/freshet/internal/task"
 )
 
@@ -26,15 +24,11 @@ const (
 
 // runner is an active task with the means to run it on the pool.
 type runner struct {
-	s        *session
-	id       assign.TaskID
-	plan     *graph.Plan
-	inputs   []record.TopicPartition
-	stores   map[string]*state.Partition
-	topicIDs map[string][16]byte // of each store's changelog, or else its era
-	start    startingPoint
-	era      int64
-	alarm    *time.Timer
+	s  *session
+	id assign.TaskID
+	prepared
+	inputs []record.TopicPartition
+	alarm  *time.Timer
 
 	inboxMu sync.Mutex
 	inbox   []arrival
@@ -68,11 +62,11 @@ type arrival struct {
 
 func newRunner(s *session, from *replica) *runner {
 	r := &runner{
-		s: s, id: from.id, plan: from.plan, inputs: from.plan.TaskPartitions(from.id.Sub, from.id.Partition),
-		stores: from.stores, topicIDs: from.topicIDs, start: from.start, era: from.era, committed: from.start.commits, stepSize: firstStepSize,
+		s: s, id: from.id, prepared: from.prepared, inputs: from.plan.TaskPartitions(from.id.Sub, from.id.Partition),
+		committed: from.start.commits, stepSize: firstStepSize,
 	}
 	r.snapshot.Store(&task.Status{StreamTime: -1})
-	r.alarm = time.AfterFunc(math.MaxInt64, func() { s.pool.wake(r) })
+	r.alarm = time.AfterFunc(math.MaxInt64, func() { s.pool.ring(r) })
 	for _, spec := range s.Graph.Subs[r.id.Sub].Stores {
 		r.stores[spec.Name].SetLogged(logged(spec))
 	}
@@ -138,7 +132,7 @@ func (r *runner) step(cacheBytes int64) (o outcome) {
 		if err != nil {
 			return err
 		}
-		o = outcome{n == r.stepSize, t.Changed(), t.CaughtUp(), t.WantsCommit(), t.PendingBytes()}
+		o = outcome{n >= r.stepSize, t.Changed(), t.CaughtUp(), t.WantsCommit(), t.PendingBytes()}
 		if took := time.Since(began); took > 4*stepTime {
 			r.stepSize = max(1, r.stepSize/2)
 		} else if took < stepTime && o.more {
@@ -157,19 +151,30 @@ func (r *runner) step(cacheBytes int64) (o outcome) {
 	return o
 }
 
+// moveEventTime follows each step with whatever moves or holds event time other than a record.
+func (r *runner) moveEventTime() error {
+	if err := r.followClock(); err != nil {
+		return err
+	}
+	if err := r.closeWindows(); err != nil {
+		return err
+	}
+	return r.s.aligner.report(r)
+}
+
 func (r *runner) open(now time.Time) (err error) {
 	s := r.s
 	env := task.Env{
 		Settings: s.settings.Settings, Context: s.ctx, Logger: s.log.With("task", r.id.String()), Partition: r.id.Partition,
 		Stores: r.stores, Globals: s.globals, Interrupt: &s.pool.interrupt, Rejected: s.rejected,
-		OnSkip: func(e *task.RecordError) { s.board.note(e) },
+		OnSkip: s.skipped,
 		Wake:   func() { s.pool.wake(r) },
 		Send: func(records []record.Outgoing) error {
 			defer r.waitOnCluster()()
 			return s.outlet.send(records)
 		},
 		Partitions: func(topic string) (int32, error) {
-			if n := r.plan.Partitions[topic]; n > 0 && s.isInternal(topic) {
+			if n := r.plan.Partitions[topic]; n > 0 && s.IsInternal(topic) {
 				return n, nil
 			}
 			defer r.waitOnCluster()()

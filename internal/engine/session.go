@@ -47,8 +47,10 @@ type session struct {
 	aligner         *aligner // nil unless sources are aligned
 	closing         atomic.Pointer[closing]
 	rejected        map[task.Rejection]error
+	passedRejected  atomic.Bool // the error policy has dealt with one of those
 	background      sync.WaitGroup
-	// healthy is set once the session has committed, got on with a long restore, or had nothing to do.
+	// healthy is set once the session has committed, got on with a long restore or a search for
+	// refused records, or had nothing to do.
 	healthy atomic.Bool
 
 	commitWanted chan struct{}
@@ -61,6 +63,7 @@ type session struct {
 	current     *graph.Plan
 	hosts       []assign.Host
 	rebalancing bool
+	windingUp   bool // the last commit has begun
 	runners     map[assign.TaskID]*runner
 	replicas    map[assign.TaskID]*replica
 	scratch     []record.Outgoing
@@ -122,19 +125,19 @@ func (s *session) connect() (err error) {
 	s.restorer = restore.New(s.restoreConsumer, s.db, restore.Options{
 		MemoryBytes: s.settings.memory.restore, Logger: s.log,
 		LogStart: func(ctx context.Context, tp record.TopicPartition) (int64, error) {
-			starts, err := s.admin.Offsets(ctx, admin.Start, []record.TopicPartition{tp})
+			starts, err := s.cluster.admin.Offsets(ctx, admin.Start, []record.TopicPartition{tp})
 			return starts[tp], err
 		},
 	})
 	// The admin client goes first, as it says when brokers cannot be reached.
-	counts, err := s.partitionCounts(ctx)
+	counts, err := s.cluster.partitionCounts(ctx)
 	if err != nil {
 		return err
 	}
 	s.membership.subscribe(counts)
 	if !s.checked {
-		s.warnOfUnusedTopics(ctx)
-		if err := errors.Join(s.checkOutputs(ctx, s.producer), s.bounds.fix(ctx, s.Engine)); err != nil {
+		s.cluster.warnOfUnusedTopics(ctx)
+		if err := errors.Join(s.cluster.checkOutputs(ctx, s.producer), s.bounds.fix(ctx, s.cluster)); err != nil {
 			return err
 		}
 		s.checked = true
@@ -190,9 +193,9 @@ func (s *session) loop() error {
 		case <-s.ctx.Done():
 			return context.Cause(s.ctx)
 		case <-s.stop.Done():
-			return s.commit(everyTask)
+			return s.windUp()
 		case <-s.finished:
-			return s.commit(everyTask)
+			return s.windUp()
 		case <-s.membership.changed:
 			err = s.follow()
 		case r := <-s.restored:
@@ -202,7 +205,7 @@ func (s *session) loop() error {
 		case <-commits.C:
 			err = s.commit(nil)
 		case <-chores.C:
-			if s.phase() == Running && (s.board.paused.Load() || s.pool.caughtUp()) {
+			if s.phase() == Running && (s.board.paused.Load() || s.pool.caughtUp()) && !s.pool.changed() {
 				s.healthy.Store(true)
 			}
 			err = errors.Join(s.db.Err(), s.janitor.dropStrayState())
@@ -211,6 +214,12 @@ func (s *session) loop() error {
 			return err
 		}
 	}
+}
+
+// windUp makes the last commit, unless the session has already failed.
+func (s *session) windUp() error {
+	s.windingUp = s.ctx.Err() == nil
+	return s.commit(everyTask)
 }
 
 // close ends the session, whose context has ended, and drops whatever it has not committed. It

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/assign"
+	"github.com/freshet-go/freshet/internal/meter"
+	"github.com/freshet-go/freshet/internal/state"
 	"github.com/freshet-go/freshet/internal/task"
 )
 
@@ -64,14 +66,6 @@ type TaskStatus struct {
 	HeldBack string
 }
 
-// Restoring is how far a store's partition has been read from its topic.
-type Restoring struct {
-	Store, Topic                  string
-	Partition                     int32
-	Start, Position, End, Records int64
-	Done                          bool
-}
-
 // Note is an error and when it happened.
 type Note struct {
 	Time time.Time
@@ -118,7 +112,7 @@ func (e *Engine) totalsOf(s task.Status) Totals {
 	t := Totals{Produced: s.Produced, Dropped: map[string]int64{}}
 	s.AddDropped(t.Dropped)
 	for _, in := range s.Inputs {
-		if e.isInternal(in.Topic) {
+		if e.IsInternal(in.Topic) {
 			t.Repartitioned += in.Records
 		} else {
 			t.Processed += in.Records
@@ -140,16 +134,23 @@ func (t *Totals) add(now, before Totals) {
 	}
 }
 
-// reportRestore tells the log and the listener how far a restore has come.
-func (e *Engine) reportRestore(stores []Restoring, done bool) {
-	for _, r := range stores {
-		if r.Done = done; e.OnRestore != nil {
-			e.OnRestore(r)
-		}
-		if done && r.Records > 0 {
-			e.log.Info("restored", "store", r.Store, "partition", r.Partition, "records", r.Records)
-		} else if !done && r.Position < r.End {
-			e.log.Info("restoring", "store", r.Store, "partition", r.Partition, "offset", r.Position, "end", r.End)
-		}
+// Sizes measures local state. It may read from the disk.
+func (e *Engine) Sizes() state.Stats {
+	if db := e.board.current().db; db != nil {
+		return db.Stats()
 	}
+	return state.Stats{}
+}
+
+// Produced returns the producer's meters, which outlast its sessions.
+func (e *Engine) Produced() []meter.Series { return e.meters.Snapshot() }
+
+// IsInternal reports whether a topic is one of the app's repartition topics or changelogs.
+func (e *Engine) IsInternal(topic string) bool { return e.settings.internal[topic] }
+
+// Ready reports whether the instance has its tasks, all restored. A rebalance does not change that
+// until it brings a task to restore: else one would make every instance unready at once.
+func (e *Engine) Ready() bool {
+	phase := e.Phase()
+	return phase == Running || (phase == Rebalancing && e.board.current().plan != nil)
 }

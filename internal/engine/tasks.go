@@ -52,7 +52,6 @@ func (s *session) apply(grant *assign.Grant) error {
 		return err
 	}
 	s.current, s.hosts = plan, grant.Hosts
-	s.janitor.setPlan(plan)
 	s.aligner.setPlan(plan)
 	for id, r := range s.replicas {
 		if r.promoted && ends(id) || !slices.Contains(followed, id) && !slices.Contains(grant.Active, id) {

@@ -8,7 +8,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -51,19 +50,19 @@ func internalTopics(g *graph.Graph, applicationID string) []internalTopic {
 func logged(spec *store.Spec) bool { return !spec.NoChangelog && spec.SourceTopic == "" }
 
 // partitionCounts looks up the topics that a plan depends on.
-func (e *Engine) partitionCounts(ctx context.Context) (counts map[string]int32, err error) {
+func (c *cluster) partitionCounts(ctx context.Context) (counts map[string]int32, err error) {
 	var topics map[string]admin.Topic
-	if e.Graph.HasPattern() {
-		topics, err = e.admin.AllTopics(ctx)
+	if c.graph.HasPattern() {
+		topics, err = c.admin.AllTopics(ctx)
 		// A pattern must not feed the app its own dead letters.
-		delete(topics, e.settings.DeadLetterTopic)
+		delete(topics, c.settings.DeadLetterTopic)
 	} else {
-		names := e.Graph.InputTopics(e.settings.ApplicationID)
-		for _, t := range internalTopics(e.Graph, e.settings.ApplicationID) {
+		names := c.graph.InputTopics(c.settings.ApplicationID)
+		for _, t := range internalTopics(c.graph, c.settings.ApplicationID) {
 			names = append(names, t.name)
 		}
 		slices.Sort(names)
-		topics, err = e.admin.Topics(ctx, slices.Compact(names)...)
+		topics, err = c.admin.Topics(ctx, slices.Compact(names)...)
 	}
 	counts = map[string]int32{}
 	for name, t := range topics {
@@ -73,14 +72,14 @@ func (e *Engine) partitionCounts(ctx context.Context) (counts map[string]int32, 
 }
 
 // plan fits the topology to the cluster, and returns the counts that it found.
-func (e *Engine) plan(ctx context.Context) (*graph.Plan, map[string]int32, error) {
+func (c *cluster) plan(ctx context.Context) (*graph.Plan, map[string]int32, error) {
 	for attempt := 1; ; attempt++ {
-		counts, err := e.partitionCounts(ctx)
+		counts, err := c.partitionCounts(ctx)
 		if err != nil {
 			return nil, nil, err
 		}
 		// A broker can take a moment to hear of a new topic, so one answer is no proof of a mistake.
-		plan, err := e.Graph.Plan(e.settings.ApplicationID, counts)
+		plan, err := c.graph.Plan(c.settings.ApplicationID, counts)
 		if err == nil || attempt == 4 || !await.Sleep(ctx, 250*time.Millisecond) {
 			return plan, counts, err
 		}
@@ -88,14 +87,14 @@ func (e *Engine) plan(ctx context.Context) (*graph.Plan, map[string]int32, error
 }
 
 // prepareTopics plans the tasks, checks the internal topics and creates the missing ones.
-func (e *Engine) prepareTopics(ctx context.Context) (*graph.Plan, error) {
-	plan, counts, err := e.plan(ctx)
+func (c *cluster) prepareTopics(ctx context.Context) (*graph.Plan, error) {
+	plan, counts, err := c.plan(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var missing []admin.Spec
 	var errs []error
-	for _, t := range internalTopics(e.Graph, e.settings.ApplicationID) {
+	for _, t := range internalTopics(c.graph, c.settings.ApplicationID) {
 		want := plan.Partitions[t.name]
 		if t.store != nil {
 			want = plan.Tasks[t.sub]
@@ -103,33 +102,24 @@ func (e *Engine) prepareTopics(ctx context.Context) (*graph.Plan, error) {
 		switch have := counts[t.name]; have {
 		case want:
 		case 0:
-			errs = append(errs, e.checkNeverProcessed(ctx, plan, t))
+			errs = append(errs, c.checkNeverProcessed(ctx, plan, t))
 			missing = append(missing, admin.Spec{
-				Name: t.name, Partitions: want, Configs: e.topicConfig(t), Replication: int16(e.Config.Streams().Int(config.ReplicationFactor)),
+				Name: t.name, Partitions: want, Configs: c.topicConfig(t), Replication: int16(c.config.Streams().Int(config.ReplicationFactor)),
 			})
 		default:
-			errs = append(errs, fmt.Errorf("the changelog %s has %d partitions, but its input (%s) now has %d, so keys would no longer meet their state: use a new application.id, or run `freshet reset`",
-				t.name, have, inputNames(plan, t.sub), want))
+			errs = append(errs, grownInput("the changelog "+t.name+" has", int64(have), plan, t.sub))
 		}
 	}
 	if err := errors.Join(errs...); err != nil || len(missing) == 0 {
 		return plan, err
 	}
-	return plan, e.createTopics(ctx, missing)
-}
-
-func inputNames(plan *graph.Plan, sub int) string {
-	var names []string
-	for _, in := range plan.Inputs[sub] {
-		names = append(names, in.Topic)
-	}
-	return strings.Join(names, ", ")
+	return plan, c.createTopics(ctx, missing)
 }
 
 // checkNeverProcessed refuses to create a changelog for a store whose input has been processed:
 // the store would silently lack all of that. Commits by a reset have no time, and so do not count.
-func (e *Engine) checkNeverProcessed(ctx context.Context, plan *graph.Plan, t internalTopic) error {
-	if t.store == nil || e.AllowEmptyState {
+func (c *cluster) checkNeverProcessed(ctx context.Context, plan *graph.Plan, t internalTopic) error {
+	if t.store == nil || c.allowEmptyState {
 		return nil
 	}
 	// What fed the store may be any source upstream, since a repartition topic can be new as well.
@@ -141,7 +131,7 @@ func (e *Engine) checkNeverProcessed(ctx context.Context, plan *graph.Plan, t in
 			}
 		}
 	}
-	commits, err := e.admin.AllCommitted(ctx, e.settings.ApplicationID, false)
+	commits, err := c.admin.AllCommitted(ctx, c.settings.ApplicationID, false)
 	for _, tp := range tps {
 		if time, _ := task.DecodeMetadata(commits[tp].Metadata); time >= 0 {
 			return fmt.Errorf("the changelog %s is missing, though %s has been processed up to offset %d, so the store %s would silently start empty: "+
@@ -150,6 +140,13 @@ func (e *Engine) checkNeverProcessed(ctx context.Context, plan *graph.Plan, t in
 		}
 	}
 	return ifPassing(err)
+}
+
+func inputPartitions(plan *graph.Plan) (tps []record.TopicPartition) {
+	for topic, n := range plan.Partitions {
+		tps = append(tps, partitionsOf(topic, n)...)
+	}
+	return tps
 }
 
 func partitionsOf(topic string, n int32) []record.TopicPartition {
@@ -161,29 +158,29 @@ func partitionsOf(topic string, n int32) []record.TopicPartition {
 }
 
 // topicConfig gives Java's settings, in Java's order of precedence.
-func (e *Engine) topicConfig(t internalTopic) map[string]string {
-	c := map[string]string{"message.timestamp.type": "CreateTime"}
+func (c *cluster) topicConfig(t internalTopic) map[string]string {
+	entries := map[string]string{"message.timestamp.type": "CreateTime"}
 	if t.source != nil {
-		maps.Copy(c, map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "segment.bytes": "52428800"})
-		maps.Copy(c, t.source.Config)
-		maps.Copy(c, e.Config.Topic())
-		return c
+		maps.Copy(entries, map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "segment.bytes": "52428800"})
+		maps.Copy(entries, t.source.Config)
+		maps.Copy(entries, c.config.Topic())
+		return entries
 	}
-	if c["cleanup.policy"] = "compact"; t.store.Retention > 0 {
-		c["cleanup.policy"] = "compact,delete"
+	if entries["cleanup.policy"] = "compact"; t.store.Retention > 0 {
+		entries["cleanup.policy"] = "compact,delete"
 	}
-	maps.Copy(c, t.store.TopicDefaults)
-	maps.Copy(c, e.Config.Topic())
+	maps.Copy(entries, t.store.TopicDefaults)
+	maps.Copy(entries, c.config.Topic())
 	if keep := t.store.Retention; keep > 0 {
-		extra := e.Config.Streams().Int(config.WindowstoreChangelogAdditionalRetentionMs)
-		c["retention.ms"] = strconv.FormatInt(keep+min(extra, math.MaxInt64-keep), 10)
+		extra := c.config.Streams().Int(config.WindowstoreChangelogAdditionalRetentionMs)
+		entries["retention.ms"] = strconv.FormatInt(keep+min(extra, math.MaxInt64-keep), 10)
 	}
-	maps.Copy(c, t.store.TopicConfig)
-	return c
+	maps.Copy(entries, t.store.TopicConfig)
+	return entries
 }
 
 // createTopics creates them, with leave for event times far ahead of the broker's clock.
-func (e *Engine) createTopics(ctx context.Context, specs []admin.Spec) error {
+func (c *cluster) createTopics(ctx context.Context, specs []admin.Spec) error {
 	// Kafka 4 refuses a timestamp over an hour ahead, and event time is copied to these topics.
 	// Brokers before 3.6 have neither that limit nor the setting.
 	const key = "message.timestamp.after.max.ms"
@@ -192,11 +189,9 @@ func (e *Engine) createTopics(ctx context.Context, specs []admin.Spec) error {
 		lenient[i].Configs = map[string]string{key: strconv.FormatInt(math.MaxInt64, 10)}
 		maps.Copy(lenient[i].Configs, specs[i].Configs)
 	}
-	err := e.admin.Create(ctx, lenient...)
+	err := c.admin.Create(ctx, lenient...)
 	if errors.Is(err, kerr.InvalidConfig) || errors.Is(err, kerr.PolicyViolation) {
-		err = e.admin.Create(ctx, specs...)
+		err = c.admin.Create(ctx, specs...)
 	}
 	return ifPassing(err)
 }
-
-func (e *Engine) isInternal(topic string) bool { return e.settings.internal[topic] }

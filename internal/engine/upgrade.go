@@ -87,7 +87,7 @@ func (e *Engine) hasState(ctx context.Context, spec *store.Spec, held map[state.
 	defer cancel()
 	if !logged(spec) {
 		// With no changelog to delete, a reset shows by having cleared the commits' metadata.
-		commits, err := e.admin.AllCommitted(ctx, e.settings.ApplicationID, false)
+		commits, err := e.cluster.admin.AllCommitted(ctx, e.settings.ApplicationID, false)
 		for _, c := range commits {
 			if c.Metadata != "" {
 				return true
@@ -96,7 +96,7 @@ func (e *Engine) hasState(ctx context.Context, spec *store.Spec, held map[state.
 		return err != nil
 	}
 	name := spec.Changelog(e.settings.ApplicationID)
-	topics, err := e.admin.Topics(ctx, name)
+	topics, err := e.cluster.admin.Topics(ctx, name)
 	topic, exists := topics[name]
 	return err != nil || exists && (len(copied) == 0 || copied[topic.ID])
 }

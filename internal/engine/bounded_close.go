@@ -25,10 +25,10 @@ type closing struct {
 // unfinished returns some partitions that keep a bounded run from ending, or nil.
 func (b *bounds) unfinished(ctx context.Context, s *session, plan *graph.Plan) ([]record.TopicPartition, error) {
 	if !s.CloseAtEnd {
-		return b.behind(ctx, s.Engine, plan, b.ends)
+		return b.behind(ctx, s.cluster, plan, b.ends)
 	}
-	all := inputPartitions(plan, func(string) bool { return true })
-	commits, err := s.admin.Committed(ctx, s.settings.ApplicationID, true, all)
+	all := inputPartitions(plan)
+	commits, err := s.cluster.committed(ctx, true, all)
 	if err != nil || len(all) == 0 {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func (b *bounds) unfinished(ctx context.Context, s *session, plan *graph.Plan) (
 			outside = nil // Closing has begun, perhaps at the earlier ends of another instance or run.
 		}
 	}
-	if behind, err := b.behind(ctx, s.Engine, plan, outside); err != nil || behind != nil {
+	if behind, err := b.behind(ctx, s.cluster, plan, outside); err != nil || behind != nil {
 		return behind, err
 	}
 	if flow := s.Graph.Flow(plan); done < flow.Stages() {
@@ -51,7 +51,7 @@ func (b *bounds) unfinished(ctx context.Context, s *session, plan *graph.Plan) (
 		}
 		return all, nil
 	}
-	left, err := uncommitted(ctx, s.Engine, b.ends)
+	left, err := s.cluster.uncommitted(ctx, b.ends)
 	if err == nil && left != nil {
 		err = fmt.Errorf("%v has records that were left unprocessed: %w; %s", left, task.ErrClosedForGood, closedFix)
 	}
@@ -85,15 +85,4 @@ func (r *runner) closeWindows() error {
 	r.task.RequestCommit()
 	r.closed.Store(int64(order.stages))
 	return r.task.Err()
-}
-
-// moveEventTime follows each step with whatever moves or holds event time other than a record.
-func (r *runner) moveEventTime() error {
-	if err := r.followClock(); err != nil {
-		return err
-	}
-	if err := r.closeWindows(); err != nil {
-		return err
-	}
-	return r.s.aligner.report(r)
 }

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/assign"
-	"github.com/freshet-go/freshet/internal/meter"
-	"github.com/freshet-go/freshet/internal/state"
 	"github.com/freshet-go/freshet/internal/task"
 )
 
@@ -118,25 +116,4 @@ func (b *board) activity() Activity {
 		a.GlobalRetries += b.view.globals.Retries()
 	}
 	return a
-}
-
-// Sizes measures local state. It may read from the disk.
-func (e *Engine) Sizes() state.Stats {
-	if db := e.board.current().db; db != nil {
-		return db.Stats()
-	}
-	return state.Stats{}
-}
-
-// Produced returns the producer's meters, which outlast its sessions.
-func (e *Engine) Produced() []meter.Series { return e.meters.Snapshot() }
-
-// IsInternal reports whether a topic is one of the app's repartition topics or changelogs.
-func (e *Engine) IsInternal(topic string) bool { return e.isInternal(topic) }
-
-// Ready reports whether the instance has its tasks, all restored. A rebalance does not change that
-// until it brings a task to restore: else one would make every instance unready at once.
-func (e *Engine) Ready() bool {
-	phase := e.Phase()
-	return phase == Running || (phase == Rebalancing && e.board.current().plan != nil)
 }
