@@ -43,13 +43,26 @@ func (h *harness) span(full time.Duration) time.Duration {
 func (h *harness) latency(ctx context.Context) error {
 	h.results.Latency = map[string]pair[latency]{}
 	for _, linger := range lingers {
-		p, err := both(h, func(s side) (latency, error) { return h.measureLatency(ctx, s, linger) })
-		if err != nil {
-			return err
+		var ours, theirs []latency
+		for range h.runs {
+			p, err := both(h, func(s side) (latency, error) { return h.measureLatency(ctx, s, linger) })
+			if err != nil {
+				return err
+			}
+			if ours = append(ours, *p.Freshet); p.Java != nil {
+				theirs = append(theirs, *p.Java)
+			}
 		}
-		h.results.Latency[linger] = p
+		h.results.Latency[linger] = pair[latency]{medianLatency(ours), medianLatency(theirs)}
 	}
 	return nil
+}
+
+func medianLatency(runs []latency) *latency {
+	if len(runs) == 0 {
+		return nil
+	}
+	return &latency{medianOf(runs, func(l latency) float64 { return l.Median }), medianOf(runs, func(l latency) float64 { return l.P99 })}
 }
 
 // measureLatency times records through the copy topology, from when each was due to be sent until

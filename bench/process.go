@@ -25,8 +25,6 @@ import (
 
 const (
 	batchBytes = 256 << 10
-	// memoryBytes is the default of memory.max.bytes, which Freshet runs with.
-	memoryBytes = 256 << 20
 	// longestRun bounds a process's life.
 	longestRun = time.Hour
 )

@@ -11,9 +11,8 @@ import (
 	"github.com/freshet-go/freshet/bench/internal/app"
 )
 
-// overheadMB is what a process may hold beyond memory.max.bytes: the garbage that Go lets grow to
-// the size of the live heap, and its code and stacks.
-const overheadMB = memoryBytes>>20 + 32
+// overheadMB is what a process may hold beyond memory.max.bytes, for code, stacks and connections.
+const overheadMB = 64
 
 const chartFile = "performance.svg"
 
@@ -60,6 +59,8 @@ func verdict(goals ...goal) string {
 	return "**missed**: " + strings.Join(missed, ", ")
 }
 
+func (f figures) withinBudget() bool { return f.PeakMB <= f.BudgetMB+overheadMB }
+
 func ratio(p pair[figures]) float64 {
 	return p.Freshet.RecordsPerCPUSecond / p.Java.RecordsPerCPUSecond
 }
@@ -102,12 +103,12 @@ func (r *results) responseTable() string {
 }
 
 func (r *results) scalingTable() string {
-	t := newTable("Ten times the", "Change", "CPU ns a record", "Growth", "Peak MB", "Goals")
+	t := newTable("Ten times the", "Change", "CPU ns a record", "Growth", "Peak MB", "Budget", "Goals")
 	for _, g := range r.Scaling {
 		factor := g.Small.RecordsPerCPUSecond / g.Large.RecordsPerCPUSecond
 		t.row(g.Name, g.Change, fmt.Sprintf("%.0f to %.0f", 1e9/g.Small.RecordsPerCPUSecond, 1e9/g.Large.RecordsPerCPUSecond),
-			fmt.Sprintf("%.1fx", factor), fmt.Sprintf("%.0f to %.0f", g.Small.PeakMB, g.Large.PeakMB),
-			verdict(goal{"time", factor <= 2}, goal{"memory", max(g.Small.PeakMB, g.Large.PeakMB) <= memoryBytes>>20+overheadMB}))
+			fmt.Sprintf("%.1fx", factor), fmt.Sprintf("%.0f to %.0f", g.Small.PeakMB, g.Large.PeakMB), fmt.Sprintf("%.0f", g.Large.BudgetMB),
+			verdict(goal{"time", factor <= 2}, goal{"memory", g.Small.withinBudget() && g.Large.withinBudget()}))
 	}
 	return t.String()
 }

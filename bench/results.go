@@ -36,6 +36,7 @@ type figures struct {
 	RecordsPerSecond    float64 `json:"records_per_s"`
 	RecordsPerCPUSecond float64 `json:"records_per_cpu_s"`
 	PeakMB              float64 `json:"peak_rss_mb"`
+	BudgetMB            float64 `json:"budget_mb,omitempty"` // Freshet's memory.max.bytes
 	FirstRecordSeconds  float64 `json:"first_record_s"`
 	Records             int64   `json:"records"`
 	Runs                int     `json:"runs"`

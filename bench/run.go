@@ -128,6 +128,13 @@ func (h *harness) measure(ctx context.Context, name string, s side, t trial) (r 
 	if r.figures, err = p.time(); err != nil {
 		return r, err
 	}
+	if s == freshet {
+		cfg, err := p.job.Config()
+		if err != nil {
+			return r, err
+		}
+		r.BudgetMB = float64(cfg.Streams().Int(config.MemoryMaxBytes) >> 20)
+	}
 	say("  %-13s %9.0f records/s %9.0f per CPU-second (%.0f ns) %5.0f MB, first after %.2f s",
 		s, r.RecordsPerSecond, r.RecordsPerCPUSecond, 1e9/r.RecordsPerCPUSecond, r.PeakMB, r.FirstRecordSeconds)
 	if t.restore {
@@ -167,19 +174,20 @@ func median(runs []run) *figures {
 	if len(runs) == 0 {
 		return nil
 	}
-	of := func(figure func(run) float64) float64 {
-		var all []float64
-		for _, r := range runs {
-			all = append(all, figure(r))
-		}
-		slices.Sort(all)
-		return (all[(len(all)-1)/2] + all[len(all)/2]) / 2
-	}
 	return &figures{
-		RecordsPerSecond:    of(func(r run) float64 { return r.RecordsPerSecond }),
-		RecordsPerCPUSecond: of(func(r run) float64 { return r.RecordsPerCPUSecond }),
-		PeakMB:              of(func(r run) float64 { return r.PeakMB }),
-		FirstRecordSeconds:  of(func(r run) float64 { return r.FirstRecordSeconds }),
-		Records:             runs[0].Records, Runs: len(runs), Collector: runs[0].Collector,
+		RecordsPerSecond:    medianOf(runs, func(r run) float64 { return r.RecordsPerSecond }),
+		RecordsPerCPUSecond: medianOf(runs, func(r run) float64 { return r.RecordsPerCPUSecond }),
+		PeakMB:              medianOf(runs, func(r run) float64 { return r.PeakMB }),
+		FirstRecordSeconds:  medianOf(runs, func(r run) float64 { return r.FirstRecordSeconds }),
+		Records:             runs[0].Records, Runs: len(runs), Collector: runs[0].Collector, BudgetMB: runs[0].BudgetMB,
 	}
+}
+
+func medianOf[T any](runs []T, figure func(T) float64) float64 {
+	var all []float64
+	for _, r := range runs {
+		all = append(all, figure(r))
+	}
+	slices.Sort(all)
+	return (all[(len(all)-1)/2] + all[len(all)/2]) / 2
 }

@@ -108,7 +108,7 @@ func TestInvalidSettings(t *testing.T) {
 		"topic.segment.bytes=100 (map) must be at least batch.size":  config.Map{"topic.segment.bytes": 100},
 		"set errors.dead.letter.queue.topic.name":                    config.Map{"errors.decode.policy": "dead_letter"},
 		"must be below session.timeout.ms":                           config.Map{"heartbeat.interval.ms": 45000},
-		"must together be below memory.max.bytes":                    config.Map{"memory.max.bytes": 1 << 26, "statestore.cache.max.bytes": 1 << 26},
+		"which must be below memory.max.bytes":                       config.Map{"memory.max.bytes": 1 << 26, "statestore.cache.max.bytes": 1 << 26},
 		`application.id="../x"`:                                      config.Map{"application.id": "../x"},
 		"a Go function":                                              config.Map{"partitioner.class": "com.example.RoundRobinPartitioner"},
 		"sasl.password (map): a {{ ... }} placeholder":               config.Map{"sasl.password": "{{ CLUSTER_API_SECRET }}"},
@@ -227,9 +227,9 @@ func TestMemoryBudget(t *testing.T) {
 		s := cfg.Streams()
 		return []int64{s.Int(config.MemoryMaxBytes) >> 20, s.Int(config.StatestoreCacheMaxBytes) >> 20, cfg.Producer().Int(config.BufferMemory) >> 20}
 	}
-	require.Equal(t, []int64{256, 32, 32}, sizes(nil))
-	require.Equal(t, []int64{64, 8, 8}, sizes(config.Map{"memory.max.bytes": 64 << 20}))
-	require.Equal(t, []int64{736, 512, 32}, sizes(config.Map{"statestore.cache.max.bytes": 512 << 20}))
+	require.Equal(t, []int64{512, 32, 32}, sizes(nil))
+	require.Equal(t, []int64{64, 4, 4}, sizes(config.Map{"memory.max.bytes": 64 << 20}))
+	require.Equal(t, []int64{1952, 512, 32}, sizes(config.Map{"statestore.cache.max.bytes": 512 << 20}))
 }
 
 func TestHugeDurationsDoNotOverflow(t *testing.T) {

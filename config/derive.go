@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"strconv"
 	"sync/atomic"
+
+	"github.com/freshet-go/freshet/internal/budget"
 )
 
 const (
@@ -83,8 +85,8 @@ func (r *resolver) deriveStreams(s View) {
 }
 
 func (r *resolver) deriveMemory(s, p View) {
-	budget := s.Int(MemoryMaxBytes)
-	share := budget / 8
+	total := s.Int(MemoryMaxBytes)
+	share := total / 16
 	if s.Int(StatestoreCacheMaxBytes) > share {
 		s.derive(StatestoreCacheMaxBytes, itoa(share), derivedFrom+MemoryMaxBytes)
 	}
@@ -96,14 +98,15 @@ func (r *resolver) deriveMemory(s, p View) {
 		return
 	}
 	// Settings that suited Java keep working: the default budget grows by what they add.
-	const ceiling = maxInt64 / 4
-	cache, buffer := min(s.Int(StatestoreCacheMaxBytes), ceiling), min(p.Int(BufferMemory), ceiling)
+	const ceiling = maxInt64 / 8
+	reserved := budget.Reserved(min(s.Int(StatestoreCacheMaxBytes), ceiling), min(p.Int(BufferMemory), ceiling))
 	if !s.IsSet(MemoryMaxBytes) {
-		if need := cache + buffer + budget*3/4; need > budget {
+		if need := total + reserved - budget.Reserved(total/16, total/16); need > total {
 			s.derive(MemoryMaxBytes, itoa(need), derivedFrom+StatestoreCacheMaxBytes+" and "+BufferMemory)
 		}
-	} else if cache+buffer >= budget {
-		r.errorf("%s and %s must together be below %s", s.cite(StatestoreCacheMaxBytes), p.cite(BufferMemory), s.cite(MemoryMaxBytes))
+	} else if reserved >= total {
+		r.errorf("%s and %s need %d bytes of resident memory, three times the first and twice the second, which must be below %s",
+			s.cite(StatestoreCacheMaxBytes), p.cite(BufferMemory), reserved, s.cite(MemoryMaxBytes))
 	}
 }
 

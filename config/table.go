@@ -86,7 +86,7 @@ var streamsSettings = []definition{
 	{ProcessingGuarantee, streams, oneOf(AtLeastOnce, ExactlyOnceV2), AtLeastOnce, "Whether output, state and offsets are committed in one transaction."},
 	{CommitIntervalMs, streams, millis(0, maxInt64), "1000", "Time between commits. The default is 100 under exactly-once."},
 	{NumStreamThreads, streams, integer(1, 4096), "", "Workers that run tasks. The default is GOMAXPROCS."},
-	{MemoryMaxBytes, streams, integer(1<<20, maxInt64), "268435456", "One budget for caches, uncommitted writes, the store engine and client buffers. An unset `statestore.cache.max.bytes` or `buffer.memory` shrinks to an eighth of it."},
+	{MemoryMaxBytes, streams, integer(1<<20, maxInt64), "536870912", "One budget of resident memory for caches, uncommitted writes, the store engine and client buffers, their garbage included. An unset `statestore.cache.max.bytes` or `buffer.memory` shrinks to a sixteenth of it."},
 	{StatestoreCacheMaxBytes, streams, integer(0, maxInt64), "33554432", "Memory for the caches that merge updates to a key between commits. 0 forwards every update."},
 	{StateDir, streams, nonEmpty, "", "Parent directory of local state. The default is `freshet` in the system's temporary directory."},
 	{StateCleanupDelayMs, streams, millis(0, maxInt64), "600000", "How long the state of a task that moved away is kept."},

@@ -141,7 +141,7 @@ func (m *Manager) start() (*global.Manager, error) {
 	case len(m.stores) == 0:
 		return nil, errors.New("there is nothing to load; call globalstate.NewTable first")
 	}
-	inner, err := global.New(m.cfg, m.env, m.db, m.stores, global.Options{MemoryBytes: m.cfg.Streams().Int(config.MemoryMaxBytes) / 4})
+	inner, err := global.New(m.cfg, m.env, m.db, m.stores, global.Options{MemoryBytes: m.cfg.Streams().Int(config.MemoryMaxBytes) / 8})
 	if err != nil {
 		return nil, err
 	}

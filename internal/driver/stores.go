@@ -66,7 +66,7 @@ func (d *Driver) commit(t *task.Task) error {
 		spec, _ := d.graph.Store(name)
 		to := record.TopicPartition{Topic: spec.Changelog(d.ApplicationID), Partition: t.Partition}
 		sealed := part.Seal()
-		for _, r := range sealed.Log {
+		for r := range sealed.Log.All() {
 			if err := d.append(record.Outgoing{TopicPartition: to, Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time}); err != nil {
 				return err
 			}

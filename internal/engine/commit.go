@@ -185,7 +185,7 @@ func (s *session) commitInOrder(ctx context.Context, sealed []*sealedTask, offse
 	for _, t := range sealed {
 		level := 0
 		for _, st := range slices.Backward(t.stores) {
-			if len(st.Log) == 0 {
+			if st.Log.Len() == 0 {
 				continue
 			}
 			if level == len(levels) {
@@ -220,19 +220,20 @@ func (s *session) commitInOrder(ctx context.Context, sealed []*sealedTask, offse
 func (s *session) sendChangelog(ctx context.Context, st sealedStore, partition int32) error {
 	to := record.TopicPartition{Topic: st.spec.Changelog(s.settings.ApplicationID), Partition: partition}
 	settled := func(r produce.Result) { st.Checkpoint.Offset = max(st.Checkpoint.Offset, r.LastOffset+1) }
-	for log := st.Log; len(log) > 0; {
-		batch := s.scratch[:0]
-		for size := 0; len(log) > 0 && roomInBatch(len(batch), size); log = log[1:] {
-			r := &log[0]
-			batch = append(batch, record.Outgoing{TopicPartition: to, Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time})
-			size += len(r.Key) + len(r.Value)
+	batch, size, left := s.scratch[:0], 0, st.Log.Len()
+	for r := range st.Log.All() {
+		batch = append(batch, record.Outgoing{TopicPartition: to, Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time})
+		size += len(r.Key) + len(r.Value)
+		if left--; left > 0 && roomInBatch(len(batch), size) {
+			continue
 		}
 		err := s.producer.Send(ctx, batch, settled)
-		clear(batch)
-		if s.scratch = batch; err != nil {
+		if clear(batch); err != nil {
 			return err
 		}
+		batch, size = batch[:0], 0
 	}
+	s.scratch = batch
 	return nil
 }
 

@@ -138,7 +138,7 @@ func (e *Engine) runRebuilding(r run) error {
 func (e *Engine) runIn(r run, dir string) (err error) {
 	if !e.settings.needsDisk {
 		e.db = state.OpenMemory()
-	} else if e.db, err = state.Open(dir, state.Options{MemoryBytes: e.settings.memory.disk, Logger: e.log}); err != nil {
+	} else if e.db, err = state.Open(dir, state.Options{MemoryBytes: e.settings.memory.Disk, Logger: e.log}); err != nil {
 		return err
 	}
 	defer func() {

@@ -37,7 +37,7 @@ func (e *Engine) startGlobals(stop context.Context, fail func(error)) (closeAll 
 		})
 	}
 	if len(stores) > 0 {
-		e.globals, err = global.New(e.Config, e.Env, e.db, stores, global.Options{ClientID: e.clientID("global-consumer"), MemoryBytes: e.settings.memory.global})
+		e.globals, err = global.New(e.Config, e.Env, e.db, stores, global.Options{ClientID: e.clientID("global-consumer"), MemoryBytes: e.settings.memory.Global})
 	}
 	if e.board.attach(e.db, e.globals); e.globals == nil {
 		return closeAll, err

@@ -45,7 +45,7 @@ func newOutlet(s *session) *outlet {
 // send copies the records. It blocks while too much is held or buffered.
 func (o *outlet) send(records []record.Outgoing) error {
 	o.mu.Lock()
-	for o.holding && (o.draining || o.bytes >= o.s.settings.memory.held) && o.s.ctx.Err() == nil {
+	for o.holding && (o.draining || o.bytes >= o.s.settings.memory.Held) && o.s.ctx.Err() == nil {
 		o.reopened.Wait()
 	}
 	if err := context.Cause(o.s.ctx); err != nil || !o.holding {

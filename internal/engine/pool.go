@@ -141,7 +141,7 @@ func (p *pool) finish(r *runner, o outcome) {
 	if r.slot.running, r.slot.last = false, o; o.more || r.slot.woken || p.barred {
 		p.enqueue(r)
 	}
-	p.full = p.pending > s.settings.memory.pending
+	p.full = p.pending > s.settings.memory.Pending
 	if p.full || o.wantsCommit || (o.changed && s.settings.commitInterval == 0) {
 		await.Signal(s.commitWanted)
 	}

@@ -112,10 +112,10 @@ func (s *session) connect() (err error) {
 	if s.producer, err = produce.New(s.Config.Producer(), s.Env, o); err != nil {
 		return err
 	}
-	if s.consumer, err = fetch.New(s.Config.MainConsumer(), s.Env, s.clientID("consumer"), s.settings.memory.fetch); err != nil {
+	if s.consumer, err = fetch.New(s.Config.MainConsumer(), s.Env, s.clientID("consumer"), s.settings.memory.Fetch); err != nil {
 		return err
 	}
-	if s.restoreConsumer, err = fetch.New(s.Config.RestoreConsumer(), s.Env, s.clientID("restore-consumer"), s.settings.memory.restoreFetch); err != nil {
+	if s.restoreConsumer, err = fetch.New(s.Config.RestoreConsumer(), s.Env, s.clientID("restore-consumer"), s.settings.memory.RestoreFetch); err != nil {
 		return err
 	}
 	if s.member, err = group.New(s.Config.MainConsumer(), s.Env, s.clientID("consumer"), s.settings.ApplicationID, s.membership); err != nil {
@@ -123,7 +123,7 @@ func (s *session) connect() (err error) {
 	}
 	s.outlet = newOutlet(s)
 	s.restorer = restore.New(s.restoreConsumer, s.db, restore.Options{
-		MemoryBytes: s.settings.memory.restore, Logger: s.log,
+		MemoryBytes: s.settings.memory.Restore, Logger: s.log,
 		LogStart: func(ctx context.Context, tp record.TopicPartition) (int64, error) {
 			starts, err := s.cluster.admin.Offsets(ctx, admin.Start, []record.TopicPartition{tp})
 			return starts[tp], err

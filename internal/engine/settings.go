@@ -7,6 +7,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/assign"
+	"github.com/freshet-go/freshet/internal/budget"
 	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/task"
 )
@@ -22,20 +23,8 @@ type settings struct {
 	// patience bounds one call to the cluster, and commitTimeout one commit.
 	patience, commitTimeout time.Duration
 	maxStep                 time.Duration
-	memory                  budget
+	memory                  budget.Shares
 	internal                map[string]bool // the names of the internal topics
-}
-
-// budget is what memory.max.bytes leaves after the cache and the producer's buffer, split up.
-type budget struct {
-	disk  int64 // Pebble's cache and memtables, and the key filters
-	fetch int64 // input that is not yet processed
-	// pending bounds uncommitted writes. A commit in flight holds as much again.
-	pending int64
-	held    int64 // output that waits for the next transaction
-	// Restoring tasks hold no uncommitted writes and no cache, so these two overlap with those.
-	restoreFetch, restore int64
-	global                int64
 }
 
 func settingsFrom(cfg *config.Config, g *graph.Graph) (settings, error) {
@@ -63,9 +52,7 @@ func settingsFrom(cfg *config.Config, g *graph.Graph) (settings, error) {
 		s.commitTimeout = min(s.commitTimeout, cfg.Producer().Duration(config.TransactionTimeoutMs)+leastPatience)
 	}
 
-	rest := v.Int(config.MemoryMaxBytes) - s.CacheBytes - cfg.Producer().Int(config.BufferMemory)
-	share := func(percent int64) int64 { return max(rest/100*percent, 64<<10) }
-	s.memory = budget{disk: share(50), fetch: share(8), pending: share(12), held: share(4), restoreFetch: share(6), restore: share(30), global: share(8)}
+	s.memory = budget.Split(v.Int(config.MemoryMaxBytes), s.CacheBytes, cfg.Producer().Int(config.BufferMemory))
 
 	s.needsDisk = s.exactlyOnce || len(g.Globals) > 0
 	for _, sub := range g.Subs {

@@ -104,7 +104,7 @@ func (r *windowRig) commit() record.Commit {
 	require.NoError(r.tb, r.Flush())
 	for name, part := range r.Stores {
 		sealed := part.Seal()
-		for _, l := range sealed.Log {
+		for l := range sealed.Log.All() {
 			if r.keep && name == "n" {
 				r.log = append(r.log, record.Record{Key: []byte(string(l.Key)), Value: append([]byte(nil), l.Value...), Time: l.Time})
 			}

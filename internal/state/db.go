@@ -16,20 +16,21 @@ import (
 )
 
 const (
-	defaultMemory = 128 << 20
-	minMemory     = 4 << 20
+	defaultMemory = 224 << 20
+	minMemory     = 16 << 20
 )
 
 var (
 	errUnsettled = errors.New("sealed again before the last sealed writes were committed or rolled back")
 	errScanning  = errors.New("committed during a scan; end every scan before the callback returns")
+	errTooMuch   = fmt.Errorf("more than %d bytes were written between two commits; write less for each record", int64(maxPendingBytes))
 	errStale     = errors.New("these sealed writes were already committed or rolled back")
 )
 
 // Options tunes [Open].
 type Options struct {
-	// MemoryBytes bounds Pebble's cache and memtables and the key filters together: 128 MiB if
-	// zero, and at least 4 MiB. Uncommitted writes and in-memory partitions are not part of it.
+	// MemoryBytes bounds the resident memory of Pebble, the key filters and the row cache: 224 MiB if
+	// zero, and at least 16 MiB. Uncommitted writes and in-memory partitions are not part of it.
 	MemoryBytes int64
 	Logger      *slog.Logger // nil is silent
 }
@@ -40,6 +41,7 @@ type DB struct {
 	disk    *disk // nil if all is in memory
 	unlock  func() error
 	filters budget
+	rows    rowCache
 
 	mu     sync.Mutex
 	parts  map[ID]*Partition
@@ -66,13 +68,14 @@ func Open(dir string, o Options) (*DB, error) {
 
 func openOn(fs vfs.FS, dir string, o Options) (*DB, error) {
 	memory := max(cmp.Or(o.MemoryBytes, defaultMemory), minMemory)
-	// The last quarter is slack: without cgo, Pebble's evicted blocks wait for the garbage collector.
-	d, err := openDisk(fs, dir, memory/2, cmp.Or(o.Logger, slog.New(slog.DiscardHandler)))
+	blocks, filters := memory/8, memory/14
+	d, err := openDisk(fs, dir, blocks, cmp.Or(o.Logger, slog.New(slog.DiscardHandler)))
 	if err != nil {
 		return nil, err
 	}
 	db := OpenMemory()
-	db.disk, db.filters.limit = d, memory/4
+	// Those two are on Go's heap, where the collector sets as much again aside for garbage.
+	db.disk, db.filters.limit, db.rows.size = d, filters, memory-2*(blocks+filters)
 	if db.stored, db.meta, err = d.catalog(); err != nil {
 		_ = d.close() // it has nothing to add to err
 		return nil, err
@@ -158,6 +161,7 @@ func (db *DB) Partition(id ID, inMemory bool) (*Partition, error) {
 	}
 	if !inMemory {
 		p.filter = &filter{budget: &db.filters, partial: v.last != nil}
+		p.rows.cache = &db.rows
 	}
 	p.point = p.newCursor()
 	p.view.Store(v)
@@ -263,7 +267,7 @@ func (s *Sealed) publish() {
 	v.sealed, v.checkpoint = nil, s.Checkpoint
 	if l := s.layer(); l != nil {
 		v.version++
-		if _, last := l.bounds(); last != nil && bytes.Compare(last, v.last) >= 0 {
+		if last := l.lastKey(); last != nil && bytes.Compare(last, v.last) >= 0 {
 			v.last = bytes.Clone(last)
 		}
 		if p.InMemory() {
@@ -280,7 +284,7 @@ func (s *Sealed) publish() {
 // Stats says how large a DB is.
 type Stats struct {
 	DiskBytes int64
-	// MemoryBytes counts Pebble's cache and memtables, the key filters and in-memory partitions.
+	// MemoryBytes counts Pebble's cache and memtables, the key filters, the row cache and in-memory partitions.
 	MemoryBytes int64
 	// Partitions has the approximate committed bytes of each partition with a checkpoint. On disk
 	// it lacks the last few megabytes of small commits, and drops only as deletions are compacted.
@@ -289,7 +293,7 @@ type Stats struct {
 
 // Stats measures the DB. It may read from the disk, so it is for monitoring and not for hot paths.
 func (db *DB) Stats() Stats {
-	stats := Stats{MemoryBytes: db.filters.used.Load(), Partitions: map[ID]int64{}}
+	stats := Stats{MemoryBytes: db.filters.used.Load() + db.rows.used.Load(), Partitions: map[ID]int64{}}
 	numbers := map[ID]uint32{}
 	db.mu.Lock()
 	for id, h := range db.stored {
@@ -325,7 +329,7 @@ func (db *DB) Close() error {
 	if db.disk == nil {
 		return nil
 	}
-	err := db.disk.close()
+	err := errors.Join(db.disk.close(), db.rows.close())
 	if db.unlock != nil {
 		err = errors.Join(err, db.unlock())
 	}

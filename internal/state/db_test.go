@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -185,7 +186,7 @@ func TestLogCopies(t *testing.T) {
 			{Key: []byte("k"), Value: []byte("v"), Time: 7, Headers: []serde.Header{{Key: "a", Value: []byte("h")}, {Key: "b"}}},
 			{Key: []byte{}, Time: 8},
 			{Value: []byte{}, Time: 9},
-		}, sealed.Log)
+		}, slices.Collect(sealed.Log.All()))
 		p.Rollback()
 	}
 }

@@ -20,9 +20,11 @@ const (
 	// fsyncs, and saves the log, the memtable and a flush.
 	ingestBytes = 1 << 20
 	batchBytes  = 512 << 10 // a batch takes no further partition once it is this large
-	// maxOverlap is how many tables of level 0 may overlap before commits wait for compaction.
-	maxOverlap = 32
-	loadPrefix = "load-"
+	// Once lazyOverlap tables of level 0 overlap they are compacted, which rewrites all beneath them.
+	// Each costs a read one Bloom filter check. From maxOverlap on, commits wait for compaction.
+	lazyOverlap = 20
+	maxOverlap  = 48
+	loadPrefix  = "load-"
 )
 
 // change is one partition's part of a commit.
@@ -99,7 +101,7 @@ func (d *disk) writeBatch(changes []change) (n int, err error) {
 		if err != nil {
 			return 0, err
 		}
-		if err := errors.Join(writeSpans(b, gone), writeEntries(b, c)); err != nil {
+		if err := errors.Join(writeSpans(b, gone), writeEntries(b, c, nil, nil)); err != nil {
 			return 0, err
 		}
 	}
@@ -139,10 +141,18 @@ func writeSpans(w sink, gone spans) error {
 	return nil
 }
 
-func writeEntries(w sink, c change) (err error) {
+// writeEntries writes those in [from, to), where a nil bound is open.
+func writeEntries(w sink, c change, from, to []byte) (err error) {
 	var key []byte
 	for r := range c.layer.sorted() {
-		key = dataKey(key[:0], c.number, c.layer.key(r))
+		local := c.layer.key(r)
+		if from != nil && bytes.Compare(local, from) < 0 {
+			continue
+		}
+		if from = nil; !below(local, to) {
+			break
+		}
+		key = dataKey(key[:0], c.number, local)
 		if value, ok := c.layer.value(r); ok {
 			err = w.Set(key, value)
 		} else {
@@ -170,8 +180,8 @@ func writeHeaders(w sink, changes []change) error {
 	return nil
 }
 
-// ingest commits changes as sorted tables, all at once. Headers and expired ranges get tables of
-// their own, so that new data in time order overlaps nothing and is never rewritten.
+// ingest commits changes as sorted tables, all at once. Headers, accounts and expired ranges get
+// tables of their own, so that new data in time order overlaps nothing and is never rewritten.
 //
 // It cannot overtake a partition's earlier batch: that holds the same header key, so Pebble
 // flushes it first.
@@ -186,12 +196,16 @@ func (d *disk) ingest(changes []change) error {
 		if err != nil {
 			return err
 		}
-		first, _ := c.layer.bounds()
+		first := c.layer.firstFrom(nil)
+		if rest := c.layer.firstFrom(afterAccount); bytes.Equal(first, AccountKey) && rest != nil &&
+			(len(gone) == 0 || bytes.Compare(gone[0].from, dataKey(nil, c.number, afterAccount)) >= 0) {
+			tables, first = append(tables, func(w sink) error { return writeEntries(w, c, nil, afterAccount) }), rest
+		}
 		if n := len(gone); n > 0 && bytes.Compare(gone[n-1].to, dataKey(nil, c.number, first)) <= 0 {
 			expired := gone
 			tables, gone = append(tables, func(w sink) error { return writeSpans(w, expired) }), nil
 		}
-		tables = append(tables, func(w sink) error { return errors.Join(writeSpans(w, gone), writeEntries(w, c)) })
+		tables = append(tables, func(w sink) error { return errors.Join(writeSpans(w, gone), writeEntries(w, c, first, nil)) })
 	}
 	paths := make([]string, len(tables))
 	for i, fill := range tables {

@@ -70,7 +70,7 @@ func (c *diskCursor) open(like *pebble.Iterator) {
 		c.iter, err = like.Clone(pebble.CloneOptions{})
 	} else {
 		c.iter, err = d.db.NewIter(&pebble.IterOptions{
-			LowerBound: dataKey(nil, c.number, nil), UpperBound: dataLimit(nil, c.number, nil), UseL6Filters: true,
+			LowerBound: dataKey(nil, c.number, nil), UpperBound: dataLimit(nil, c.number, nil),
 		})
 	}
 	c.check(err)

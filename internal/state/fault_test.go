@@ -41,7 +41,7 @@ func writeLedger(db *DB, last int, after func(commit int)) (int, error) {
 				continue
 			}
 			if (commit+2*store)%5 == 0 {
-				p.reserve(number(commit), ingestBytes)
+				p.Put(number(commit), make([]byte, ingestBytes))
 			}
 			p.Put(number(commit), ledgerValue(store, commit))
 			p.DeleteRange(nil, number(max(commit-ledgerKeep+1, 0)))

@@ -204,15 +204,25 @@ func (l *layer) prefetch(refs []ref) (sum byte) {
 	return sum
 }
 
-// bounds returns the first and last keys of the entries, or nils if there are none.
-func (l *layer) bounds() (first, last []byte) {
+// firstFrom returns the first of the entries' keys that is not below from, or nil.
+func (l *layer) firstFrom(from []byte) []byte {
+	l.sort()
+	p := l.order.seek(l, from)
+	if p.leaf == len(l.order.leaves) {
+		return nil
+	}
+	return l.key(l.order.leaves[p.leaf][p.index])
+}
+
+// lastKey returns the last of the entries' keys, or nil.
+func (l *layer) lastKey() []byte {
 	l.sort()
 	leaves := l.order.leaves
 	if len(leaves) == 0 {
-		return nil, nil
+		return nil
 	}
 	end := leaves[len(leaves)-1]
-	return l.key(leaves[0][0]), l.key(end[len(end)-1])
+	return l.key(end[len(end)-1])
 }
 
 // absorb applies the writes of a newer layer.

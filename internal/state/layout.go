@@ -12,6 +12,10 @@ type Layout interface {
 	Apply(p *Partition, r *record.Record) error
 }
 
+// AccountKey is where a layout in time order keeps its account of itself. Commits write that key
+// apart from the others, since it would make each new table overlap all the older ones.
+var AccountKey, afterAccount = []byte{0}, []byte{0, 0}
+
 // KeyValue is the layout of key-value stores. The local key is the record's key, and the local
 // value is a big-endian int64 timestamp followed by the record's value.
 type KeyValue struct{}
@@ -32,9 +36,9 @@ func (KeyValue) Apply(p *Partition, r *record.Record) error {
 
 // PutValue stores a value with its timestamp, as [KeyValue] does. A nil value is stored as an empty one.
 func PutValue(p *Partition, key, value []byte, time int64) {
-	stored := p.reserve(key, timeBytes+len(value))
-	copy(stored[timeBytes:], value)
-	binary.BigEndian.PutUint64(stored, uint64(time))
+	var prefix [timeBytes]byte
+	binary.BigEndian.PutUint64(prefix[:], uint64(time))
+	p.put(key, prefix[:], value)
 }
 
 // GetValue reads what [PutValue] stored. The value is valid until the next call on r.

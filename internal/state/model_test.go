@@ -148,6 +148,10 @@ func (h *history) busyScan(depth int) {
 
 func (h *history) seal() {
 	h.commit()
+	if h.IntN(2) == 0 {
+		h.part.Put(AccountKey, []byte("account"))
+		h.current[string(AccountKey)] = "account"
+	}
 	if h.IntN(4) == 0 { // large enough to be ingested
 		h.part.Put([]byte("filler"), make([]byte, ingestBytes))
 		h.part.Delete([]byte("filler"))
@@ -201,6 +205,7 @@ func (h *history) reopen() {
 }
 
 func (h *history) step() {
+	h.part.rows.reads = cacheAfterReads // the next read of the disk starts the row cache
 	switch n := h.IntN(200); {
 	case n < 90:
 		h.write()

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"weak"
 
-	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -28,9 +27,9 @@ type Partition struct {
 	spare    *layer   // for that purpose
 	reusable weak.Pointer[writes]
 	expected int // entries in the last sealed layer
-	logs     int // records in the last sealed log
 	expired  spans
 	filter   *filter // nil in memory
+	rows     cachedRows
 	point    cursor
 	scanners []*scanner // idle ones
 	logged   bool
@@ -50,16 +49,14 @@ type view struct {
 
 // writes is what a partition gathers between two seals.
 type writes struct {
-	layer   *layer
-	log     []record.Record
-	headers []serde.Header
-	arena   arena // of the log
+	layer *layer
+	log   Log
 }
 
 // Sealed is a closed set of writes on its way to [DB.Commit].
 type Sealed struct {
-	// Log holds the changelog records, in order. Their memory is reused after the next Seal.
-	Log []record.Record
+	// Log holds the changelog records.
+	Log *Log
 	// Checkpoint starts as the partition's current one. The committer updates it.
 	Checkpoint Checkpoint
 
@@ -109,30 +106,41 @@ func (p *Partition) Get(key []byte) ([]byte, bool) {
 	if v.last == nil || bytes.Compare(key, v.last) > 0 {
 		return nil, false
 	}
-	value, ok := p.point.get(v, key)
-	if !ok {
-		p.fail(p.point.err())
-		if p.filter != nil {
-			p.fail(p.filter.missed(p.point, v))
-		}
+	if value, ok := p.rows.get(key, hash); ok {
+		return value, true
 	}
-	return value, ok
+	value, ok := p.point.get(v, key)
+	if ok {
+		p.rows.fetched(key, hash, value)
+		return value, true
+	}
+	if p.fail(p.point.err()); p.filter != nil {
+		p.fail(p.filter.missed(p.point, v))
+	}
+	return nil, false
 }
 
 // Put sets a key's value. It copies both; a nil value is stored as an empty one.
-func (p *Partition) Put(key, value []byte) { copy(p.reserve(key, len(value)), value) }
+func (p *Partition) Put(key, value []byte) { p.put(key, nil, value) }
 
-// reserve sets a key's value to n bytes that the caller must fill in at once.
-func (p *Partition) reserve(key []byte, n int) []byte {
+// put sets a key's value to prefix followed by value.
+func (p *Partition) put(key, prefix, value []byte) {
 	hash := hashKey(key)
 	if p.filter != nil {
 		p.filter.add(key, hash)
 	}
-	return p.writable().set(key, hash, n)
+	stored := p.writable().set(key, hash, len(prefix)+len(value))
+	copy(stored[len(prefix):], value) // first, as value may be the old one that stored overwrites
+	copy(stored, prefix)
+	p.rows.written(key, hash, stored)
 }
 
 // Delete removes a key.
-func (p *Partition) Delete(key []byte) { p.writable().set(key, hashKey(key), -1) }
+func (p *Partition) Delete(key []byte) {
+	hash := hashKey(key)
+	p.writable().set(key, hash, -1)
+	p.rows.deleted(key, hash)
+}
 
 // DeleteRange removes the keys in [from, to), where a nil bound is open. Its cost does not depend
 // on how many committed keys it removes.
@@ -143,6 +151,7 @@ func (p *Partition) DeleteRange(from, to []byte) {
 	if p.filter != nil {
 		p.filter.expiring = true
 	}
+	p.rows.reset()
 	p.writable().deleteRange(span{bytes.Clone(from), bytes.Clone(to)})
 }
 
@@ -155,7 +164,7 @@ func (p *Partition) writable() *layer {
 	p.fold()
 	top := p.layers[len(p.layers)-1]
 	if top.arena.size >= maxPendingBytes {
-		p.fail(fmt.Errorf("more than %d bytes were written between two commits; write less for each record", int64(maxPendingBytes)))
+		p.fail(errTooMuch)
 		top = newLayer(0) // nothing can be committed any more, so the write goes nowhere
 	} else if top.scans > 0 {
 		if top, p.spare = p.spare, nil; top == nil {
@@ -183,13 +192,10 @@ func (p *Partition) begin() {
 	}
 	if w := p.reusable.Value(); w != nil {
 		w.layer.reset()
-		w.arena.reset()
-		clear(w.log)
-		clear(w.headers)
-		w.log, w.headers = w.log[:0], w.headers[:0]
+		w.log.reset()
 		p.open = w
 	} else {
-		p.open = &writes{layer: newLayer(p.expected), log: slices.Grow([]record.Record(nil), p.logs+p.logs/8)}
+		p.open = &writes{layer: newLayer(p.expected)}
 	}
 	p.reusable = weak.Pointer[writes]{}
 	p.layers = append(p.layers, p.open.layer)
@@ -206,27 +212,20 @@ func (p *Partition) Log(key, value []byte, time int64, headers []serde.Header) {
 	if !p.logged {
 		return
 	}
-	p.begin()
-	w := p.open
-	r := record.Record{Key: w.arena.clone(key), Value: w.arena.clone(value), Time: time}
-	if len(headers) > 0 {
-		start := len(w.headers)
-		for _, h := range headers {
-			w.headers = append(w.headers, serde.Header{Key: h.Key, Value: w.arena.clone(h.Value)})
-		}
-		r.Headers = slices.Clip(w.headers[start:])
+	if p.begin(); p.open.log.arena.size >= maxPendingBytes {
+		p.fail(errTooMuch)
+		return
 	}
-	w.log = append(w.log, r)
+	p.open.log.add(key, value, time, headers)
 }
 
 // PendingBytes returns the memory that the writes and log records since the last Seal take up.
 // It is 0 only if there are none.
 func (p *Partition) PendingBytes() int64 {
-	const recordBytes, headerBytes = 88, 40
 	if p.open == nil {
 		return 0
 	}
-	n := p.open.arena.size + int64(len(p.open.log))*recordBytes + int64(len(p.open.headers))*headerBytes
+	n := p.open.log.bytes()
 	for _, l := range p.layers {
 		n += l.bytes()
 	}
@@ -253,7 +252,7 @@ func (p *Partition) Seal() *Sealed {
 	}
 	p.expired = nil
 	if p.open != nil {
-		s.Log, p.expired, p.expected, p.logs = p.open.log, p.open.layer.spans, p.open.layer.count, len(p.open.log)
+		s.Log, p.expired, p.expected = &p.open.log, p.open.layer.spans, p.open.layer.count
 	}
 	if spent := p.spent.Swap(nil); spent != nil {
 		p.reusable = *spent
@@ -281,7 +280,8 @@ func (p *Partition) Rollback() {
 	v := *p.view.Load()
 	v.sealed = nil
 	p.view.Store(&v)
-	p.open, p.layers, p.spare, p.expired, p.expected, p.logs = nil, nil, nil, nil, 0, 0
+	p.open, p.layers, p.spare, p.expired, p.expected = nil, nil, nil, nil, 0
+	p.rows.reset()
 }
 
 // Wipe removes all data, committed or not, and the checkpoint. No Commit of this partition may be running.

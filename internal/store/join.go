@@ -23,10 +23,8 @@ const (
 	joinIndex          // + key hash -> nothing; and + key hash + time + number -> nothing
 )
 
-const (
-	joinMeta = iota // -> joinAccount
-	joinSegments
-)
+// joinSegments starts every key but state.AccountKey, which holds a joinAccount.
+const joinSegments = 1
 
 // joinSuffix is the size of the time and the sequence number that end a changelog key.
 const joinSuffix = 12
@@ -67,11 +65,9 @@ type JoinRecords struct {
 	found        []joinRef
 }
 
-var joinMetaKey = []byte{joinMeta}
-
 func (j *JoinRecords) load(r state.Reader) {
 	j.joinAccount = joinAccount{clock: -1, coldest: -1, width: max(j.retention/2, minSegmentWidth)}
-	if meta, ok := r.Get(joinMetaKey); ok && len(meta) == 8*len(j.fields()) {
+	if meta, ok := r.Get(state.AccountKey); ok && len(meta) == 8*len(j.fields()) {
 		for i, field := range j.fields() {
 			*field = int64(binary.BigEndian.Uint64(meta[8*i:]))
 		}
@@ -85,7 +81,7 @@ func (j *JoinRecords) Save(p *state.Partition) {
 		for _, field := range j.fields() {
 			j.value = binary.BigEndian.AppendUint64(j.value, uint64(*field))
 		}
-		p.Put(joinMetaKey, j.value)
+		p.Put(state.AccountKey, j.value)
 	}
 }
 

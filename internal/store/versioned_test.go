@@ -60,7 +60,7 @@ func TestLatestVersionsSurviveCompaction(t *testing.T) {
 				stale++
 			}
 		}
-		log := p.Seal().Log
+		log := slices.Collect(p.Seal().Log.All())
 		times := []int64{clock - history, clock - 1500, clock - 1000, clock - 500, store.Latest}
 		require.Equal(t, versionsAt(p, times...), versionsAt(restored(log), times...), "seed %d, not compacted", seed)
 		require.Equal(t, versionsAt(p, store.Latest), versionsAt(restored(compactBefore(log, len(log))), store.Latest), "seed %d, compacted", seed)

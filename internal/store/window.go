@@ -13,7 +13,7 @@ import (
 // A window store's partition has three areas, told apart by the first byte of the local key.
 // Times in keys have their sign bit flipped, so that they sort as numbers.
 const (
-	windowMeta  = iota // -> highest position stored, segment width
+	_           = iota // state.AccountKey -> highest position stored, segment width
 	windowRows         // + segment + escaped key + 00 00 + window -> time + value
 	windowIndex        // + window + key -> nothing
 )
@@ -101,8 +101,6 @@ func (w *Windows) segment(position int64) int64 {
 	return window.Add(position, -(position%w.width+w.width)%w.width)
 }
 
-var windowMetaKey = []byte{windowMeta}
-
 // load reads the partition's own account of itself. The width is part of it, so that a store's
 // retention can be changed.
 func (w *Windows) load(r state.Reader) {
@@ -110,14 +108,14 @@ func (w *Windows) load(r state.Reader) {
 		return
 	}
 	w.stored, w.width = noPosition, max(w.retention/2, minSegmentWidth)
-	if meta, ok := r.Get(windowMetaKey); ok && len(meta) == 16 {
+	if meta, ok := r.Get(state.AccountKey); ok && len(meta) == 16 {
 		w.stored, w.width = int64(binary.BigEndian.Uint64(meta)), int64(binary.BigEndian.Uint64(meta[8:]))
 	}
 }
 
 func (w *Windows) save(p *state.Partition) {
 	w.local = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(w.local[:0], uint64(w.stored)), uint64(w.width))
-	p.Put(windowMetaKey, w.local)
+	p.Put(state.AccountKey, w.local)
 }
 
 // Get implements Format.

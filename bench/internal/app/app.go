@@ -44,6 +44,15 @@ type Job struct {
 	Profile string `json:"profile"`
 }
 
+// Config resolves the job's settings.
+func (job Job) Config() (*config.Config, error) {
+	settings := config.Map{}
+	for key, value := range job.Settings {
+		settings[key] = value
+	}
+	return config.New(settings)
+}
+
 // Run carries out a job.
 func Run(job Job) error {
 	p := &progress{warmUp: job.WarmUp}
@@ -51,11 +60,7 @@ func Run(job Job) error {
 	if err != nil {
 		return err
 	}
-	settings := config.Map{}
-	for key, value := range job.Settings {
-		settings[key] = value
-	}
-	cfg, err := config.New(settings)
+	cfg, err := job.Config()
 	if err != nil {
 		return err
 	}
