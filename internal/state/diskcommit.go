@@ -18,7 +18,7 @@ import (
 const (
 	// From ingestBytes on, a partition's writes become a table of their own. That costs a few
 	// fsyncs, and saves the log, the memtable and a flush.
-	ingestBytes = 1 << 20
+	ingestBytes = 512 << 10
 	batchBytes  = 512 << 10 // a batch takes no further partition once it is this large
 	// Once lazyOverlap tables of level 0 overlap they are compacted, which rewrites all beneath them.
 	// Each costs a read one Bloom filter check. From maxOverlap on, commits wait for compaction.
