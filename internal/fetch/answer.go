@@ -135,7 +135,7 @@ func (c *Consumer) advance(a *ask) (parcel, bool) {
 		return parcel{}, false
 	}
 
-	d := Delivery{Next: next, End: end, HighWatermark: max(a.answer.HighWatermark, end), LogStart: a.answer.LogStartOffset}
+	d := Delivery{Next: next, End: end, HighWatermark: max(a.answer.HighWatermark, end)}
 	if s.data != nil {
 		ch := &chunk{consumer: c, part: p, end: next, cost: int64(len(s.data)) + chunkOverhead}
 		ch.reader = reader{rest: s.data, from: a.FetchOffset, codecs: c.codecs}

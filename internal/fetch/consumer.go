@@ -51,7 +51,6 @@ type Delivery struct {
 	// End is the last stable offset under read_committed, and else the high watermark.
 	End           int64
 	HighWatermark int64
-	LogStart      int64
 	// Err ends the subscription. Of the other fields only Next is then set.
 	Err error
 }

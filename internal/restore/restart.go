@@ -2,10 +2,7 @@ package restore
 
 import (
 	"context"
-	"errors"
 	"fmt"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 )
 
 // maxRestarts ends a replay that keeps losing the race with the topic's retention.
@@ -32,7 +29,7 @@ func (w *worker) restart(ctx context.Context, cause error) error {
 	if w.restarts++; w.restarts > maxRestarts {
 		return fmt.Errorf("gave up after starting again %d times; raise the topic's retention: %w", maxRestarts, cause)
 	}
-	start, err := w.logStart(ctx)
+	start, err := w.options.LogStart(ctx, w.job.From)
 	if ctx.Err() != nil {
 		return nil //nolint:nilerr // It was stopped, which is no failure.
 	}
@@ -45,36 +42,4 @@ func (w *worker) restart(ctx context.Context, cause error) error {
 	w.begin(start)
 	w.subscribe(start)
 	return nil
-}
-
-func (w *worker) logStart(ctx context.Context) (start int64, err error) {
-	if w.options.LogStart != nil {
-		return w.options.LogStart(ctx, w.job.From)
-	}
-	w.replay.mu.Lock()
-	end, oldStart := w.replay.progress.End, w.replay.logStart
-	w.replay.mu.Unlock()
-	// The old end is still in a log whose start has moved, and the old start in one that was cut short.
-	for _, offset := range []int64{end, oldStart, 0} {
-		if start, err = w.probe(ctx, offset); !errors.Is(err, kerr.OffsetOutOfRange) {
-			return start, err
-		}
-	}
-	return 0, fmt.Errorf("it has moved past offset %d; start the application again: %w", end, err)
-}
-
-// probe fetches at offset for the sake of the log start that comes with every answer.
-func (w *worker) probe(ctx context.Context, offset int64) (int64, error) {
-	w.subscribe(offset)
-	defer w.unsubscribe()
-	for {
-		if d, ok := w.replay.take(); ok {
-			return d.LogStart, d.Err
-		}
-		select {
-		case <-w.replay.wake:
-		case <-ctx.Done():
-			return 0, ctx.Err()
-		}
-	}
 }

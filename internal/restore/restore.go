@@ -31,8 +31,7 @@ type Options struct {
 	MemoryBytes int64
 	Logger      *slog.Logger // nil is silent
 	// LogStart asks the broker for a partition's first offset, when a replay must start again.
-	// Without it a replay learns that by fetching at offsets that it knows of, and fails in the
-	// rare case that the log holds none of them any more.
+	// It is required.
 	LogStart func(ctx context.Context, tp record.TopicPartition) (int64, error)
 }
 

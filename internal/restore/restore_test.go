@@ -68,6 +68,12 @@ func newFixture(t testing.TB, c *kafkatest.Cluster, addr string, partitions int,
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	o.Logger = slog.New(slog.NewTextHandler(&f.log, nil))
+	if o.LogStart == nil {
+		o.LogStart = func(ctx context.Context, tp record.TopicPartition) (int64, error) {
+			starts, err := f.admin.ListStartOffsets(ctx, tp.Topic)
+			return starts[tp.Topic][tp.Partition].Offset, err
+		}
+	}
 	f.Restorer = New(consumer, db, o)
 	return f
 }
@@ -225,11 +231,6 @@ func TestStartsAgainWhenOutOfRange(t *testing.T) {
 
 		f.produce("d=4", "e=5")
 		f.deleteBefore(5) // past every offset that job knows of
-		assert.ErrorContains(t, f.start(job).CatchUp(t.Context(), 6, patience), "start the application again")
-		assert.Empty(t, committed(job.Part))
-		f.await(func() bool { _, running := f.running.Load(job.From); return !running })
-
-		f.options.LogStart = func(context.Context, record.TopicPartition) (int64, error) { return f.job(0).Start, nil }
 		replay := f.start(job)
 		require.NoError(t, replay.CatchUp(t.Context(), 6, patience))
 		require.NoError(t, replay.Stop())
