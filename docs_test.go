@@ -34,7 +34,7 @@ func TestCodeInTheDocsIsCompiled(t *testing.T) {
 	var compiled strings.Builder
 	require.NoError(t, filepath.WalkDir(".", func(path string, d fs.DirEntry, err error) error {
 		if err != nil || filepath.Ext(path) != ".go" {
-			if err == nil && (d.Name() == "bin" || d.Name() == "testdata" || d.Name() == ".git") {
+			if err == nil && d.IsDir() && (d.Name() == "bin" || d.Name() == "testdata" || d.Name() == ".git") {
 				return fs.SkipDir
 			}
 			return err
