@@ -15,6 +15,7 @@ import (
 
 type brokerFlags struct {
 	listen, dataDir, metrics string
+	topics                   []string
 	partitions               int
 	acksMetrics              bool
 	acksIdle                 time.Duration
@@ -36,7 +37,8 @@ compacts or expires a log.`,
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:9092", "loopback `address` to serve; port 0 picks a free one")
 	flags.StringVar(&f.dataDir, "data-dir", "", "keep topics and offsets in this `folder` (default: in memory)")
-	flags.IntVar(&f.partitions, "partitions", 1, "partitions of a topic that is created on first use")
+	flags.StringSliceVar(&f.topics, "topics", nil, "create these `topics` at the start, unless they exist")
+	flags.IntVar(&f.partitions, "partitions", 1, "partitions of a topic that is created by --topics or on first use")
 	flags.StringVar(&f.metrics, "metrics", "", "serve /metrics and /metrics/kafka at this `address`")
 	flags.BoolVar(&f.acksMetrics, "acks-metrics", true, "keep metrics for each acks level; --acks-metrics=false keeps only totals")
 	flags.DurationVar(&f.acksIdle, "acks-metrics-idle", meter.DefaultIdle, "drop a topic's metrics for an acks level after this long unused")
@@ -57,6 +59,11 @@ func runBroker(cmd *cobra.Command, f brokerFlags) error {
 		return err
 	}
 	defer b.Close()
+	for _, topic := range f.topics {
+		if err := b.CreateTopic(topic, f.partitions); err != nil {
+			return fmt.Errorf("--topics: %w", err)
+		}
+	}
 
 	failed := make(chan error, 1)
 	if f.metrics != "" {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/internal/kafkatest"
@@ -174,6 +175,16 @@ func TestBrokerFlagsLeaveOnlyTotals(t *testing.T) {
 	}
 }
 
+func TestBrokerCreatesTopicsAtItsStart(t *testing.T) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(startBrokerProcess(t, "--topics=in,out", "--partitions=3").addr))
+	require.NoError(t, err)
+	defer client.Close()
+	topics, err := kadm.NewClient(client).ListTopics(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, []string{"in", "out"}, topics.Names())
+	assert.Len(t, topics["out"].Partitions, 3)
+}
+
 func TestBrokerStopsCleanlyAndNamesBadFlags(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -192,6 +203,8 @@ func TestBrokerStopsCleanlyAndNamesBadFlags(t *testing.T) {
 
 	_, err = run("--metrics=9404")
 	assert.ErrorContains(t, err, "--metrics needs a free address")
+	_, err = run("--topics=a b")
+	assert.ErrorContains(t, err, `--topics: create topic "a b"`)
 	_, err = run("--port=1")
 	assert.ErrorContains(t, err, `see "freshet broker --help"`)
 }

@@ -8,10 +8,8 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -20,18 +18,18 @@ import (
 	"github.com/freshet-go/freshet/internal/security"
 )
 
-func configCommand() *cobra.Command {
+func newConfigCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "config",
 		Short: "Check settings",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(explainCommand())
+	cmd.AddCommand(newExplainCommand())
 	return cmd
 }
 
-func explainCommand() *cobra.Command {
+func newExplainCommand() *cobra.Command {
 	var asJSON, standalone bool
 	cmd := &cobra.Command{
 		Use:   "explain [--json] [--producer] FILE",
@@ -128,8 +126,8 @@ func cell(s string) string {
 	if strings.HasPrefix(s, "-----BEGIN") {
 		return fmt.Sprintf("(%d bytes of PEM)", len(s))
 	}
-	if s == "" || strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return strconv.Quote(s)
+	if s == "" {
+		return `""`
 	}
-	return s
+	return printable(s)
 }
