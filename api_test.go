@@ -7,9 +7,12 @@ import (
 	"go/parser"
 	"go/printer"
 	"go/token"
+	"go/types"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -29,7 +32,11 @@ func TestTheExportedAPIIsAsRecorded(t *testing.T) {
 		require.NoError(t, err)
 		for _, name := range names {
 			if !strings.HasSuffix(name, "_test.go") {
-				for _, declaration := range exported(t, name) {
+				code, err := os.ReadFile(name)
+				require.NoError(t, err)
+				declarations, leaks := exported(t, name, string(code))
+				assert.Empty(t, leaks, "%s exports what is internal", name)
+				for _, declaration := range declarations {
 					api = append(api, pkg+": "+declaration)
 				}
 			}
@@ -44,18 +51,43 @@ func TestTheExportedAPIIsAsRecorded(t *testing.T) {
 	assert.Equal(t, strings.Split(strings.TrimSpace(string(recorded)), "\n"), api, "if the change is meant, run: go test . -update")
 }
 
-// exported prints a file's exported declarations, one on a line.
-func exported(t *testing.T, name string) (declarations []string) {
+// foreignTypes are the packages outside the standard library whose types the API may name.
+var foreignTypes = []string{
+	"github.com/google/uuid", "github.com/prometheus/client_golang/prometheus",
+	"github.com/twmb/franz-go/pkg/sasl", "google.golang.org/protobuf/proto",
+}
+
+func TestTheLeakCheckFindsEachKind(t *testing.T) {
+	const header = `package p; import ("time"; "github.com/freshet-go/freshet/internal/task"; k "github.com/twmb/franz-go/pkg/kgo"); `
+	for code, want := range map[string][]string{
+		"type E = task.Error":                        {"task.Error"},
+		"type S struct{ task.Box[int, int]; n own }": {"task.Box"},
+		"func F(func() []*k.Record) {}":              {"k.Record"},
+		"type Option func(*options)":                 {"options"},
+		"func (S) M() (n map[string]own) { return }": {"own"},
+		"const C = task.Limit":                       {"task.Limit"},
+		"var Default = task.New()":                   {"the unstated type of Default"},
+		"func F[t any](d time.Duration, v t) error":  nil,
+	} {
+		_, leaks := exported(t, "p.go", header+code)
+		assert.Equal(t, want, leaks, code)
+	}
+}
+
+// exported prints a file's exported declarations, one on a line, and lists what they name that
+// users cannot, or should not have to, import.
+func exported(t *testing.T, name, code string) (declarations, leaks []string) {
 	files := token.NewFileSet()
-	file, err := parser.ParseFile(files, name, nil, 0)
+	file, err := parser.ParseFile(files, name, code, parser.SkipObjectResolution)
 	require.NoError(t, err)
+	hidden := hiddenImports(file)
 	add := func(prefix string, node ast.Node) {
 		var text bytes.Buffer
 		require.NoError(t, printer.Fprint(&text, files, node))
 		line := strings.NewReplacer("// contains filtered or unexported fields", "", "// contains filtered or unexported methods", "").Replace(text.String())
-		declarations = append(declarations, prefix+squeeze(line))
+		declarations, leaks = append(declarations, prefix+squeeze(line)), append(leaks, leaksOf(node, hidden)...)
 	}
-	ast.FileExports(file)
+	keepExports(file)
 	for _, decl := range file.Decls {
 		switch d := decl.(type) {
 		case *ast.FuncDecl:
@@ -65,7 +97,9 @@ func exported(t *testing.T, name string) (declarations []string) {
 		case *ast.GenDecl:
 			for _, spec := range d.Specs {
 				if value, ok := spec.(*ast.ValueSpec); ok && d.Tok == token.VAR {
-					value.Values = nil
+					if value.Values = nil; value.Type == nil && !strings.HasPrefix(value.Names[0].Name, "Err") {
+						leaks = append(leaks, "the unstated type of "+value.Names[0].Name)
+					}
 				}
 				if d.Tok != token.IMPORT {
 					add(d.Tok.String()+" ", spec)
@@ -73,7 +107,66 @@ func exported(t *testing.T, name string) (declarations []string) {
 			}
 		}
 	}
-	return declarations
+	return declarations, leaks
+}
+
+// keepExports is ast.FileExports, but keeps the embedded generic types that it would drop.
+func keepExports(file *ast.File) {
+	var embedded []*ast.Field
+	for node := range ast.Preorder(file) {
+		if s, ok := node.(*ast.StructType); ok {
+			for _, field := range s.Fields.List {
+				base, _, generic := strings.Cut(types.ExprString(field.Type), "[")
+				if field.Names == nil && generic {
+					field.Names = []*ast.Ident{ast.NewIdent(base[strings.LastIndexAny(base, "*.")+1:])}
+					embedded = append(embedded, field)
+				}
+			}
+		}
+	}
+	ast.FileExports(file)
+	for _, field := range embedded {
+		field.Names = nil
+	}
+}
+
+// hiddenImports names the file's imports that must not show in the API.
+func hiddenImports(file *ast.File) (names []string) {
+	for _, spec := range file.Imports {
+		pkg := strings.Trim(spec.Path.Value, `"`)
+		own, ours := strings.CutPrefix(pkg, "github.com/freshet-go/freshet/")
+		if !strings.Contains(pkg, ".") || slices.Contains(foreignTypes, pkg) || ours && slices.Contains(publicPackages, own) {
+			continue
+		}
+		if spec.Name != nil {
+			pkg = spec.Name.Name
+		}
+		names = append(names, path.Base(regexp.MustCompile(`/v\d+$`).ReplaceAllString(pkg, "")))
+	}
+	return names
+}
+
+func leaksOf(declaration ast.Node, hidden []string) (leaks []string) {
+	var parameters []string
+	ast.Inspect(declaration, func(node ast.Node) bool {
+		switch n := node.(type) {
+		case *ast.Field:
+			for _, name := range n.Names {
+				parameters = append(parameters, name.Name)
+			}
+		case *ast.SelectorExpr:
+			if slices.Contains(hidden, types.ExprString(n.X)) {
+				leaks = append(leaks, types.ExprString(n))
+			}
+			return false
+		case *ast.Ident:
+			if !n.IsExported() && types.Universe.Lookup(n.Name) == nil && !slices.Contains(parameters, n.Name) {
+				leaks = append(leaks, n.Name)
+			}
+		}
+		return true
+	})
+	return leaks
 }
 
 func receiverIsExported(receiver ast.Expr) bool {

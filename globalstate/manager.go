@@ -24,25 +24,6 @@ import (
 	"github.com/freshet-go/freshet/internal/state"
 )
 
-// TimeoutError says that every attempt to look up a topic's partitions or offsets timed out.
-// A Streams app returns the same type for its global tables and stores. Its fields are:
-//
-//	Operation  string        // "list partitions", "fetch end offsets" or "fetch start offsets"
-//	Topic      string
-//	Partitions []int32       // those whose offsets the last attempt lacked
-//	Attempts   int           // Retries + 1
-//	Retries    int           // the setting retries
-//	Timeout    time.Duration // of each attempt: default.api.timeout.ms
-//	Err        error         // the last failure, which Unwrap returns
-type TimeoutError = global.TimeoutError
-
-var (
-	// ErrNotReady refuses a read before every table is wholly loaded.
-	ErrNotReady = global.ErrNotReady
-	// ErrClosed refuses any use after [Manager.Close].
-	ErrClosed = global.ErrClosed
-)
-
 // An Option sets what a [config.Config] cannot express.
 type Option struct{ apply func(*kafka.Env) }
 
@@ -91,12 +72,12 @@ type Manager struct {
 // New returns a manager without tables. cfg comes from [config.NewReader] or [config.New].
 // If state.dir is set, New locks the directory global@<application.id> within it, and empties it
 // if it is damaged. It does not connect. Call [Manager.Close] when done.
-func New(cfg *config.Config, options ...Option) (*Manager, error) {
+func New(cfg *config.Config, opts ...Option) (*Manager, error) {
 	if cfg == nil || len(cfg.GlobalConsumer().List(config.BootstrapServers)) == 0 {
 		return nil, errors.New("global state needs settings from config.NewReader or config.New")
 	}
 	m := &Manager{cfg: cfg}
-	for _, o := range options {
+	for _, o := range opts {
 		if o.apply != nil {
 			o.apply(&m.env)
 		}
@@ -160,7 +141,11 @@ func (m *Manager) Load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return inner.Load(ctx)
+	err = inner.Load(ctx)
+	if timeout, ok := errors.AsType[*global.TimeoutError](err); ok {
+		return (*TimeoutError)(timeout)
+	}
+	return err
 }
 
 // Run loads the tables, unless Load already has, and keeps them up to date. It rides out broker

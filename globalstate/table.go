@@ -60,7 +60,7 @@ func NewTable[K, V any](m *Manager, topic serde.Topic[K, V]) (*Table[K, V], erro
 }
 
 // Get returns a key's value, and whether it has one. ctx is for the serdes.
-func (t *Table[K, V]) Get(ctx context.Context, key K) (value V, ok bool, err error) {
+func (t *Table[K, V]) Get(ctx context.Context, key K) (value V, found bool, err error) {
 	inner, err := t.manager.readable()
 	if err != nil {
 		return value, false, err
@@ -69,8 +69,8 @@ func (t *Table[K, V]) Get(ctx context.Context, key K) (value V, ok bool, err err
 	if err != nil || encoded == nil {
 		return value, false, err
 	}
-	data, _, ok, err := inner.Get(t.topic, encoded, nil)
-	if !ok {
+	data, _, found, err := inner.Get(t.topic, encoded, nil)
+	if !found {
 		return value, false, closedOr(err)
 	}
 	value, err = t.decodeValue(ctx, encoded, data)
@@ -84,11 +84,11 @@ func (t *Table[K, V]) All(ctx context.Context) iter.Seq2[Entry[K, V], error] {
 	return t.scan(ctx, nil, nil)
 }
 
-// Range is like [Table.All], for the keys whose bytes lie from those of from to those of to, both
-// included. A null bound is open.
-func (t *Table[K, V]) Range(ctx context.Context, from, to K) iter.Seq2[Entry[K, V], error] {
-	low, lowErr := t.encodeKey(ctx, from)
-	high, highErr := t.encodeKey(ctx, to)
+// Range is like [Table.All], for the keys from first to last, both included.
+// A null bound is open.
+func (t *Table[K, V]) Range(ctx context.Context, first, last K) iter.Seq2[Entry[K, V], error] {
+	low, lowErr := t.encodeKey(ctx, first)
+	high, highErr := t.encodeKey(ctx, last)
 	if err := cmp.Or(lowErr, highErr); err != nil {
 		return func(yield func(Entry[K, V], error) bool) { yield(Entry[K, V]{}, err) }
 	}

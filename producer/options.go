@@ -17,7 +17,7 @@ type options struct {
 	partitioner func(topic string, key, value []byte, partitions int32) int32
 }
 
-// Logger receives the producer's warnings. The default is [slog.Default], and nil discards them.
+// Logger receives the producer's warnings. The default is [slog.Default].
 func Logger(l *slog.Logger) Option { return Option{func(o *options) { o.env.Logger = l }} }
 
 // TLS turns TLS on, in place of the ssl.* settings.

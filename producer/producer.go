@@ -1,6 +1,7 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/kafka"
 	"github.com/freshet-go/freshet/internal/produce"
 )
 
@@ -51,16 +51,15 @@ func New(cfg *config.Config, opts ...Option) (*Producer, error) {
 	if cfg == nil {
 		return nil, errors.New("create producer: the configuration is nil; make one with config.NewProducer")
 	}
-	o := options{env: kafka.Env{Logger: slog.Default()}}
+	var o options
 	for _, opt := range opts {
 		if opt.apply != nil {
 			opt.apply(&o)
 		}
 	}
-	if o.env.Logger != nil {
-		for _, warning := range cfg.Warnings() {
-			o.env.Logger.Warn(warning)
-		}
+	o.env.Logger = cmp.Or(o.env.Logger, slog.Default())
+	for _, warning := range cfg.Warnings() {
+		o.env.Logger.Warn(warning)
 	}
 	view := cfg.Producer()
 	p := &Producer{meters: produce.NewMeters(view), transactional: view.String(config.TransactionalID) != ""}

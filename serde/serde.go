@@ -54,8 +54,14 @@ func NewTopic[K, V any](name string, key Serde[K], value Serde[V]) Topic[K, V] {
 // dead-letters a record for it: it goes back to its last commit and tries again.
 var ErrOutage = errors.New("outage")
 
-// Outage wraps err so that it matches [ErrOutage]. Serdes and callbacks may return it.
-func Outage(err error) error { return fmt.Errorf("%w: %w", ErrOutage, err) }
+// Outage wraps err so that it matches [ErrOutage]. Serdes and callbacks may return it. It returns
+// nil for nil.
+func Outage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrOutage, err)
+}
 
 // Funcs makes a serde from a pair of functions that need no [Context].
 func Funcs[T any](appendTo func(dst []byte, v T) ([]byte, error), decode func(data []byte) (T, error)) Serde[T] {

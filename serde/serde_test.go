@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"net/netip"
 	"testing"
 
 	"github.com/google/uuid"
@@ -103,6 +104,7 @@ func TestOptional(t *testing.T) {
 func TestOutageKeepsItsCause(t *testing.T) {
 	err := serde.Outage(io.EOF)
 	assert.True(t, errors.Is(err, serde.ErrOutage) && errors.Is(err, io.EOF))
+	assert.NoError(t, serde.Outage(nil))
 }
 
 // allocations takes the least of several runs, since the race detector makes pools drop entries.
@@ -158,4 +160,15 @@ func FuzzPrimitives(f *testing.F) {
 			require.Regexp(t, "^(?i)"+id.String()+"$", string(data))
 		}
 	})
+}
+
+func TestJSONRefusesAStructOfWhichItWouldKeepNothing(t *testing.T) {
+	type mean struct{ sum, n int }
+	_, err := serde.JSON[mean]().Append(nil, nil, mean{sum: 6, n: 2})
+	require.ErrorContains(t, err, "serde_test.mean has no exported field")
+	_, err = serde.Jackson[[]*mean]().Decode(nil, []byte(`[{"sum":6}]`))
+	require.ErrorContains(t, err, "has no exported field")
+
+	hasBytes(t, serde.JSON[struct{}](), struct{}{}, hex.EncodeToString([]byte("{}")))
+	hasBytes(t, serde.JSON[netip.Addr](), netip.IPv6Loopback(), hex.EncodeToString([]byte(`"::1"`)))
 }

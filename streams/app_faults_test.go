@@ -203,14 +203,14 @@ func firstSeen(t *testing.T, in, out string, seen func(key string)) *streams.Top
 	b := streams.NewBuilder()
 	streams.Process(streams.From(b, textTopic(in)), "dedupe", func(task *streams.Task, forward func(streams.Record[string, string])) (streams.Processor[string, string], error) {
 		state, err := keys.Open(task)
-		return streams.ProcessorFunc[string, string](func(r streams.Record[string, string]) error {
+		return func(r streams.Record[string, string]) error {
 			defer seen(r.Key)
 			if _, found, err := state.Get(r.Key); found || err != nil {
 				return err
 			}
 			forward(r)
 			return state.Put(r.Key, true)
-		}), err
+		}, err
 	}, streams.UseStore(keys)).To(textTopic(out))
 	return build(t, b)
 }

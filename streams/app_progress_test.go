@@ -35,7 +35,7 @@ func wallTimers(b *streams.Builder, in string, timers map[time.Duration]func() e
 				return err
 			})
 		}
-		return streams.ProcessorFunc[string, string](func(streams.Record[string, string]) error { return nil }), nil
+		return func(streams.Record[string, string]) error { return nil }, nil
 	})
 }
 

@@ -104,7 +104,7 @@ func TestAProcessorThatWillNotCloseIsNamed(t *testing.T) {
 	b := streams.NewBuilder()
 	streams.Process(streams.From(b, textTopic(in)), "p", func(task *streams.Task, _ func(streams.Record[string, string])) (streams.Processor[string, string], error) {
 		task.OnClose(func() { <-release })
-		return streams.ProcessorFunc[string, string](func(streams.Record[string, string]) error { return nil }), nil
+		return func(streams.Record[string, string]) error { return nil }, nil
 	})
 	app := newInstance(t, c, build(t, b), streams.StopTimeout(100*time.Millisecond)).start()
 	app.await("the commit", func() bool { return app.Totals().Processed == 1 })

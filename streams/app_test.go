@@ -267,7 +267,7 @@ func TestWallClockTimersRunWithoutInput(t *testing.T) {
 				forward(streams.Record[string, int64]{Key: "n", Value: n + 1})
 				return state.Put("n", n+1)
 			})
-			return streams.ProcessorFunc[string, string](func(streams.Record[string, string]) error { return nil }), err
+			return func(streams.Record[string, string]) error { return nil }, err
 		}, streams.UseStore(ticks)).To(countTopic(out))
 		topology := build(t, b)
 		for _, goal := range []int{10, 30} {

@@ -19,9 +19,8 @@ type Cogrouped[K, A any] struct {
 
 // cogroupInput hides one stream's value type.
 type cogroupInput[K, A any] struct {
-	call *call
-	// windows is nil without them. Its functions for values are not set.
-	windows *windowing[K, struct{}]
+	call    *call
+	windows *windowKeys[K] // nil without them
 	key     serde.Serde[K] // nil if not known
 	// keyed repartitions the stream if need be, by that serde if it is not nil. The function that
 	// it returns then adds the node that writes the table.
@@ -38,7 +37,7 @@ func Cogroup[K, V, A any](g Grouped[K, V], f func(key K, value V, aggregate A) (
 	own.need(f != nil)
 	input := cogroupInput[K, A]{call: own, key: g.stream.key}
 	if g.windows != nil {
-		input.windows = &windowing[K, struct{}]{Windows: g.windows.Windows, set: g.windows.set, end: g.windows.end}
+		input.windows = &g.windows.windowKeys
 	}
 	input.keyed = func(name string, key serde.Serde[K]) (serde.Serde[K], func(*call, windowedTable[K, A], string) port) {
 		s := g.stream

@@ -119,9 +119,9 @@ func ExampleProcess() {
 			}
 			return nil
 		})
-		return streams.ProcessorFunc[string, string](func(r Record) error {
+		return func(r Record) error {
 			return seen.Put(r.Key, task.WallTime().Unix())
-		}), err
+		}, err
 	}
 	b := streams.NewBuilder()
 	streams.Process(streams.From(b, beats), "watch", watch, streams.UseStore(lastSeen)).To(alerts)

@@ -32,8 +32,7 @@ func LeftJoinForeignKey[K, L, FK, R, O any](left Table[K, L], right Table[FK, R]
 func joinForeignKey[K, L, FK, R, O any](c *call, left Table[K, L], right Table[FK, R], name string, leftAlone bool, foreignKey func(K, L) (FK, bool), f func(K, L, serde.Optional[R]) (O, error)) Table[K, O] {
 	result := newStoredTable(c, store.KeyValue(name), left.key, inherit[O](left.value))
 	if !c.owns(right.at) {
-		result.at = left.at
-		return result.Table
+		return Table[K, O]{left.at, result.key, result.value, result.view}
 	}
 	left.needOld(c)
 	right.view.wantOld()

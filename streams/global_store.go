@@ -3,7 +3,6 @@ package streams
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -93,7 +92,7 @@ func (w *GlobalWriter[K, V]) write(key K, value []byte) error {
 func (w *GlobalWriter[K, V]) encode(key K) ([]byte, error) {
 	k, err := w.keys.Encode(w.contextFor(true), key)
 	if err == nil && k == nil {
-		err = errors.New("a store's key cannot be null")
+		err = errNullKey
 	}
 	return k, err
 }

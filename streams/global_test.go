@@ -54,11 +54,11 @@ func TestBuildGlobalLoadsAsItFollows(t *testing.T) {
 		_, err := g.Store().Open(task)
 		assert.ErrorContains(t, err, "can only be read")
 		table, err := g.Open(task)
-		return streams.ProcessorFunc[string, string](func(r streams.Record[string, string]) (err error) {
+		return func(r streams.Record[string, string]) (err error) {
 			r.Value, _, err = table.Get(r.Key)
 			forward(r)
 			return err
-		}), err
+		}, err
 	}, streams.UseStore(g.Store())).To(textTopic("out"))
 	d := drive(t, b, testutil.Settings(config.Map{"errors.processing.policy": "skip"}))
 	assert.Equal(t, "a=XY@1 a=XY@2 b=@3", joinScript(t, d, "g:a=x g:a=panic g:a=y g:b=z g:b=null l:a=?@1 restart l:a=?@2 l:b=?@3"))

@@ -40,7 +40,7 @@ func (g Grouped[K, V]) Count(name string, opts ...Option) Table[K, int64] {
 	sum := func(_ K, part, n int64, _ bool) (int64, error) { return n + part, nil }
 	switch {
 	case g.windows != nil:
-		return aggregateWindows(c, g, name, serde.Int64(), operator.WindowInput[K, V, int64]{Fold: count, Blind: true}, sum)
+		return g.windows.count(c, g, name, serde.Int64(), operator.WindowInput[K, V, int64]{Fold: count, Blind: true}, sum)
 	case flag(c, "Combine"):
 		return combined(c, g, name, serde.Int64(), count, sum)
 	}
@@ -62,7 +62,7 @@ func (g Grouped[K, V]) Reduce(name string, f func(key K, current, next V) (V, er
 	}
 	switch {
 	case g.windows != nil:
-		return aggregateWindows(c, g, name, g.stream.value, operator.WindowInput[K, V, V]{Fold: reduce}, reduce)
+		return g.windows.reduce(c, g, name, g.stream.value, operator.WindowInput[K, V, V]{Fold: reduce}, reduce)
 	case flag(c, "Combine"):
 		return combined(c, g, name, g.stream.value, reduce, reduce)
 	}

@@ -16,15 +16,7 @@ import (
 )
 
 // Processor handles one task's records, one at a time.
-type Processor[K, V any] interface {
-	Process(Record[K, V]) error
-}
-
-// ProcessorFunc is a function as a [Processor].
-type ProcessorFunc[K, V any] func(Record[K, V]) error
-
-// Process calls f.
-func (f ProcessorFunc[K, V]) Process(r Record[K, V]) error { return f(r) }
+type Processor[K, V any] func(Record[K, V]) error
 
 // Process runs your own code on a stream. start is called for each task, once its stores are
 // restored, and again whenever the task goes back to its last commit. It returns that task's
@@ -47,7 +39,7 @@ func Process[K, V, K2, V2 any](s Stream[K, V], name string, start func(t *Task, 
 		return func(k K, v V, m task.Meta) {
 			if t.time = m.Time; !nulls.Drops(op, m) {
 				r := Record[K, V]{k, v, time.UnixMilli(m.Time), slices.Clone(op.Headers), m.NullKey, m.NullValue}
-				op.Try(func() error { return p.Process(r) })
+				op.Try(func() error { return p(r) })
 			}
 		}
 	}, s.at)

@@ -22,7 +22,7 @@ func processing(start func(*streams.Task, func(textRecord)) (func(textRecord) er
 	b := streams.NewBuilder()
 	streams.Process(streams.From(b, textTopic("in")), "p", func(task *streams.Task, forward func(textRecord)) (streams.Processor[string, string], error) {
 		f, err := start(task, forward)
-		return streams.ProcessorFunc[string, string](f), err
+		return f, err
 	}, opts...).To(textTopic("out"))
 	return b
 }

@@ -2,10 +2,7 @@ package streams
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"iter"
-	"strings"
 	"time"
 
 	"github.com/freshet-go/freshet/internal/bridge"
@@ -29,48 +26,16 @@ var ErrUnavailable = query.ErrUnavailable
 // monitor with a token on each instance; see package monitor. A read is retried through a
 // rebalance for [QueryTimeout], and then fails with [ErrUnavailable].
 type Query[K, V any] struct {
-	router  *query.Router
-	options query.Options
-	spec    *store.Spec
-	topic   string // for the serdes
-	key     serde.Serde[K]
-	keys    codec.Codec[K]
-	values  codec.Codec[V]
-	windows bool  // the store orders its keys apart from their windows
-	err     error // returned by every read
+	r      *reader
+	key    serde.Serde[K]
+	keys   codec.Codec[K]
+	values codec.Codec[V]
 }
 
 // Query returns a reader of the app's store of this name. It may be made before the app runs.
 // It takes [AllowStale], [LocalOnly], [DefaultPartitioning] and [QueryTimeout].
 func (s Store[K, V]) Query(app *App, opts ...Option) *Query[K, V] {
-	c := newCall("Query", opts)
-	q := &Query[K, V]{key: s.key, keys: codec.New(s.key), values: codec.New(s.value), options: query.Options{
-		Store: s.name, Stale: flag(c, "AllowStale"), Local: flag(c, "LocalOnly"), HomeOnly: flag(c, "DefaultPartitioning"),
-	}}
-	if d, ok := option[time.Duration](c, "QueryTimeout"); ok {
-		if q.options.Patience = d; d <= 0 {
-			c.fail("QueryTimeout is %s, but must be positive", d)
-		}
-	}
-	if app == nil || s.key == nil || s.value == nil {
-		c.fail("it needs an app, and a Store with both serdes")
-	} else {
-		q.bind(c, app.engine)
-	}
-	q.err = errors.Join(c.finish()...)
-	return q
-}
-
-func (q *Query[K, V]) bind(c *call, e *engine.Engine) {
-	if q.spec, _ = e.Graph.Store(q.options.Store); q.spec == nil {
-		c.fail("the app's topology has no store %q", q.options.Store)
-		return
-	}
-	q.router, q.topic = e.Queries(), e.SerdeTopic(q.spec)
-	_, q.windows = q.spec.NewFormat().(*store.Windows)
-	if _, windowed := q.key.(store.WindowedKeys); q.windows && !windowed {
-		c.fail("store %q is a %s store: give its handle a WindowedSerde", q.spec.Name, q.spec.Kind)
-	}
+	return &Query[K, V]{newReader(app, s.name, s.key, s.value, opts), s.key, codec.New(s.key), codec.New(s.value)}
 }
 
 // AllowStale lets a query read a standby, or a copy that is being restored, when a partition's
@@ -101,31 +66,24 @@ func (q *Query[K, V]) Get(ctx context.Context, key K) (value V, found bool, err 
 
 // GetAsOf returns the version of a key that was current at a time, in a versioned store.
 func (q *Query[K, V]) GetAsOf(ctx context.Context, key K, at time.Time) (version Entry[K, V], found bool, err error) {
-	if q.err == nil && !strings.HasPrefix(q.spec.Kind, "versioned") {
-		return version, false, fmt.Errorf("store %q is a %s store, and keeps no past versions: use Get", q.spec.Name, q.spec.Kind)
+	if err := q.r.needVersions(); err != nil {
+		return version, false, err
 	}
 	return q.get(ctx, key, at.UnixMilli())
 }
 
 func (q *Query[K, V]) get(ctx context.Context, k K, asOf int64) (e Entry[K, V], found bool, err error) {
-	if q.err != nil {
-		return e, false, q.err
-	}
 	key, err := q.encode(ctx, k)
 	if err != nil {
 		return e, false, err
 	}
-	hashed := key
-	if windowed, ok := q.key.(store.WindowedKeys); ok {
-		hashed, _, _ = windowed.SplitKey(key)
-	}
-	stored, found, err := q.router.Get(ctx, q.options, key, hashed, asOf)
+	stored, found, err := q.r.get(ctx, key, asOf)
 	if !found {
 		return e, false, err
 	}
 	e = Entry[K, V]{Key: k, Time: time.UnixMilli(stored.Time)}
-	e.Value, err = q.decodeValue(ctx, stored)
-	return e, err == nil, err
+	e.Value, err = q.values.Decode(q.r.context(ctx, false), stored.Value)
+	return e, err == nil, q.r.serdeError("decoding a value", err)
 }
 
 // All yields the entries of every partition, ordered by the bytes of their keys. Like the other
@@ -135,82 +93,48 @@ func (q *Query[K, V]) get(ctx context.Context, k K, asOf int64) (e Entry[K, V], 
 // throughout comes exactly once, with a value that it had meanwhile. An entry that cannot be decoded
 // comes as an error, and the loop may go on past it. Any other error is the last item.
 func (q *Query[K, V]) All(ctx context.Context, opts ...Option) iter.Seq2[Entry[K, V], error] {
-	return q.scan(ctx, selection[K]{}, opts)
+	return q.scan(ctx, opts)
 }
 
 // Range yields the entries with keys from first to last, both included. In a window or session
-// store the two keys' own keys bound the key, and their start times bound the windows.
+// store their Keys bound the key, and their Starts the windows; a zero Start is no bound.
 func (q *Query[K, V]) Range(ctx context.Context, first, last K, opts ...Option) iter.Seq2[Entry[K, V], error] {
-	return q.scan(ctx, selection[K]{first: &first, last: &last}, opts)
+	return q.scan(ctx, opts, first, last)
 }
 
 // Prefix yields the entries whose key's bytes start with those of prefix.
 func (q *Query[K, V]) Prefix(ctx context.Context, prefix K, opts ...Option) iter.Seq2[Entry[K, V], error] {
-	return q.scan(ctx, selection[K]{first: &prefix}, opts)
+	return q.scan(ctx, opts, prefix)
 }
 
-func (q *Query[K, V]) scan(ctx context.Context, sel selection[K], opts []Option) iter.Seq2[Entry[K, V], error] {
+func (q *Query[K, V]) scan(ctx context.Context, opts []Option, bounds ...K) iter.Seq2[Entry[K, V], error] {
 	return func(yield func(Entry[K, V], error) bool) {
-		span, hashed, err := q.span(ctx, sel, opts)
-		if err != nil {
-			yield(Entry[K, V]{}, err)
-			return
-		}
-		for stored, err := range q.router.Scan(ctx, q.options, span, hashed) {
-			var e Entry[K, V]
-			if err == nil {
-				e, err = q.decode(ctx, stored)
+		sel := selectKeys(q.key, func(k K) ([]byte, error) { return q.encode(ctx, k) }, bounds)
+		q.r.scan(ctx, sel, opts, func(stored query.Entry, err error) bool {
+			if err != nil {
+				return yield(Entry[K, V]{}, err)
 			}
-			if !yield(e, err) {
-				return
-			}
-		}
+			return yield(q.decode(ctx, stored))
+		})
 	}
-}
-
-// span returns a scan's range and, if that is of one key, the bytes that pick its partition.
-func (q *Query[K, V]) span(ctx context.Context, sel selection[K], opts []Option) (span store.Range, hashed []byte, err error) {
-	if q.err != nil {
-		return span, nil, q.err
-	}
-	if span, err = sel.resolve(q.spec.NewFormat(), q.key, func(k K) ([]byte, error) { return q.encode(ctx, k) }); err != nil {
-		return span, nil, err
-	}
-	if q.windows && sel.last != nil && string(span.To) == string(store.Successor(span.From)) {
-		hashed = span.From
-	}
-	c := &call{kind: "a scan", site: "store " + q.spec.Name, options: opts, used: make([]bool, len(opts))}
-	span.Reverse = flag(c, "Reverse")
-	return span, hashed, errors.Join(c.finish()...)
 }
 
 func (q *Query[K, V]) encode(ctx context.Context, k K) ([]byte, error) {
-	key, err := q.keys.Encode(&serde.Context{Context: ctx, Topic: q.topic, IsKey: true}, k)
-	if err == nil && key == nil {
-		err = errors.New("a store's key cannot be null")
+	if q.r.err != nil {
+		return nil, q.r.err
 	}
-	return key, q.serdeError("encoding a key", err)
+	key, err := q.keys.Encode(q.r.context(ctx, true), k)
+	if err == nil && key == nil {
+		err = errNullKey
+	}
+	return key, q.r.serdeError("encoding a key", err)
 }
 
 func (q *Query[K, V]) decode(ctx context.Context, stored query.Entry) (e Entry[K, V], err error) {
 	e.Time = time.UnixMilli(stored.Time)
-	if e.Key, err = q.keys.Decode(&serde.Context{Context: ctx, Topic: q.topic, IsKey: true}, stored.Key); err != nil {
-		return e, q.serdeError("decoding a key", err)
+	if e.Key, err = q.keys.Decode(q.r.context(ctx, true), stored.Key); err != nil {
+		return e, q.r.serdeError("decoding a key", err)
 	}
-	e.Value, err = q.decodeValue(ctx, stored)
-	return e, err
-}
-
-func (q *Query[K, V]) decodeValue(ctx context.Context, stored query.Entry) (V, error) {
-	v, err := q.values.Decode(&serde.Context{Context: ctx, Topic: q.topic}, stored.Value)
-	return v, q.serdeError("decoding a value", err)
-}
-
-func (q *Query[K, V]) serdeError(doing string, err error) error {
-	if err == nil {
-		return nil
-	} else if errors.Is(err, serde.ErrOutage) {
-		err = query.Unavailable("%w", err)
-	}
-	return fmt.Errorf("querying store %q: %s: %w", q.spec.Name, doing, err)
+	e.Value, err = q.values.Decode(q.r.context(ctx, false), stored.Value)
+	return e, q.r.serdeError("decoding a value", err)
 }

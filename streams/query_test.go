@@ -145,6 +145,11 @@ func TestQueryOfWindowsVersionsAndGlobalStores(t *testing.T) {
 		assert.Equal(t, []string{window("a", 20).String() + "=1", window("a", 10).String() + "=2"},
 			queried(t, q.Range(ctx, window("a", 10), window("a", 20), streams.Reverse())))
 		assert.Equal(t, []string{window("a", 10).String() + "=2", window("b", 10).String() + "=1"}, queried(t, q.Range(ctx, window("a", 10), window("z", 10))))
+		anyTime := streams.Windowed[string]{Key: "a"}
+		allOfA := queried(t, q.Prefix(ctx, anyTime))
+		require.Len(t, allOfA, 3)
+		assert.Equal(t, allOfA, queried(t, q.Range(ctx, anyTime, anyTime)))
+		assert.Equal(t, allOfA[1:], queried(t, q.Range(ctx, window("a", 10), anyTime)))
 	}
 
 	version, found, err := versions.Query(app).GetAsOf(ctx, "tea", base.Add(9*time.Second))

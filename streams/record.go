@@ -2,8 +2,11 @@ package streams
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/freshet-go/freshet/globalstate"
+	"github.com/freshet-go/freshet/internal/global"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/task"
 	"github.com/freshet-go/freshet/serde"
@@ -48,11 +51,13 @@ func (e *RecordError) Error() string { return e.text }
 // Unwrap returns the cause.
 func (e *RecordError) Unwrap() error { return e.Err }
 
-// publicError gives a record's failure the type that users can match.
+// publicError gives a failure the type that users can match.
 func publicError(err error) error {
-	e, ok := errors.AsType[*task.RecordError](err)
-	if !ok {
-		return err
+	if e, ok := errors.AsType[*task.RecordError](err); ok {
+		return &RecordError{positionOf(e.Position), e.Operator, e.Stage.String(), e.Err, err.Error()}
 	}
-	return &RecordError{positionOf(e.Position), e.Operator, e.Stage.String(), e.Err, err.Error()}
+	if e, ok := errors.AsType[*global.TimeoutError](err); ok {
+		return fmt.Errorf("%w%.0w", err, (*globalstate.TimeoutError)(e)) // The second adds no text.
+	}
+	return err
 }

@@ -75,7 +75,7 @@ func (s *State[K, V]) put(k K, row store.Row[V]) error {
 func (s *State[K, V]) encode(k K) ([]byte, error) {
 	key, err := s.rows.Keys.TryBytes(k)
 	if err == nil && key == nil {
-		err = errors.New("a store's key cannot be null")
+		err = errNullKey
 	}
 	return key, err
 }
@@ -83,28 +83,23 @@ func (s *State[K, V]) encode(k K) ([]byte, error) {
 // All yields every entry, ordered by the bytes of its key. Like the other scans it takes
 // [Reverse], and the loop may write to the store.
 func (s *State[K, V]) All(opts ...Option) iter.Seq2[Entry[K, V], error] {
-	return s.scan(selection[K]{}, opts)
+	return s.scan(opts)
 }
 
 // Range yields the entries with keys from first to last, both included. In a window or session
-// store the two keys' own keys bound the key, and their start times bound the windows.
+// store their Keys bound the key, and their Starts the windows; a zero Start is no bound.
 func (s *State[K, V]) Range(first, last K, opts ...Option) iter.Seq2[Entry[K, V], error] {
-	return s.scan(selection[K]{first: &first, last: &last}, opts)
+	return s.scan(opts, first, last)
 }
 
 // Prefix yields the entries whose key's bytes start with those of prefix.
 func (s *State[K, V]) Prefix(prefix K, opts ...Option) iter.Seq2[Entry[K, V], error] {
-	return s.scan(selection[K]{first: &prefix}, opts)
+	return s.scan(opts, prefix)
 }
 
-func (s *State[K, V]) scan(sel selection[K], opts []Option) iter.Seq2[Entry[K, V], error] {
+func (s *State[K, V]) scan(opts []Option, bounds ...K) iter.Seq2[Entry[K, V], error] {
 	return func(yield func(Entry[K, V], error) bool) {
-		q, err := sel.resolve(s.rows.Format, s.key, s.encode)
-		if err == nil && len(opts) > 0 {
-			c := &call{kind: "a scan", site: s.task.op.Name, options: opts, used: make([]bool, len(opts))}
-			q.Reverse = flag(c, "Reverse")
-			err = errors.Join(c.finish()...)
-		}
+		q, err := selectKeys(s.key, s.encode, bounds).resolve(s.rows.Format, s.task.op.Name, opts)
 		if err == nil {
 			for k, row := range s.rows.Scan(q) {
 				if !yield(Entry[K, V]{k, row.Value, time.UnixMilli(row.Time)}, nil) {
@@ -117,34 +112,4 @@ func (s *State[K, V]) scan(sel selection[K], opts []Option) iter.Seq2[Entry[K, V
 			yield(Entry[K, V]{}, err)
 		}
 	}
-}
-
-// Reverse makes a scan run from its last entry to its first.
-func Reverse() Option { return Option{"Reverse", true} }
-
-// selection is what a scan covers: everything, a prefix (first alone) or a range.
-type selection[K any] struct{ first, last *K }
-
-func (sel selection[K]) resolve(format store.Format, keys serde.Serde[K], encode func(K) ([]byte, error)) (store.Range, error) {
-	q := store.All()
-	if _, windows := format.(*store.Windows); !windows && sel.last != nil {
-		keys = nil // In any other store, a window is just the end of its key.
-	}
-	bound := func(k K) (key []byte, start int64, err error) {
-		key, err = encode(k)
-		if windowed, ok := keys.(store.WindowedKeys); ok && err == nil {
-			key, start, _ = windowed.SplitKey(key)
-		}
-		return append([]byte{}, key...), start, err
-	}
-	if sel.first == nil {
-		return q, nil
-	}
-	from, since, err := bound(*sel.first)
-	if q.From, q.To = from, store.PrefixEnd(from); err != nil || sel.last == nil {
-		return q, err
-	}
-	to, until, err := bound(*sel.last)
-	q.To, q.Since, q.Until = store.Successor(to), since, until
-	return q, err
 }

@@ -53,7 +53,7 @@ func storeRunner[K any](t *testing.T, store streams.Store[K, string], opts ...te
 	b := streams.NewBuilder()
 	streams.Process(streams.From(b, textTopic("in")), "run", func(task *streams.Task, _ func(streams.Record[string, string])) (streams.Processor[string, string], error) {
 		state, err := store.Open(task)
-		return streams.ProcessorFunc[string, string](func(streams.Record[string, string]) error { next(state); return nil }), err
+		return func(streams.Record[string, string]) error { next(state); return nil }, err
 	}, streams.UseStore(store))
 	d := drive(t, b, append(opts, testutil.Partitions(1), testutil.ManualCommit())...)
 	return d, func(f func(*streams.State[K, string])) {
@@ -173,6 +173,8 @@ func TestProcessorWindowsExpire(t *testing.T) {
 			assert.False(t, found)
 			assert.Equal(t, "123", values(s.All()))
 			assert.Equal(t, "12", values(s.Range(session(101, 0), session(150, 0))))
+			anyTime := streams.Windowed[string]{Key: session(0, 0).Key}
+			assert.Equal(t, values(s.Prefix(anyTime)), values(s.Range(anyTime, anyTime)))
 		})
 		require.NoError(t, d.Restart())
 	}

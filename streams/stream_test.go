@@ -199,7 +199,7 @@ func TestSeveralPartitionsShowAKeyingMistake(t *testing.T) {
 		}
 		streams.Process(s, "remember", func(task *streams.Task, _ func(streams.Record[string, string])) (streams.Processor[string, string], error) {
 			state, err := seen.Open(task)
-			return streams.ProcessorFunc[string, string](func(r streams.Record[string, string]) error { return state.Put(r.Key, true) }), err
+			return func(r streams.Record[string, string]) error { return state.Put(r.Key, true) }, err
 		}, streams.UseStore(seen))
 		d := drive(t, b)
 		sendPairs(t, d, "a=same", "b=same", "c=same", "d=same", "e=same", "f=same")

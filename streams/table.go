@@ -67,10 +67,13 @@ func owns(p port, specs ...*store.Spec) {
 	uses(p, specs...)
 }
 
-// storedTable is a table in a store of its own, which one or more writers fill.
+// storedTable is a table in a store of its own, which one or more writers fill. Embedding a Table
+// would compile all its methods again for each pair of types.
 type storedTable[K, V any] struct {
-	Table[K, V]
-	spec *store.Spec
+	key   serde.Serde[K]
+	value serde.Serde[V]
+	view  *view[K, V]
+	spec  *store.Spec
 }
 
 // newStoredTable applies the call's store options to spec, and resolves the serdes.
@@ -86,7 +89,7 @@ func newStoredTable[K, V any](c *call, spec *store.Spec, key serde.Serde[K], val
 	}
 	configureStore[K, V](c, spec)
 	spec.Node = -1
-	t := &storedTable[K, V]{Table[K, V]{key: keySerde(c, key), value: valueSerde(c, value)}, spec}
+	t := &storedTable[K, V]{key: keySerde(c, key), value: valueSerde(c, value), spec: spec}
 	t.view = &view[K, V]{own: spec, traits: traits, stores: []*store.Spec{spec}, getter: func(op *task.Op) operator.Getter[K, V] {
 		return operator.StoreGetter(t.open(op))
 	}}
@@ -99,13 +102,13 @@ func (t *storedTable[K, V]) open(op *task.Op) *store.Rows[K, V] {
 
 // fill adds the node that writes a table's store. The store's changes are that node's output.
 func fill[K, V, KIn, VIn any](c *call, t *storedTable[K, V], create func(*task.Op, *store.Rows[K, V], graph.Outputs) task.Sink[KIn, VIn], parents ...port) Table[K, V] {
-	t.at = add(c, t.spec.Name, func(op *task.Op, out graph.Outputs) task.Sink[KIn, VIn] {
+	at := add(c, t.spec.Name, func(op *task.Op, out graph.Outputs) task.Sink[KIn, VIn] {
 		rows := t.open(op)
 		rows.Forward(graph.Next[K, store.Change[V]](out), t.view.sendsOld)
 		return create(op, rows, out)
 	}, parents...)
-	owns(t.at, t.spec)
-	return t.Table
+	owns(at, t.spec)
+	return Table[K, V]{at, t.key, t.value, t.view}
 }
 
 // FromTable reads a topic as a table: each record replaces its key's value, and a null deletes it.

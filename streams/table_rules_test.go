@@ -81,7 +81,7 @@ func TestRegroupAndForeignKeyBytes(t *testing.T) {
 	assert.Equal(t, []string{"67 6101", "67 02626102", "67 6200"}, joinBytes(t, d, "test-g-repartition"))
 
 	b := streams.NewBuilder()
-	joinForeign(streams.FromTable(b, textTopic("l")), streams.FromTable(b, textTopic("r")))
+	joinForeign(streams.FromTable(b, textTopic("l")), streams.FromTable(b, textTopic("r"))).To(textTopic("out"))
 	d = drive(t, b, testutil.Partitions(1))
 	joinScript(t, d, "r:a=R l:k=a l:k=null")
 	const hash = "3361634e7e0f5188e9c7dda24eae326b"

@@ -114,7 +114,7 @@ func TestTTLInAProcessorsStore(t *testing.T) {
 	seen := streams.NewStore("seen", serde.String(), serde.String(), streams.TimeToLive(10*time.Millisecond))
 	b := streams.NewBuilder()
 	streams.Process(streams.From(b, textTopic("in")), "list", func(task *streams.Task, forward func(streams.Record[string, string])) (streams.Processor[string, string], error) {
-		return streams.ProcessorFunc[string, string](func(r streams.Record[string, string]) error {
+		return func(r streams.Record[string, string]) error {
 			state := must(seen.Open(task)) // Opened late, it must have expired all the same.
 			r.Value = ""
 			for e, err := range state.Range("a", "c", streams.Reverse()) {
@@ -123,7 +123,7 @@ func TestTTLInAProcessorsStore(t *testing.T) {
 			}
 			forward(r)
 			return state.Put(r.Key, "")
-		}), nil
+		}, nil
 	}, streams.UseStore(seen)).To(textTopic("out"))
 	d := drive(t, b, testutil.Partitions(1))
 	for i, key := range []string{"a", "b", "d", "c", "a", "e"} {

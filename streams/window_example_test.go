@@ -115,7 +115,7 @@ func ExampleNewWindowStore() {
 	streams.Process(streams.From(b, textTopic("views")), "look-back",
 		func(t *streams.Task, _ func(streams.Record[string, string])) (streams.Processor[string, string], error) {
 			state, err := recent.Open(t)
-			return streams.ProcessorFunc[string, string](func(r streams.Record[string, string]) error {
+			return func(r streams.Record[string, string]) error {
 				now := streams.Windowed[string]{Key: r.Key, Start: r.Time}
 				earlier := streams.Windowed[string]{Key: r.Key, Start: r.Time.Add(-10 * time.Minute)}
 				for e, err := range state.Range(earlier, now) {
@@ -125,7 +125,7 @@ func ExampleNewWindowStore() {
 					fmt.Println(r.Value, "after", e.Value)
 				}
 				return state.Put(now, r.Value)
-			}), err
+			}, err
 		}, streams.UseStore(recent))
 
 	viewAt(b, "12:00", "12:30", "12:35")

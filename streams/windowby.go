@@ -17,17 +17,28 @@ const (
 	windowFinalPort = 2
 )
 
+// windowKeys reaches the window of K, which is a Windowed key.
+type windowKeys[K any] struct {
+	Windows
+	set func(*K, *window.Bounds)
+	end func(K) int64
+}
+
 // windowing is what WindowBy adds to a grouped stream. K is a Windowed key, whose inner type only
 // these functions know.
 type windowing[K, V any] struct {
-	Windows
+	windowKeys[K]
 	// keyed repartitions the stream by its inner key if need be, and wraps that key.
 	keyed func(c *call, name string, value serde.Serde[V]) Stream[K, V]
-	set   func(*K, *window.Bounds)
-	end   func(K) int64
+	// Go compiles all that a type's methods refer to, for each use of the type. Grouped's reach the
+	// window operators through these, so that only a stream with windows pays for them.
+	count  windowAggregator[K, V, int64]
+	reduce windowAggregator[K, V, V]
 	// late is the first aggregate's late records.
 	late Stream[K, V]
 }
+
+type windowAggregator[K, V, A any] func(c *call, g Grouped[K, V], name string, result serde.Serde[A], input operator.WindowInput[K, V, A], merge operator.Fold[K, A, A]) Table[K, A]
 
 // WindowBy makes Count, Reduce, [Aggregate] and [Cogroup] keep a result for each key and window.
 // They give a table that is updated by each record; see [Final] for one result a window.
@@ -45,15 +56,19 @@ func WindowBy[K, V any](g Grouped[K, V], windows Windows, opts ...Option) Groupe
 	return Grouped[Windowed[K], V]{
 		stream: Stream[Windowed[K], V]{at: g.stream.at, value: g.stream.value},
 		windows: &windowing[Windowed[K], V]{
-			Windows: windows,
+			windowKeys: windowKeys[Windowed[K]]{
+				Windows: windows,
+				set:     func(k *Windowed[K], b *window.Bounds) { k.Start, k.End = b.Start, b.End },
+				end:     func(k Windowed[K]) int64 { return k.End.UnixMilli() },
+			},
 			keyed: func(c *call, name string, value serde.Serde[V]) Stream[Windowed[K], V] {
 				s := g.stream
 				s.key, s.value = keySerde(c, s.key), value
 				s = s.keyed(c, name)
 				return Stream[Windowed[K], V]{at: step(own, s.at, wrap), key: WindowedSerde(s.key, windows), value: s.value}
 			},
-			set: func(k *Windowed[K], b *window.Bounds) { k.Start, k.End = b.Start, b.End },
-			end: func(k Windowed[K]) int64 { return k.End.UnixMilli() },
+			count:  aggregateWindows[Windowed[K], V, int64],
+			reduce: aggregateWindows[Windowed[K], V, V],
 		},
 	}
 }
@@ -132,7 +147,7 @@ type windowedTable[K, A any] struct {
 	config operator.WindowConfig[K, A]
 }
 
-func newWindowedTable[K, V, A any](c *call, name string, w *windowing[K, V], key serde.Serde[K], result serde.Serde[A], merge operator.Fold[K, A, A]) windowedTable[K, A] {
+func newWindowedTable[K, A any](c *call, name string, w *windowKeys[K], key serde.Serde[K], result serde.Serde[A], merge operator.Fold[K, A, A]) windowedTable[K, A] {
 	retention := w.shape.Retention()
 	if d, ok := option[time.Duration](c, "Retention"); ok {
 		if err := checkWindowSpan("Retention", d, time.Duration(retention)*time.Millisecond); err != nil {
@@ -186,7 +201,7 @@ func (w *windowing[K, V]) noteLate(s Stream[K, V], at port) {
 func aggregateWindows[K, V, A any](c *call, g Grouped[K, V], name string, result serde.Serde[A], input operator.WindowInput[K, V, A], merge operator.Fold[K, A, A]) Table[K, A] {
 	s := g.windows.keyed(c, name, g.stream.value)
 	c.b.graph.Copartition(s.at.node)
-	t := newWindowedTable(c, name, g.windows, s.key, result, merge)
+	t := newWindowedTable(c, name, &g.windows.windowKeys, s.key, result, merge)
 	table := fill(c, t.storedTable, func(op *task.Op, _ *store.Rows[K, A], out graph.Outputs) task.Sink[K, V] {
 		return writeWindows(op, out, t, g.windows, input)
 	}, s.at)

@@ -6,6 +6,8 @@
 package testutil
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -14,6 +16,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/internal/driver"
+	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/state"
 	"github.com/freshet-go/freshet/internal/task"
 	"github.com/freshet-go/freshet/streams"
@@ -22,7 +25,10 @@ import (
 // Driver runs a topology. Each record sent is processed at once, with all that follows from it
 // through internal topics. It is not safe for concurrent use. Once a record has failed, every
 // call returns that error.
-type Driver struct{ core *driver.Driver }
+type Driver struct {
+	core  *driver.Driver
+	graph *graph.Graph
+}
 
 // Option adjusts [NewDriver].
 type Option struct{ apply func(*options) }
@@ -64,10 +70,15 @@ func ManualCommit() Option { return Option{func(o *options) { o.ManualCommit = t
 func StateDir(dir string) Option { return Option{func(o *options) { o.dir = dir }} }
 
 // Logger receives the warnings that an app would log. They are otherwise discarded.
-func Logger(l *slog.Logger) Option { return Option{func(o *options) { o.Logger = l }} }
+func Logger(l *slog.Logger) Option {
+	return Option{func(o *options) { o.Logger = cmp.Or(l, o.Logger) }}
+}
 
 // NewDriver starts a topology's tasks.
 func NewDriver(topology *streams.Topology, opts ...Option) (*Driver, error) {
+	if topology == nil {
+		return nil, errors.New("testutil.NewDriver needs a topology")
+	}
 	o := options{
 		Options: driver.Options{
 			Logger: slog.New(slog.DiscardHandler), Partitions: 3, TopicPartitions: map[string]int32{},
@@ -97,7 +108,7 @@ func NewDriver(topology *streams.Topology, opts ...Option) (*Driver, error) {
 	if err != nil {
 		return nil, bridge.PublicError(err)
 	}
-	return &Driver{core}, nil
+	return &Driver{core, bridge.Graph(topology)}, nil
 }
 
 // Now returns the fake wall clock.

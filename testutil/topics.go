@@ -77,10 +77,45 @@ func Output[K, V any](d *Driver, topic serde.Topic[K, V]) *OutputTopic[K, V] {
 	return &OutputTopic[K, V]{d: d, topic: topic}
 }
 
-// Read returns the records written since the last call, in the order written.
+// checkWrites refuses a topic that can never get a record, which a test would take for no output.
+func (d *Driver) checkWrites(topic string) error {
+	app := d.core.ApplicationID
+	var written []string
+	if d.core.DeadLetterTopic != "" {
+		written = append(written, d.core.DeadLetterTopic)
+	}
+	for _, n := range d.graph.Nodes {
+		for _, spec := range n.Stores {
+			if !spec.NoChangelog {
+				written = append(written, spec.Changelog(app))
+			}
+		}
+		switch {
+		case n.Sink == nil:
+		case n.Sink.Internal != nil:
+			written = append(written, n.Sink.Internal.Name(app))
+		case n.Sink.Topic == "": // RouteBy can name any.
+			return nil
+		default:
+			written = append(written, n.Sink.Topic)
+		}
+	}
+	if slices.Contains(written, topic) {
+		return nil
+	}
+	slices.Sort(written)
+	return fmt.Errorf("the topology does not write topic %s; it writes %v", topic, slices.Compact(written))
+}
+
+// Read returns the records written since the last call, in the order written. A topic that the
+// topology never writes is an error.
 func (out *OutputTopic[K, V]) Read() ([]Result[K, V], error) {
+	records := out.d.core.Records(out.topic.Name)
+	if len(records) == 0 {
+		return nil, out.d.checkWrites(out.topic.Name)
+	}
 	var results []Result[K, V]
-	for _, r := range out.d.core.Records(out.topic.Name)[out.read:] {
+	for _, r := range records[out.read:] {
 		out.read++
 		k, v, err := decode(out.topic, r.Key, r.Value, r.Headers)
 		if err != nil {

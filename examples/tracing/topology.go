@@ -37,14 +37,14 @@ func topology(tracer trace.Tracer) (*streams.Topology, error) {
 // its headers, and puts itself there in turn.
 func span[K, V any](s streams.Stream[K, V], tracer trace.Tracer, name string) streams.Stream[K, V] {
 	return streams.Process(s, name, func(t *streams.Task, forward func(streams.Record[K, V])) (streams.Processor[K, V], error) {
-		return streams.ProcessorFunc[K, V](func(r streams.Record[K, V]) error {
+		return func(r streams.Record[K, V]) error {
 			ctx, span := tracer.Start(extract(t.Context(), r.Headers), name, trace.WithSpanKind(trace.SpanKindConsumer),
 				trace.WithAttributes(attribute.String("messaging.destination.name", t.Position().Topic)))
 			defer span.End()
 			r.Headers = inject(ctx, r.Headers)
 			forward(r)
 			return nil
-		}), nil
+		}, nil
 	}, streams.KeyUnchanged())
 }
 

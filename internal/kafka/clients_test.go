@@ -2,6 +2,7 @@ package kafka_test
 
 import (
 	"context"
+	"log/slog"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -35,7 +36,7 @@ func useEveryClient(t *testing.T, topic string, check func(*testing.T, error), s
 	send := func(t *testing.T, transactional bool, more config.Map) error {
 		own, err := config.NewProducer(append([]config.Source{more}, sources...)...)
 		require.NoError(t, err)
-		p, err := producer.New(own, producer.Logger(nil))
+		p, err := producer.New(own, producer.Logger(slog.New(slog.DiscardHandler)))
 		require.NoError(t, err)
 		defer func() { _ = p.Close(deadline(t)) }()
 		if transactional {

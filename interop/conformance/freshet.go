@@ -66,7 +66,7 @@ func runFreshet(t topology, c testCase, disk bool) (r result, err error) {
 
 // writtenTopics lists every topic that a topology could write.
 func writtenTopics(t *streams.Topology) []string {
-	topics := []string{"out", "out-2"}
+	var topics []string
 	for _, n := range bridge.Graph(t).Nodes {
 		switch {
 		case n.Sink == nil:
@@ -74,9 +74,13 @@ func writtenTopics(t *streams.Topology) []string {
 			topics = append(topics, n.Sink.Internal.Name(applicationID))
 		case n.Sink.Topic != "":
 			topics = append(topics, n.Sink.Topic)
+		default: // RouteBy
+			topics = append(topics, "out", "out-2")
 		}
 		for _, spec := range n.Stores {
-			topics = append(topics, spec.Changelog(applicationID))
+			if !spec.NoChangelog {
+				topics = append(topics, spec.Changelog(applicationID))
+			}
 		}
 	}
 	return topics

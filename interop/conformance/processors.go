@@ -101,7 +101,7 @@ func list[K any](into *findings, scan iter.Seq2[streams.Entry[K, text], error], 
 func probe[K any](t kit, store streams.Store[K, text], use func(*streams.State[K, text], incoming, *findings) error) {
 	streams.Process(t.values("a"), "p", func(task *streams.Task, forward func(streams.Record[string, string])) (streams.Processor[string, text], error) {
 		state, err := store.Open(task)
-		return streams.ProcessorFunc[string, text](func(r incoming) error {
+		return func(r incoming) error {
 			if r.NullKey {
 				return nil
 			}
@@ -109,7 +109,7 @@ func probe[K any](t kit, store streams.Store[K, text], use func(*streams.State[K
 			err := use(state, r, &seen)
 			forward(streams.Record[string, string]{Key: r.Key, Value: seen.text})
 			return errors.Join(err, seen.err)
-		}), err
+		}, err
 	}, streams.UseStore(store)).To(out)
 }
 
@@ -124,11 +124,11 @@ func timer(t kit, every func(*streams.Task, time.Duration, func(time.Time) error
 			forward(streams.Record[string, string]{Key: "tick", Value: seen.text})
 			return errors.Join(seen.err, state.Delete("a"), state.Put("tick", some(strconv.FormatInt(now.UnixMilli(), 10))))
 		})
-		return streams.ProcessorFunc[string, text](func(r incoming) error {
+		return func(r incoming) error {
 			if r.NullKey {
 				return nil
 			}
 			return state.Put(r.Key, r.Value)
-		}), err
+		}, err
 	}, streams.UseStore(store)).To(out)
 }

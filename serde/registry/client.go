@@ -36,7 +36,7 @@ type Client struct {
 }
 
 // ClientOption changes a [Client].
-type ClientOption func(*clientOptions)
+type ClientOption struct{ apply func(*clientOptions) }
 
 type clientOptions struct {
 	retries   int
@@ -48,18 +48,25 @@ type clientOptions struct {
 // Retries sets how often a request is repeated in an outage, and about how long the first wait
 // is. Each wait doubles, up to 5 s. The default is 5 times, from 200 ms.
 func Retries(n int, wait time.Duration) ClientOption {
-	return func(o *clientOptions) { o.retries, o.wait = n, wait }
+	return ClientOption{func(o *clientOptions) { o.retries, o.wait = n, wait }}
 }
 
 // Timeout bounds each request. The default is 10 s.
-func Timeout(d time.Duration) ClientOption { return func(o *clientOptions) { o.timeout = d } }
+func Timeout(d time.Duration) ClientOption {
+	return ClientOption{func(o *clientOptions) { o.timeout = d }}
+}
 
 // Transport sends the requests, in place of one made from the schema.registry.ssl settings. It
 // can add OAuth tokens or other headers.
-func Transport(t http.RoundTripper) ClientOption { return func(o *clientOptions) { o.transport = t } }
+func Transport(t http.RoundTripper) ClientOption {
+	return ClientOption{func(o *clientOptions) { o.transport = t }}
+}
 
 // New returns a client for the registry in cfg's schema.registry.url. It does not connect.
 func New(cfg *config.Config, opts ...ClientOption) (*Client, error) {
+	if cfg == nil {
+		return nil, errors.New("registry.New needs settings")
+	}
 	view := cfg.Registry()
 	addresses := view.List(config.SchemaRegistryURL)
 	if len(addresses) == 0 {
@@ -80,7 +87,9 @@ func New(cfg *config.Config, opts ...ClientOption) (*Client, error) {
 		},
 	}
 	for _, opt := range opts {
-		opt(&c.clientOptions)
+		if opt.apply != nil {
+			opt.apply(&c.clientOptions)
+		}
 	}
 	if c.retries < 0 || c.wait < 0 || c.timeout <= 0 {
 		return nil, errors.New("schema registry: Retries must not be negative, and Timeout must be positive")

@@ -1,7 +1,7 @@
 package registry
 
 // Option changes one serde.
-type Option func(*options)
+type Option struct{ apply func(*options) }
 
 type options struct {
 	subject    Strategy
@@ -12,7 +12,9 @@ type options struct {
 func newOptions(opts []Option) options {
 	var o options
 	for _, opt := range opts {
-		opt(&o)
+		if opt.apply != nil {
+			opt.apply(&o)
+		}
 	}
 	return o
 }
@@ -41,7 +43,7 @@ func TopicRecordName(topic, record string, _ bool) string {
 }
 
 // Subject overrides key.subject.name.strategy and value.subject.name.strategy.
-func Subject(s Strategy) Option { return func(o *options) { o.subject = s } }
+func Subject(s Strategy) Option { return Option{func(o *options) { o.subject = s }} }
 
 // Reference is a schema that another one uses. It is registered, or looked up, before its user.
 type Reference struct {
@@ -58,8 +60,8 @@ type Reference struct {
 // References gives the schemas that an [Avro] or [JSONSchema] serde's own schema uses. Those of
 // a writer's schema are fetched from the registry.
 func References(refs ...Reference) Option {
-	return func(o *options) { o.references = append(o.references, refs...) }
+	return Option{func(o *options) { o.references = append(o.references, refs...) }}
 }
 
 // Validate makes a [JSONSchema] serde check each record against the schema it is written with.
-func Validate() Option { return func(o *options) { o.validate = true } }
+func Validate() Option { return Option{func(o *options) { o.validate = true }} }

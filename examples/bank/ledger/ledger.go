@@ -61,18 +61,18 @@ func Add(b *streams.Builder) {
 
 func deduplicate(task *streams.Task, forward func(streams.Record[string, Transfer])) (streams.Processor[string, Transfer], error) {
 	booked, err := Booked.Open(task)
-	return streams.ProcessorFunc[string, Transfer](func(r streams.Record[string, Transfer]) error {
+	return func(r streams.Record[string, Transfer]) error {
 		if _, repeat, err := booked.Get(r.Value.ID); repeat || err != nil {
 			return err
 		}
 		forward(r)
 		return booked.Put(r.Value.ID, r.Value.Cents)
-	}), err
+	}, err
 }
 
 func post(task *streams.Task, forward func(streams.Record[string, Line])) (streams.Processor[string, Posting], error) {
 	accounts, err := Accounts.Open(task)
-	return streams.ProcessorFunc[string, Posting](func(r streams.Record[string, Posting]) error {
+	return func(r streams.Record[string, Posting]) error {
 		account, _, err := accounts.Get(r.Key)
 		if err != nil {
 			return err
@@ -81,5 +81,5 @@ func post(task *streams.Task, forward func(streams.Record[string, Line])) (strea
 		account.Postings++
 		forward(streams.Record[string, Line]{Key: r.Key, Value: Line{r.Value, account}})
 		return accounts.Put(r.Key, account)
-	}), err
+	}, err
 }

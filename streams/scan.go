@@ -1,0 +1,70 @@
+package streams
+
+import (
+	"errors"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/store"
+)
+
+// Reverse makes a scan run from its last entry to its first.
+func Reverse() Option { return Option{"Reverse", true} }
+
+var errNullKey = errors.New("a store's key cannot be null")
+
+// selection is what a scan covers, as encoded keys: everything (none), a prefix (one) or a range (two).
+type selection struct {
+	bounds [][]byte
+	// windowed is set if the keys end with a window.
+	windowed store.WindowedKeys
+	err      error
+}
+
+func selectKeys[K any](keySerde any, encode func(K) ([]byte, error), bounds []K) (sel selection) {
+	sel.windowed, _ = keySerde.(store.WindowedKeys)
+	for _, k := range bounds {
+		key, err := encode(k)
+		if err != nil {
+			return selection{err: err}
+		}
+		sel.bounds = append(sel.bounds, append([]byte{}, key...))
+	}
+	return sel
+}
+
+// resolve gives the range to scan. Mistakes in opts are reported as made at site.
+func (sel selection) resolve(format store.Format, site string, opts []Option) (store.Range, error) {
+	r := store.All()
+	if sel.err != nil {
+		return r, sel.err
+	}
+	switch len(sel.bounds) {
+	case 1:
+		r.From, _ = sel.split(0, 0)
+		r.To = store.PrefixEnd(r.From)
+	case 2:
+		if _, windows := format.(*store.Windows); !windows {
+			sel.windowed = nil // In any other store, a window is just the end of its key.
+		}
+		r.From, r.Since = sel.split(0, r.Since)
+		r.To, r.Until = sel.split(1, r.Until)
+		r.To = store.Successor(r.To)
+	}
+	if len(opts) == 0 {
+		return r, nil
+	}
+	c := &call{kind: "a scan", site: site, options: opts, used: make([]bool, len(opts))}
+	r.Reverse = flag(c, "Reverse")
+	return r, errors.Join(c.finish()...)
+}
+
+// split parts a bound into its key and its window's start, which is open if it has none.
+func (sel selection) split(i int, open int64) (key []byte, start int64) {
+	if sel.windowed == nil {
+		return sel.bounds[i], open
+	}
+	if key, start, _ = sel.windowed.SplitKey(sel.bounds[i]); start == (time.Time{}).UnixMilli() {
+		start = open
+	}
+	return key, start
+}
