@@ -32,10 +32,7 @@ func command() cli.Command {
 }
 
 func compare(ctx context.Context, env *cli.Env, l load) error {
-	switch {
-	case len(env.Args) > 0:
-		return fmt.Errorf("unexpected argument %q; see --help", env.Args[0])
-	case l.records < 1 || l.probes < 1 || l.probes > 1e7 || l.size < 0 || l.size > 1<<30:
+	if l.records < 1 || l.probes < 1 || l.probes > 1e7 || l.size < 0 || l.size > 1<<30 {
 		return errors.New("--records must be at least 1, --probes from 1 to 10 million, and --size from 0 to 1 GiB")
 	}
 	l.watched = new(watched)

@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -37,9 +36,6 @@ func command() cli.Command {
 }
 
 func run(ctx context.Context, env *cli.Env, transfers uint) error {
-	if len(env.Args) > 0 {
-		return fmt.Errorf("unexpected argument %q; see --help", env.Args[0])
-	}
 	b := streams.NewBuilder()
 	ledger.Add(b)
 	topology, err := b.Build()
@@ -70,16 +66,13 @@ func publish(ctx context.Context, env *cli.Env, n uint) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, p.Close(ctx)) }()
+	transfers := producer.To(p, ledger.Transfers)
 	names := []string{"ada", "bo", "cy", "di", "ed"}
 	for i := range n {
 		pair := rand.Perm(len(names))
 		t := ledger.Transfer{ID: uuid.NewString(), From: names[pair[0]], To: names[pair[1]], Cents: 1 + rand.Int64N(10_000)}
-		r := producer.Record{Topic: ledger.Transfers.Name, Key: []byte(t.From)}
-		if r.Value, err = json.Marshal(t); err != nil {
-			return err
-		}
-		if err = p.Send(ctx, r, nil); err == nil && i%10 == 0 {
-			err = p.Send(ctx, r, nil)
+		if err = transfers.Send(ctx, t.From, t, nil); err == nil && i%10 == 0 {
+			err = transfers.Send(ctx, t.From, t, nil)
 		}
 		if err != nil {
 			return err

@@ -31,7 +31,7 @@ func command() cli.Command {
 		Usage: "--topic T\n\nPrints key<TAB>value for each key of a topic, in key order.",
 		Flags: func(flags *flag.FlagSet) { flags.StringVar(&name, "topic", "", "the `topic` to load") },
 		Run: func(ctx context.Context, env *cli.Env) error {
-			if name == "" || len(env.Args) > 0 {
+			if name == "" {
 				return errors.New("name one topic, with --topic")
 			}
 			topic := serde.NewTopic(name, serde.String(), serde.String())

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/examples/internal/cli"
 	"github.com/freshet-go/freshet/producer"
 )
@@ -79,14 +78,14 @@ func run(ctx context.Context, env *cli.Env, o options) error {
 }
 
 func publish(ctx context.Context, env *cli.Env, n uint) error {
-	p, err := env.Producer(config.Map{})
+	p, err := env.Producer(nil)
 	if err != nil {
 		return err
 	}
-	products := slices.Sorted(maps.Keys(prices))
+	writer, products := producer.To(p, orders), slices.Sorted(maps.Keys(prices))
 	for i := uint(0); i < n && err == nil; i++ {
-		order := fmt.Appendf(nil, `{"product":%q,"quantity":%d}`, products[i%uint(len(products))], 1+i%4)
-		err = p.Send(ctx, producer.Record{Topic: orders.Name, Key: fmt.Append(nil, "customer-", i%1000), Value: order}, nil)
+		order := Order{Product: products[i%uint(len(products))], Quantity: int64(1 + i%4)}
+		err = writer.Send(ctx, fmt.Sprint("customer-", i%1000), order, nil)
 	}
 	return errors.Join(err, p.Close(ctx))
 }

@@ -20,9 +20,10 @@ func main() { command().Main() }
 
 func command() cli.Command {
 	return cli.Command{
-		Name:  "tracing",
-		Usage: "[ORDER...]\n\nPublishes orders, each a list of items such as \"tea milk\", ships their items, and prints the traces.",
-		Run:   run,
+		Name:      "tracing",
+		Usage:     "[ORDER...]\n\nPublishes orders, each a list of items such as \"tea milk\", ships their items, and prints the traces.",
+		TakesArgs: true,
+		Run:       run,
 	}
 }
 

@@ -25,8 +25,9 @@ func command() cli.Command {
 		Name: "wordcount",
 		Usage: "[FILE...]\n\nPublishes the files' lines to the topic lines, counts their words into word-counts, and prints\n" +
 			"the totals. With no file it counts whatever comes to lines, until interrupted.",
-		Flags: func(f *flag.FlagSet) { f.UintVar(&top, "top", 20, "print the `N` most frequent words; 0 for all") },
-		Run:   func(ctx context.Context, env *cli.Env) error { return run(ctx, env, top) },
+		TakesArgs: true,
+		Flags:     func(f *flag.FlagSet) { f.UintVar(&top, "top", 20, "print the `N` most frequent words; 0 for all") },
+		Run:       func(ctx context.Context, env *cli.Env) error { return run(ctx, env, top) },
 	}
 }
 

@@ -29,6 +29,8 @@ type Command struct {
 	Name string
 	// Usage follows the name in the help text: its arguments, then what it does.
 	Usage string
+	// TakesArgs allows arguments beside the flags.
+	TakesArgs bool
 	// Defaults are settings that the command line can override.
 	Defaults config.Map
 	// Flags, if set, adds the example's own flags.
@@ -117,6 +119,9 @@ func (c Command) parse(env *Env, args []string) error {
 }
 
 func (c Command) run(ctx context.Context, env *Env) error {
+	if len(env.Args) > 0 && !c.TakesArgs {
+		return fmt.Errorf("unexpected argument %q; see --help", env.Args[0])
+	}
 	const none = "no-brokers-given:1"
 	env.defaults[config.BootstrapServers] = none
 	cfg, err := config.NewReader(env.Sources()...)
