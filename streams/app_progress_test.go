@@ -138,7 +138,7 @@ func TestABoundedRunEndsThoughATimerKeepsWriting(t *testing.T) {
 	c := kafkatest.Embedded(t)
 	in, b := c.CreateTopic(t, "in", 1), streams.NewBuilder()
 	c.Produce(t, records(in, "k=v")...)
-	overrun := func() error { time.Sleep(5 * time.Millisecond); return nil }
+	overrun := func() error { time.Sleep(5 * time.Millisecond); return t.Context().Err() }
 	wallTimers(b, in, map[time.Duration]func() error{time.Millisecond: overrun}).To(textTopic(c.CreateTopic(t, "out", 1)))
 	assert.Equal(t, int64(1), newInstance(t, c, build(t, b)).toEnd().Processed)
 }
