@@ -13,6 +13,10 @@ import (
 // DefaultIdle is how long an unused acks series lives unless Options.Idle is set.
 const DefaultIdle = time.Hour
 
+// maxFailingTopics keeps names that are not topics at all from adding meters for ever. With this
+// many topics, errors for one that has no meters yet count under the empty name.
+const maxFailingTopics = 1000
+
 // Options configures a Set. The zero value works.
 type Options struct {
 	// TotalsOnly turns the acks series off. Per-topic totals are always kept.
@@ -83,6 +87,9 @@ func (s *Set) Record(topic string, acks int16, sample Sample) {
 	defer s.mu.Unlock()
 	now := s.opts.Now()
 	t := s.topics[topic]
+	if t == nil && sample.Errors > 0 && sample.Messages == 0 && len(s.topics) >= maxFailingTopics {
+		topic, t = "", s.topics[""]
+	}
 	if t == nil {
 		t = &topicMeters{total: newMeters(now)}
 		s.topics[topic] = t

@@ -2,6 +2,7 @@ package meter_test
 
 import (
 	"math"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -127,4 +128,19 @@ func TestText(t *testing.T) {
 	assert.Equal(t, "kafka.server:type=BrokerTopicMetrics,name=BytesInPerSec,topic=perf-test"+rates, lines[0])
 	assert.Equal(t, "kafka.server:type=BrokerTopicMetrics,name=BytesInPerSec,topic=perf-test,ack=-1"+rates, lines[3])
 	assert.Contains(t, lines[13], `name=ErrorsPerSec,topic="x,ack=1\x20Count=9\n",ack=0 Count=1 `)
+}
+
+func TestTopicsThatOnlyFailAreBounded(t *testing.T) {
+	s, _ := newSet(meter.Options{TotalsOnly: true})
+	for i := range 5000 {
+		s.Record(strconv.Itoa(i), 1, meter.Sample{Errors: 1})
+	}
+	s.Record("works", 1, meter.Sample{Messages: 1})
+	s.Record("works", 1, meter.Sample{Errors: 1})
+	failures := map[string]int64{}
+	for _, series := range s.Snapshot() {
+		failures[series.Topic] = series.Errors.Count
+	}
+	assert.Equal(t, 1002, len(failures))
+	assert.Equal(t, []int64{1, 4000, 1}, []int64{failures["999"], failures[""], failures["works"]})
 }
