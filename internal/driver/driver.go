@@ -16,8 +16,14 @@ import (
 	"github.com/freshet-go/freshet/internal/task"
 )
 
-// maxHops bounds the records that one input may send back into the topology.
-const maxHops = 1_000_000
+const (
+	// maxHops bounds the records that one input may send back into the topology.
+	maxHops = 1_000_000
+	// maxRounds bounds how often one commit's flushes may lead to another.
+	maxRounds = 10_000
+
+	loopHint = "does the topology write to a topic that it reads?"
+)
 
 // Options shape a driver.
 type Options struct {
@@ -80,6 +86,9 @@ func (d *Driver) start(restore bool) error {
 	existing := map[string]int32{}
 	for name, t := range d.topics {
 		existing[name] = int32(len(t.ends))
+	}
+	if d.graph.HasPattern() && !slices.Contains(d.graph.InputTopics(d.ApplicationID), d.DeadLetterTopic) {
+		delete(existing, d.DeadLetterTopic) // A pattern must not feed the app its own dead letters.
 	}
 	var err error
 	if d.plan, err = d.graph.Plan(d.ApplicationID, existing); err != nil {
@@ -161,7 +170,7 @@ func (d *Driver) reads(name string) bool {
 func (d *Driver) drain() error {
 	for hops := 0; len(d.queue) > 0; hops++ {
 		if hops == maxHops {
-			return fmt.Errorf("one input led to over %d more: does the topology write to a topic that it reads?", maxHops)
+			return fmt.Errorf("one input led to over %d more: %s", maxHops, loopHint)
 		}
 		r := d.queue[0]
 		d.queue = d.queue[1:]
@@ -216,7 +225,10 @@ func (d *Driver) Advance(millis int64) error {
 
 // Commit flushes every cache and commits, until nothing more follows from that.
 func (d *Driver) Commit() error {
-	for again := true; again && d.err == nil; {
+	for again, rounds := true, 0; again && d.err == nil; rounds++ {
+		if rounds == maxRounds {
+			return d.keep(fmt.Errorf("a commit led to over %d more: %s", maxRounds, loopHint))
+		}
 		for _, t := range d.tasks {
 			if err := d.keep(d.commit(t)); err != nil {
 				return err
@@ -230,9 +242,6 @@ func (d *Driver) Commit() error {
 
 // Restart commits, discards the tasks and their stores, and restores them from the changelogs.
 func (d *Driver) Restart() error { return d.reopen(true) }
-
-// Reopen is Restart with the stores kept.
-func (d *Driver) Reopen() error { return d.reopen(false) }
 
 func (d *Driver) reopen(restore bool) error {
 	if err := d.Commit(); err != nil {
