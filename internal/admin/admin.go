@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/kafka"
 )
 
@@ -93,10 +94,7 @@ func (c *Client) retry(ctx context.Context, what string, try func() error) error
 		if !answered(err) {
 			c.kafka.ForceMetadataRefresh() // forgets a broker that is gone, and what it led or coordinated
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause.NextBackOff()):
-		}
+		await.Sleep(ctx, pause.NextBackOff())
 	}
 	return fmt.Errorf("cannot %s on brokers %s: %w; last failure: %w", what, c.brokers, ctx.Err(), *cause.Load())
 }

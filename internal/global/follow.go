@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/freshet-go/freshet/internal/await"
 )
 
 // followPause is the least time between commits while following. An update that comes after a
@@ -73,12 +75,7 @@ func (m *Manager) follow(ctx context.Context) error {
 
 // watch looks for new partitions every metadata.max.age.ms.
 func (m *Manager) watch(ctx context.Context, s *store, known int32, grown chan<- growth) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(m.metadataAge):
-		}
+	for await.Sleep(ctx, m.metadataAge) {
 		var starts []int64
 		info, err := m.lookup.partitions(ctx, s.Topic)
 		if err == nil && info.partitions > known && info.id == s.topicID {

@@ -3,6 +3,7 @@ package global
 import (
 	"sync"
 
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/fetch"
 )
 
@@ -38,10 +39,7 @@ func (in *inbox) put(f *feed, d fetch.Delivery) {
 	} else {
 		delete(in.blank, f)
 	}
-	select {
-	case in.filled <- struct{}{}:
-	default:
-	}
+	await.Signal(in.filled)
 }
 
 func (in *inbox) take() []*delivery {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/kafka"
 )
 
@@ -84,10 +85,7 @@ func (b brokers) attempt(parent context.Context, try func(context.Context, *kgo.
 			return kafka.Explain(err)
 		}
 		last = err
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		await.Sleep(ctx, pause)
 	}
 	switch {
 	case parent.Err() != nil:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/codec"
 	"github.com/freshet-go/freshet/internal/record"
 )
@@ -56,10 +57,7 @@ func (t *topic) Partition(r *kgo.Record, n int) int {
 	}
 	if t.partitions.Load() != int32(n) {
 		t.partitions.Store(int32(n))
-		select {
-		case t.changed <- struct{}{}:
-		default:
-		}
+		await.Signal(t.changed)
 	}
 	return int(r.Partition)
 }

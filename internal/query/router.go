@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+
+	"github.com/freshet-go/freshet/internal/await"
 )
 
 // DefaultPatience is how long a read is retried unless its options say otherwise.
@@ -76,9 +78,7 @@ func (r *Router) persist(ctx context.Context, o Options, try func(context.Contex
 			wait = backoff.NewExponentialBackOff(
 				backoff.WithInitialInterval(10*time.Millisecond), backoff.WithMaxInterval(250*time.Millisecond), backoff.WithMaxElapsedTime(0))
 		}
-		select {
-		case <-bounded.Done():
-		case <-time.After(wait.NextBackOff()):
+		if await.Sleep(bounded, wait.NextBackOff()) {
 			r.retries.Add(1)
 		}
 	}
