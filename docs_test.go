@@ -21,7 +21,7 @@ func pages(t *testing.T) map[string]string {
 		for _, name := range names {
 			text, err := os.ReadFile(name)
 			require.NoError(t, err)
-			texts[name] = string(text)
+			texts[filepath.ToSlash(name)] = string(text)
 		}
 	}
 	return texts

@@ -1,0 +1,55 @@
+package freshet_test
+
+import (
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const modulePrefix = "github.com/freshet-go/freshet/"
+
+// Harnesses and examples may import anything, and the product none of them.
+var harness = regexp.MustCompile(`^(bench|examples|interop|internal/(formats|kafkatest|racetest|releasecheck))(/|$)`)
+
+// placeOf returns the position of a package in the list, or failing that of its nearest parent.
+func placeOf(order []string, pkg string) int {
+	for {
+		i, parent := slices.Index(order, pkg), strings.LastIndex(pkg, "/")
+		if i >= 0 || parent < 0 {
+			return i
+		}
+		pkg = pkg[:parent]
+	}
+}
+
+func TestImportsPointDownTheArchitecturesTable(t *testing.T) {
+	var order []string
+	for _, row := range regexp.MustCompile("(?m)^\\| (`[^|]*)").FindAllStringSubmatch(pages(t)["docs/architecture.md"], -1) {
+		order = append(order, strings.Fields(strings.NewReplacer("`", "", ",", "").Replace(row[1]))...)
+	}
+	for _, pkg := range order {
+		assert.DirExists(t, pkg)
+	}
+	list, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...").Output()
+	require.NoError(t, err)
+	require.Contains(t, string(list), " "+modulePrefix)
+	for line := range strings.Lines(string(list)) {
+		fields := strings.Fields(line)
+		pkg, belowRoot := strings.CutPrefix(fields[0], modulePrefix)
+		if !belowRoot || harness.MatchString(pkg) {
+			continue
+		}
+		place := placeOf(order, pkg)
+		assert.GreaterOrEqual(t, place, 0, "add %s to the table in docs/architecture.md", pkg)
+		for _, imported := range fields[1:] {
+			if imported, ours := strings.CutPrefix(imported, modulePrefix); ours {
+				assert.GreaterOrEqual(t, placeOf(order, imported), max(place, 0), "%s imports %s, which does not come after it", pkg, imported)
+			}
+		}
+	}
+}
