@@ -48,3 +48,16 @@ func TestAPatternLeavesOutDeadLettersAsInAnApp(t *testing.T) {
 	require.NoError(t, testutil.Input(d, numbers("orders-us")).Send("k", 2))
 	assert.Equal(t, 2, seen)
 }
+
+func TestADeadLetterThatFailsAgainStopsTheApp(t *testing.T) {
+	b, seen := streams.NewBuilder(), 0
+	streams.From(b, numbers("orders"), streams.AlsoFrom("dead")).ForEach(func(string, int64) error {
+		if seen++; seen > 10 {
+			return nil
+		}
+		return errors.New("bad order")
+	})
+	d := start(t, b, testutil.Settings(config.Map{"errors.dead.letter.queue.topic.name": "dead"}))
+	assert.ErrorContains(t, testutil.Input(d, numbers("orders")).Send("k", 1), "is a dead letter already")
+	assert.Equal(t, 2, seen)
+}

@@ -94,6 +94,8 @@ func (op *Op) Reject(stage Stage, err error) {
 	policy := t.Policies[stage]
 	if t.origin.combined && policy != PolicyFail {
 		policy, err = PolicyFail, fmt.Errorf("this result combines several records, and so cannot be skipped: %w", err)
+	} else if policy == PolicyDeadLetter && t.Position().Topic == t.DeadLetterTopic {
+		policy, err = PolicyFail, fmt.Errorf("this record is a dead letter already, and would go round for ever; read dead letters in another app: %w", err)
 	}
 	failure := &RecordError{Position: t.Position(), Operator: op.Name, Stage: stage, Err: err}
 	// A callback that was cut short by a shutdown says nothing about its record.
