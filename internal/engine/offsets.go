@@ -9,6 +9,7 @@ import (
 	"github.com/freshet-go/freshet/internal/assign"
 	"github.com/freshet-go/freshet/internal/graph"
 	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/task"
 )
 
 // startingPoint is where a task resumes.
@@ -36,6 +37,9 @@ func (c *cluster) findStart(ctx context.Context, plan *graph.Plan, id assign.Tas
 	for i, in := range plan.TaskInputs(id.Sub, id.Partition) {
 		tp := tps[i]
 		commit, committed := commits[tp]
+		if task.NewerMetadata(commit.Metadata) {
+			return at, fmt.Errorf("the commit of %s was written by a newer release, and without its metadata closed windows could open again: run that release, or start over with `freshet reset`", tp)
+		}
 		if at.commits[tp] = commit; committed && commit.Offset >= starts[tp] && commit.Offset <= ends[tp] {
 			continue
 		}

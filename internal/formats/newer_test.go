@@ -67,6 +67,18 @@ func (w *world) finalInput() dumped {
 	return topics[slices.IndexFunc(topics, func(d dumped) bool { return d.name == "final-l" })]
 }
 
+// To go on without it would send final results a second time.
+func TestNewerCommitMetadataIsRefusedUntouched(t *testing.T) {
+	t.Parallel()
+	w := pinnedWorld(t, firstPin)
+	w.editMetadata(func(data []byte) []byte { return append([]byte{3}, data[1:]...) })
+	w.send(func(c pinCase) string { return c.after })
+	before := w.finalInput()
+	assert.ErrorContains(t, w.run(), "written by a newer release")
+	assert.Equal(t, before, w.finalInput())
+	assert.Empty(t, w.ReadAll(t, "final-out"))
+}
+
 func TestUnknownCommitEntriesAreKept(t *testing.T) {
 	t.Parallel()
 	w := pinnedWorld(t, firstPin)

@@ -11,7 +11,7 @@ import (
 // count followed by (length, name, value) entries. All integers are big-endian.
 //
 // It grows only by entries with new names, which a task carries from commit to commit even if it
-// does not know them. Another version byte would read as foreign, and so lose every clock.
+// does not know them. A later version byte makes this release refuse the commit.
 const metadataVersion = 2
 
 func encodeMetadata(time int64, clocks map[string]*int64) string {
@@ -30,6 +30,13 @@ func encodeMetadata(time int64, clocks map[string]*int64) string {
 		data = append(be.AppendUint32(data, count), entries...)
 	}
 	return base64.StdEncoding.EncodeToString(data)
+}
+
+// NewerMetadata reports whether a commit's metadata has a later version than this release reads.
+// Only the next few count, so that another tool's text is not taken for one.
+func NewerMetadata(text string) bool {
+	data, err := base64.StdEncoding.DecodeString(text)
+	return err == nil && len(data) >= 9 && data[0] > metadataVersion && data[0] < 16
 }
 
 // DecodeMetadata reads a commit's partition time and clocks. Anything foreign or damaged reads as
