@@ -1,11 +1,8 @@
 package freshet.bench;
 
 import com.fasterxml.jackson.databind.ObjectMapper;
-import com.fasterxml.jackson.databind.ObjectReader;
-import com.fasterxml.jackson.databind.ObjectWriter;
 import com.fasterxml.jackson.module.blackbird.BlackbirdModule;
-import java.io.IOException;
-import java.io.UncheckedIOException;
+import freshet.Jackson;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -32,7 +29,7 @@ final class Topologies {
     private static final Serde<String> STRING = Serdes.String();
     private static final Serde<Long> LONG = Serdes.Long();
     private static final Serde<byte[]> BYTES = Serdes.ByteArray();
-    private static final Serde<Bid> BID = json(Bid.class);
+    private static final Serde<Bid> BID = Jackson.serde(new ObjectMapper().registerModule(new BlackbirdModule()), Bid.class);
 
     /** A bean with accessors, since those are what Blackbird speeds up. */
     public static final class Bid {
@@ -122,24 +119,5 @@ final class Topologies {
 
     private static boolean isWordChar(char c) {
         return c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' || c >= '0' && c <= '9';
-    }
-
-    private static <T> Serde<T> json(Class<T> type) {
-        ObjectMapper mapper = new ObjectMapper().registerModule(new BlackbirdModule());
-        ObjectReader reader = mapper.readerFor(type);
-        ObjectWriter writer = mapper.writerFor(type);
-        return Serdes.serdeFrom((topic, value) -> {
-            try {
-                return value == null ? null : writer.writeValueAsBytes(value);
-            } catch (IOException e) {
-                throw new UncheckedIOException(e);
-            }
-        }, (topic, data) -> {
-            try {
-                return data == null ? null : reader.<T>readValue(data);
-            } catch (IOException e) {
-                throw new UncheckedIOException(e);
-            }
-        });
     }
 }

@@ -1,8 +1,7 @@
 package freshet.handover;
 
 import com.fasterxml.jackson.databind.ObjectMapper;
-import java.io.IOException;
-import java.io.UncheckedIOException;
+import freshet.Jackson;
 import java.time.Duration;
 import org.apache.kafka.common.serialization.Serde;
 import org.apache.kafka.common.serialization.Serdes;
@@ -24,7 +23,7 @@ import org.apache.kafka.streams.kstream.TimeWindows;
 import org.apache.kafka.streams.kstream.WindowedSerdes;
 import org.apache.kafka.streams.state.KeyValueStore;
 
-/** The Java side of the topologies in interop/handover. */
+/** The Java side of the topologies in interop/twins. */
 final class Topologies {
     public record Order(String id, String customer, long cents, String note) {}
 
@@ -36,8 +35,8 @@ final class Topologies {
 
     private static final ObjectMapper JSON = new ObjectMapper();
     private static final Serde<String> TEXT = Serdes.String();
-    private static final Serde<Order> ORDER = jackson(Order.class);
-    private static final Serde<Total> TOTAL = jackson(Total.class);
+    private static final Serde<Order> ORDER = Jackson.serde(JSON, Order.class);
+    private static final Serde<Total> TOTAL = Jackson.serde(JSON, Total.class);
     private static final Duration MINUTE = Duration.ofMinutes(1);
     private static final Duration SHORT_GRACE = Duration.ofSeconds(30);
     private static final Duration LONG_GRACE = Duration.ofMinutes(13);
@@ -108,21 +107,5 @@ final class Topologies {
 
     private static String pair(Order order, String other) {
         return order.id() + " " + order.note() + " " + (other == null ? "alone" : other);
-    }
-
-    private static <T> Serde<T> jackson(Class<T> type) {
-        return Serdes.serdeFrom((topic, value) -> {
-            try {
-                return value == null ? null : JSON.writeValueAsBytes(value);
-            } catch (IOException e) {
-                throw new UncheckedIOException(e);
-            }
-        }, (topic, data) -> {
-            try {
-                return data == null ? null : JSON.readValue(data, type);
-            } catch (IOException e) {
-                throw new UncheckedIOException(e);
-            }
-        });
     }
 }
