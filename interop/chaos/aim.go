@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
+	"github.com/freshet-go/freshet/interop/chaos/check"
 )
 
 // aimTimeout is how long a fault waits for its instance to commit.
@@ -18,6 +20,8 @@ const aimTimeout = 5 * time.Second
 type moment struct {
 	key      kmsg.Key
 	answered bool
+	// app, if set, is the only application.id whose commits count.
+	app string
 }
 
 func (m moment) String() string {
@@ -32,7 +36,12 @@ func (f *fault) moment() moment {
 	if f.h.guarantee == config.AtLeastOnce {
 		keys = []kmsg.Key{kmsg.Produce, kmsg.Produce, kmsg.OffsetCommit, kmsg.OffsetCommit}
 	}
-	return moment{keys[f.rng.IntN(len(keys))], f.rng.IntN(2) == 0}
+	m := moment{key: keys[f.rng.IntN(len(keys))], answered: f.rng.IntN(2) == 0}
+	// The main app has most of the workloads, but few of the commits.
+	if f.rng.IntN(2) == 0 && f.h.apps[check.MainApp] != nil {
+		m.app = check.MainApp
+	}
+	return m
 }
 
 // at holds the instance's traffic at the next such moment while it calls hit, and then applies the
@@ -48,8 +57,8 @@ func (in *instance) at(ctx context.Context, m moment, limit time.Duration, actio
 		}
 	}
 	var taken atomic.Bool
-	remove := in.proxy.Intercept(func(*proxy.Request) proxy.Action {
-		if taken.Swap(true) {
+	remove := in.proxy.Intercept(func(r *proxy.Request) proxy.Action {
+		if !strings.HasPrefix(r.ClientID, m.app) || taken.Swap(true) {
 			return proxy.Action{}
 		}
 		a := action

@@ -11,11 +11,14 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
+	"github.com/freshet-go/freshet/interop/chaos/check"
+	"github.com/freshet-go/freshet/interop/observe"
 )
 
 // deck is one round.
 var deck = slices.Concat(
-	slices.Repeat([]kind{{"kill", oneInstance, (*fault).kill}}, 4),
+	slices.Repeat([]kind{{"kill", oneInstance, (*fault).kill}}, 2),
+	slices.Repeat([]kind{{"bad-upgrade", oneInstance, (*fault).badUpgrade}}, 2),
 	slices.Repeat([]kind{{"zombie", oneInstance, (*fault).zombie}}, 2),
 	slices.Repeat([]kind{{"scale", spareInstance, (*fault).scale}}, 4),
 	slices.Repeat([]kind{{"drop-reply", oneInstance, (*fault).dropReply}}, 3),
@@ -54,7 +57,7 @@ func (f *fault) crash(ctx context.Context, meanwhile func(dir string) error) err
 		down += sessionTimeout
 	}
 	f.strike(ctx, in, in.kill)
-	if err := errors.Join(meanwhile(in.stateDir()), sleep(ctx, down)); err != nil {
+	if err := errors.Join(meanwhile(in.stateDir()), observe.Sleep(ctx, down)); err != nil {
 		return err
 	}
 	return in.start()
@@ -70,7 +73,7 @@ func (f *fault) deleteState(ctx context.Context) error { return f.crash(ctx, os.
 func (f *fault) damageState(ctx context.Context) error {
 	pick, how, where := f.rng.Float64(), f.rng.IntN(3), f.rng.Float64()
 	return f.crash(ctx, func(dir string) error {
-		entries, err := os.ReadDir(filepath.Join(dir, applicationID, "pebble"))
+		entries, err := os.ReadDir(filepath.Join(dir, check.MainApp, "pebble"))
 		entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool {
 			info, err := e.Info()
 			return err != nil || e.IsDir() || info.Size() == 0
@@ -81,7 +84,7 @@ func (f *fault) damageState(ctx context.Context) error {
 			return err
 		}
 		name := entries[int(pick*float64(len(entries)))].Name()
-		path := filepath.Join(dir, applicationID, "pebble", name)
+		path := filepath.Join(dir, check.MainApp, "pebble", name)
 		data, err := os.ReadFile(path)
 		if err != nil {
 			return err
@@ -112,7 +115,7 @@ func (f *fault) zombie(ctx context.Context) (err error) {
 	}
 	in.note("paused")
 	defer in.note("resumed")
-	return errors.Join(sleep(ctx, sessionTimeout+500*time.Millisecond+f.upTo(3*time.Second)), thaw(p))
+	return errors.Join(observe.Sleep(ctx, sessionTimeout+500*time.Millisecond+f.upTo(3*time.Second)), thaw(p))
 }
 
 // scale adds the spare instance, or takes it away, and leaves the group some time to act on it.
@@ -120,10 +123,10 @@ func (f *fault) scale(ctx context.Context) error {
 	in, stay := f.instance(), 2*time.Second+f.upTo(4*time.Second)
 	if in.phase() == "" {
 		f.detail = "out"
-		return errors.Join(in.start(), sleep(ctx, stay))
+		return errors.Join(in.start(), observe.Sleep(ctx, stay))
 	}
 	f.detail = "in"
-	return errors.Join(in.stop(ctx), sleep(ctx, stay))
+	return errors.Join(in.stop(ctx), observe.Sleep(ctx, stay))
 }
 
 // deploy restarts each instance in turn, with one more stateless step.
@@ -151,7 +154,7 @@ func (f *fault) killBroker(ctx context.Context) error {
 	}
 	h.cluster.Kill(id)
 	h.background.Go(func() {
-		if sleep(ctx, down) != nil {
+		if observe.Sleep(ctx, down) != nil {
 			return
 		}
 		if err := h.cluster.Restart(ctx, id); err != nil {
@@ -183,7 +186,7 @@ func (f *fault) delayReply(ctx context.Context) error {
 	delay := f.upTo(transactionTimeout + 3*time.Second)
 	f.tamper(ctx, proxy.Action{DelayReply: delay})
 	f.detail += fmt.Sprintf(" by %.1fs", delay.Seconds())
-	return sleep(ctx, delay/2)
+	return observe.Sleep(ctx, delay/2)
 }
 
 // cutLink parts the instance from every broker, at times until it is evicted.
@@ -192,5 +195,5 @@ func (f *fault) cutLink(ctx context.Context) error {
 	f.strike(ctx, in, in.proxy.Down)
 	in.note("link down")
 	defer in.proxy.Up()
-	return sleep(ctx, f.upTo(sessionTimeout*3/2))
+	return observe.Sleep(ctx, f.upTo(sessionTimeout*3/2))
 }

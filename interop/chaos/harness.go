@@ -5,7 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
+	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -17,13 +18,11 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest/apache"
 	"github.com/freshet-go/freshet/interop/chaos/check"
+	"github.com/freshet-go/freshet/interop/observe"
 )
 
-const (
-	applicationID = "chaos"
-	// patience is how long anything may take before it counts as a hang. It allows for a busy machine.
-	patience = 3 * time.Minute
-)
+// patience is how long anything may take before it counts as a hang. It allows for a busy machine.
+const patience = 3 * time.Minute
 
 // harness is a cluster, the app's instances, and their input.
 type harness struct {
@@ -35,9 +34,12 @@ type harness struct {
 
 	partitions int32
 	settings   map[string]any
-	inputs     []string
+	// apps has the workloads by application.id. started and round change only between rounds.
+	apps       map[string][]check.Workload
+	started    []string
+	round      int
 	cluster    *apache.Cluster
-	observer   *check.Observer
+	observer   *observe.Observer
 	producer   *kgo.Client
 	instances  []*instance
 	background sync.WaitGroup
@@ -45,6 +47,7 @@ type harness struct {
 	clock        time.Time
 	release      atomic.Int32
 	phaseChanges atomic.Int64
+	heard        atomic.Int64 // results of dialogues
 	brokerOut    atomic.Bool
 	uncommitted  atomic.Int32 // stops whose last commit failed
 }
@@ -55,8 +58,15 @@ func newHarness(ctx context.Context, o options, dir string) (*harness, context.C
 		h.partitions = 6
 	}
 	h.settings = map[string]any{
-		config.ApplicationID: applicationID, config.ProcessingGuarantee: o.guarantee,
-		config.NumStreamThreads: 2, config.NumStandbyReplicas: 1, config.ReplicationFactor: min(o.brokers, 3),
+		config.ProcessingGuarantee: o.guarantee,
+		config.NumStreamThreads:    2, config.NumStandbyReplicas: 1, config.ReplicationFactor: min(o.brokers, 3),
+	}
+	h.apps = map[string][]check.Workload{}
+	for _, w := range o.workloads {
+		h.apps[w.App()] = append(h.apps[w.App()], w)
+	}
+	if h.apps[check.MainApp] != nil {
+		h.started = []string{check.MainApp}
 	}
 	ctx, h.fail = context.WithCancelCause(ctx)
 	return h, ctx
@@ -66,6 +76,10 @@ func (h *harness) logf(format string, args ...any) {
 	fmt.Printf("%s %4.0fs  %s\n", time.Now().Format("15:04:05.000"), time.Since(h.began).Seconds(), fmt.Sprintf(format, args...))
 }
 
+func (h *harness) openLog(name string) (*os.File, error) {
+	return os.OpenFile(filepath.Join(h.dir, name+".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+}
+
 func (h *harness) open(ctx context.Context) (err error) {
 	o := apache.Options{
 		Nodes: h.brokers, Version: h.kafka, Dir: filepath.Join(h.dir, "kafka"),
@@ -73,20 +87,22 @@ func (h *harness) open(ctx context.Context) (err error) {
 		JVMFlags: append(slices.Clip(apache.QuickJVM), "-Xverify:none"),
 		Properties: map[string]string{
 			"num.network.threads": "1", "num.io.threads": "3", "background.threads": "2", "log.cleaner.backoff.ms": "15000",
+			// The workload idle runs far ahead of the wall clock.
+			"log.message.timestamp.after.max.ms": fmt.Sprint(int64(math.MaxInt64)),
 		},
 	}
 	if h.cluster, err = apache.Start(ctx, o); err != nil {
 		return err
 	}
-	if h.observer, err = check.NewObserver(h.cluster.Addr(), applicationID); err != nil {
+	if h.observer, err = observe.New(h.cluster.Addr()); err != nil {
 		return err
 	}
-	if h.producer, err = check.NewClient(h.cluster.Addr(), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1), kgo.RecordPartitioner(byKeyOrHand{})); err != nil {
+	if h.producer, err = observe.NewClient(h.cluster.Addr(), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(-1), kgo.RecordPartitioner(byKeyOrHand{})); err != nil {
 		return err
 	}
 	var topics []string
 	for _, w := range h.workloads {
-		h.inputs, topics = append(h.inputs, w.Inputs...), append(append(topics, w.Inputs...), w.Outputs...)
+		topics = slices.Concat(topics, w.Inputs, w.Outputs)
 	}
 	created, err := h.observer.Admin.CreateTopics(ctx, h.partitions, int16(min(h.brokers, 3)), nil, topics...)
 	if err = errors.Join(err, created.Error()); err != nil {
@@ -121,121 +137,72 @@ func (h *harness) close() {
 	}
 }
 
-// byKeyOrHand partitions as Java does, unless a record's context is byHand.
-type byKeyOrHand struct{}
-
-type byHand struct{ context.Context }
-
-func (byKeyOrHand) ForTopic(topic string) kgo.TopicPartitioner {
-	byKey := kgo.StickyKeyPartitioner(nil).ForTopic(topic)
-	return kgo.BasicConsistentPartitioner(func(string) func(*kgo.Record, int) int {
-		return func(r *kgo.Record, n int) int {
-			if _, ok := r.Context.(byHand); ok {
-				return int(r.Partition)
-			}
-			return byKey.Partition(r, n)
-		}
-	}).ForTopic(topic)
-}
-
-func (h *harness) send(ctx context.Context, records []*kgo.Record) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	// ProduceSync outlives its context while a batch's fate is unknown.
-	result := make(chan error, 1)
-	go func() { result <- h.producer.ProduceSync(ctx, records...).FirstErr() }()
-	select {
-	case err := <-result:
-		return err
-	case <-ctx.Done():
-		return fmt.Errorf("sending input: %w", ctx.Err())
-	}
-}
-
-// feed sends steady input until stop is called, that of several ticks at a time.
-func (h *harness) feed(ctx context.Context, ticks int) (stop func()) {
-	var feeds []check.Feed
-	for i, w := range h.workloads {
-		feeds = append(feeds, w.NewFeed(rand.New(rand.NewPCG(h.seed, uint64(i)+1))))
-	}
-	feeding, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
-	h.background.Go(func() {
-		defer close(done)
-		for next := time.Now(); sleep(feeding, time.Until(next)) == nil; {
-			next = time.Now().Add(time.Duration(ticks) * check.Tick)
-			var records []*kgo.Record
-			for range ticks {
-				for _, f := range feeds {
-					records = append(records, f(h.clock)...)
-				}
-				h.clock = h.clock.Add(check.Tick)
-			}
-			if err := h.send(ctx, records); err != nil {
-				h.fail(err)
-			}
-		}
-	})
-	return func() { cancel(); <-done }
-}
-
-// await polls until there is no obstacle. One that lasts is a hang.
-func await(ctx context.Context, what string, limit time.Duration, obstacle func(context.Context) error) error {
-	for deadline := time.Now().Add(limit); ; {
-		attempt, cancel := context.WithTimeout(ctx, 15*time.Second)
-		err := obstacle(attempt)
-		if cancel(); err == nil {
-			return nil
-		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("hang: waited %s for %s: %w", limit, what, err)
-		}
-		if err := sleep(ctx, 400*time.Millisecond); err != nil {
-			return err
-		}
-	}
-}
-
-func (h *harness) ends(ctx context.Context, topics ...string) (ends check.Offsets, err error) {
-	err = await(ctx, "the brokers", patience, func(ctx context.Context) (err error) {
+func (h *harness) ends(ctx context.Context, topics ...string) (ends observe.Offsets, err error) {
+	err = observe.Await(ctx, "the brokers", patience, func(ctx context.Context) (err error) {
 		ends, err = h.observer.Ends(ctx, topics...)
 		return err
 	})
 	return ends, err
 }
 
-// reached returns nil if every live instance is running, and the app has committed up to ends.
-func (h *harness) reached(ctx context.Context, ends check.Offsets) error {
+// reached returns nil if every live instance is running, and the started apps have committed up to ends.
+func (h *harness) reached(ctx context.Context, ends observe.Offsets) error {
 	for _, in := range h.instances {
 		if phase := in.phase(); phase != "" && phase != "running" {
 			return fmt.Errorf("instance %s is %s", in.name, phase)
 		}
 	}
-	behind, err := h.observer.Behind(ctx, ends, h.inputs)
-	if err == nil && len(behind) > 0 {
-		err = fmt.Errorf("it is behind by %v", behind)
+	for _, id := range h.started {
+		var inputs []string
+		for _, w := range h.apps[id] {
+			inputs = append(inputs, w.Inputs...)
+		}
+		behind, err := h.observer.Behind(ctx, id, ends, inputs)
+		if err := errors.Join(err, lagging(id, behind)); err != nil {
+			return err
+		}
 	}
-	return errors.Join(err, h.cluster.Err())
+	return h.cluster.Err()
 }
 
-// catchUp waits until the app has committed what exists now. Without it, the next crash could
-// hide a hang.
+func lagging(id string, behind observe.Offsets) error {
+	if len(behind) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the app %s is behind by %v", id, behind)
+}
+
+// catchUp waits until the apps have committed what exists now, and of a backlog the share of the
+// rounds so far. Without it, the next crash could hide a hang.
 func (h *harness) catchUp(ctx context.Context, limit time.Duration) error {
 	ends, err := h.ends(ctx)
 	if err != nil {
 		return err
 	}
-	return await(ctx, "the app to catch up", limit, func(ctx context.Context) error { return h.reached(ctx, ends) })
+	for p, end := range ends {
+		if slices.ContainsFunc(h.workloads, func(w check.Workload) bool { return w.Backlog != nil && slices.Contains(w.Inputs, p.Topic) }) {
+			ends[p] = end * int64(h.round) / int64(h.rounds)
+		}
+	}
+	return observe.Await(ctx, "the apps to catch up", limit, func(ctx context.Context) error { return h.reached(ctx, ends) })
 }
 
 // drain waits until all is committed and nothing more is written.
 func (h *harness) drain(ctx context.Context) error {
-	return await(ctx, "the app to finish", patience, func(ctx context.Context) error {
+	return h.settle(ctx, "the apps to finish", h.reached)
+}
+
+// settle waits until the topics' ends have been reached, and then stay put.
+func (h *harness) settle(ctx context.Context, what string, reached func(context.Context, observe.Offsets) error) error {
+	return observe.Await(ctx, what, patience, func(ctx context.Context) error {
 		ends, err := h.observer.Ends(ctx)
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(h.reached(ctx, ends), sleep(ctx, time.Second)); err != nil {
+		if err := reached(ctx, ends); err != nil {
+			return err
+		}
+		if err := observe.Sleep(ctx, time.Second); err != nil {
 			return err
 		}
 		later, err := h.observer.Ends(ctx)
@@ -244,12 +211,4 @@ func (h *harness) drain(ctx context.Context) error {
 		}
 		return err
 	})
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return context.Cause(ctx)
 }

@@ -44,7 +44,7 @@ type process struct {
 
 func newInstance(h *harness, name string) (in *instance, err error) {
 	in = &instance{h: h, name: name, turn: make(chan struct{}, 1)}
-	if in.log, err = os.OpenFile(filepath.Join(h.dir, name+".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600); err != nil {
+	if in.log, err = h.openLog(name); err != nil {
 		return nil, err
 	}
 	in.proxy, err = proxy.New(h.cluster.Addr())
@@ -63,45 +63,58 @@ func (in *instance) note(text string) {
 	fmt.Fprintf(in.log, "time=%s HARNESS %s\n", time.Now().Format("2006-01-02T15:04:05.000Z07:00"), text)
 }
 
-func (in *instance) start() error {
+func (in *instance) spec() app.Spec {
 	h := in.h
-	spec := app.Spec{Name: in.name, Settings: maps.Clone(h.settings), Release: int(h.release.Load())}
+	spec := app.Spec{
+		Name: in.name, Apps: map[string][]string{}, Running: h.started, Settings: maps.Clone(h.settings),
+		Release: int(h.release.Load()), Broken: h.broken,
+	}
 	for _, w := range h.workloads {
-		spec.Workloads = append(spec.Workloads, w.Name)
+		spec.Apps[w.App()] = append(spec.Apps[w.App()], w.Name)
 	}
 	maps.Copy(spec.Settings, h.overrides)
 	spec.Settings[config.StateDir], spec.Settings[config.BootstrapServers] = in.stateDir(), in.proxy.Addr()
 	if in.direct {
 		spec.Settings[config.BootstrapServers] = h.cluster.Addr()
 	}
+	return spec
+}
+
+func (in *instance) start() error {
+	p, err := in.launch(in.spec(), func(problem string) { in.h.fail(fmt.Errorf("instance %s: %s", in.name, problem)) })
+	in.current.Store(p)
+	return err
+}
+
+// launch starts a process, and calls fail with each of its problems.
+func (in *instance) launch(spec app.Spec, fail func(problem string)) (*process, error) {
 	text, err := json.Marshal(spec)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	self, err := os.Executable()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	p := &process{cmd: exec.Command(self), dumps: make(chan map[string]app.Rows, 1), exited: make(chan struct{})}
 	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), specVariable+"="+string(text)), in.log
 	p.phase.Store("starting")
 	if p.commands, err = p.cmd.StdinPipe(); err != nil {
-		return err
+		return nil, err
 	}
 	events, err := p.cmd.StdoutPipe()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	in.note("start")
 	if err := p.cmd.Start(); err != nil {
-		return err
+		return nil, err
 	}
-	in.current.Store(p)
-	go in.watch(p, json.NewDecoder(events))
-	return nil
+	go in.watch(p, json.NewDecoder(events), fail)
+	return p, nil
 }
 
-func (in *instance) watch(p *process, events *json.Decoder) {
+func (in *instance) watch(p *process, events *json.Decoder, fail func(string)) {
 	defer close(p.exited)
 	for {
 		var e app.Event
@@ -110,7 +123,7 @@ func (in *instance) watch(p *process, events *json.Decoder) {
 		}
 		switch p.restored.Add(e.Restored); {
 		case e.Problem != "":
-			in.h.fail(fmt.Errorf("instance %s: %s", in.name, e.Problem))
+			fail(e.Problem)
 		case e.Phase != "":
 			p.phase.Store(e.Phase)
 			in.h.phaseChanges.Add(1)
@@ -119,7 +132,7 @@ func (in *instance) watch(p *process, events *json.Decoder) {
 		}
 	}
 	if err := p.cmd.Wait(); !p.doomed.Load() {
-		in.h.fail(fmt.Errorf("instance %s ended by itself (%w); see %s", in.name, err, in.log.Name()))
+		fail(fmt.Sprintf("it ended by itself (%v); see %s", err, in.log.Name()))
 	}
 }
 
@@ -131,11 +144,15 @@ func (in *instance) phase() string {
 	return ""
 }
 
+func (p *process) kill() {
+	p.doomed.Store(true)
+	_ = p.cmd.Process.Kill() // If it has ended, watch has said so.
+	<-p.exited
+}
+
 func (in *instance) kill() {
 	if p := in.current.Swap(nil); p != nil {
-		p.doomed.Store(true)
-		_ = p.cmd.Process.Kill() // If it has ended, watch has said so.
-		<-p.exited
+		p.kill()
 		in.note("killed")
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/freshet-go/freshet/interop/chaos/check"
+	"github.com/freshet-go/freshet/interop/observe"
 )
 
 // judge lets the app finish its input, stops it, and compares what it left with the models.
@@ -31,21 +32,39 @@ func (h *harness) judge(ctx context.Context) (total check.Verdict, err error) {
 	}
 	total.Wrong = overlaps
 	for _, w := range h.workloads {
-		e, err := h.evidence(ctx, w, local)
-		if err != nil {
+		if err := h.judgeOne(ctx, w.Name, w, local, &total); err != nil {
 			return total, err
 		}
-		var v check.Verdict
-		if w.Judge(e, &v); v.Checked == 0 {
-			return total, fmt.Errorf("the workload %s had nothing to check", w.Name)
-		}
-		h.logf("%s: inputs=%d checked=%d lost=%d duplicated=%d wrong=%d", w.Name, countInputs(w, e), v.Checked, v.Lost, v.Duplicated, v.Wrong)
-		for _, example := range v.Examples {
-			h.logf("  %s", example)
-		}
-		total.Lost, total.Duplicated, total.Wrong = total.Lost+v.Lost, total.Duplicated+v.Duplicated, total.Wrong+v.Wrong
 	}
-	return total, nil
+	if h.apps[check.Takeover.App()] == nil {
+		return total, nil
+	}
+	if err := h.javaLast(ctx); err != nil {
+		return total, err
+	}
+	err = h.judgeOne(ctx, "takeover, and back to Java", check.Takeover, nil, &total)
+	return total, err
+}
+
+func (h *harness) judgeOne(ctx context.Context, title string, w check.Workload, local map[string]map[string]json.RawMessage, total *check.Verdict) error {
+	e, err := h.evidence(ctx, w, local)
+	if err != nil {
+		return err
+	}
+	var v check.Verdict
+	if w.Judge(e, &v); v.Checked == 0 {
+		return fmt.Errorf("the workload %s had nothing to check", w.Name)
+	}
+	text, _ := summary(v)
+	if v.Excused > 0 {
+		text += fmt.Sprint(" excused=", v.Excused)
+	}
+	h.logf("%s: inputs=%d checked=%d %s", title, countInputs(w, e), v.Checked, text)
+	for _, example := range v.Examples {
+		h.logf("  %s", example)
+	}
+	total.Lost, total.Duplicated, total.Wrong = total.Lost+v.Lost, total.Duplicated+v.Duplicated, total.Wrong+v.Wrong
+	return nil
 }
 
 func summary(v check.Verdict) (text string, clean bool) {
@@ -82,7 +101,7 @@ func (h *harness) finishInput(ctx context.Context) error {
 // localStores merges the instances' stores, and counts the keys that more than one has.
 func (h *harness) localStores(ctx context.Context) (stores map[string]map[string]json.RawMessage, overlaps int, err error) {
 	// A task that moves between two instances' answers would be missed, or be seen twice.
-	err = await(ctx, "the tasks to stay put", patience, func(context.Context) error {
+	err = observe.Await(ctx, "the tasks to stay put", patience, func(context.Context) error {
 		stores, overlaps = map[string]map[string]json.RawMessage{}, 0
 		before := h.phaseChanges.Load()
 		if err := h.reached(ctx, nil); err != nil {
@@ -120,7 +139,7 @@ func (h *harness) evidence(ctx context.Context, w check.Workload, local map[stri
 	e := check.Evidence{Stores: map[string][]check.Copy{}}
 	topics := slices.Concat(w.Inputs, w.Outputs)
 	for _, s := range w.Stores {
-		topics = append(topics, h.observer.Changelog(s.Name))
+		topics = append(topics, w.Changelog(s.Name))
 	}
 	ends, err := h.ends(ctx, topics...)
 	if err != nil {
@@ -133,7 +152,7 @@ func (h *harness) evidence(ctx context.Context, w check.Workload, local map[stri
 	}
 	for _, s := range w.Stores {
 		e.Stores[s.Name] = []check.Copy{
-			{Source: "in its changelog", Rows: check.Latest(e.Topics[h.observer.Changelog(s.Name)], s.Key)},
+			{Source: "in its changelog", Rows: check.Latest(e.Topics[w.Changelog(s.Name)], s.Key)},
 			{Source: "on the instances", Rows: local[s.Name]},
 		}
 	}

@@ -28,10 +28,16 @@ type options struct {
 	mode, kafka, guarantee string
 	rounds, brokers        int
 	seed                   uint64
-	broken, keep           bool
+	keep                   bool
+	broken                 map[string]bool
 	workloads              []check.Workload
 	overrides              map[string]any
 }
+
+// What the harness itself can break.
+const breakOffsets, breakTakeover = "offsets", "takeover"
+
+var breakable = []string{breakOffsets, app.BreakIdle, app.BreakAlignment, breakTakeover, app.BreakUpgrade}
 
 // modes return the last line to print, and whether it is a pass.
 var modes = map[string]func(*harness, context.Context) (string, bool, error){
@@ -74,7 +80,15 @@ func parseFlags() (o options, err error) {
 	flag.StringVar(&o.kafka, "kafka", apache.Current, "the brokers' release: "+apache.Current+" or "+apache.Previous)
 	flag.IntVar(&o.brokers, "brokers", 3, "number of brokers; the mode faults needs at least 3")
 	flag.StringVar(&o.guarantee, "guarantee", config.ExactlyOnceV2, "the app's processing.guarantee")
-	flag.BoolVar(&o.broken, "break", false, "keep offsets out of transactions, to show that the check can fail")
+	o.broken = map[string]bool{}
+	flag.Func("break", "`features` to break, to show that their checks can fail: any of "+strings.Join(breakable, ","), func(text string) error {
+		for name := range strings.SplitSeq(text, ",") {
+			if o.broken[name] = true; !slices.Contains(breakable, name) {
+				return fmt.Errorf("choose from %s", strings.Join(breakable, ", "))
+			}
+		}
+		return nil
+	})
 	flag.BoolVar(&o.keep, "keep", false, "keep the logs and data of a run that passes")
 	chosen := flag.String("workloads", strings.Join(names, ","), "what the app runs in the mode faults")
 	o.overrides = map[string]any{}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/freshet-go/freshet/interop/chaos/check"
+	"github.com/freshet-go/freshet/interop/observe"
 )
 
 // gapMeter times the silences of each output partition, as a read_committed consumer sees them.
@@ -62,7 +62,7 @@ func (m *gapMeter) take() (stayed, moved time.Duration) {
 
 // awaitSpread waits until the live instances write equal shares, and then for standbys to follow.
 func (h *harness) awaitSpread(ctx context.Context, m *gapMeter) error {
-	err := await(ctx, "an even spread of tasks", patience, func(ctx context.Context) error {
+	err := observe.Await(ctx, "an even spread of tasks", patience, func(ctx context.Context) error {
 		shares := map[string]int{}
 		m.mu.Lock()
 		for _, g := range m.partitions {
@@ -77,12 +77,12 @@ func (h *harness) awaitSpread(ctx context.Context, m *gapMeter) error {
 		}
 		return h.reached(ctx, nil)
 	})
-	return errors.Join(err, sleep(ctx, 2*time.Second))
+	return errors.Join(err, observe.Sleep(ctx, 2*time.Second))
 }
 
 // runPauses stops one of three instances and adds an empty one, again and again.
 func (h *harness) runPauses(ctx context.Context) (string, bool, error) {
-	client, err := check.NewClient(h.cluster.Addr(), kgo.ConsumeTopics("counted-by"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	client, err := observe.NewClient(h.cluster.Addr(), kgo.ConsumeTopics("counted-by"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	if err != nil {
 		return "", false, err
 	}
@@ -96,7 +96,7 @@ func (h *harness) runPauses(ctx context.Context) (string, bool, error) {
 		}
 	}
 	// The brokers are slow until their code is compiled.
-	if err := errors.Join(h.awaitSpread(ctx, m), sleep(ctx, 10*time.Second)); err != nil {
+	if err := errors.Join(h.awaitSpread(ctx, m), observe.Sleep(ctx, 10*time.Second)); err != nil {
 		return "", false, err
 	}
 	var quiet, stop, add time.Duration

@@ -37,14 +37,14 @@ func (h *harness) runRestart(ctx context.Context) (string, bool, error) {
 	if err := h.catchUp(ctx, 3*patience); err != nil {
 		return "", false, err
 	}
-	at := moment{kmsg.EndTxn, true}
+	at := moment{key: kmsg.EndTxn, answered: true}
 	if h.guarantee == config.AtLeastOnce {
 		at.key = kmsg.OffsetCommit
 	}
 	if !in.at(ctx, at, patience, proxy.Action{}, in.kill) {
 		return "", false, errors.New("hang: the app does not commit")
 	}
-	ends, err := h.ends(ctx, h.observer.Changelog("counts"))
+	ends, err := h.ends(ctx, h.workloads[0].Changelog("counts"))
 	if err != nil {
 		return "", false, err
 	}

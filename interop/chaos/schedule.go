@@ -11,6 +11,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/interop/chaos/app"
+	"github.com/freshet-go/freshet/interop/chaos/check"
+	"github.com/freshet-go/freshet/interop/observe"
 )
 
 // Short timeouts let a run get through many faults.
@@ -85,23 +88,23 @@ func (h *harness) runFaults(ctx context.Context) (string, bool, error) {
 	if h.guarantee == config.ExactlyOnceV2 {
 		h.settings[config.TransactionTimeoutMs] = transactionTimeout.Milliseconds()
 	}
-	stopFeed := h.feed(ctx, 5)
-	for _, in := range h.instances[:regulars] {
-		if err := in.start(); err != nil {
-			return "", false, err
-		}
-	}
-	if err := h.catchUp(ctx, patience); err != nil {
+	if err := h.preload(ctx); err != nil {
 		return "", false, err
 	}
-	h.logf("the app is running")
+	h.logf("the brokers are ready")
+	stopFeed := h.feed(ctx, 5)
+	if err := h.startApps(ctx); err != nil {
+		return "", false, err
+	}
+	finishDialogues := h.converse(ctx)
 	rng, tally := rand.New(rand.NewPCG(h.seed, 0)), map[string]int{}
 	total := 0
-	for round := 1; round <= h.rounds; round++ {
+	for h.round = 1; h.round <= h.rounds; h.round++ {
 		faults := deal(rng)
 		if err := h.play(ctx, faults); err != nil {
 			return "", false, err
 		}
+		h.logProgress(ctx)
 		for _, f := range slices.DeleteFunc(faults, func(f *fault) bool { return f.missed }) {
 			tally[f.name]++
 			total++
@@ -109,18 +112,66 @@ func (h *harness) runFaults(ctx context.Context) (string, bool, error) {
 		if err := h.catchUp(ctx, patience); err != nil {
 			return "", false, err
 		}
-		h.logf("round %d: caught up after %d faults", round, total)
+		h.logf("round %d: caught up after %d faults", h.round, total)
 	}
 	stopFeed()
+	finishDialogues()
 	verdict, err := h.judge(ctx)
 	h.logf("faults: %v; stops whose last commit failed: %d", tally, h.uncommitted.Load())
 	text, clean := summary(verdict)
 	return fmt.Sprintf("faults=%d %s", total, text), clean, err
 }
 
+// startApps waits for the main app to run and for Java to have had its turn. The other apps then
+// start, and meet faults from their first moment.
+func (h *harness) startApps(ctx context.Context) error {
+	for _, in := range h.instances[:regulars] {
+		if err := in.start(); err != nil {
+			return err
+		}
+	}
+	if h.apps[check.Takeover.App()] != nil {
+		if err := h.javaFirst(ctx); err != nil {
+			return err
+		}
+	}
+	if err := h.catchUp(ctx, patience); err != nil {
+		return err
+	}
+	for _, w := range h.workloads {
+		if !w.Alone {
+			continue
+		}
+		h.started = append(h.started, w.App())
+		for _, in := range h.instances[:regulars] {
+			fmt.Fprintln(in.current.Load().commands, app.Start, w.App())
+		}
+	}
+	h.logf("the apps %v have started", h.started)
+	return nil
+}
+
+// logProgress shows how much of each backlog and dialogue the faults have met.
+func (h *harness) logProgress(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	for _, w := range h.workloads {
+		if w.NewDialogue != nil {
+			h.logf("%s has given %d results so far", w.Name, h.heard.Load())
+		}
+		if w.Backlog == nil {
+			continue
+		}
+		ends, endsErr := h.observer.Ends(ctx, w.Inputs...)
+		if behind, err := h.observer.Behind(ctx, w.App(), ends, w.Inputs); endsErr == nil && err == nil {
+			h.logf("%s has %d of %d records left", w.Name, behind.Sum(), ends.Sum())
+		}
+	}
+}
+
 // play starts each fault once its target is free, and waits for them all.
 func (h *harness) play(ctx context.Context, faults []*fault) error {
-	if h.broken {
+	if h.broken[breakOffsets] {
 		for _, in := range h.instances {
 			defer in.breakCommits()()
 		}
@@ -129,7 +180,7 @@ func (h *harness) play(ctx context.Context, faults []*fault) error {
 	for _, f := range faults {
 		f.h = h
 		running.Go(func() error { return f.run(ctx) })
-		if sleep(ctx, f.gap) != nil {
+		if observe.Sleep(ctx, f.gap) != nil {
 			break
 		}
 	}

@@ -18,21 +18,6 @@ import (
 // patience bounds each wait.
 const patience = 10 * time.Minute
 
-func await(ctx context.Context, what string, holds func(context.Context) (bool, error)) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("it took too long"))
-	defer cancel()
-	for {
-		ok, err := holds(ctx)
-		switch {
-		case ctx.Err() != nil:
-			return fmt.Errorf("waiting for %s: %w", what, context.Cause(ctx))
-		case ok || err != nil:
-			return err
-		}
-		time.Sleep(100 * time.Millisecond)
-	}
-}
-
 func partitionsOf(topics ...string) (tps []record.TopicPartition) {
 	for _, topic := range topics {
 		for p := range int32(partitions) {
@@ -55,75 +40,57 @@ func (h *harness) topicsOf(ctx context.Context, prefix string) ([]string, error)
 	return names, err
 }
 
-// drained reports whether an app has committed its input, and all that followed from it.
-func (h *harness) drained(ctx context.Context, a app) (bool, error) {
+// drained returns nil if an app has committed its input, and all that followed from it.
+func (h *harness) drained(ctx context.Context, a app) error {
 	var outside, own []string
-	for _, name := range a.inputs {
+	for _, name := range a.Inputs {
 		outside = append(outside, h.prefix+name)
 	}
 	// A transaction's marker may be left at the end of an internal topic.
-	reached := func(topics []string, slack int64) (map[record.TopicPartition]int64, bool, error) {
+	reached := func(topics []string, slack int64) (map[record.TopicPartition]int64, error) {
 		tps := partitionsOf(topics...)
 		ends, endsErr := h.admin.Offsets(ctx, admin.End, tps)
 		stable, stableErr := h.admin.Offsets(ctx, admin.StableEnd, tps)
 		commits, err := h.admin.Committed(ctx, a.id, true, tps)
-		behind := slices.ContainsFunc(tps, func(tp record.TopicPartition) bool {
-			return stable[tp] < ends[tp] || commits[tp].Offset < ends[tp]-slack
+		behind := slices.DeleteFunc(tps, func(tp record.TopicPartition) bool {
+			return stable[tp] >= ends[tp] && commits[tp].Offset >= ends[tp]-slack
 		})
-		return ends, !behind, errors.Join(endsErr, stableErr, err)
+		if err = errors.Join(endsErr, stableErr, err); err == nil && len(behind) > 0 {
+			err = fmt.Errorf("it is behind in %v", behind)
+		}
+		return ends, err
 	}
-	if _, ok, err := reached(outside, 0); !ok || err != nil {
-		return false, err
+	if _, err := reached(outside, 0); err != nil {
+		return err
 	}
 	names, err := h.topicsOf(ctx, a.id+"-")
 	if err != nil {
-		return false, err
+		return err
 	}
 	for _, name := range names {
 		if !strings.HasSuffix(name, "-changelog") {
 			own = append(own, a.id+"-"+name)
 		}
 	}
-	before, ok, err := reached(own, 1)
-	if !ok || err != nil {
-		return false, err
+	before, err := reached(own, 1)
+	if err != nil {
+		return err
 	}
-	after, ok, err := reached(own, 1)
-	return ok && maps.Equal(before, after), err
+	after, err := reached(own, 1)
+	if err == nil && !maps.Equal(before, after) {
+		err = errors.New("it is still writing")
+	}
+	return err
 }
 
-// read returns a topic's committed records, once no transaction is open in it.
-func (h *harness) read(ctx context.Context, topic string) (all []*kgo.Record, err error) {
-	var ends map[record.TopicPartition]int64
-	err = await(ctx, "the transactions in "+topic, func(ctx context.Context) (bool, error) {
-		stable, stableErr := h.admin.Offsets(ctx, admin.StableEnd, partitionsOf(topic))
-		ends, err = h.admin.Offsets(ctx, admin.End, partitionsOf(topic))
-		return maps.Equal(stable, ends), errors.Join(stableErr, err)
-	})
-	if err != nil {
-		return nil, err
-	}
-	client, err := kgo.NewClient(kgo.SeedBrokers(strings.Split(h.brokers, ",")...), kgo.ConsumeTopics(topic),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
+// read returns a topic's committed records.
+func (h *harness) read(ctx context.Context, topic string) ([]*kgo.Record, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for maps.DeleteFunc(ends, func(_ record.TopicPartition, end int64) bool { return end == 0 }); len(ends) > 0; {
-		fetches := client.PollFetches(ctx)
-		if err := fetches.Err(); err != nil {
-			return nil, fmt.Errorf("reading %s: %w", topic, err)
-		}
-		fetches.EachRecord(func(r *kgo.Record) {
-			if !r.Attrs.IsControl() {
-				all = append(all, r)
-			}
-			if tp := (record.TopicPartition{Topic: topic, Partition: r.Partition}); r.Offset+1 >= ends[tp] {
-				delete(ends, tp)
-			}
-		})
+	ends, err := h.observer.Ends(ctx, topic)
+	if err != nil {
+		return nil, err
 	}
-	return all, nil
+	records, err := h.observer.Read(ctx, ends, []string{topic})
+	return records[topic], err
 }

@@ -5,10 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/freshet-go/freshet/streams"
 )
 
 func TestDifferences(t *testing.T) {
@@ -34,14 +31,5 @@ func TestDifferences(t *testing.T) {
 	} {
 		assert.Len(t, differences(read(c.want, true), read(c.got, true)), c.table, "%+v", c)
 		assert.Len(t, differences(read(c.want, false), read(c.got, false)), c.stream, "%+v", c)
-	}
-}
-
-func TestTheTopologiesBuild(t *testing.T) {
-	for _, top := range topologies {
-		k := kit{streams.NewBuilder(), "in-", "out"}
-		top.build(k)
-		_, err := k.b.Build()
-		require.NoError(t, err, top.name)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +17,8 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/admin"
 	"github.com/freshet-go/freshet/internal/kafka"
+	"github.com/freshet-go/freshet/interop/observe"
+	"github.com/freshet-go/freshet/interop/twins"
 	"github.com/freshet-go/freshet/streams"
 )
 
@@ -28,23 +31,24 @@ type harness struct {
 	steady, handed []app
 
 	admin    *admin.Client
+	observer *observe.Observer
 	producer *kgo.Client
-	java     *jvm
+	java     *twins.JVM
 	// faults has what went wrong, by topology.
 	faults map[string][]string
 }
 
 type app struct {
-	topology
+	twins.Topology
 	id, out string
 }
 
-func (h *harness) newApp(t topology, role string) app {
-	return app{t, h.prefix + t.name + "." + role, h.prefix + "out-" + t.name + "." + role}
+func (h *harness) newApp(t twins.Topology, role string) app {
+	return app{t, h.prefix + t.Name + "." + role, h.prefix + "out-" + t.Name + "." + role}
 }
 
 func (h *harness) fault(a app, format string, args ...any) {
-	h.faults[a.name] = append(h.faults[a.name], fmt.Sprintf(format, args...))
+	h.faults[a.Name] = append(h.faults[a.Name], fmt.Sprintf(format, args...))
 }
 
 func (h *harness) settings(a app) (*config.Config, error) {
@@ -67,14 +71,18 @@ func (h *harness) run(ctx context.Context) (mismatches int, err error) {
 	}
 	defer h.admin.Close()
 	defer h.deleteTopics(ctx)
-	if h.producer, err = kgo.NewClient(kgo.SeedBrokers(strings.Split(h.brokers, ",")...)); err != nil {
+	if h.observer, err = observe.New(h.brokers); err != nil {
+		return 0, err
+	}
+	defer h.observer.Close()
+	if h.producer, err = observe.NewClient(h.brokers); err != nil {
 		return 0, err
 	}
 	defer h.producer.Close()
-	if h.java, err = startJVM(ctx, fail); err != nil {
+	if h.java, err = twins.StartJVM(ctx, os.Stderr, fail); err != nil {
 		return 0, err
 	}
-	defer h.java.close()
+	defer h.java.Kill()
 
 	h.faults = map[string][]string{}
 	began := time.Now()
@@ -121,12 +129,8 @@ func (h *harness) deleteTopics(ctx context.Context) {
 }
 
 func (h *harness) startJava(ctx context.Context, a app, disk string) error {
-	return h.java.do(ctx, slices.Concat([]string{
-		"start", a.name, h.prefix, a.out, "application.id=" + a.id, "bootstrap.servers=" + h.brokers, "state.dir=" + filepath.Join(h.dir, disk),
-		"processing.guarantee=exactly_once_v2", "commit.interval.ms=1000", "poll.ms=500", "producer.transaction.timeout.ms=300000",
-		// By default Java looks for closed windows once a second, so the last could be missed.
-		"__emit.interval.ms.kstreams.outer.join.spurious.results.fix__=0", "__emit.interval.ms.kstreams.windowed.aggregation__=0",
-	}, a.java)...)
+	return h.java.Start(ctx, a.Topology, h.prefix, a.out, "application.id="+a.id, "bootstrap.servers="+h.brokers,
+		"state.dir="+filepath.Join(h.dir, disk), "producer.transaction.timeout.ms=300000")
 }
 
 func (h *harness) send(ctx context.Context, records []*kgo.Record) error {
@@ -137,7 +141,7 @@ func (h *harness) send(ctx context.Context, records []*kgo.Record) error {
 
 func (h *harness) drain(ctx context.Context, apps ...app) error {
 	for _, a := range apps {
-		if err := await(ctx, a.id+" to process its input", func(ctx context.Context) (bool, error) { return h.drained(ctx, a) }); err != nil {
+		if err := observe.Await(ctx, a.id+" to process its input", patience, func(ctx context.Context) error { return h.drained(ctx, a) }); err != nil {
 			return err
 		}
 	}
@@ -159,9 +163,9 @@ func (h *harness) firstThird(ctx context.Context) error {
 
 // runFreshet runs an app over the input that exists, and returns what it logged.
 func (h *harness) runFreshet(ctx context.Context, a app) (totals streams.Totals, log string, err error) {
-	k := kit{streams.NewBuilder(), h.prefix, a.out}
-	a.build(k)
-	built, buildErr := k.b.Build()
+	b := streams.NewBuilder()
+	a.Add(b, h.prefix, a.out)
+	built, buildErr := b.Build()
 	cfg, err := h.settings(a)
 	if err := errors.Join(buildErr, err); err != nil {
 		return totals, "", err
@@ -188,13 +192,10 @@ func (h *harness) checkRefusal(ctx context.Context) error {
 
 func (h *harness) stopJava(ctx context.Context) error {
 	for _, a := range h.handed {
-		if err := h.java.do(ctx, "stop", a.id); err != nil {
+		if err := h.java.Stop(ctx, a.id); err != nil {
 			return err
 		}
-		err := await(ctx, "the group "+a.id+" to be empty", func(ctx context.Context) (bool, error) {
-			group, err := h.admin.DescribeGroup(ctx, a.id)
-			return group.State == admin.StateEmpty, err
-		})
+		err := observe.Await(ctx, "an empty group", patience, func(ctx context.Context) error { return h.observer.Empty(ctx, a.id) })
 		if err != nil {
 			return err
 		}
@@ -214,11 +215,11 @@ func (h *harness) secondThird(ctx context.Context) error {
 		}
 		totals, log, err := h.runFreshet(ctx, a)
 		if err != nil {
-			return fmt.Errorf("%s, whose internal topics are %v: %w", a.name, before, err)
+			return fmt.Errorf("%s, whose internal topics are %v: %w", a.Name, before, err)
 		}
 		var want int64
 		for _, r := range records {
-			if slices.Contains(a.inputs, strings.TrimPrefix(r.Topic, h.prefix)) {
+			if slices.Contains(a.Inputs, strings.TrimPrefix(r.Topic, h.prefix)) {
 				want++
 			}
 		}
@@ -239,7 +240,7 @@ func (h *harness) secondThird(ctx context.Context) error {
 func (h *harness) lastThird(ctx context.Context) error {
 	for _, a := range h.handed {
 		disk := "java-again"
-		if a.keepsDisk {
+		if a.KeepsDisk {
 			disk = "java"
 		}
 		if err := h.startJava(ctx, a, disk); err != nil {
@@ -264,12 +265,12 @@ func (h *harness) compare(ctx context.Context) (mismatches int, err error) {
 		if err := errors.Join(steadyErr, err); err != nil {
 			return 0, err
 		}
-		want := results(steady, a.table)
+		want := results(steady, a.Table)
 		if len(want) == 0 {
 			h.fault(a, "Java alone gave no results")
 		}
-		faults := append(h.faults[a.name], differences(want, results(handed, a.table))...)
-		fmt.Printf("%-22s %5d results, %d faults\n", a.name, len(want), len(faults))
+		faults := append(h.faults[a.Name], differences(want, results(handed, a.Table))...)
+		fmt.Printf("%-22s %5d results, %d faults\n", a.Name, len(want), len(faults))
 		for _, fault := range faults[:min(len(faults), 6)] {
 			fmt.Println("   ", fault)
 		}

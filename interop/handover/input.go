@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/freshet-go/freshet/interop/twins"
 )
 
 const (
@@ -41,7 +43,9 @@ func (in *input) pick(kind string, n int) string { return fmt.Sprint(kind, in.ra
 
 func (in *input) order(customer string) []byte {
 	in.orders++
-	data, _ := json.Marshal(order{fmt.Sprint("o", in.orders), customer, in.random.Int64N(10_000), notes[in.random.IntN(len(notes))]}) // It cannot fail.
+	data, _ := json.Marshal(twins.Order{ // It cannot fail.
+		ID: fmt.Sprint("o", in.orders), Customer: customer, Cents: in.random.Int64N(10_000), Note: notes[in.random.IntN(len(notes))],
+	})
 	return data
 }
 

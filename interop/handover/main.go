@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/kafkatest/apache"
+	"github.com/freshet-go/freshet/interop/twins"
 )
 
 func main() {
@@ -31,7 +32,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "handover: -only:", err)
 		os.Exit(2)
 	}
-	chosen := slices.DeleteFunc(slices.Clone(topologies), func(t topology) bool { return !pattern.MatchString(t.name) })
+	chosen := slices.DeleteFunc(slices.Clone(twins.All), func(t twins.Topology) bool { return !pattern.MatchString(t.Name) })
 	if len(chosen) == 0 || flag.NArg() > 0 {
 		fmt.Fprintln(os.Stderr, "handover: it takes no arguments, and -only must match some topology; see -help")
 		os.Exit(2)
@@ -46,7 +47,7 @@ func main() {
 	}
 }
 
-func run(brokers string, chosen []topology, seed uint64) (mismatches int, err error) {
+func run(brokers string, chosen []twins.Topology, seed uint64) (mismatches int, err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if brokers == "" {

@@ -8,8 +8,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/goleak"
@@ -20,27 +23,47 @@ import (
 
 // Spec is what one process runs.
 type Spec struct {
-	Name      string
-	Workloads []string
-	Settings  map[string]any
+	Name string
+	// Apps has the workloads of each application.id.
+	Apps map[string][]string
+	// Running lists the apps that run from the start. Others wait for a Start.
+	Running  []string
+	Settings map[string]any
 	// Release is how many stateless steps to add, so that a rolling deploy changes the topology.
 	Release int
+	// Misfit, if set, is the one of Misfits to change.
+	Misfit string
+	// Broken has the features to go without.
+	Broken map[string]bool
 }
 
-// The commands. The end of the input is a Stop too.
+// Misfits are the stores that a topology can change so that it would misread them: the first in its
+// window size, and the second in its value type.
+var Misfits = []string{"visits", "queues"}
+
+// The keys of Spec.Broken.
 const (
-	Stop = "stop"
-	Dump = "dump"
+	BreakIdle      = "idle"
+	BreakAlignment = "alignment"
+	BreakUpgrade   = "upgrade"
+)
+
+// The commands. Start is followed by a space and an application.id. The end of the input is a Stop too.
+const (
+	Start = "start"
+	Stop  = "stop"
+	Dump  = "dump"
 )
 
 // Event is one message to the harness. One of its fields is set.
 type Event struct {
+	// Phase is "running" if all the started apps are, and otherwise that of one which is not.
 	Phase string `json:",omitempty"`
 	// Restored counts the changelog records that a finished restore applied.
 	Restored int64 `json:",omitempty"`
 	// Stores answers Dump with the rows of the active tasks, by store and key.
 	Stores map[string]Rows `json:",omitzero"`
-	// Problem fails the run.
+	// Problem is why the process cannot go on.
 	Problem string `json:",omitempty"`
 }
 
@@ -51,81 +74,129 @@ type Rows map[string]json.RawMessage
 // another fault.
 const ExitUncommitted = 3
 
+type process struct {
+	Spec
+	log         *slog.Logger
+	running     sync.WaitGroup
+	uncommitted atomic.Bool
+	// stores belongs to the goroutine that takes commands.
+	stores map[*streams.App][]store
+
+	mu     sync.Mutex
+	phases map[string]streams.Phase
+}
+
 // Main runs the process, and returns its exit code.
 func Main(spec Spec) int {
-	var mu sync.Mutex
-	tell := func(e Event) {
-		mu.Lock()
-		defer mu.Unlock()
-		_ = json.NewEncoder(os.Stdout).Encode(e) // If the harness is gone, the input ends too.
+	p := &process{
+		Spec: spec, log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
+		stores: map[*streams.App][]store{}, phases: map[string]streams.Phase{},
 	}
-	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	app, stores, err := build(spec, log, tell)
-	if err != nil {
-		tell(Event{Problem: err.Error()})
-		return 1
-	}
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	go func() {
-		defer stop()
-		for in := bufio.NewScanner(os.Stdin); in.Scan() && in.Text() == Dump; {
-			tell(dump(ctx, app, stores))
-		}
-	}()
-
 	before := goleak.IgnoreCurrent()
-	err = app.Run(ctx)
-	if ctx.Err() == nil {
-		tell(Event{Problem: fmt.Sprintf("it stopped by itself: %v", err)})
-		return 1
+	ctx, stop := context.WithCancel(context.Background())
+	for _, id := range spec.Running {
+		p.start(ctx, id)
 	}
+	if len(spec.Running) == 0 {
+		tell(Event{Phase: string(streams.Running)})
+	}
+	for in := bufio.NewScanner(os.Stdin); in.Scan() && in.Text() != Stop; {
+		if id, ok := strings.CutPrefix(in.Text(), Start+" "); ok {
+			p.start(ctx, id)
+		} else {
+			tell(p.dump(ctx))
+		}
+	}
+	stop()
+	p.running.Wait()
 	if leak := awaitGoroutines(before); leak != nil {
-		tell(Event{Problem: leak.Error()})
-		return 1
+		die(leak)
 	}
-	if err != nil {
-		log.Error("the stop failed", "error", err)
+	if p.uncommitted.Load() {
 		return ExitUncommitted
 	}
 	return 0
 }
 
-func build(spec Spec, log *slog.Logger, tell func(Event)) (*streams.App, []store, error) {
-	p := &plan{Builder: streams.NewBuilder(), Spec: spec}
-	for _, name := range spec.Workloads {
+// tell writes an event at once, so that those of several goroutines do not mix.
+func tell(e Event) {
+	_ = json.NewEncoder(os.Stdout).Encode(e) // If the harness is gone, the input ends too.
+}
+
+func die(err error) {
+	tell(Event{Problem: err.Error()})
+	os.Exit(1)
+}
+
+func (p *process) start(ctx context.Context, id string) {
+	app, err := p.build(id)
+	if err != nil {
+		die(err)
+	}
+	p.setPhase(id, streams.Created)
+	p.running.Go(func() {
+		if err := app.Run(ctx); ctx.Err() == nil {
+			die(fmt.Errorf("the app %s stopped by itself: %w", id, err))
+		} else if err != nil {
+			p.log.Error("the stop failed", "app", id, "error", err)
+			p.uncommitted.Store(true)
+		}
+	})
+}
+
+func (p *process) setPhase(id string, to streams.Phase) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.phases[id] = to
+	all := string(streams.Running)
+	for id, phase := range p.phases {
+		if phase != streams.Running {
+			all = fmt.Sprint(phase, " in the app ", id)
+		}
+	}
+	tell(Event{Phase: all})
+}
+
+func (p *process) build(id string) (*streams.App, error) {
+	plan := &plan{Builder: streams.NewBuilder(), Spec: p.Spec}
+	for _, name := range p.Apps[id] {
 		add := workloads[name]
 		if add == nil {
-			return nil, nil, fmt.Errorf("the workload %s has no topology", name)
+			return nil, fmt.Errorf("the workload %s has no topology", name)
 		}
-		add(p)
+		add(plan)
 	}
-	topology, err := p.Build()
+	topology, err := plan.Build()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	cfg, err := config.New(config.Map(spec.Settings))
+	settings := maps.Clone(p.Settings)
+	settings[config.ApplicationID] = id
+	cfg, err := config.New(config.Map(settings))
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	app, err := streams.New(topology, cfg, streams.Logger(log),
-		streams.OnPhase(func(_, to streams.Phase) { tell(Event{Phase: string(to)}) }),
+	app, err := streams.New(topology, cfg, append(plan.options, streams.Logger(p.log.With("app", id)),
+		streams.OnPhase(func(_, to streams.Phase) { p.setPhase(id, to) }),
 		streams.OnRestore(func(r streams.Restore) {
 			if r.Done {
 				tell(Event{Restored: r.Records})
 			}
-		}))
-	return app, p.stores, err
+		}))...)
+	p.stores[app] = plan.stores
+	return app, err
 }
 
-func dump(ctx context.Context, app *streams.App, stores []store) Event {
+func (p *process) dump(ctx context.Context) Event {
 	e := Event{Stores: map[string]Rows{}}
-	for _, s := range stores {
-		rows, err := s.read(ctx, app)
-		if err != nil {
-			return Event{Problem: fmt.Sprintf("reading the store %s: %v", s.name, err)}
+	for app, stores := range p.stores {
+		for _, s := range stores {
+			rows, err := s.read(ctx, app)
+			if err != nil {
+				return Event{Problem: fmt.Sprintf("reading the store %s: %v", s.name, err)}
+			}
+			e.Stores[s.name] = rows
 		}
-		e.Stores[s.name] = rows
 	}
 	return e
 }

@@ -21,10 +21,15 @@ func screening(p *plan) {
 		}
 		return strings.ToUpper(scan), nil
 	}, streams.CallTimeout(100*time.Millisecond), streams.CallRetries(4, time.Millisecond))
-	once := streams.DeduplicateBy(checked, "tickets", 3*time.Second, func(_, scan string) string {
-		ticket, _, _ := strings.Cut(scan, " ")
-		return ticket
-	})
+	once := streams.DeduplicateBy(checked, "tickets", 3*time.Second, firstWord)
 	once.To(textTopic("admitted"))
-	show(p, once.GroupByKey().Count("queues", streams.TimeToLive(2*time.Second), streams.ValueSerde(serde.JSON[int64]())).Store(), plain)
+	life := streams.TimeToLive(2 * time.Second)
+	if p.Misfit == "queues" {
+		if p.Broken[BreakUpgrade] {
+			p.options = append(p.options, streams.RenamedType("int64", "string"))
+		}
+		once.GroupByKey().Reduce("queues", func(_, _, scan string) (string, error) { return scan, nil }, life)
+		return
+	}
+	show(p, once.GroupByKey().Count("queues", life, streams.ValueSerde(serde.JSON[int64]())).Store(), plain)
 }

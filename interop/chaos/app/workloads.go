@@ -20,13 +20,17 @@ var workloads = map[string]func(*plan){
 	"foreign-join": foreignJoin,
 	"counts":       counts,
 	"screening":    screening,
+	"idle":         idle,
+	"backfill":     backfill,
+	"takeover":     takeover,
 }
 
 // plan is a topology being built, with the stores that the checker wants to see.
 type plan struct {
 	*streams.Builder
 	Spec
-	stores []store
+	stores  []store
+	options []streams.Option
 }
 
 type store struct {
@@ -68,13 +72,28 @@ func windows(p *plan) {
 	for range p.Release {
 		clicks = clicks.Peek(func(_, _ string) {})
 	}
-	shape, list := streams.Tumbling(2*time.Second, 500*time.Millisecond), serde.JSON[[]string]()
-	visits := streams.Aggregate(streams.WindowBy(clicks.GroupByKey(), shape), "visits",
-		func(_ streams.Windowed[string], click string, clicks []string) ([]string, error) {
-			return append(clicks, click), nil
-		}, streams.ValueSerde(list))
-	streams.Final(visits).To(serde.NewTopic("final-visits", streams.WindowedSerde(serde.String(), shape), list))
+	size := 2 * time.Second
+	if p.Misfit == "visits" {
+		size *= 2
+	}
+	visits := listWindows(clicks.GroupByKey(), streams.Tumbling(size, 500*time.Millisecond), "visits")
 	show(p, visits.Store(), func(w streams.Windowed[string]) string { return fmt.Sprintf("%s@%d", w.Key, w.Start.UnixMilli()) })
+}
+
+// listWindows keeps each window's values in the store name, and writes the final lists to final-name.
+func listWindows(g streams.Grouped[string, string], shape streams.Windows, name string) streams.Table[streams.Windowed[string], []string] {
+	list := serde.JSON[[]string]()
+	lists := streams.Aggregate(streams.WindowBy(g, shape), name,
+		func(_ streams.Windowed[string], value string, values []string) ([]string, error) {
+			return append(values, value), nil
+		}, streams.ValueSerde(list))
+	streams.Final(lists).To(serde.NewTopic("final-"+name, streams.WindowedSerde(serde.String(), shape), list))
+	return lists
+}
+
+func firstWord(_, value string) string {
+	word, _, _ := strings.Cut(value, " ")
+	return word
 }
 
 // streamJoin pairs bids and asks, and passes on those that find no partner.

@@ -5,6 +5,7 @@
 package check
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -16,7 +17,7 @@ import (
 )
 
 // Workloads are those that a run can choose from.
-var Workloads = []Workload{bank, windows, streamJoin, foreignJoin, counts, screening}
+var Workloads = []Workload{bank, windows, streamJoin, foreignJoin, counts, screening, idle, backfill, Takeover}
 
 // Tick is the event time between two calls of a Feed.
 const Tick = 100 * time.Millisecond
@@ -24,18 +25,42 @@ const Tick = 100 * time.Millisecond
 // Feed returns the input of one tick. No partition's input gets more than a second ahead of another's.
 type Feed func(now time.Time) []*kgo.Record
 
+// Dialogue makes input that depends on the output. It is given the results that are new since its
+// last call, whose input has by then been acknowledged, and whether to go on. It returns input, and
+// whether it awaits a result.
+type Dialogue func(results []*kgo.Record, more bool) (input []*kgo.Record, waiting bool)
+
 // Workload is some input, with a model of what must become of it.
 type Workload struct {
 	Name            string
 	Inputs, Outputs []string
+	// Alone makes it an app of its own, which starts with the first fault. Otherwise it is part of MainApp.
+	Alone bool
 	// Stores are compared both in their changelogs and on the instances. Their values are JSON.
 	Stores []Store
-	// NewFeed starts the input.
-	NewFeed func(*rand.Rand) Feed
+	// One of these three is the source of the input. A backlog is there from the start, in the
+	// partitions that its records name, and each round has an equal share of each partition.
+	NewFeed     func(*rand.Rand) Feed
+	NewDialogue func(rng *rand.Rand, partitions int32, now time.Time) Dialogue
+	Backlog     func(rng *rand.Rand, partitions int32, rounds int, now time.Time) []*kgo.Record
 	// Closing, if set, makes the record that each input partition gets once all else is processed.
 	Closing func(topic string, now time.Time) *kgo.Record
 	Judge   func(Evidence, *Verdict)
 }
+
+// MainApp is the application.id of the workloads that share a topology.
+const MainApp = "chaos"
+
+// App returns the application.id that the workload runs under.
+func (w Workload) App() string {
+	if w.Alone {
+		return w.Name
+	}
+	return MainApp
+}
+
+// Changelog names the topic of one of the workload's stores.
+func (w Workload) Changelog(store string) string { return w.App() + "-" + store + "-changelog" }
 
 // Store names a store. Key, if set, turns a changelog key into the text that the instances report.
 type Store struct {
@@ -66,6 +91,8 @@ type Verdict struct {
 	Checked int
 	// Examples describes the first few of each kind.
 	Examples []string
+	// Excused counts the departures that the model has to allow, for want of proof.
+	Excused int
 }
 
 func (v *Verdict) note(count *int, kind, format string, args []any) {
@@ -120,6 +147,41 @@ func (v *Verdict) table(where string, want map[string]string, got map[string]jso
 			v.wrong("%s has %s=%s, not nothing", where, key, value)
 		}
 	}
+}
+
+// counts requires that got has exactly the numbers of want.
+func (v *Verdict) counts(where string, want, got map[string]int) {
+	v.Checked += len(want)
+	for _, key := range slices.Sorted(maps.Keys(want)) {
+		if got[key] < want[key] {
+			v.lost("%s has %s=%d, not %d", where, key, got[key], want[key])
+		} else if got[key] > want[key] {
+			v.duplicated("%s has %s=%d, not %d", where, key, got[key], want[key])
+		}
+	}
+	for key := range got {
+		if want[key] == 0 {
+			v.wrong("%s has %s", where, key)
+		}
+	}
+}
+
+// lastCounts reads updates of counts, which are 8 bytes each and must rise.
+func (v *Verdict) lastCounts(updates []*kgo.Record, key func([]byte) string) map[string]int {
+	counts := map[string]int{}
+	for _, r := range updates {
+		k := key(r.Key)
+		if len(r.Value) != 8 {
+			v.wrong("the count of %s is %q", k, r.Value)
+			continue
+		}
+		n := int(binary.BigEndian.Uint64(r.Value))
+		if n <= counts[k] {
+			v.duplicated("the count of %s goes from %d to %d", k, counts[k], n)
+		}
+		counts[k] = n
+	}
+	return counts
 }
 
 func decode[T any](v *Verdict, data []byte) (value T) {

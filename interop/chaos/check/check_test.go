@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"go/build"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -13,11 +14,13 @@ import (
 )
 
 func TestTheCheckerImportsNothingOfFreshet(t *testing.T) {
-	pkg, err := build.ImportDir(".", 0)
-	require.NoError(t, err)
-	require.NotEmpty(t, pkg.Imports)
-	for _, path := range pkg.Imports {
-		assert.NotContains(t, path, "freshet")
+	for _, dir := range []string{".", "../../observe"} {
+		pkg, err := build.ImportDir(dir, 0)
+		require.NoError(t, err)
+		require.NotEmpty(t, pkg.Imports)
+		for _, path := range pkg.Imports {
+			assert.NotContains(t, path, "freshet")
+		}
 	}
 }
 
@@ -83,7 +86,7 @@ func TestWindows(t *testing.T) {
 		return Evidence{
 			Topics: map[string][]*kgo.Record{
 				"clicks":       {at(1, "u", "c1"), at(2499, "u", "c2"), at(2, "u", "in grace"), at(2500, "u", "c3"), at(3, "u", "late")},
-				"final-visits": {at(0, string(binary.BigEndian.AppendUint64([]byte("u"), 0)), `["c1","in grace"]`)},
+				"final-visits": {at(0, inWindow("u", 0), `["c1","in grace"]`)},
 			},
 			Stores: map[string][]Copy{"visits": copyOf(at(0, "u@2000", `["c2","c3"]`))},
 		}
@@ -132,4 +135,67 @@ func TestCounts(t *testing.T) {
 		spoil{"too few", set("counts", "k", "1"), [3]int{1, 0, 0}},
 		spoil{"too many", set("counts", "k", "3"), [3]int{0, 1, 0}},
 		spoil{"a stray key", set("counts", "j", "1"), [3]int{0, 0, 1}})
+}
+
+func inWindow(key string, start uint64) string {
+	return string(binary.BigEndian.AppendUint64([]byte(key), start))
+}
+
+func count(key string, n uint64) *kgo.Record {
+	return at(0, key, string(binary.BigEndian.AppendUint64(nil, n)))
+}
+
+func TestIdle(t *testing.T) {
+	result := func(text string) func(Evidence) {
+		return func(e Evidence) { e.Topics["final-readings"][0].Value = []byte(text) }
+	}
+	judgeEach(t, idle, func() Evidence {
+		return Evidence{Topics: map[string][]*kgo.Record{
+			"readings":       {at(0, "s@0", "s 0"), at(0, "s@0", "s 200"), at(0, "s@0", "s 1499"), at(0, "s@0", "s 1700")},
+			"final-readings": {at(0, inWindow("s", 0), `["s 0","s 200","s 1499","s 1700"]`)},
+		}}
+	},
+		spoil{"never closed", dropLast("final-readings"), [3]int{1, 0, 0}},
+		spoil{"closed twice", repeatLast("final-readings"), [3]int{0, 1, 0}},
+		spoil{"closed under steady input", result(`["s 0"]`), [3]int{1, 0, 0}},
+		spoil{"closed while the sender stalled", result(`["s 0","s 200"]`), [3]int{0, 0, 0}},
+		spoil{"a reading skipped", result(`["s 0","s 1499","s 1700"]`), [3]int{0, 0, 1}})
+}
+
+func TestASensorIsSilentUntilItsResultComes(t *testing.T) {
+	talk := sendReadings(rand.New(rand.NewPCG(1, 1)), 1, time.UnixMilli(0))
+	for range 50 {
+		talk(nil, true)
+	}
+	input, waiting := talk(nil, true)
+	assert.Empty(t, input)
+	assert.True(t, waiting)
+	result := []*kgo.Record{at(0, inWindow("s0", 3_600_000), "")}
+	_, waiting = talk(result, false)
+	assert.False(t, waiting)
+	input, _ = talk(nil, true)
+	assert.Len(t, input, 1)
+}
+
+func TestBackfill(t *testing.T) {
+	judgeEach(t, backfill, func() Evidence {
+		return Evidence{Topics: map[string][]*kgo.Record{
+			"sales":            {at(0, "", "p"), at(999, "", "p"), at(1000, "", "p")},
+			"sales-per-second": {count(inWindow("p", 0), 1), count(inWindow("p", 1000), 1), count(inWindow("p", 0), 2)},
+		}}
+	},
+		spoil{"a sale dropped as late", dropLast("sales-per-second"), [3]int{1, 0, 0}},
+		spoil{"an update twice", repeatLast("sales-per-second"), [3]int{0, 1, 0}})
+}
+
+func TestTakeover(t *testing.T) {
+	last := func(n uint64) func(Evidence) {
+		return func(e Evidence) { e.Topics["shop-counts"][1] = count("c", n) }
+	}
+	judgeEach(t, Takeover, func() Evidence {
+		order := at(0, "a", `{"customer":"c"}`)
+		return Evidence{Topics: map[string][]*kgo.Record{"shop-orders": {order, order, order}, "shop-counts": {count("c", 2), count("c", 3)}}}
+	},
+		spoil{"the state forgotten", last(1), [3]int{1, 1, 0}},
+		spoil{"an aborted order counted", last(4), [3]int{0, 1, 0}})
 }

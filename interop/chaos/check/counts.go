@@ -31,22 +31,10 @@ func judgeCounts(e Evidence, v *Verdict) {
 		want[string(r.Key)]++
 	}
 	for _, c := range e.Stores["counts"] {
-		v.Checked += len(want)
-		for key, n := range want {
-			got := 0
-			if value, ok := c.Rows[key]; ok {
-				got = decode[int](v, value)
-			}
-			if got < n {
-				v.lost("counts %s has %s=%d, not %d", c.Source, key, got, n)
-			} else if got > n {
-				v.duplicated("counts %s has %s=%d, not %d", c.Source, key, got, n)
-			}
+		got := map[string]int{}
+		for key, value := range c.Rows {
+			got[key] = decode[int](v, value)
 		}
-		for key := range c.Rows {
-			if want[key] == 0 {
-				v.wrong("counts %s has %s", c.Source, key)
-			}
-		}
+		v.counts("counts "+c.Source, want, got)
 	}
 }

@@ -1,4 +1,5 @@
-package check
+// Package observe follows apps from outside, through plain Kafka clients. It imports nothing of Freshet's.
+package observe
 
 import (
 	"context"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -21,20 +23,28 @@ type Partition struct {
 // Offsets has an offset for each partition.
 type Offsets map[Partition]int64
 
-// Observer looks at an app through the cluster alone.
-type Observer struct {
-	// Admin is closed by Close.
-	Admin          *kadm.Client
-	brokers, group string
+// Sum adds the offsets up.
+func (o Offsets) Sum() (sum int64) {
+	for _, offset := range o {
+		sum += offset
+	}
+	return sum
 }
 
-// NewObserver watches the app with that application.id.
-func NewObserver(brokers, group string) (*Observer, error) {
+// Observer looks at apps through the cluster alone.
+type Observer struct {
+	// Admin is closed by Close.
+	Admin   *kadm.Client
+	brokers string
+}
+
+// New watches a cluster.
+func New(brokers string) (*Observer, error) {
 	client, err := NewClient(brokers)
 	if err != nil {
 		return nil, err
 	}
-	return &Observer{kadm.NewClient(client), brokers, group}, nil
+	return &Observer{kadm.NewClient(client), brokers}, nil
 }
 
 // NewClient returns a plain client that finds new leaders quickly.
@@ -46,9 +56,6 @@ func NewClient(brokers string, opts ...kgo.Opt) (*kgo.Client, error) {
 // Close closes the client.
 func (o *Observer) Close() { o.Admin.Close() }
 
-// Changelog names a store's topic.
-func (o *Observer) Changelog(store string) string { return o.group + "-" + store + "-changelog" }
-
 // Ends returns the high watermarks of the topics, or with none named, of all.
 func (o *Observer) Ends(ctx context.Context, topics ...string) (Offsets, error) {
 	listed, err := o.Admin.ListEndOffsets(ctx, topics...)
@@ -57,18 +64,31 @@ func (o *Observer) Ends(ctx context.Context, topics ...string) (Offsets, error) 
 	return ends, errors.Join(err, listed.Error())
 }
 
-// Behind returns how far the app's commits are from ends, for the partitions of inputs and of
+// Behind returns how far an app's commits are from ends, for the partitions of inputs and of
 // repartition topics that have not reached them.
-func (o *Observer) Behind(ctx context.Context, ends Offsets, inputs []string) (Offsets, error) {
-	commits, err := o.Admin.FetchOffsets(ctx, o.group)
+func (o *Observer) Behind(ctx context.Context, app string, ends Offsets, inputs []string) (Offsets, error) {
+	commits, err := o.Admin.FetchOffsets(ctx, app)
+	if errors.Is(err, kerr.GroupIDNotFound) {
+		err = nil
+	}
 	behind := Offsets{}
 	for p, end := range ends {
-		internal := strings.HasPrefix(p.Topic, o.group+"-") && !strings.HasSuffix(p.Topic, "-changelog")
+		internal := strings.HasPrefix(p.Topic, app+"-") && !strings.HasSuffix(p.Topic, "-changelog")
 		if c, _ := commits.Lookup(p.Topic, p.Number); (internal || slices.Contains(inputs, p.Topic)) && max(c.At, 0) < end {
 			behind[p] = end - max(c.At, 0)
 		}
 	}
 	return behind, errors.Join(err, commits.Error())
+}
+
+// Empty returns an error unless an app's group is known to have no members.
+func (o *Observer) Empty(ctx context.Context, app string) error {
+	// A description would not cover a group with group.protocol=streams.
+	groups, err := o.Admin.ListGroups(ctx)
+	if g := groups[app]; err == nil && g.State != "Empty" {
+		return fmt.Errorf("the state of the group %s is %q", app, g.State)
+	}
+	return err
 }
 
 // Read returns the committed records below ends, by topic. It waits for open transactions.

@@ -1,0 +1,37 @@
+package app
+
+import (
+	"time"
+
+	"github.com/freshet-go/freshet/interop/twins"
+	"github.com/freshet-go/freshet/serde"
+	"github.com/freshet-go/freshet/streams"
+)
+
+// These workloads each need a whole app.
+
+// idle lists each sensor's readings. A window is shorter than the timeout, and so closes with it.
+func idle(p *plan) {
+	if !p.Broken[BreakIdle] {
+		p.Builder = streams.NewBuilder(streams.IdleTimeout(1500 * time.Millisecond))
+	}
+	listWindows(streams.GroupBy(streams.From(p.Builder, textTopic("readings")), firstWord), streams.Tumbling(time.Second, 0), "readings")
+}
+
+// backfill counts each product's sales, with the least grace that the manual allows. It is slow,
+// so that it lasts through the faults.
+func backfill(p *plan) {
+	const span = time.Second
+	if !p.Broken[BreakAlignment] {
+		p.options = append(p.options, streams.AlignSources(span))
+	}
+	sales := streams.From(p.Builder, textTopic("sales")).Peek(func(_, _ string) { time.Sleep(15 * time.Millisecond) })
+	shape := streams.Tumbling(time.Second, span)
+	streams.WindowBy(streams.GroupBy(sales, firstWord), shape).Count("sold").
+		To(serde.NewTopic("sales-per-second", streams.WindowedSerde(serde.String(), shape), serde.Int64()))
+}
+
+// The topology of the workload takeover, and the arguments that both its sides are given.
+const TwinName, TwinPrefix, TwinOutput = "count", "shop-", "shop-counts"
+
+func takeover(p *plan) { twins.Named(TwinName).Add(p.Builder, TwinPrefix, TwinOutput) }
