@@ -108,6 +108,7 @@ func TestSecretsAreHiddenEverywhere(t *testing.T) {
 		"ssl.keystore.key=hunter2",
 		"ssl.keystore.certificate.chain=-----BEGIN PRIVATE KEY-----hunter2",
 		"ssl.key.password=hunter2",
+		"ssl.truststore.location=MII"+strings.Repeat("hunter2", 10),
 		"ssl.keystore.pasword=hunter2",
 		"consumer.ssl.truststore.password=hunter2",
 		"MIIEvQIBADANBghunter2",

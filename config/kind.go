@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/freshet-go/freshet/internal/record"
 )
 
 // A kind is the set of values that a setting takes.
@@ -36,7 +38,7 @@ var (
 	}}
 	nonEmpty  = kind{allowed: "text that is not empty", parse: func(s string) (string, bool) { return s, s != "" }}
 	topicName = kind{allowed: "1 to 249 letters, digits, '.', '_' or '-'", parse: func(s string) (string, bool) {
-		return s, legalName.MatchString(s) && s != "." && s != ".."
+		return s, record.LegalTopic(s)
 	}}
 	clientName = kind{allowed: "text of at most 200 bytes", parse: func(s string) (string, bool) { return s, len(s) <= 200 }}
 	replicas   = kind{allowed: "-1 or an integer from 1 to 32767", parse: func(s string) (string, bool) {
@@ -50,7 +52,7 @@ var (
 	})
 	httpURLs = listOf("http or https URLs separated by commas", urlOf("http", "https").parse)
 
-	legalName      = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+	legalMechanism = regexp.MustCompile(`^[\w.-]{1,249}$`)
 	legalHost      = regexp.MustCompile(`^[\w.%:-]+$`)
 	listenerPrefix = regexp.MustCompile(`^[\w-]+://`)
 )

@@ -4,7 +4,7 @@ import "strings"
 
 var (
 	mechanism = kind{allowed: "a SASL mechanism's name", parse: func(s string) (string, bool) {
-		return strings.ToUpper(s), legalName.MatchString(s)
+		return strings.ToUpper(s), legalMechanism.MatchString(s)
 	}}
 	protocols   = oneOf("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 	storeType   = optional(oneOf("JKS", "PKCS12", "PEM"))

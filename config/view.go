@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/freshet-go/freshet/internal/properties"
 )
 
 // A View is one client's effective settings, already validated. It is
@@ -102,7 +104,7 @@ var (
 
 // redact also catches secrets inside values that are otherwise public.
 func redact(s string, secret bool) string {
-	if s != "" && secret || embedded.MatchString(s) {
+	if s != "" && secret || embedded.MatchString(s) || properties.IsBase64Key(s) {
 		return hidden
 	}
 	s = userInfo.ReplaceAllStringFunc(s, func(match string) string {

@@ -3,9 +3,9 @@ package graph
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 
+	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/store"
 )
 
@@ -83,11 +83,9 @@ func (g *Graph) check() []error {
 	return errs
 }
 
-var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
-
 // CheckName reports whether Kafka allows name as a topic's.
 func CheckName(name string) error {
-	if !legalName.MatchString(name) || name == "." || name == ".." {
+	if !record.LegalTopic(name) {
 		return fmt.Errorf("name %q is not allowed: use 1 to 249 ASCII letters, digits, '.', '_' and '-'", name)
 	}
 	return nil

@@ -226,3 +226,11 @@ func TestOAuth(t *testing.T) {
 	require.NoError(t, ask(t, client))
 	require.NotEqual(t, refused, <-logins, "a refused token was offered again")
 }
+
+func TestAKeyPastedAsAPathIsNotShown(t *testing.T) {
+	pasted := "MII" + strings.Repeat("hunter2", 10)
+	cfg := settings(t, config.Map{"bootstrap.servers": "127.0.0.1:1", "security.protocol": "SSL", "ssl.keystore.location": pasted})
+	_, err := kafka.NewClient(cfg.Admin(), kafka.Env{}, "")
+	require.ErrorContains(t, err, "ssl.keystore.location must be a path, but holds base64")
+	require.NotContains(t, err.Error(), "hunter2")
+}

@@ -3,12 +3,18 @@ package record
 
 import (
 	"fmt"
+	"regexp"
 
 	"github.com/freshet-go/freshet/serde"
 )
 
 // AnyPartition leaves the choice of a record's partition to the producer.
 const AnyPartition = -1
+
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+// LegalTopic reports whether Kafka allows name as a topic's.
+func LegalTopic(name string) bool { return topicName.MatchString(name) && name != "." && name != ".." }
 
 // TopicPartition names one partition of a topic.
 type TopicPartition struct {

@@ -84,6 +84,9 @@ func readPart(s Settings, keys []string) (part, error) {
 		read = readPEMDirectory
 	}
 	data, err := read(value)
+	if err != nil && properties.IsBase64Key(value) {
+		return part{}, fmt.Errorf("%s must be a path, but holds base64; decode that into a file", key)
+	}
 	if err != nil {
 		return part{}, fmt.Errorf("%s: %w", key, err)
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -46,8 +48,7 @@ func (g *guardFS) failure() error {
 // failRead records an error that did not come from writing, and returns the first failure. Unless
 // the system is plainly to blame, the files are.
 func (g *guardFS) failRead(err error) error {
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) ||
-		errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EROFS) {
+	if systemsFault(err) {
 		err = fmt.Errorf("cannot use the state in %q: %w; check its permissions, free space and the limit on open files", g.dir, err)
 		g.cause.CompareAndSwap(nil, &err)
 		return g.failure()
@@ -60,6 +61,16 @@ func (g *guardFS) failRead(err error) error {
 		}
 	}
 	return g.failure()
+}
+
+func systemsFault(err error) bool {
+	codes := []syscall.Errno{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.ENOSPC, syscall.EROFS}
+	if runtime.GOOS == "windows" {
+		// Too many files, no memory, write-protected, in use or locked by another process, disk full.
+		codes = []syscall.Errno{4, 8, 14, 19, 32, 33, 39, 112}
+	}
+	code, _ := errors.AsType[syscall.Errno](err)
+	return errors.Is(err, fs.ErrPermission) || slices.Contains(codes, code)
 }
 
 // write runs op unless the directory is frozen, and reports whether it took effect.

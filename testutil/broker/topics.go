@@ -3,18 +3,17 @@ package broker
 import (
 	"errors"
 	"fmt"
-	"regexp"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
-)
 
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+	"github.com/freshet-go/freshet/internal/record"
+)
 
 // CreateTopic creates a topic. One that exists already is left as it is.
 func (b *Broker) CreateTopic(name string, partitions int) error {
-	if !topicName.MatchString(name) || name == "." || name == ".." {
+	if !record.LegalTopic(name) {
 		return fmt.Errorf("create topic %q: a name is 1 to 249 letters, digits, dots, underscores and hyphens", name)
 	}
 	if partitions < 1 || partitions > maxPartitions {
