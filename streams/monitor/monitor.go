@@ -7,8 +7,8 @@
 //	/readyz    200 while it has its tasks, and none is restoring
 //	/metrics   Prometheus metrics
 //
-// The routes under /api/ belong to the page, and those under /peer/ to the instances. Neither are
-// for other callers.
+// The routes under /api/ serve the page, and those under /peer/ the other instances. Their JSON may
+// gain fields.
 //
 // The contents of stores, and the text of errors, are served only to requests that [Token] or
 // [Authorize] admits. All else is open to whoever reaches the port.

@@ -210,12 +210,8 @@ func (p *plan) integer(b []byte, i int, at unsafe.Pointer) int {
 			limit++
 		}
 	}
-	var n uint64
 	start := i
-	for c := peek(b, i) - '0'; c <= 9; c = peek(b, i) - '0' {
-		n = n*10 + uint64(c)
-		i++
-	}
+	n, i := decimal(b, i)
 	if count := i - start; count > 19 { // n may have wrapped
 		var err error
 		if n, err = strconv.ParseUint(unsafe.String(&b[start], count), 10, 64); err != nil {

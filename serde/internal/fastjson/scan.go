@@ -1,5 +1,10 @@
 package fastjson
 
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
 // Functions that read take the text and an index, and return the index after what they read,
 // or giveUp.
 const giveUp = -1
@@ -35,6 +40,31 @@ func digits(b []byte, i int) int {
 		i++
 	}
 	return i
+}
+
+var powersOfTen = [...]uint64{1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
+
+// decimal reads any digits, eight at a time. Their value wraps if it is too large.
+func decimal(b []byte, i int) (n uint64, end int) {
+	const ones = 0x0101010101010101
+	for i >= 0 && i+8 <= len(b) {
+		w := binary.LittleEndian.Uint64(b[i:]) ^ '0'*ones
+		above9 := (w | (w&(0x7f*ones) + (0x80-10)*ones)) & (0x80 * ones)
+		count := bits.TrailingZeros64(above9) / 8
+		// Zeros take the place of what follows the digits, and then neighbours merge in pairs.
+		w <<= uint(64 - 8*count)
+		w = (w*10 + w>>8) & 0x00ff00ff00ff00ff
+		w = (w*100 + w>>16) & 0x0000ffff0000ffff
+		n = n*powersOfTen[count] + uint64(uint32(w*10000+w>>32))
+		if i += count; count < 8 {
+			return n, i
+		}
+	}
+	for c := peek(b, i) - '0'; c <= 9; c = peek(b, i) - '0' {
+		n = n*10 + uint64(c)
+		i++
+	}
+	return n, i
 }
 
 func number(b []byte, i int) int {
