@@ -129,7 +129,8 @@ var All = []Topology{
 	{Name: "rekeyed-left-join", Inputs: []string{"orders", "visits"}, KeepsDisk: true, build: func(k kit) {
 		streams.LeftJoinStreams(streams.SelectKey(k.orders(), customerOf), streams.From(k.b, k.textTopic("visits")), "seen", near, pair).To(k.textOut())
 	}},
-	// With its cache, Java can keep the result for a right row that comes and goes within one commit.
+	// Java answers a subscription from a right row that is only in its cache, and the cache passes on
+	// nothing for a row that is deleted before it was flushed. So the result would stay, by chance.
 	{Name: "foreign-key-join", Inputs: []string{"carts", "customers"}, Table: true, Java: []string{optimized, uncached}, build: func(k kit) {
 		carts := streams.FromTable(k.b, k.orderTopic("carts"), streams.SourceAsChangelog())
 		customers := streams.FromTable(k.b, k.textTopic("customers"), streams.SourceAsChangelog())
