@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
+	"github.com/freshet-go/freshet/interop/chaos/app"
 	"github.com/freshet-go/freshet/interop/chaos/check"
 	"github.com/freshet-go/freshet/interop/observe"
 )
@@ -20,6 +21,7 @@ var deck = slices.Concat(
 	slices.Repeat([]kind{{"kill", oneInstance, (*fault).kill}}, 2),
 	slices.Repeat([]kind{{"bad-upgrade", oneInstance, (*fault).badUpgrade}}, 2),
 	slices.Repeat([]kind{{"zombie", oneInstance, (*fault).zombie}}, 2),
+	slices.Repeat([]kind{{"lag", oneInstance, (*fault).lag}}, 2),
 	slices.Repeat([]kind{{"scale", spareInstance, (*fault).scale}}, 4),
 	slices.Repeat([]kind{{"drop-reply", oneInstance, (*fault).dropReply}}, 3),
 	slices.Repeat([]kind{{"delay-reply", oneInstance, (*fault).delayReply}}, 2),
@@ -116,6 +118,17 @@ func (f *fault) zombie(ctx context.Context) (err error) {
 	in.note("paused")
 	defer in.note("resumed")
 	return errors.Join(observe.Sleep(ctx, sessionTimeout+500*time.Millisecond+f.upTo(3*time.Second)), thaw(p))
+}
+
+// lag has the instance keep its tasks but process nothing. Unlike a crash, that leaves no open
+// transaction to tell the tasks downstream that more is to come.
+func (f *fault) lag(ctx context.Context) error {
+	in := f.instance()
+	commands := in.current.Load().commands
+	in.note("lagging")
+	fmt.Fprintln(commands, app.Pause)
+	defer fmt.Fprintln(commands, app.Resume)
+	return observe.Sleep(ctx, 3*time.Second+f.upTo(2*time.Second))
 }
 
 // scale adds the spare instance, or takes it away, and leaves the group some time to act on it.

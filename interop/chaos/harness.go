@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,6 +77,8 @@ func (h *harness) logf(format string, args ...any) {
 	fmt.Printf("%s %4.0fs  %s\n", time.Now().Format("15:04:05.000"), time.Since(h.began).Seconds(), fmt.Sprintf(format, args...))
 }
 
+func (h *harness) partitionsOf(w check.Workload) int32 { return cmp.Or(w.Partitions, h.partitions) }
+
 func (h *harness) openLog(name string) (*os.File, error) {
 	return os.OpenFile(filepath.Join(h.dir, name+".log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 }
@@ -102,11 +105,12 @@ func (h *harness) open(ctx context.Context) (err error) {
 	}
 	var topics []string
 	for _, w := range h.workloads {
-		topics = slices.Concat(topics, w.Inputs, w.Outputs)
-	}
-	created, err := h.observer.Admin.CreateTopics(ctx, h.partitions, int16(min(h.brokers, 3)), nil, topics...)
-	if err = errors.Join(err, created.Error()); err != nil {
-		return err
+		own := slices.Concat(w.Inputs, w.Outputs)
+		created, err := h.observer.Admin.CreateTopics(ctx, h.partitionsOf(w), int16(min(h.brokers, 3)), nil, own...)
+		if err = errors.Join(err, created.Error()); err != nil {
+			return err
+		}
+		topics = append(topics, own...)
 	}
 	for _, name := range []string{"a", "b", "c", "d"} {
 		in, err := newInstance(h, name)

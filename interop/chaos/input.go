@@ -82,7 +82,7 @@ func (h *harness) preload(ctx context.Context) error {
 	var records []*kgo.Record
 	for i, w := range h.workloads {
 		if w.Backlog != nil {
-			records = append(records, w.Backlog(h.random(i), h.partitions, h.rounds, h.clock)...)
+			records = append(records, w.Backlog(h.random(i), h.partitionsOf(w), h.rounds, h.clock)...)
 		}
 	}
 	for _, r := range records {
@@ -102,7 +102,7 @@ func (h *harness) converse(ctx context.Context) (finish func()) {
 			continue
 		}
 		running.Go(func() {
-			if err := h.talk(talking, listening, w, w.NewDialogue(h.random(i), h.partitions, h.began)); err != nil && listening.Err() == nil {
+			if err := h.talk(talking, listening, w, w.NewDialogue(h.random(i), h.partitionsOf(w), h.began)); err != nil && listening.Err() == nil {
 				h.fail(err)
 			}
 		})

@@ -82,7 +82,7 @@ func (h *harness) finishInput(ctx context.Context) error {
 	var closing []*kgo.Record
 	for _, w := range h.workloads {
 		for _, topic := range w.Inputs {
-			for p := int32(0); p < h.partitions && w.Closing != nil; p++ {
+			for p := int32(0); p < h.partitionsOf(w) && w.Closing != nil; p++ {
 				r := w.Closing(topic, h.clock)
 				r.Partition, r.Context = p, byHand{ctx}
 				closing = append(closing, r)

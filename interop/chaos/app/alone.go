@@ -32,6 +32,10 @@ func backfill(p *plan) {
 }
 
 // The topology of the workload takeover, and the arguments that both its sides are given.
-const TwinName, TwinPrefix, TwinOutput = "count", "shop-", "shop-counts"
+const (
+	TwinName   = "count"
+	TwinPrefix = "shop-"
+	TwinOutput = "shop-counts"
+)
 
 func takeover(p *plan) { twins.Named(TwinName).Add(p.Builder, TwinPrefix, TwinOutput) }

@@ -50,9 +50,11 @@ const (
 
 // The commands. Start is followed by a space and an application.id. The end of the input is a Stop too.
 const (
-	Start = "start"
-	Stop  = "stop"
-	Dump  = "dump"
+	Start  = "start"
+	Stop   = "stop"
+	Dump   = "dump"
+	Pause  = "pause"
+	Resume = "resume"
 )
 
 // Event is one message to the harness. One of its fields is set.
@@ -101,10 +103,19 @@ func Main(spec Spec) int {
 		tell(Event{Phase: string(streams.Running)})
 	}
 	for in := bufio.NewScanner(os.Stdin); in.Scan() && in.Text() != Stop; {
-		if id, ok := strings.CutPrefix(in.Text(), Start+" "); ok {
+		switch command, id, _ := strings.Cut(in.Text(), " "); command {
+		case Start:
 			p.start(ctx, id)
-		} else {
+		case Dump:
 			tell(p.dump(ctx))
+		case Pause:
+			for app := range p.stores {
+				app.Pause()
+			}
+		case Resume:
+			for app := range p.stores {
+				app.Resume()
+			}
 		}
 	}
 	stop()

@@ -36,6 +36,8 @@ type Workload struct {
 	Inputs, Outputs []string
 	// Alone makes it an app of its own, which starts with the first fault. Otherwise it is part of MainApp.
 	Alone bool
+	// Partitions, if set, is how many its topics have in place of the run's number.
+	Partitions int32
 	// Stores are compared both in their changelogs and on the instances. Their values are JSON.
 	Stores []Store
 	// One of these three is the source of the input. A backlog is there from the start, in the

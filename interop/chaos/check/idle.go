@@ -14,9 +14,11 @@ const idleTimeout = 1500 // milliseconds
 
 // idle has one sensor for each partition behind a repartition. A sensor sends a burst of readings,
 // all with one event time, and is then silent until their window's result has come. So only the
-// idle timeout can close a window, and one that closes early lacks the rest of its burst.
+// idle timeout can close a window, and one that closes early lacks the rest of its burst. Half
+// of the sensors have short bursts, so that windows close during faults, and half have long ones,
+// so that every fault meets windows that must stay open.
 var idle = Workload{
-	Name: "idle", Alone: true, Inputs: []string{"readings"}, Outputs: []string{"final-readings"},
+	Name: "idle", Alone: true, Partitions: 6, Inputs: []string{"readings"}, Outputs: []string{"final-readings"},
 	NewDialogue: sendReadings, Judge: judgeReadings,
 }
 
@@ -37,13 +39,13 @@ func sendReadings(rng *rand.Rand, partitions int32, now time.Time) Dialogue {
 		sensors[byKey.Partition(&kgo.Record{Key: []byte(name)}, len(sensors))] = &sensor{name: name, at: now.Truncate(time.Second)}
 	}
 	return func(results []*kgo.Record, more bool) (input []*kgo.Record, waiting bool) {
-		for _, s := range sensors {
+		for i, s := range sensors {
 			if slices.ContainsFunc(results, func(r *kgo.Record) bool { return windowKey(r.Key) == s.window() }) {
-				s.open = false
+				s.open, s.left = false, 0
 			}
-			if more && !s.open && s.left == 0 {
+			if more && !s.open {
 				// No silence moves event time this far, so a burst never begins late.
-				s.at, s.left, s.open = s.at.Add(time.Hour), 5+rng.IntN(40), true
+				s.at, s.left, s.open = s.at.Add(time.Hour), 5+rng.IntN(10)+i%2*300, true
 			}
 			if more && s.left > 0 {
 				s.left--
