@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -173,6 +174,40 @@ func TestOrderSurvivesCutConnections(t *testing.T) {
 		senders.Wait()
 		require.NoError(t, p.Close(t.Context()))
 		r.requireValues(slices.Repeat(numbers(count), 4)...)
+	})
+}
+
+// All but the first of the cuts hit a new connection, which looks like a broker that wants a login.
+func TestRecordsSurviveCutsBeforeAFirstReply(t *testing.T) {
+	const cuts = 6
+	cutRequests := func(r *rig, key kmsg.Key) (over func() bool) {
+		var seen atomic.Int32
+		r.proxy.Intercept(func(*proxy.Request) (a proxy.Action) {
+			if seen.Add(1) <= cuts {
+				a.Request = proxy.Drop
+			}
+			return a
+		}, key)
+		return func() bool { return seen.Load() > cuts }
+	}
+	settings := config.Map{"enable.idempotence": true, "retry.backoff.ms": 10, "linger.ms": 60_000, "metadata.max.age.ms": 10}
+	t.Run("asking for an id", func(t *testing.T) {
+		each(t, 1, func(t *testing.T, r *rig) {
+			over := cutRequests(r, kmsg.InitProducerID)
+			_, err := r.open(settings).SendSync(t.Context(), r.record("v"))
+			require.NoError(t, err)
+			require.True(t, over())
+			r.requireValues("v")
+		})
+	})
+	t.Run("refreshing metadata", func(t *testing.T) {
+		each(t, 1, func(t *testing.T, r *rig) {
+			p := r.open(settings)
+			r.send(p, "v")
+			require.Eventually(t, cutRequests(r, kmsg.Metadata), patience, tick)
+			require.NoError(t, p.Close(t.Context()))
+			r.requireValues("v")
+		})
 	})
 }
 
