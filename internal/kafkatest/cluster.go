@@ -69,6 +69,7 @@ func (c *Cluster) newClient(t testing.TB, opts ...kgo.Opt) *kgo.Client {
 		kgo.FetchMaxWait(100 * time.Millisecond),
 		kgo.RecordPartitioner(kgo.StickyKeyPartitioner(nil)),
 		kgo.ProducerLinger(0),
+		kgo.WithHooks(new(published)),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.DisableClientMetrics(),
 	}, c.opts...)

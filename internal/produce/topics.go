@@ -185,6 +185,9 @@ func (s *session) load(name string) error {
 
 // teach waits until the client knows n partitions of t. The client loads a topic only for a record,
 // and shows its count only to a partitioner, so it is given records that the partitioner refuses.
+//
+// Real records must never be the ones that load a topic. The client sends those before it lists
+// their partitions, and a commit in between would find none, abort, and report success.
 func (s *session) teach(ctx context.Context, t *topic, n int32) error {
 	var refused atomic.Bool
 	refused.Store(true)
