@@ -14,6 +14,7 @@ import (
 
 	"github.com/freshet-go/freshet/bench/internal/app"
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/interop/observe"
 )
 
 const (
@@ -151,8 +152,8 @@ func (h *harness) idle(ctx context.Context) (err error) {
 		if _, err := p.await("first"); err != nil {
 			return 0, err
 		}
-		settleErr, from := sleep(ctx, h.span(idleSpan)), p.read()
-		waitErr, to := sleep(ctx, h.span(idleSpan)), p.read()
+		settleErr, from := observe.Sleep(ctx, h.span(idleSpan)), p.read()
+		waitErr, to := observe.Sleep(ctx, h.span(idleSpan)), p.read()
 		percent := 100 * (to.cpu - from.cpu) / to.at.Sub(from.at).Seconds()
 		say("  %-13s %.2f%% of a core", s, percent)
 		return percent, errors.Join(settleErr, waitErr, from.err, to.err, p.stop())

@@ -11,6 +11,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/freshet-go/freshet/interop/observe"
 )
 
 // patience bounds each wait for the broker.
@@ -25,7 +27,7 @@ func (h *harness) create(ctx context.Context, topic string, partitions int32, cl
 		if _, err := h.ends(ctx, topic); err == nil {
 			return nil
 		}
-		err = sleep(ctx, 20*time.Millisecond)
+		err = observe.Sleep(ctx, 20*time.Millisecond)
 	}
 	return fmt.Errorf("creating topic %s: %w", topic, err)
 }
@@ -95,14 +97,5 @@ func (h *harness) unload(ctx context.Context) {
 	defer cancel()
 	if _, err := h.admin.DeleteTopics(ctx, slices.Collect(maps.Keys(h.loaded))...); err != nil {
 		say("the topics bench-* are left on the broker: %v", err)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
 	}
 }
