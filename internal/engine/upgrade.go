@@ -32,6 +32,9 @@ func (e *Engine) checkUpgrade(ctx context.Context, dir string) error {
 		}
 		old, known := upgrade.ParseStore(string(saved))
 		if !known {
+			if len(saved) > 0 {
+				e.log.Warn("a store's saved description cannot be read, so changes to its form go unchecked this once", "store", now.Name, "saved", string(saved))
+			}
 			continue
 		}
 		faults := e.misreadings(old, now)
