@@ -84,6 +84,25 @@ func TestCatchingUpIsNoProgressIfTheCommitFails(t *testing.T) {
 	require.ErrorContains(t, app.start().wait(), "task.timeout.ms=1000")
 }
 
+func TestIdlingIsNoProgressForATimerWhoseCommitsAllFail(t *testing.T) {
+	t.Parallel()
+	c, b := kafkatest.Embedded(t), streams.NewBuilder()
+	in, out := c.CreateTopic(t, "in", 1), c.CreateTopic(t, "out", 1)
+	streams.Process(streams.From(b, textTopic(in)), "tick", func(task *streams.Task, forward func(streams.Record[string, string])) (streams.Processor[string, string], error) {
+		quietUntil := time.Now().Add(1500 * time.Millisecond)
+		task.EveryWallTime(300*time.Millisecond, func(now time.Time) error {
+			if now.After(quietUntil) {
+				forward(streams.Record[string, string]{Key: "k", Value: "tick"})
+			}
+			return nil
+		})
+		return func(streams.Record[string, string]) error { return nil }, nil
+	}).To(textTopic(out))
+	c.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.InvalidTxnState, Count: -1})
+	app := newInstance(t, c, build(t, b), config.Map{config.ProcessingGuarantee: config.ExactlyOnceV2, config.TaskTimeoutMs: 1000})
+	require.ErrorContains(t, app.start().wait(), "task.timeout.ms=1000")
+}
+
 func TestEvictionIsRoutineEvenWithNoTaskTimeout(t *testing.T) {
 	t.Parallel()
 	c := kafkatest.Embedded(t)

@@ -48,6 +48,7 @@ func (s *session) commit(ends func(assign.TaskID) bool) error {
 	if err != nil || len(sealed) == 0 {
 		return err
 	}
+	s.committing = true
 	offsets := map[record.TopicPartition]record.Commit{}
 	var stores []*state.Sealed
 	for _, t := range sealed {
@@ -75,7 +76,8 @@ func (s *session) commit(ends func(assign.TaskID) bool) error {
 	if err := s.db.Commit(stores...); err != nil {
 		return err
 	}
-	s.healthy.Store(true)
+	s.committing = false
+	s.worked.Store(true)
 	if s.phase() == Loading {
 		s.rejects.prolong()
 	}

@@ -88,7 +88,8 @@ func (e *Engine) runSessions(r run) error {
 			e.log.Warn("stopping at the last commit", "error", err)
 			return nil
 		}
-		if stalled, again := stalls.note(err, s.healthy.Load(), time.Now()); !again {
+		progress := stalls.progressed(achieved{worked: s.worked.Load(), idled: s.idled, commitFailed: s.committing})
+		if stalled, again := stalls.note(err, progress, time.Now()); !again {
 			wait.Reset()
 		} else if stalled >= e.settings.taskTimeout {
 			return fmt.Errorf("no progress within task.timeout.ms=%d: %w", e.settings.taskTimeout.Milliseconds(), err)

@@ -128,7 +128,7 @@ func (s *session) deliverSingly(records []record.Outgoing, settled func(produce.
 			}
 			// Output that differs in each attempt is convicted again and again, which gains nothing.
 			if len(s.rejected) == 0 || s.passedRejected.Load() {
-				s.healthy.Store(true)
+				s.worked.Store(true)
 			}
 		}
 		if err = s.produceError(err); err != nil {

@@ -259,7 +259,7 @@ func (r *replica) catchUp(c storeCopy, end int64) error {
 	applied := c.replay.Progress().Records
 	err := withProgress(func() error { return c.replay.CatchUp(r.ctx, end, r.patience()) }, func() {
 		if c.replay.Progress().Records > applied {
-			r.s.healthy.Store(true)
+			r.s.worked.Store(true)
 		}
 		r.s.reportRestore(r.progress(), false)
 	})

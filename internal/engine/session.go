@@ -49,9 +49,9 @@ type session struct {
 	rejected        map[task.Rejection]error
 	passedRejected  atomic.Bool // the error policy has dealt with one of those
 	background      sync.WaitGroup
-	// healthy is set once the session has committed, got on with a long restore or a search for
-	// refused records, or had nothing to do.
-	healthy atomic.Bool
+	// worked is set once the session has committed, or got on with a long restore or a search for
+	// refused records.
+	worked atomic.Bool
 
 	commitWanted chan struct{}
 	// quiet is signalled when every task may have caught up.
@@ -63,6 +63,8 @@ type session struct {
 	current     *graph.Plan
 	hosts       []assign.Host
 	rebalancing bool
+	idled       bool // there was a moment with nothing to do
+	committing  bool // sealed work has yet to be committed
 	windingUp   bool // the last commit has begun
 	runners     map[assign.TaskID]*runner
 	replicas    map[assign.TaskID]*replica
@@ -206,7 +208,7 @@ func (s *session) loop() error {
 			err = s.commit(nil)
 		case <-chores.C:
 			if s.phase() == Running && (s.board.paused.Load() || s.pool.caughtUp()) && !s.pool.changed() {
-				s.healthy.Store(true)
+				s.idled = true
 			}
 			err = errors.Join(s.db.Err(), s.janitor.dropStrayState())
 		}

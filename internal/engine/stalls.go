@@ -13,8 +13,15 @@ import (
 type stalls struct {
 	timeout time.Duration
 	since   time.Time // of the first setback after the last progress
+	excuses int       // failed commits that followed idling, since the last work
 	outages map[obstacle]stall
 }
+
+// achieved is what a session got done.
+type achieved struct{ worked, idled, commitFailed bool }
+
+// maxExcuses bounds the retries of a rare timer whose commits all fail, between which the app idles.
+const maxExcuses = 3
 
 // obstacle is an input partition, or the timers of one period in a task.
 type obstacle struct {
@@ -32,6 +39,17 @@ const rejoinTime = time.Minute
 
 func newStalls(timeout time.Duration) *stalls {
 	return &stalls{timeout: timeout, outages: map[obstacle]stall{}}
+}
+
+// progressed takes what each session achieved, in turn, and reports whether it counts as progress.
+func (s *stalls) progressed(a achieved) bool {
+	if a.worked {
+		s.excuses = 0
+	} else if a.idled && a.commitFailed {
+		s.excuses++
+		return s.excuses <= maxExcuses
+	}
+	return a.worked || a.idled
 }
 
 // note takes the error that ended a session, and whether that session had made progress. It reports
