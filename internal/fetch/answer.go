@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/await"
 )
 
 // match pairs a response with its asks and checks the batches. It takes no lock.
@@ -159,7 +161,7 @@ func (c *Consumer) rest(parts []*partition, d time.Duration) {
 			if p.leader != nil {
 				p.leader.wake()
 			} else if !p.stopped {
-				c.lost.send()
+				await.Signal(c.lost)
 			}
 		}
 	})

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/kafka"
 	"github.com/freshet-go/freshet/internal/record"
 )
@@ -65,7 +66,7 @@ type Consumer struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
-	lost    signal // a partition needs a leader
+	lost    chan struct{} // a partition needs a leader
 
 	mu       sync.Mutex
 	parts    map[record.TopicPartition]*partition
@@ -113,7 +114,7 @@ func New(view config.View, env kafka.Env, clientID string, maxBytes int64) (*Con
 	c := &Consumer{
 		settings: readSettings(view, maxBytes),
 		log:      env.Logger,
-		lost:     newSignal(),
+		lost:     make(chan struct{}, 1),
 		parts:    map[record.TopicPartition]*partition{},
 		leaders:  map[int32]*leader{},
 	}
@@ -157,7 +158,7 @@ func (c *Consumer) Add(s Subscription) {
 	c.mu.Lock()
 	c.parts[s.TopicPartition] = p
 	c.mu.Unlock()
-	c.lost.send()
+	await.Signal(c.lost)
 }
 
 // Remove ends a subscription, if there is one, and takes back the credit of its chunks, which stay
@@ -212,16 +213,4 @@ func (c *Consumer) logRetry(p *partition, err error) {
 		level, c.warnedAt = slog.LevelWarn, time.Now()
 	}
 	c.log.Log(c.ctx, level, "fetch failed; retrying", "topic", p.Topic, "partition", p.Partition, "failures", p.failures, "error", kafka.Explain(err))
-}
-
-// signal wakes one goroutine. Sends that come while it is busy merge into one.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/await"
 )
 
 // lane is one of the two connections to a leader. A broker answers a connection's requests in
@@ -34,7 +36,7 @@ const (
 type leader struct {
 	id      int32
 	parts   map[*partition]struct{}
-	work    [lanes]signal
+	work    [lanes]chan struct{}
 	polling bool // the tail has a request in flight
 	minding bool // the prompt lane has partitions in flight that belong to the tail
 	quiet   int
@@ -42,7 +44,7 @@ type leader struct {
 
 func (l *leader) wake() {
 	for _, s := range l.work {
-		s.send()
+		await.Signal(s)
 	}
 }
 
@@ -56,7 +58,7 @@ func (c *Consumer) wakeLeaders() {
 func (c *Consumer) leader(id int32) *leader {
 	l := c.leaders[id]
 	if l == nil {
-		l = &leader{id: id, parts: map[*partition]struct{}{}, work: [lanes]signal{newSignal(), newSignal()}}
+		l = &leader{id: id, parts: map[*partition]struct{}{}, work: [lanes]chan struct{}{make(chan struct{}, 1), make(chan struct{}, 1)}}
 		c.leaders[id] = l
 		for ln := range lanes {
 			c.running.Go(func() { c.run(l, ln) })
@@ -179,7 +181,7 @@ func (c *Consumer) finish(l *leader, ln lane, asks []ask, news bool) {
 		l.quiet++
 	} else if l.minding {
 		l.minding = false
-		l.work[tail].send()
+		await.Signal(l.work[tail])
 	}
 	if news {
 		l.quiet = 0
@@ -192,9 +194,9 @@ func (c *Consumer) finish(l *leader, ln lane, asks []ask, news bool) {
 		case p.leader != l:
 			p.leader.wake()
 		case p.behind:
-			l.work[prompt].send()
+			await.Signal(l.work[prompt])
 		default:
-			l.work[tail].send()
+			await.Signal(l.work[tail])
 		}
 	}
 }
