@@ -180,8 +180,25 @@ func writeHeaders(w sink, changes []change) error {
 	return nil
 }
 
-// ingest commits changes as sorted tables, all at once. Headers, accounts and expired ranges get
-// tables of their own, so that new data in time order overlaps nothing and is never rewritten.
+// table writes the contents of one sorted table.
+type table func(sink) error
+
+// tablesOf splits a change. Its account and its expired ranges get tables of their own where they
+// lie before the rest, so that new data in time order overlaps nothing and is never rewritten.
+func tablesOf(c change, gone spans) (tables []table) {
+	first, rest := c.layer.firstFrom(nil), c.layer.firstFrom(afterAccount)
+	accountDeleted := len(gone) > 0 && bytes.Compare(gone[0].from, dataKey(nil, c.number, afterAccount)) < 0
+	if bytes.Equal(first, AccountKey) && rest != nil && !accountDeleted {
+		tables, first = append(tables, func(w sink) error { return writeEntries(w, c, nil, afterAccount) }), rest
+	}
+	if n := len(gone); n > 0 && bytes.Compare(gone[n-1].to, dataKey(nil, c.number, first)) <= 0 {
+		expired := gone
+		tables, gone = append(tables, func(w sink) error { return writeSpans(w, expired) }), nil
+	}
+	return append(tables, func(w sink) error { return errors.Join(writeSpans(w, gone), writeEntries(w, c, first, nil)) })
+}
+
+// ingest commits changes as sorted tables, all at once.
 //
 // It cannot overtake a partition's earlier batch: that holds the same header key, so Pebble
 // flushes it first.
@@ -190,22 +207,13 @@ func (d *disk) ingest(changes []change) error {
 		return nil
 	}
 	slices.SortFunc(changes, func(a, b change) int { return cmp.Compare(a.number, b.number) })
-	tables := []func(sink) error{func(w sink) error { return writeHeaders(w, changes) }}
+	tables := []table{func(w sink) error { return writeHeaders(w, changes) }}
 	for _, c := range changes {
 		gone, err := d.trim(c)
 		if err != nil {
 			return err
 		}
-		first := c.layer.firstFrom(nil)
-		if rest := c.layer.firstFrom(afterAccount); bytes.Equal(first, AccountKey) && rest != nil &&
-			(len(gone) == 0 || bytes.Compare(gone[0].from, dataKey(nil, c.number, afterAccount)) >= 0) {
-			tables, first = append(tables, func(w sink) error { return writeEntries(w, c, nil, afterAccount) }), rest
-		}
-		if n := len(gone); n > 0 && bytes.Compare(gone[n-1].to, dataKey(nil, c.number, first)) <= 0 {
-			expired := gone
-			tables, gone = append(tables, func(w sink) error { return writeSpans(w, expired) }), nil
-		}
-		tables = append(tables, func(w sink) error { return errors.Join(writeSpans(w, gone), writeEntries(w, c, first, nil)) })
+		tables = append(tables, tablesOf(c, gone)...)
 	}
 	paths := make([]string, len(tables))
 	for i, fill := range tables {
@@ -218,7 +226,7 @@ func (d *disk) ingest(changes []change) error {
 	return d.db.Ingest(context.Background(), paths)
 }
 
-func (d *disk) writeTable(path string, fill func(sink) error) error {
+func (d *disk) writeTable(path string, fill table) error {
 	f, err := d.fs.Create(path, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err

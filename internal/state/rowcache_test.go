@@ -63,6 +63,9 @@ func TestScatteredReadsStopReachingTheDisk(t *testing.T) {
 		}
 	}
 	require.Zero(t, disk.gets)
+
+	key := number(keys / 2)
+	require.Zero(t, testing.AllocsPerRun(100, func() { p.Get(key) }), "a cached row is read without allocating")
 }
 
 type countingCursor struct {
