@@ -84,23 +84,19 @@ func TestCatchingUpIsNoProgressIfTheCommitFails(t *testing.T) {
 	require.ErrorContains(t, app.start().wait(), "task.timeout.ms=1000")
 }
 
-func TestIdlingIsNoProgressForATimerWhoseCommitsAllFail(t *testing.T) {
+func TestIdlingIsNoProgressForATimerWhoseWritesAllFail(t *testing.T) {
 	t.Parallel()
-	c, b := kafkatest.Embedded(t), streams.NewBuilder()
-	in, out := c.CreateTopic(t, "in", 1), c.CreateTopic(t, "out", 1)
-	streams.Process(streams.From(b, textTopic(in)), "tick", func(task *streams.Task, forward func(streams.Record[string, string])) (streams.Processor[string, string], error) {
-		quietUntil := time.Now().Add(1500 * time.Millisecond)
-		task.EveryWallTime(300*time.Millisecond, func(now time.Time) error {
-			if now.After(quietUntil) {
-				forward(streams.Record[string, string]{Key: "k", Value: "tick"})
-			}
-			return nil
+	// Each session idles first, and the output fails before the commit or in it.
+	for request, commitInterval := range map[kmsg.Key]int{kmsg.Produce: 700, kmsg.EndTxn: 100} {
+		t.Run(request.Name(), func(t *testing.T) {
+			t.Parallel()
+			c, b := kafkatest.Embedded(t), streams.NewBuilder()
+			wallTimers(b, c.CreateTopic(t, "in", 1), map[time.Duration]func() error{1500 * time.Millisecond: succeed}).To(textTopic(c.CreateTopic(t, "out", 1)))
+			c.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{request}, Err: kerr.InvalidTxnState, Count: -1})
+			settings := config.Map{config.ProcessingGuarantee: config.ExactlyOnceV2, config.CommitIntervalMs: commitInterval, config.TaskTimeoutMs: 1000}
+			require.ErrorContains(t, newInstance(t, c, build(t, b), settings).start().wait(), "task.timeout.ms=1000")
 		})
-		return func(streams.Record[string, string]) error { return nil }, nil
-	}).To(textTopic(out))
-	c.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.InvalidTxnState, Count: -1})
-	app := newInstance(t, c, build(t, b), config.Map{config.ProcessingGuarantee: config.ExactlyOnceV2, config.TaskTimeoutMs: 1000})
-	require.ErrorContains(t, app.start().wait(), "task.timeout.ms=1000")
+	}
 }
 
 func TestEvictionIsRoutineEvenWithNoTaskTimeout(t *testing.T) {

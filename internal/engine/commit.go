@@ -48,7 +48,6 @@ func (s *session) commit(ends func(assign.TaskID) bool) error {
 	if err != nil || len(sealed) == 0 {
 		return err
 	}
-	s.committing = true
 	offsets := map[record.TopicPartition]record.Commit{}
 	var stores []*state.Sealed
 	for _, t := range sealed {
@@ -76,7 +75,6 @@ func (s *session) commit(ends func(assign.TaskID) bool) error {
 	if err := s.db.Commit(stores...); err != nil {
 		return err
 	}
-	s.committing = false
 	s.worked.Store(true)
 	if s.phase() == Loading {
 		s.rejects.prolong()

@@ -88,7 +88,7 @@ func (e *Engine) runSessions(r run) error {
 			e.log.Warn("stopping at the last commit", "error", err)
 			return nil
 		}
-		progress := stalls.progressed(achieved{worked: s.worked.Load(), idled: s.idled, commitFailed: s.committing})
+		progress := stalls.progressed(achieved{worked: s.worked.Load(), idled: s.idled, writeFailed: s.writeFailed.Load()})
 		if stalled, again := stalls.note(err, progress, time.Now()); !again {
 			wait.Reset()
 		} else if stalled >= e.settings.taskTimeout {

@@ -93,6 +93,10 @@ func (r *rejects) committed(commits map[record.TopicPartition]record.Commit) {
 
 // produceError decides what a failed write means for the session.
 func (s *session) produceError(err error) error {
+	if err == nil {
+		return nil
+	}
+	s.writeFailed.Store(true)
 	e, ok := errors.AsType[*produce.RecordError](err)
 	switch {
 	case errors.Is(err, kerr.OffsetMetadataTooLarge):

@@ -52,6 +52,8 @@ type session struct {
 	// worked is set once the session has committed, or got on with a long restore or a search for
 	// refused records.
 	worked atomic.Bool
+	// writeFailed is set once output or a commit has failed.
+	writeFailed atomic.Bool
 
 	commitWanted chan struct{}
 	// quiet is signalled when every task may have caught up.
@@ -64,7 +66,6 @@ type session struct {
 	hosts       []assign.Host
 	rebalancing bool
 	idled       bool // there was a moment with nothing to do
-	committing  bool // sealed work has yet to be committed
 	windingUp   bool // the last commit has begun
 	runners     map[assign.TaskID]*runner
 	replicas    map[assign.TaskID]*replica

@@ -13,14 +13,14 @@ import (
 type stalls struct {
 	timeout time.Duration
 	since   time.Time // of the first setback after the last progress
-	excuses int       // failed commits that followed idling, since the last work
+	excuses int       // failed writes that followed idling, since the last work
 	outages map[obstacle]stall
 }
 
 // achieved is what a session got done.
-type achieved struct{ worked, idled, commitFailed bool }
+type achieved struct{ worked, idled, writeFailed bool }
 
-// maxExcuses bounds the retries of a rare timer whose commits all fail, between which the app idles.
+// maxExcuses bounds the retries of a rare timer whose writes all fail, between which the app idles.
 const maxExcuses = 3
 
 // obstacle is an input partition, or the timers of one period in a task.
@@ -45,7 +45,7 @@ func newStalls(timeout time.Duration) *stalls {
 func (s *stalls) progressed(a achieved) bool {
 	if a.worked {
 		s.excuses = 0
-	} else if a.idled && a.commitFailed {
+	} else if a.idled && a.writeFailed {
 		s.excuses++
 		return s.excuses <= maxExcuses
 	}

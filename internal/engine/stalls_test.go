@@ -42,15 +42,15 @@ func TestWhatCountsAsOneStall(t *testing.T) {
 	}
 }
 
-func TestIdlingExcusesOnlyAFewFailedCommits(t *testing.T) {
-	s, fruitless := newStalls(time.Minute), achieved{idled: true, commitFailed: true}
+func TestIdlingExcusesOnlyAFewFailedWrites(t *testing.T) {
+	s, fruitless := newStalls(time.Minute), achieved{idled: true, writeFailed: true}
 	for range 2 {
 		for range maxExcuses {
 			assert.True(t, s.progressed(fruitless))
 			assert.True(t, s.progressed(achieved{idled: true}), "an idle app that is evicted")
-			assert.False(t, s.progressed(achieved{commitFailed: true}))
+			assert.False(t, s.progressed(achieved{writeFailed: true}))
 		}
 		assert.False(t, s.progressed(fruitless))
-		assert.True(t, s.progressed(achieved{worked: true, idled: true, commitFailed: true}))
+		assert.True(t, s.progressed(achieved{worked: true, idled: true, writeFailed: true}))
 	}
 }
