@@ -317,8 +317,9 @@ func (db *DB) Stats() Stats {
 	return stats
 }
 
-// Close makes all commits durable and unlocks the directory. It waits for running commits, and
-// makes open snapshots on disk fail with [ErrClosed]. It returns the error that stopped the DB, if any.
+// Close makes all commits durable and unlocks the directory. It waits for commits that are writing.
+// Those held back for a compaction, and open snapshots on disk, fail with [ErrClosed]. It returns the
+// error that stopped the DB, if any.
 func (db *DB) Close() error {
 	db.mu.Lock()
 	defer db.mu.Unlock()

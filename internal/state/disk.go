@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -21,7 +22,13 @@ type disk struct {
 	options *pebble.Options
 	log     *slog.Logger
 	loads   atomic.Uint64 // numbers the files that wait to be ingested
-	grown   atomic.Bool   // whether level 0 may have grown since the last look
+
+	grown      atomic.Bool // whether level 0 needs another look
+	flattening atomic.Bool // whether flattener has a goroutine
+	flattener  sync.WaitGroup
+
+	closing      context.Context // done once close is called, which may then wait for life
+	beginClosing context.CancelFunc
 
 	life   sync.RWMutex // held to read by all that use db, except cursors
 	closed bool
@@ -50,6 +57,8 @@ func openDisk(fs vfs.FS, dir string, memory int64, log *slog.Logger) (*disk, err
 		}
 	}
 	d.options = d.pebbleOptions(memory)
+	d.closing, d.beginClosing = context.WithCancel(context.Background())
+	d.grown.Store(true) // by the last run
 	err = d.use(func() (err error) {
 		d.db, err = pebble.Open(dir, d.options)
 		return err
@@ -177,6 +186,8 @@ func (d *disk) measure(stats *Stats, numbers map[ID]uint32) {
 }
 
 func (d *disk) close() (err error) {
+	d.stopCompacting()
+	defer d.flattener.Wait()
 	d.life.Lock()
 	defer d.life.Unlock()
 	d.closed = true

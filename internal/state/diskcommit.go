@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
@@ -20,10 +19,6 @@ const (
 	// fsyncs, and saves the log, the memtable and a flush.
 	ingestBytes = 512 << 10
 	batchBytes  = 512 << 10 // a batch takes no further partition once it is this large
-	// Once lazyOverlap tables of level 0 overlap they are compacted, which rewrites all beneath them.
-	// Each costs a read one Bloom filter check. From maxOverlap on, commits wait for compaction.
-	lazyOverlap = 20
-	maxOverlap  = 48
 	loadPrefix  = "load-"
 )
 
@@ -57,9 +52,11 @@ func (d *disk) commit(changes []change) error {
 			small = append(small, c)
 		}
 	}
+	if err := d.awaitCompaction(); err != nil {
+		return err
+	}
 	defer d.releaseIdleCursors()
 	return d.use(func() error {
-		d.awaitCompaction()
 		if err := d.ingest(large); err != nil {
 			return err
 		}
@@ -72,20 +69,6 @@ func (d *disk) commit(changes []change) error {
 		}
 		return nil
 	})
-}
-
-// awaitCompaction stands in for Pebble's own write stall, which would never end on a full disk.
-func (d *disk) awaitCompaction() {
-	if !d.grown.Swap(false) {
-		return
-	}
-	const pause, warnEvery = 20 * time.Millisecond, 500
-	for n := 1; d.fs.failure() == nil && d.db.Metrics().Levels[0].Sublevels > maxOverlap; n++ {
-		if n%warnEvery == 0 {
-			d.log.Warn("a commit is waiting for the state directory's disk to catch up", "dir", d.fs.dir, "waited", time.Duration(n)*pause)
-		}
-		time.Sleep(pause)
-	}
 }
 
 // writeBatch commits the first n changes.

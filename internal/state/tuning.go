@@ -23,7 +23,7 @@ func (d *disk) pebbleOptions(memory int64) *pebble.Options {
 		CacheSize:                   memory, // memtables are charged to it
 		MemTableSize:                uint64(min(memory/8, 32<<20)),
 		MemTableStopWritesThreshold: 3,
-		L0CompactionThreshold:       2 * lazyOverlap,
+		L0CompactionThreshold:       2 * lazyDepth,
 		L0StopWritesThreshold:       math.MaxInt32, // see awaitCompaction
 		LBaseMaxBytes:               512 << 20,
 		MaxManifestFileSize:         4 << 20, // all of it is read at Open
