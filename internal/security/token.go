@@ -81,9 +81,19 @@ type Tokens struct {
 	client   *http.Client
 	logger   *slog.Logger
 
-	mu              sync.Mutex // held while fetching, so that logins share one request
+	mu              sync.Mutex
 	token           string
 	renewAt, expiry time.Time
+	renewing        *renewal // nil unless a request is under way
+}
+
+// renewal is one request for a token. Logins share its outcome, good or bad: if they took turns,
+// each would add a timeout to the wait of those behind it.
+type renewal struct {
+	done      chan struct{}
+	token     string
+	err       error
+	abandoned bool // by a login whose context ended, which says nothing to the others
 }
 
 // Tokens returns the source of an OAUTHBEARER login's tokens. logger may be nil.
@@ -116,7 +126,8 @@ func (l *Login) Tokens(logger *slog.Logger) (*Tokens, error) {
 	return t, nil
 }
 
-// Token returns a current token. Its errors are of type [*TokenError].
+// Token returns a current token. It waits for the endpoint only while ctx lives, and not for
+// another login's renewal of a token that still serves. Its errors are of type [*TokenError].
 func (t *Tokens) Token(ctx context.Context) (string, error) {
 	switch {
 	case t.settings.token != "":
@@ -124,25 +135,56 @@ func (t *Tokens) Token(ctx context.Context) (string, error) {
 	case t.settings.file != "":
 		return readToken(t.settings.file)
 	}
+	for {
+		t.mu.Lock()
+		now, token, r := time.Now(), t.token, t.renewing
+		usable := now.Before(t.renewAt) || r != nil && now.Before(t.expiry)
+		first := !usable && r == nil
+		if first {
+			r = &renewal{done: make(chan struct{})}
+			t.renewing = r
+		}
+		t.mu.Unlock()
+		switch {
+		case usable:
+			return token, nil
+		case first:
+			t.renew(ctx, r)
+			return r.token, r.err
+		}
+		select {
+		case <-ctx.Done():
+			return "", &TokenError{message: "stopped waiting for the OAuth token endpoint: " + ctx.Err().Error(), passing: true}
+		case <-r.done:
+			if !r.abandoned {
+				return r.token, r.err
+			}
+		}
+	}
+}
+
+// renew makes r's request, and keeps the token.
+func (t *Tokens) renew(ctx context.Context, r *renewal) {
+	defer close(r.done)
+	start := time.Now()
+	token, expiry, err := t.fetch(ctx)
+
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	start := time.Now()
-	if start.Before(t.renewAt) {
-		return t.token, nil
+	t.renewing = nil
+	switch now := time.Now(); {
+	case err == nil:
+		life := expiry.Sub(start)
+		t.token, t.expiry = token, expiry.Add(-lastMoments)
+		t.renewAt = start.Add(min(life/5*4, life-lastMoments))
+	case now.Before(t.expiry):
+		t.logger.Warn("cannot renew the OAuth token; using the current one until it expires", "error", err, "expiry", t.expiry)
+		t.renewAt = now.Add(min(refreshPause, t.expiry.Sub(now)))
+	default:
+		r.err, r.abandoned = err, ctx.Err() != nil
+		return
 	}
-	token, expiry, err := t.fetch(ctx)
-	if err != nil {
-		if now := time.Now(); now.Before(t.expiry) {
-			t.logger.Warn("cannot renew the OAuth token; using the current one until it expires", "error", err, "expiry", t.expiry)
-			t.renewAt = now.Add(min(refreshPause, t.expiry.Sub(now)))
-			return t.token, nil
-		}
-		return "", err
-	}
-	life := expiry.Sub(start)
-	t.token, t.expiry = token, expiry.Add(-lastMoments)
-	t.renewAt = start.Add(min(life/5*4, life-lastMoments))
-	return t.token, nil
+	r.token = t.token
 }
 
 func (t *Tokens) fetch(ctx context.Context) (token string, expiry time.Time, err error) {

@@ -1,7 +1,9 @@
 package security
 
 import (
+	"context"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -74,6 +76,66 @@ func TestTokensAreRenewedEarlyAndOutlastAnOutage(t *testing.T) {
 
 		lifetime = 2
 		require.Contains(t, after(99), "waiting for a newer one")
+	})
+}
+
+// slowEndpoint gives a token for each value that it receives, and is silent otherwise.
+type slowEndpoint chan string
+
+func (e slowEndpoint) RoundTrip(r *http.Request) (*http.Response, error) {
+	select {
+	case <-r.Context().Done():
+		return nil, r.Context().Err()
+	case token := <-e:
+		return inProcess(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, `{"access_token":%q,"expires_in":1000}`, token)
+		}).RoundTrip(r)
+	}
+}
+
+func TestASilentEndpointDoesNotQueueLogins(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := tokens(t, `clientId=id clientSecret=secret`, mapSettings{"sasl.oauthbearer.token.endpoint.url": "http://127.0.0.1:1/token"})
+		endpoint := make(slowEndpoint)
+		source.client.Transport = endpoint
+		login := func(ctx context.Context) <-chan string {
+			result := make(chan string, 1)
+			go func() {
+				token, err := source.Token(ctx)
+				if failure, ok := errors.AsType[*TokenError](err); ok && failure.Temporary() {
+					token = "outage"
+				}
+				result <- token
+			}()
+			synctest.Wait()
+			return result
+		}
+
+		began := time.Now()
+		for _, result := range []<-chan string{login(t.Context()), login(t.Context()), login(t.Context())} {
+			require.Equal(t, "outage", <-result)
+		}
+		// One attempt is two requests: with the secret in the header, and then in the body.
+		require.Equal(t, 2*source.client.Timeout, time.Since(began), "logins share one attempt")
+
+		asking, stopAsking := context.WithCancel(t.Context())
+		waiting, stopWaiting := context.WithCancel(t.Context())
+		began = time.Now()
+		asker, waiter, patient := login(asking), login(waiting), login(t.Context())
+		source.Forget()
+		stopWaiting()
+		require.Equal(t, "outage", <-waiter)
+		stopAsking()
+		require.Equal(t, "outage", <-asker)
+		endpoint <- "t1"
+		require.Equal(t, "t1", <-patient, "it asks in place of the login that gave up")
+		require.Zero(t, time.Since(began))
+
+		time.Sleep(900 * time.Second)
+		renewer := login(t.Context())
+		require.Equal(t, "t1", <-login(t.Context()), "the old token serves during a renewal")
+		endpoint <- "t2"
+		require.Equal(t, "t2", <-renewer)
 	})
 }
 
