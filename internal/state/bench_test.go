@@ -101,3 +101,14 @@ func BenchmarkOpen(b *testing.B) {
 		require.NoError(b, db.Close())
 	}
 }
+
+// BenchmarkNearlyOrdered writes rising keys, each up to 100 out of order; try -benchtime 10000000x.
+func BenchmarkNearlyOrdered(b *testing.B) {
+	random, key, value := rand.New(rand.NewPCG(1, 2)), make([]byte, 8), make([]byte, 100)
+	tallest := 0
+	run(b, func(p *Partition, i int) {
+		binary.BigEndian.PutUint64(key, uint64(i+random.IntN(100)))
+		p.Put(key, value)
+	}, func(p *Partition, _ int) { tallest = max(tallest, sublevels(p.db)) })
+	b.ReportMetric(float64(tallest), "sublevels")
+}
