@@ -12,6 +12,7 @@ const (
 	StateDir                                  = "state.dir"
 	StateCleanupDelayMs                       = "state.cleanup.delay.ms"
 	MaxTaskIdleMs                             = "max.task.idle.ms"
+	EventTimeAfterMaxMs                       = "event.time.after.max.ms"
 	TaskTimeoutMs                             = "task.timeout.ms"
 	NumStandbyReplicas                        = "num.standby.replicas"
 	AcceptableRecoveryLag                     = "acceptable.recovery.lag"

@@ -91,6 +91,7 @@ var streamsSettings = []definition{
 	{StateDir, streams, nonEmpty, "", "Parent directory of local state. The default is `freshet` in the system's temporary directory."},
 	{StateCleanupDelayMs, streams, millis(0, maxInt64), "600000", "How long the state of a task that moved away is kept."},
 	{MaxTaskIdleMs, streams, millis(-1, maxInt64), "0", "How long a task waits for an empty input before it processes the others. 0 waits only for records that the broker already has; -1 never waits."},
+	{EventTimeAfterMaxMs, streams, millis(1, maxInt64), "3600000", "How far past the wall clock a record may be dated. Where anything depends on event time, a later one is a bad record."},
 	{TaskTimeoutMs, streams, millis(0, maxInt64), "300000", "How long the app may go without progress on retriable failures before it fails."},
 	{NumStandbyReplicas, streams, integer(0, maxInt32), "0", "Extra copies of each task's state on other instances."},
 	{AcceptableRecoveryLag, streams, integer(0, maxInt64), "10000", "How many changelog records an instance may lack and still be given the task."},

@@ -2,8 +2,6 @@ package streams
 
 import (
 	"time"
-
-	"github.com/freshet-go/freshet/internal/graph"
 )
 
 // IdleTimeout (for [NewBuilder]) closes windows when input goes quiet. Once a task has had no
@@ -37,19 +35,4 @@ func timeSpan(c *call, name string) time.Duration {
 		c.fail("%s is %s, but must be at least 1ms", name, d)
 	}
 	return d
-}
-
-// windowDelay returns the longest event time from a record to the close of a window that holds it,
-// among the windowed aggregates whose results reach n.
-func windowDelay(n *graph.Node, seen map[*graph.Node]bool) (delay int64) {
-	if shape, ok := aggregatedWindows(n); ok {
-		return -shape.Closed(0)
-	}
-	for _, parent := range n.Parents {
-		if !seen[parent] {
-			seen[parent] = true
-			delay = max(delay, windowDelay(parent, seen))
-		}
-	}
-	return delay
 }

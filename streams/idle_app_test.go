@@ -16,6 +16,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest"
 	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
+	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/task"
 	"github.com/freshet-go/freshet/streams"
 )
@@ -235,7 +236,7 @@ func TestClosingGoesOnAfterACrash(t *testing.T) {
 			// The last stage has released the hour, which is not to be committed.
 			for _, topic := range r.Body.(*kmsg.TxnOffsetCommitRequest).Topics {
 				for _, part := range topic.Partitions {
-					if task.ClosedStagesOf(*part.Metadata) == 3 {
+					if task.ReadReport(record.Commit{Metadata: *part.Metadata}).ClosedStages() == 3 {
 						hung.Store(true)
 						return proxy.Action{Request: proxy.Hang}
 					}

@@ -97,8 +97,8 @@ func joinStreams[K, L, R, O any](c *call, left Stream[K, L], right Stream[K, R],
 		key = right.key
 	}
 	key = keySerde(c, key)
-	left, leftSpec := joinInput(c, left, key, name+"-left-repartition", joinStoreName(name, "this", config.RightAlone), retention)
-	right, rightSpec := joinInput(c, right, key, name+"-right-repartition", joinStoreName(name, "other", config.LeftAlone), retention)
+	left, leftSpec := joinInput(c, left, key, name+"-left-repartition", joinStoreName(name, "this", config.RightAlone), retention, config.After+config.Grace)
+	right, rightSpec := joinInput(c, right, key, name+"-right-repartition", joinStoreName(name, "other", config.LeftAlone), retention, config.Before+config.Grace)
 	specs := []*store.Spec{leftSpec, rightSpec}
 	if config.LeftAlone {
 		kind := map[bool]string{false: "-left", true: "-outer"}[config.RightAlone]
@@ -124,7 +124,7 @@ func joinStreams[K, L, R, O any](c *call, left Stream[K, L], right Stream[K, R],
 		return nil
 	}, l, r)
 	if config.LeftAlone {
-		at.node.Delay = max(config.Before, config.After) + config.Grace + 1
+		at.node.Hold(max(config.Before, config.After)+config.Grace+1, config.Grace)
 	}
 	owns(at, specs...)
 	c.b.graph.Copartition(at.node)
@@ -139,11 +139,11 @@ func joinStoreName(name, side string, outer bool) string {
 }
 
 // joinInput repartitions one side if need be, and describes its store.
-func joinInput[K, V any](c *call, s Stream[K, V], key serde.Serde[K], topic, name string, retention int64) (Stream[K, V], *store.Spec) {
+func joinInput[K, V any](c *call, s Stream[K, V], key serde.Serde[K], topic, name string, retention, reach int64) (Stream[K, V], *store.Spec) {
 	if s.key, s.value = key, sideSerde(c, s.value); s.rekeyed {
 		s = s.repartition(c, renamed(c, topic))
 	}
-	spec := store.JoinWindow(renamed(c, name), retention)
+	spec := store.JoinWindow(renamed(c, name), retention, reach)
 	if configureStore[K, V](c, spec); !spec.NoChangelog {
 		spec.TopicConfig["cleanup.policy"] = "delete" // Java's keys can repeat, so compaction would lose records.
 	}

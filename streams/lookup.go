@@ -42,7 +42,7 @@ func lookup[K, V, T, R any](c *call, s Stream[K, V], t Table[K, T], name string,
 	at := add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
 		return operator.Lookup(op, t.view.getter(op), left, f, graph.Next[K, R](out))
 	}, s.at)
-	at.node.WantsNullKeys = left
+	at.node.WantsNullKeys, at.node.Table = left, t.at.node
 	uses(at, t.view.stores...)
 	c.b.graph.Copartition(at.node, t.at.node)
 	return Stream[K, R]{at: at, key: s.key, value: inherit[R](s.value)}
@@ -67,7 +67,7 @@ func (s Stream[K, V]) delay(c *call, name string, grace time.Duration, key serde
 	s.at = add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
 		return operator.Delay(op, buffer.open(op), name, grace.Milliseconds(), graph.Next[K, V](out))
 	}, s.at)
-	s.at.node.Delay = grace.Milliseconds()
+	s.at.node.Hold(grace.Milliseconds(), grace.Milliseconds())
 	owns(s.at, buffer.spec)
 	return s
 }

@@ -43,6 +43,7 @@ func Process[K, V, K2, V2 any](s Stream[K, V], name string, start func(t *Task, 
 			}
 		}
 	}, s.at)
+	at.node.Processor = true
 	for _, attach := range all[func(*call, port)](c, "UseStore") {
 		attach(c, at)
 	}
@@ -81,6 +82,9 @@ func forwarder[K, V any](t *Task, next task.Sink[K, V]) func(Record[K, V]) {
 		}
 		if m.Time < 0 {
 			t.op.Drop(task.NegativeTime)
+			return
+		}
+		if m.Time != t.time && !t.op.AdmitTime(m.Time) {
 			return
 		}
 		before := t.op.Headers
@@ -136,8 +140,9 @@ func (t *Task) OnClose(f func()) {
 }
 
 // EveryStreamTime calls f as soon as stream time is known, and then whenever it passes a multiple
-// of the interval, which is at least a millisecond. Only records move stream time. Missed
-// intervals become one call. The result stops the timer.
+// of the interval, which is at least a millisecond. Only records move stream time, and behind a
+// repartition the timer waits for the watermark too. Missed intervals become one call. The result
+// stops the timer.
 func (t *Task) EveryStreamTime(interval time.Duration, f func(time.Time) error) (stop func()) {
 	return t.op.EveryStreamTime(t.timer(interval, f)).Stop
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/freshet-go/freshet/internal/operator"
 	"github.com/freshet-go/freshet/internal/store"
 	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/window"
 )
 
 // Suppress passes on at most one change of a key for each wait of event time: its latest value,
@@ -19,7 +20,7 @@ func (t Table[K, V]) Suppress(name string, wait time.Duration, opts ...Option) T
 		c.fail("%w", err)
 	}
 	t.key = keySerde(c, t.key)
-	return t.suppress(c, operator.SuppressConfig{Store: name, Wait: wait.Milliseconds(), EmitEarly: flag(c, "EmitEarly")})
+	return t.suppress(c, operator.SuppressConfig{Store: name, Wait: wait.Milliseconds(), EmitEarly: flag(c, "EmitEarly")}, 0)
 }
 
 // SuppressUntilClosed holds back each window's changes until it has closed, and then passes on its
@@ -29,11 +30,16 @@ func (t Table[K, V]) SuppressUntilClosed(name string, opts ...Option) Table[K, V
 	c := t.at.b.call("SuppressUntilClosed", opts)
 	t.key = keySerde(c, t.key)
 	keys, windowed := t.key.(store.WindowedKeys)
-	wait := windowCloseWait(t.at.node, map[*graph.Node]bool{})
-	if !windowed || wait < 0 {
+	shapes := upstreamWindows(t.at.node, map[*graph.Node]bool{})
+	if !windowed || len(shapes) == 0 {
 		c.fail("it needs a table with the keys of a windowed aggregate upstream: use Suppress for others")
 	}
-	return t.suppress(c, operator.SuppressConfig{Store: name, Wait: wait, Windows: keys})
+	config, grace := operator.SuppressConfig{Store: name, Windows: keys}, int64(0)
+	for _, shape := range shapes {
+		config.Wait, grace = max(config.Wait, shape.Wait()), max(grace, shape.Grace)
+		config.WindowSize = max(config.WindowSize, -shape.Closed(0)-shape.Wait())
+	}
+	return t.suppress(c, config, grace)
 }
 
 // BufferRecords bounds the keys in each task's suppress buffer. One more stops the app, unless
@@ -46,23 +52,21 @@ func BufferBytes(n int64) Option { return Option{"BufferBytes", n} }
 // EmitEarly makes a full suppress buffer pass on its oldest keys before their time.
 func EmitEarly() Option { return Option{"EmitEarly", true} }
 
-// windowCloseWait returns the longest time past its end that a window which reaches n stays open,
-// or -1 if none do.
-func windowCloseWait(n *graph.Node, seen map[*graph.Node]bool) int64 {
+// upstreamWindows returns the windows of the nearest aggregates whose results reach n.
+func upstreamWindows(n *graph.Node, seen map[*graph.Node]bool) (shapes []window.Shape) {
 	if shape, ok := aggregatedWindows(n); ok {
-		return shape.Wait()
+		return []window.Shape{shape}
 	}
-	wait := int64(-1)
 	for _, parent := range n.Parents {
 		if !seen[parent] {
 			seen[parent] = true
-			wait = max(wait, windowCloseWait(parent, seen))
+			shapes = append(shapes, upstreamWindows(parent, seen)...)
 		}
 	}
-	return wait
+	return shapes
 }
 
-func (t Table[K, V]) suppress(c *call, config operator.SuppressConfig) Table[K, V] {
+func (t Table[K, V]) suppress(c *call, config operator.SuppressConfig, grace int64) Table[K, V] {
 	limit := func(name string) int64 {
 		n, ok := option[int64](c, name)
 		if ok && n < 1 {
@@ -82,9 +86,7 @@ func (t Table[K, V]) suppress(c *call, config operator.SuppressConfig) Table[K, 
 	at := add(c, config.Store, func(op *task.Op, out graph.Outputs) task.Sink[K, store.Change[V]] {
 		return operator.Suppress(op, buffer.open(op), config, graph.Next[K, store.Change[V]](out))
 	}, t.at)
-	if at.node.Delay = config.Wait; config.Windows != nil {
-		at.node.Delay = windowDelay(t.at.node, map[*graph.Node]bool{})
-	}
+	at.node.Hold(config.Wait+config.WindowSize, grace)
 	buffer.spec.Node = at.node.ID
 	uses(at, buffer.spec)
 	return Table[K, V]{at: at, key: buffer.key, value: buffer.value, view: &view[K, V]{

@@ -115,18 +115,19 @@ func Late[K, V any](g Grouped[Windowed[K], V], opts ...Option) Stream[K, V] {
 
 // Final returns each window's result once, when event time has passed its end and grace period.
 // They come in order of start, or for sessions of end, and then of key. With the cache on they come
-// at the next commit. t must be the table that the aggregate itself returned.
+// at the next commit. They have no headers. t must be the table that the aggregate itself returned.
 //
 // Only records move event time, so the last windows stay open while no more arrive, unless
 // [IdleTimeout] or [CloseWindowsAtEnd] is given.
 func Final[K, V any](t Table[Windowed[K], V], opts ...Option) Stream[Windowed[K], V] {
 	c := t.at.b.call("Final", opts)
-	if _, ok := aggregatedWindows(t.at.node); !ok {
+	shape, ok := aggregatedWindows(t.at.node)
+	if !ok {
 		c.fail("it needs the table that a windowed aggregate returned: filter or map after Final, or use SuppressUntilClosed")
 	}
 	t.at.index = windowFinalPort
 	at := step(c, t.at, func(_ *task.Op, next task.Sink[Windowed[K], V]) task.Sink[Windowed[K], V] { return next })
-	at.node.Delay = windowDelay(t.at.node, map[*graph.Node]bool{})
+	at.node.Hold(-shape.Closed(0), shape.Grace)
 	return Stream[Windowed[K], V]{at: at, key: t.key, value: t.value}
 }
 
@@ -134,7 +135,7 @@ func Final[K, V any](t Table[Windowed[K], V], opts ...Option) Stream[Windowed[K]
 func aggregatedWindows(n *graph.Node) (window.Shape, bool) {
 	for _, spec := range n.Stores {
 		// A processor can have a window store too, but nothing closes its windows.
-		if w, ok := spec.NewFormat().(*store.Windows); ok && spec.Node == n.ID && spec.Name == n.Name && n.Kind != "Process" {
+		if w, ok := spec.NewFormat().(*store.Windows); ok && spec.Node == n.ID && spec.Name == n.Name && !n.Processor {
 			return w.Shape, true
 		}
 	}
@@ -170,6 +171,11 @@ func (t windowedTable[K, A]) run(op *task.Op, out graph.Outputs) *operator.Windo
 		config := t.config
 		config.Next, config.SendOld = graph.Next[K, store.Change[A]](out), t.view.sendsOld
 		config.Final = windowPort[K, A](out, windowFinalPort)
+		for _, e := range out.Node.Children {
+			if e.Port == windowFinalPort {
+				config.FinalNodes = append(config.FinalNodes, e.To.ID)
+			}
+		}
 		return operator.NewWindowTable(op, t.open(op), config)
 	})
 }

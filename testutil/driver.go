@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"math/rand/v2"
 	"time"
 
 	"github.com/freshet-go/freshet/config"
@@ -66,6 +67,14 @@ func StartAt(t time.Time) Option { return Option{func(o *options) { o.Now = t.Un
 // Otherwise a commit follows every record.
 func ManualCommit() Option { return Option{func(o *options) { o.ManualCommit = true }} }
 
+// Shuffle tests that results do not depend on timing. Records that are sent then only gather, as a
+// backlog. [Driver.Commit], and each call that commits or moves the clock, works that off under a
+// schedule drawn from the seed: tasks run at different speeds on up to three instances, caches
+// shrink, commits come at any point, and instances crash, as under exactly-once.
+func Shuffle(seed uint64) Option {
+	return Option{func(o *options) { o.Shuffle = rand.New(rand.NewPCG(seed, 0)) }}
+}
+
 // StateDir keeps the stores on disk, in an empty directory, rather than in memory.
 func StateDir(dir string) Option { return Option{func(o *options) { o.dir = dir }} }
 
@@ -98,7 +107,10 @@ func NewDriver(topology *streams.Topology, opts ...Option) (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.Settings = task.SettingsFrom(cfg)
+	// Tests date their records freely, whatever the fake clock says.
+	if o.Settings = task.SettingsFrom(cfg); !cfg.Streams().IsSet(config.EventTimeAfterMaxMs) {
+		o.MaxAhead = 0
+	}
 	if o.dir == "" {
 		o.DB = state.OpenMemory()
 	} else if o.DB, err = state.Open(o.dir, state.Options{MemoryBytes: 16 << 20, Logger: o.Logger}); err != nil {

@@ -8,9 +8,13 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
+	"math/rand/v2"
 	"slices"
 
+	"github.com/freshet-go/freshet/internal/assign"
 	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/progress"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/state"
 	"github.com/freshet-go/freshet/internal/task"
@@ -36,6 +40,9 @@ type Options struct {
 	Now int64
 	// ManualCommit leaves commits to the caller. Otherwise one follows every record.
 	ManualCommit bool
+	// Shuffle, if set, leaves what is sent until the next commit, which works it off under a
+	// schedule that it draws.
+	Shuffle *rand.Rand
 	// DB holds the stores. The driver closes it.
 	DB *state.DB
 }
@@ -48,19 +55,19 @@ type Driver struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	topics  map[string]*topic
-	tasks   []*task.Task
-	readers map[record.TopicPartition]reader
+	tasks   []*running
 	globals globals
 	commits map[record.TopicPartition]record.Commit
 	queue   []Stored
+	tracker *progress.Tracker
+	probes  []record.TopicPartition // nil if no task goes by another's progress
+	// While transactional is set, a task's output waits for its commit. looped counts such output
+	// that has gone round a loop.
+	transactional bool
+	looped        int
 	// dropped holds the totals of tasks that were closed.
 	dropped map[string]int64
 	err     error
-}
-
-type reader struct {
-	task  *task.Task
-	input *task.Input
 }
 
 // New starts a topology's tasks.
@@ -85,7 +92,7 @@ func New(g *graph.Graph, o Options) (*Driver, error) {
 func (d *Driver) start(restore bool) error {
 	existing := map[string]int32{}
 	for name, t := range d.topics {
-		existing[name] = int32(len(t.ends))
+		existing[name] = int32(len(t.logs))
 	}
 	if d.graph.HasPattern() && !slices.Contains(d.graph.InputTopics(d.ApplicationID), d.DeadLetterTopic) {
 		delete(existing, d.DeadLetterTopic) // A pattern must not feed the app its own dead letters.
@@ -100,46 +107,24 @@ func (d *Driver) start(restore bool) error {
 	if err := d.openGlobals(restore); err != nil {
 		return err
 	}
-	d.readers = map[record.TopicPartition]reader{}
+	d.tracker, d.probes = progress.New(d.plan, progress.Options{Transit: math.MaxInt32}), nil
 	for _, sub := range d.graph.Subs {
+		if d.plan.Flow.Subs[sub.ID].Advised {
+			d.probes = d.tracker.Partitions()
+		}
 		for p := range d.plan.Tasks[sub.ID] {
-			if err := d.startTask(sub, p, restore); err != nil {
+			t, err := d.startTask(assign.TaskID{Sub: sub.ID, Partition: p}, restore)
+			if err != nil {
 				return err
 			}
+			d.tasks = append(d.tasks, t)
 		}
 	}
 	return d.stepAll()
 }
 
-func (d *Driver) startTask(sub *graph.Sub, partition int32, restore bool) error {
-	stores, err := d.openStores(sub, partition, restore)
-	if err != nil {
-		return err
-	}
-	t, err := d.plan.NewTask(sub, task.Env{
-		Settings: d.Settings, Context: d.ctx, Logger: d.Logger, Partition: partition, Stores: stores, Globals: d.globals,
-		Partitions: func(name string) (int32, error) { return int32(len(d.topic(name).ends)), nil },
-		Send: func(records []record.Outgoing) error {
-			for _, r := range records {
-				if err := d.append(r); err != nil {
-					return err
-				}
-			}
-			return nil
-		},
-	}, d.commits, d.Now)
-	if err != nil {
-		return err
-	}
-	d.tasks = append(d.tasks, t)
-	for _, in := range t.Inputs() {
-		d.readers[in.TopicPartition] = reader{t, in}
-		in.Offer(nil, in.Position(), in.Position())
-	}
-	return nil
-}
-
-// Send adds a record to an input topic, and processes it and all that follows from it.
+// Send adds a record to an input topic, and unless it is left for a shuffled schedule,
+// processes it and all that follows from it.
 func (d *Driver) Send(r record.Outgoing) error {
 	if d.err != nil {
 		return d.err
@@ -156,7 +141,7 @@ func (d *Driver) Send(r record.Outgoing) error {
 	if !d.reads(r.Topic) {
 		return fmt.Errorf("the topology does not read topic %s; it reads %v", r.Topic, slices.Sorted(maps.Keys(d.plan.Partitions)))
 	}
-	if err := d.append(r); err != nil {
+	if err := d.append(owned(r)); err != nil || d.Shuffle != nil {
 		return err
 	}
 	return d.keep(d.drain())
@@ -166,20 +151,30 @@ func (d *Driver) reads(name string) bool {
 	return d.plan.Partitions[name] > 0 || slices.ContainsFunc(d.graph.Globals, func(g *graph.Global) bool { return g.Topic == name })
 }
 
-// drain hands the queued records to their readers, one at a time in the order written.
+// drain processes the queued records, and all that follows from them.
 func (d *Driver) drain() error {
+	if err := d.deliver(); err != nil {
+		return err
+	}
+	return d.followUpstream()
+}
+
+// deliver hands the queued records to their readers, one at a time in the order written.
+func (d *Driver) deliver() error {
 	for hops := 0; len(d.queue) > 0; hops++ {
 		if hops == maxHops {
 			return fmt.Errorf("one input led to over %d more: %s", maxHops, loopHint)
 		}
 		r := d.queue[0]
 		d.queue = d.queue[1:]
-		if err := d.applyGlobal(r); err != nil {
-			return err
+		if d.Shuffle == nil {
+			if err := d.applyGlobal(r); err != nil {
+				return err
+			}
 		}
-		if to, ok := d.readers[r.TopicPartition]; ok {
-			to.input.Offer(&single{Record: r.Record}, r.Offset+1, r.Offset+1)
-			if err := d.step(to.task); err != nil {
+		if t, in := d.reader(r.TopicPartition); t != nil {
+			in.Offer(newChunk(d.log(r.TopicPartition)[r.Offset:r.Offset+1]), r.Offset+1, r.Offset+1)
+			if err := d.step(t); err != nil {
 				return err
 			}
 		}
@@ -187,13 +182,13 @@ func (d *Driver) drain() error {
 	return nil
 }
 
-func (d *Driver) step(t *task.Task) error {
+func (d *Driver) step(t *running) error {
 	for {
 		n, err := t.Step(d.Now, 1)
 		if err == nil && (!d.ManualCommit || t.WantsCommit()) {
 			err = d.commit(t)
 		}
-		if n == 0 || err != nil {
+		if (n == 0 && !t.Expiring()) || err != nil {
 			return err
 		}
 	}
@@ -213,29 +208,30 @@ func (d *Driver) Advance(millis int64) error {
 	if d.err != nil {
 		return d.err
 	}
-	if err := d.keep(d.idle()); err != nil {
+	if d.Shuffle != nil && d.Commit() != nil {
+		return d.err
+	}
+	if err := d.keep(d.followUpstream()); err != nil {
 		return err
 	}
 	d.Now += millis
-	if err := d.keep(d.stepAll()); err != nil {
-		return err
-	}
-	return d.keep(d.idle())
+	return d.keep(d.stepAll())
 }
 
 // Commit flushes every cache and commits, until nothing more follows from that.
 func (d *Driver) Commit() error {
+	if d.Shuffle != nil && d.err == nil {
+		d.err = d.runBacklog()
+	}
 	for again, rounds := true, 0; again && d.err == nil; rounds++ {
 		if rounds == maxRounds {
 			return d.keep(fmt.Errorf("a commit led to over %d more: %s", maxRounds, loopHint))
 		}
-		for _, t := range d.tasks {
-			if err := d.keep(d.commit(t)); err != nil {
-				return err
-			}
+		if d.err = d.commitEach(); d.err == nil {
+			before := d.activity()
+			d.err = d.drain()
+			again = d.activity() != before
 		}
-		again = len(d.queue) > 0
-		d.err = d.drain()
 	}
 	return d.err
 }
@@ -272,9 +268,8 @@ func (d *Driver) Close() error {
 }
 
 func (d *Driver) closeTasks() {
-	d.dropped = d.Dropped()
 	for _, t := range d.tasks {
-		t.Close()
+		d.close(t)
 	}
 	d.tasks = nil
 }

@@ -3,19 +3,18 @@ package driver
 import (
 	"bytes"
 	"fmt"
-	"maps"
 	"slices"
 
-	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/assign"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/state"
 	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
 )
 
-func (d *Driver) openStores(sub *graph.Sub, partition int32, restore bool) (map[string]*state.Partition, error) {
+func (d *Driver) openStores(id assign.TaskID, restore bool) (map[string]*state.Partition, error) {
 	stores := map[string]*state.Partition{}
-	for _, spec := range sub.Stores {
+	partition, report := id.Partition, d.plan.Report(id.Sub, id.Partition, d.commits)
+	for _, spec := range d.graph.Subs[id.Sub].Stores {
 		part, err := d.DB.Partition(state.ID{Store: spec.Name, Partition: partition}, spec.InMemory)
 		if err != nil {
 			return nil, err
@@ -25,8 +24,10 @@ func (d *Driver) openStores(sub *graph.Sub, partition int32, restore bool) (map[
 			d.grow(changelog, partition+1)
 		}
 		if restore {
-			records := slices.DeleteFunc(slices.Clone(d.Records(changelog)), func(r Stored) bool { return r.Partition != partition })
-			if err := d.rebuild(part, spec.NewFormat(), records); err != nil {
+			records := slices.DeleteFunc(slices.Clone(d.Records(changelog)), func(r Stored) bool {
+				return r.Partition != partition || (spec.SourceTopic != "" && r.Offset >= d.commits[r.TopicPartition].Offset)
+			})
+			if err := d.rebuild(part, spec.NewReplay(report), records); err != nil {
 				return nil, err
 			}
 		}
@@ -55,27 +56,6 @@ func (d *Driver) replay(part *state.Partition, layout state.Layout, records ...S
 		}
 	}
 	return d.DB.Commit(part.Seal())
-}
-
-func (d *Driver) commit(t *task.Task) error {
-	if err := t.Flush(); err != nil {
-		return err
-	}
-	maps.Copy(d.commits, t.Seal())
-	for name, part := range t.Stores {
-		spec, _ := d.graph.Store(name)
-		to := record.TopicPartition{Topic: spec.Changelog(d.ApplicationID), Partition: t.Partition}
-		sealed := part.Seal()
-		for r := range sealed.Log.All() {
-			if err := d.append(record.Outgoing{TopicPartition: to, Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time}); err != nil {
-				return err
-			}
-		}
-		if err := d.DB.Commit(sealed); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // policed is a global store's layout, with the error policy for its failures.

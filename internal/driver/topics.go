@@ -15,8 +15,8 @@ type Stored struct {
 }
 
 type topic struct {
-	records []Stored // of all partitions, in the order written
-	ends    []int64
+	records []Stored          // of all partitions, in the order written
+	logs    [][]record.Record // by partition
 	unkeyed int32
 }
 
@@ -26,6 +26,10 @@ func (d *Driver) Records(name string) []Stored {
 		return t.records
 	}
 	return nil
+}
+
+func (d *Driver) log(tp record.TopicPartition) []record.Record {
+	return d.topics[tp.Topic].logs[tp.Partition]
 }
 
 // topic returns a topic, creating it on first use.
@@ -44,15 +48,15 @@ func (d *Driver) grow(name string, partitions int32) {
 	if d.topics[name] == nil {
 		d.topics[name] = new(topic)
 	}
-	for t := d.topics[name]; len(t.ends) < int(partitions); {
-		t.ends = append(t.ends, 0)
+	for t := d.topics[name]; len(t.logs) < int(partitions); {
+		t.logs = append(t.logs, nil)
 	}
 }
 
-// append copies a record into its topic as a producer would, and queues it for any reader.
+// append adds a record, which it keeps, to its topic as a producer would, and queues it for any reader.
 func (d *Driver) append(r record.Outgoing) error {
 	t := d.topic(r.Topic)
-	n := int32(len(t.ends))
+	n := int32(len(t.logs))
 	switch {
 	case r.Partition >= n || r.Partition < record.AnyPartition:
 		return fmt.Errorf("topic %s has partitions 0 to %d, not %d", r.Topic, n-1, r.Partition)
@@ -65,29 +69,51 @@ func (d *Driver) append(r record.Outgoing) error {
 	if r.Time < 0 {
 		r.Time = d.Now
 	}
-	stored := Stored{r.TopicPartition, record.Record{Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), Time: r.Time, Offset: t.ends[r.Partition]}}
-	for _, h := range r.Headers {
-		stored.Headers = append(stored.Headers, serde.Header{Key: h.Key, Value: bytes.Clone(h.Value)})
+	stored := Stored{r.TopicPartition, record.Record{Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time, Offset: int64(len(t.logs[r.Partition]))}}
+	t.logs[r.Partition] = append(t.logs[r.Partition], stored.Record)
+	if t.records = append(t.records, stored); !d.reads(r.Topic) {
+		return nil
 	}
-	t.ends[r.Partition]++
-	if t.records = append(t.records, stored); d.reads(r.Topic) {
-		d.queue = append(d.queue, stored)
+	if d.Shuffle != nil {
+		// A global store follows its topic whatever the tasks do.
+		if err := d.applyGlobal(stored); err != nil || d.plan.Partitions[r.Topic] == 0 {
+			return err
+		}
 	}
+	d.queue = append(d.queue, stored)
 	return nil
 }
 
-// single is a chunk of one record.
-type single struct {
-	record.Record
-	read bool
+// owned returns a copy of r that shares no memory with it.
+func owned(r record.Outgoing) record.Outgoing {
+	headers := r.Headers
+	r.Key, r.Value, r.Headers = bytes.Clone(r.Key), bytes.Clone(r.Value), nil
+	for _, h := range headers {
+		r.Headers = append(r.Headers, serde.Header{Key: h.Key, Value: bytes.Clone(h.Value)})
+	}
+	return r
 }
 
-func (s *single) Next(r *record.Record) (bool, error) {
-	if s.read {
+// chunk is a run of a partition's log.
+type chunk struct {
+	rest []record.Record
+	end  int64
+}
+
+// newChunk returns nil for no records.
+func newChunk(records []record.Record) record.Chunk {
+	if len(records) == 0 {
+		return nil
+	}
+	return &chunk{records, records[len(records)-1].Offset + 1}
+}
+
+func (c *chunk) Next(r *record.Record) (bool, error) {
+	if len(c.rest) == 0 {
 		return false, nil
 	}
-	*r, s.read = s.Record, true
+	*r, c.rest = c.rest[0], c.rest[1:]
 	return true, nil
 }
-func (s *single) End() int64 { return s.Offset + 1 }
-func (s *single) Release()   {}
+func (c *chunk) End() int64 { return c.end }
+func (*chunk) Release()     {}

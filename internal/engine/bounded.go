@@ -2,17 +2,20 @@ package engine
 
 import (
 	"context"
-	"maps"
+	"fmt"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/freshet-go/freshet/internal/admin"
 	"github.com/freshet-go/freshet/internal/await"
-	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/progress"
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/task"
 )
+
+const closedFix = "use a new application.id, or run `freshet reset`"
 
 // bounds is where a bounded run ends. Its methods do nothing on nil.
 //
@@ -20,13 +23,11 @@ import (
 type bounds struct {
 	// ends has the high watermark, at the start, of each input that comes from outside the app.
 	ends map[record.TopicPartition]int64
-	// loops has the input topics that the app itself writes.
-	loops   map[string]bool
-	reached atomic.Bool
+	// closeWindows is Options.CloseAtEnd.
+	closeWindows bool
+	reached      atomic.Bool
+	said         time.Time
 }
-
-// pollInterval is how often an instance with nothing to do asks whether the others are done.
-const pollInterval = 100 * time.Millisecond
 
 func (b *bounds) fix(ctx context.Context, c *cluster) error {
 	if b == nil {
@@ -36,92 +37,76 @@ func (b *bounds) fix(ctx context.Context, c *cluster) error {
 	if err != nil {
 		return err
 	}
-	b.loops = map[string]bool{}
-	for topic := range plan.Partitions {
-		b.loops[topic] = c.settings.internal[topic] || slices.Contains(c.outputTopics(), topic)
-	}
-	b.ends, err = c.admin.Offsets(ctx, admin.End, slices.DeleteFunc(inputPartitions(plan), b.isLoop))
+	outside := slices.DeleteFunc(inputPartitions(plan), func(tp record.TopicPartition) bool { return plan.Flow.Channel(tp.Topic).Own })
+	b.ends, err = c.admin.Offsets(ctx, admin.End, outside)
+	b.said = time.Now()
 	return ifPassing(err)
 }
 
-func (b *bounds) isLoop(tp record.TopicPartition) bool { return b.loops[tp.Topic] }
+func (b *bounds) ended() bool { return b != nil && b.reached.Load() }
 
-// limit keeps a task from the records that came after the start.
-func (b *bounds) limit(t *task.Task) {
-	if b == nil {
-		return
+// check finds out from the last probe whether the run is over.
+func (b *bounds) check(tracker *progress.Tracker, commits map[record.TopicPartition]record.Commit, log *slog.Logger) error {
+	unfinished := tracker.Unfinished
+	if b.closeWindows {
+		unfinished = tracker.Close
 	}
-	for _, in := range t.Inputs() {
-		if !b.loops[in.Topic] {
+	if tps := unfinished(b.ends); tps != nil {
+		if time.Since(b.said) > explainAfter {
+			b.said = time.Now()
+			log.Info("the bounded run waits for commits", "partitions", tps)
+		}
+		return nil
+	}
+	var left []record.TopicPartition
+	for tp, end := range b.ends {
+		if commits[tp].Offset < end {
+			left = append(left, tp)
+		}
+	}
+	if left != nil && b.closeWindows {
+		return fmt.Errorf("%v has records that were left unprocessed: %w; %s", left, task.ErrClosedForGood, closedFix)
+	}
+	b.reached.Store(true)
+	return nil
+}
+
+// limitInput keeps a task from the records that came after the start of a bounded run, and from all
+// new ones once it has closed its windows.
+func (r *runner) limitInput() error {
+	b, closed := r.s.bounds, r.task.ClosedStages() > 0
+	if closed && (b == nil || !b.closeWindows) {
+		return fmt.Errorf("task %s has been through a run with CloseWindowsAtEnd: %w; %s", r.id, task.ErrClosedForGood, closedFix)
+	}
+	for _, in := range r.task.Inputs() {
+		switch {
+		case b == nil || r.plan.Flow.Channel(in.Topic).Own:
+		case closed:
+			in.StopAt(in.Position())
+		default:
 			in.StopAt(b.ends[in.TopicPartition])
 		}
 	}
+	return nil
 }
 
-// await tells the session when the run is over.
-func (b *bounds) await(s *session) {
-	said, asked := time.Now(), time.Now()
-	for {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-s.quiet:
-		case <-time.After(pollInterval):
-		}
-		plan := s.board.current().plan
-		if plan == nil || s.board.currentPhase() != Running || !s.pool.caughtUp() {
-			continue
-		}
-		if s.pool.changed() {
-			await.Signal(s.commitWanted) // Waiting for the interval would gain nothing.
-			// The answer is likely to be no, but with a busy timer there is always something to commit.
-			if time.Since(asked) < time.Second {
-				continue
-			}
-		}
-		asked = time.Now()
-		ctx, cancel := context.WithTimeout(s.ctx, s.settings.patience)
-		behind, err := b.unfinished(ctx, s, plan)
-		cancel()
-		if lasting(err) {
-			s.fail(err)
-		} else if err == nil && behind == nil {
-			s.awaitVisible()
-			s.janitor.purge(s.ctx)
-			b.reached.Store(true)
-			await.Signal(s.finished)
-			return
-		} else if time.Since(said) > 10*time.Second {
-			said = time.Now()
-			s.log.Info("the bounded run waits for commits", "partitions", behind)
-		}
+// settled reports whether the tasks here have nothing to process, and then has them commit at once,
+// as waiting for the interval would gain nothing.
+func (s *session) settled() bool {
+	if s.board.currentPhase() != Running || !s.pool.caughtUp() {
+		return false
 	}
+	if s.pool.changed() {
+		await.Signal(s.commitWanted)
+	}
+	return true
 }
 
-// behind returns some partitions that are not done, or nil at the end of the run.
-//
-// Output is acknowledged before its input is committed. So if the outside inputs are committed, and
-// the app's own topics are committed up to ends that then have not moved, nothing more can come.
-func (b *bounds) behind(ctx context.Context, c *cluster, plan *graph.Plan, outside map[record.TopicPartition]int64) ([]record.TopicPartition, error) {
-	if behind, err := c.uncommitted(ctx, outside); err != nil || behind != nil {
-		return behind, err
-	}
-	own := slices.DeleteFunc(inputPartitions(plan), func(tp record.TopicPartition) bool { return !b.isLoop(tp) })
-	if len(own) == 0 {
-		return nil, nil
-	}
-	before, err := c.admin.Offsets(ctx, admin.End, own)
-	if err != nil {
-		return nil, err
-	}
-	if behind, err := c.uncommitted(ctx, before); err != nil || behind != nil {
-		return behind, err
-	}
-	after, err := c.admin.Offsets(ctx, admin.End, own)
-	if err != nil || maps.Equal(before, after) {
-		return nil, err
-	}
-	return own, nil
+// finish ends a bounded run that has reached its end.
+func (s *session) finish() {
+	s.awaitVisible()
+	s.janitor.purge(s.ctx)
+	await.Signal(s.finished)
 }
 
 // awaitVisible waits until read_committed readers can see the last transactions' output, which is

@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"log/slog"
-	"maps"
-	"slices"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/admin"
@@ -52,21 +50,6 @@ func (c *cluster) readableEnds(ctx context.Context, tps []record.TopicPartition)
 		return c.admin.Offsets(ctx, admin.StableEnd, tps)
 	}
 	return c.admin.Offsets(ctx, admin.End, tps)
-}
-
-// uncommitted returns the partitions whose commits are short of their ends, or nil.
-func (c *cluster) uncommitted(ctx context.Context, ends map[record.TopicPartition]int64) (behind []record.TopicPartition, err error) {
-	tps := slices.Collect(maps.Keys(ends))
-	if len(tps) == 0 {
-		return nil, nil
-	}
-	commits, err := c.committed(ctx, true, tps)
-	for tp, end := range ends {
-		if commits[tp].Offset < end {
-			behind = append(behind, tp)
-		}
-	}
-	return behind, err
 }
 
 // committed reads the group's commits. If stable, it waits out any transaction that holds some.

@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/freshet-go/freshet/internal/assign"
-	"github.com/freshet-go/freshet/internal/await"
 	"github.com/freshet-go/freshet/internal/group"
 	"github.com/freshet-go/freshet/internal/produce"
 	"github.com/freshet-go/freshet/internal/record"
@@ -88,7 +87,7 @@ func (s *session) commit(ends func(assign.TaskID) bool) error {
 			t.committed, t.counted = t.offsets, totals
 		}
 	})
-	await.Signal(s.quiet)
+	s.progress.committed(offsets)
 	return nil
 }
 

@@ -41,7 +41,7 @@ type Options struct {
 	Renames []upgrade.Rename
 	// CloseAtEnd makes a bounded run close every window after its last record.
 	CloseAtEnd bool
-	// AlignSpan, if positive, is how far in event time a source task may be ahead of the slowest.
+	// AlignSpan, if positive, is how far in event time any source task may be ahead of the slowest.
 	AlignSpan time.Duration
 	// OnPhase and OnRestore may be nil. They must not block.
 	OnPhase   func(from, to Phase)
@@ -70,6 +70,7 @@ func New(o Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.AlignAll = o.AlignSpan > 0
 	e := &Engine{Options: o, settings: s, log: o.Env.Logger, meters: produce.NewMeters(o.Config.Producer())}
 	e.board.onPhase, e.board.log = o.OnPhase, e.log
 	return e, nil
@@ -85,7 +86,7 @@ func (e *Engine) Run(ctx context.Context, bounded bool) (finished bool, err erro
 		return false, errors.New("an app runs once: make a new one")
 	}
 	if bounded {
-		e.bounds = new(bounds)
+		e.bounds = &bounds{closeWindows: e.CloseAtEnd}
 	}
 	for _, warning := range e.Config.Warnings() {
 		e.log.Warn(warning)
@@ -110,7 +111,7 @@ func (e *Engine) Run(ctx context.Context, bounded bool) (finished bool, err erro
 	}
 	e.board.setPhase(Stopping)
 	e.board.setPhase(Stopped)
-	return bounded && e.bounds.reached.Load(), nil
+	return e.bounds.ended(), nil
 }
 
 // run is a pair of contexts: when stop ends, work winds up; when hard ends, it is abandoned.

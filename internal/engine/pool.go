@@ -79,7 +79,7 @@ func (p *pool) wake(r *runner) {
 	p.schedule(r)
 }
 
-// ring gives a runner a step for its timers. Those never run out, so they are no backlog.
+// ring gives a runner a step for its timers, or for news of other tasks. Those never run out, so they are no backlog.
 func (p *pool) ring(r *runner) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -145,8 +145,8 @@ func (p *pool) finish(r *runner, o outcome) {
 	if p.full || o.wantsCommit || (o.changed && s.settings.commitInterval == 0) {
 		await.Signal(s.commitWanted)
 	}
-	if s.bounds != nil && p.running == 0 && len(p.queue) == 0 {
-		await.Signal(s.quiet)
+	if s.bounds != nil && p.running == 0 && len(p.queue) == 0 && o.worked {
+		await.Signal(s.progress.news)
 	}
 	p.still.Signal()
 }

@@ -29,6 +29,9 @@ type replica struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 
+	// first is the plan under which it was made.
+	first *graph.Plan
+
 	promoted bool // belongs to the session's goroutine
 	started  bool // likewise
 	promote  chan *graph.Plan
@@ -52,6 +55,7 @@ type storeCopy struct {
 	spec   *store.Spec
 	from   record.TopicPartition
 	part   *state.Partition
+	layout *store.Replay
 	replay *restore.Replay
 }
 
@@ -73,7 +77,7 @@ func (r *replica) assume(plan *graph.Plan, active, warming bool) {
 	if r.started {
 		return
 	}
-	r.started = true
+	r.started, r.first = true, plan
 	go func() {
 		defer close(r.done)
 		defer r.cancel()
@@ -123,7 +127,7 @@ func (r *replica) run() (err error) {
 		}
 	}
 	for _, c := range *r.copies.Load() {
-		if c.spec.SourceTopic != "" {
+		if c.layout.Follow(r.plan.Report(r.id.Sub, r.id.Partition, r.start.commits)); c.spec.SourceTopic != "" {
 			ends[c.from] = r.start.commits[c.from].Offset
 			c.replay.SetLimit(ends[c.from])
 		}
@@ -166,7 +170,7 @@ func (r *replica) startReplays(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	limits, err := r.sourceLimits(ctx)
+	limits, err := r.ownersCommits(ctx)
 	if err != nil {
 		return err
 	}
@@ -183,29 +187,27 @@ func (r *replica) startReplays(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		job := restore.Job{Part: part, Layout: spec.NewFormat(), From: from, TopicID: topic.ID, Start: starts[from], End: ends[from]}
+		layout := spec.NewReplay(r.first.Report(r.id.Sub, r.id.Partition, limits))
+		job := restore.Job{Part: part, Layout: layout, From: from, TopicID: topic.ID, Start: starts[from], End: ends[from]}
 		if job.Bounded = spec.SourceTopic != ""; job.Bounded {
 			job.End = min(max(limits[from].Offset, job.Start), job.End)
 		}
 		part.SetLogged(false)
 		r.stores[spec.Name], r.topicIDs[spec.Name] = part, topic.ID
-		r.copies.Store(new(append(slices.Clip(*r.copies.Load()), storeCopy{spec, from, part, s.restorer.Start(job)})))
+		r.copies.Store(new(append(slices.Clip(*r.copies.Load()), storeCopy{spec, from, part, layout, s.restorer.Start(job)})))
 	}
 	return nil
 }
 
-// sourceLimits returns how far the input topics that serve as changelogs have been processed.
-func (r *replica) sourceLimits(ctx context.Context) (map[record.TopicPartition]record.Commit, error) {
-	var tps []record.TopicPartition
-	for _, spec := range r.s.Graph.Subs[r.id.Sub].Stores {
-		if spec.SourceTopic != "" {
-			tps = append(tps, record.TopicPartition{Topic: spec.SourceTopic, Partition: r.id.Partition})
-		}
-	}
-	if len(tps) == 0 {
+// ownersCommits returns the task's commits, if a replay needs them. They say how far an input that
+// serves as a changelog has been processed, and up to what time the stores may expire.
+func (r *replica) ownersCommits(ctx context.Context) (map[record.TopicPartition]record.Commit, error) {
+	stores := r.s.Graph.Subs[r.id.Sub].Stores
+	bounded := slices.ContainsFunc(stores, func(spec *store.Spec) bool { return spec.SourceTopic != "" })
+	if !bounded && !slices.ContainsFunc(stores, func(spec *store.Spec) bool { return spec.Timed }) {
 		return nil, nil
 	}
-	return r.s.cluster.committed(ctx, true, tps)
+	return r.s.cluster.committed(ctx, bounded, r.first.TaskPartitions(r.id.Sub, r.id.Partition))
 }
 
 // standBy follows the changelogs until the replica is promoted.
@@ -243,12 +245,16 @@ func (r *replica) standBy() (*graph.Plan, error) {
 	}
 }
 
-// raiseLimits lets copies of source topics follow the owner's commits. A failure only delays them.
+// raiseLimits lets the copies follow the owner's commits. A failure only delays them.
 func (r *replica) raiseLimits() {
 	ctx, cancel := context.WithTimeout(r.ctx, progressInterval/2)
 	defer cancel()
-	limits, _ := r.sourceLimits(ctx)
+	limits, err := r.ownersCommits(ctx)
+	if err != nil {
+		return
+	}
 	for _, c := range *r.copies.Load() {
+		c.layout.Follow(r.first.Report(r.id.Sub, r.id.Partition, limits))
 		if limit, ok := limits[c.from]; ok && c.spec.SourceTopic != "" && limit.Offset > c.replay.Progress().End {
 			c.replay.SetLimit(limit.Offset)
 		}

@@ -45,9 +45,6 @@ type runner struct {
 	snapshot  atomic.Pointer[task.Status]
 	wanted    atomic.Bool // someone is waiting for a newer snapshot
 
-	idle   atomic.Pointer[idleProof] // for the next step
-	closed atomic.Int64              // the stages of windows that the task has closed
-
 	// slot belongs to the pool.
 	slot slot
 	// These belong to the committer: what the last commit stored, and had counted.
@@ -108,8 +105,9 @@ func (r *runner) use(f func() error) {
 
 // outcome is what the pool needs to know after a step.
 type outcome struct {
-	more, changed, caughtUp, wantsCommit bool
-	pendingBytes                         int64
+	// worked is set if it took a record, or got something to commit.
+	more, worked, changed, caughtUp, wantsCommit bool
+	pendingBytes                                 int64
 }
 
 // step processes a batch of records.
@@ -121,18 +119,18 @@ func (r *runner) step(cacheBytes int64) (o outcome) {
 				return err
 			}
 		}
-		t := r.task
+		t, changed := r.task, r.task.Changed()
 		t.SetCacheLimit(cacheBytes)
 		r.takeArrivals()
-		r.s.aligner.limit(r)
+		r.s.progress.beforeStep(r)
 		n, err := t.Step(began.UnixMilli(), r.stepSize)
-		if err == nil {
-			err = r.moveEventTime()
-		}
 		if err != nil {
 			return err
 		}
-		o = outcome{n >= r.stepSize, t.Changed(), t.CaughtUp(), t.WantsCommit(), t.PendingBytes()}
+		if r.s.progress.afterStep(r); r.s.bounds != nil {
+			t.ShareBound(r.s.member.Identity().Generation)
+		}
+		o = outcome{n >= r.stepSize, n > 0 || (t.Changed() && !changed), t.Changed(), t.CaughtUp(), t.WantsCommit(), t.PendingBytes()}
 		if took := time.Since(began); took > 4*stepTime {
 			r.stepSize = max(1, r.stepSize/2)
 		} else if took < stepTime && o.more {
@@ -149,17 +147,6 @@ func (r *runner) step(cacheBytes int64) (o outcome) {
 		return nil
 	})
 	return o
-}
-
-// moveEventTime follows each step with whatever moves or holds event time other than a record.
-func (r *runner) moveEventTime() error {
-	if err := r.followClock(); err != nil {
-		return err
-	}
-	if err := r.closeWindows(); err != nil {
-		return err
-	}
-	return r.s.aligner.report(r)
 }
 
 func (r *runner) open(now time.Time) (err error) {
@@ -191,8 +178,7 @@ func (r *runner) open(now time.Time) (err error) {
 	if r.era > 0 {
 		*r.task.Clock(eraClock) = r.era
 	}
-	s.bounds.limit(r.task)
-	return errors.Join(r.checkTaskCount(), r.checkNotClosed())
+	return errors.Join(r.checkTaskCount(), r.limitInput())
 }
 
 // waitOnCluster stops the watchdog's clock until the result is called.
@@ -235,7 +221,7 @@ func (r *runner) close() {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.s.aligner.forget(r)
+	r.s.progress.remove(r)
 	if r.task != nil {
 		r.task.Close()
 		r.task = nil

@@ -44,8 +44,7 @@ type session struct {
 	pool            *pool
 	outlet          *outlet
 	janitor         *janitor
-	aligner         *aligner // nil unless sources are aligned
-	closing         atomic.Pointer[closing]
+	progress        *sharedProgress
 	rejected        map[task.Rejection]error
 	passedRejected  atomic.Bool // the error policy has dealt with one of those
 	background      sync.WaitGroup
@@ -56,10 +55,8 @@ type session struct {
 	writeFailed atomic.Bool
 
 	commitWanted chan struct{}
-	// quiet is signalled when every task may have caught up.
-	quiet    chan struct{}
-	restored chan *replica
-	finished chan struct{}
+	restored     chan *replica
+	finished     chan struct{}
 
 	// The rest belongs to the goroutine of run.
 	current     *graph.Plan
@@ -75,11 +72,12 @@ type session struct {
 func newSession(e *Engine, r run) *session {
 	s := &session{
 		Engine: e, stop: r.stop, hard: r.hard, membership: newMembership(e), rejected: e.rejects.known(), rebalancing: true,
-		commitWanted: make(chan struct{}, 1), quiet: make(chan struct{}, 1), restored: make(chan *replica), finished: make(chan struct{}, 1),
+		commitWanted: make(chan struct{}, 1), restored: make(chan *replica), finished: make(chan struct{}, 1),
 		runners: map[assign.TaskID]*runner{}, replicas: map[assign.TaskID]*replica{},
 	}
 	s.ctx, s.fail = context.WithCancelCause(r.hard)
-	s.pool, s.janitor, s.aligner = newPool(s), newJanitor(s), newAligner(s)
+	s.pool, s.janitor = newPool(s), newJanitor(s)
+	s.progress = newSharedProgress(e.progressOptions(), s.pool.ring)
 	return s
 }
 
@@ -171,14 +169,7 @@ func (s *session) start() {
 	s.background.Go(s.pool.watch)
 	s.background.Go(s.janitor.purgeLoop)
 	s.background.Go(func() { s.janitor.watchTopics(s.Config.MainConsumer().Duration(config.MetadataMaxAgeMs)) })
-	if s.bounds != nil {
-		s.background.Go(func() { s.bounds.await(s) })
-	} else if s.Graph.IdleTimeout > 0 {
-		s.background.Go(s.watchIdleness)
-	}
-	if s.aligner != nil {
-		s.background.Go(s.aligner.watch)
-	}
+	s.background.Go(s.probeProgress)
 }
 
 func (s *session) loop() error {

@@ -87,7 +87,7 @@ func (e *Engine) Status() Status {
 	s := Status{Phase: e.Phase(), Paused: e.board.paused.Load(), Counters: e.Counters(), Hosts: v.hosts, Process: v.process}
 	e.board.count(func(*Counters) { s.Notes = slices.Clone(e.board.notes) })
 	for id, r := range v.runners {
-		t := TaskStatus{ID: id, Role: RoleActive, Status: r.status(), HeldBack: r.s.aligner.explain(id)}
+		t := TaskStatus{ID: id, Role: RoleActive, Status: r.status(), HeldBack: r.s.progress.whyHeld(id)}
 		if since := r.busySince.Load(); since != 0 {
 			t.Busy = time.Since(time.Unix(0, since))
 		}

@@ -52,7 +52,7 @@ func (s *session) apply(grant *assign.Grant) error {
 		return err
 	}
 	s.current, s.hosts = plan, grant.Hosts
-	s.aligner.setPlan(plan)
+	s.progress.setPlan(plan)
 	for id, r := range s.replicas {
 		if r.promoted && ends(id) || !slices.Contains(followed, id) && !slices.Contains(grant.Active, id) {
 			r.cancel()
@@ -130,6 +130,7 @@ func (s *session) activate(from *replica) {
 	r := newRunner(s, from)
 	s.runners[r.id] = r
 	s.rejects.prolong()
+	s.progress.add(r)
 	s.pool.add(r)
 	r.subscribe()
 	s.publish()
@@ -139,7 +140,7 @@ func (s *session) activate(from *replica) {
 func (s *session) publish() {
 	s.board.show(s)
 	s.board.setPhase(s.phase())
-	await.Signal(s.quiet)
+	await.Signal(s.progress.news)
 }
 
 func (s *session) phase() Phase {

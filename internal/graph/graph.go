@@ -23,6 +23,8 @@ type Graph struct {
 	Subs    []*Sub
 	// IdleTimeout, if positive, is the milliseconds without input after which event time moves on.
 	IdleTimeout int64
+	// NoWatermarks lets every operator follow its own records, for a check that must then fail.
+	NoWatermarks bool
 
 	copartitioned [][]*Node
 }
@@ -41,8 +43,14 @@ type Node struct {
 	Globals []string
 	Source  *Source
 	Sink    *Sink
-	// Delay is the most event time by which its output can trail its input, as final results do.
-	Delay int64
+	// Holds is set if it keeps results until event time has passed. Delay is then the most by which
+	// its output can trail its input, and Grace the part of that which is for disorder.
+	Holds        bool
+	Delay, Grace int64
+	// Processor is set if it runs a user's processor, which may set timers.
+	Processor bool
+	// Table, for a lookup, is the node of the table that it reads.
+	Table *Node
 	// WantsNullKeys makes repartition topics upstream keep records with a null key.
 	WantsNullKeys bool
 	// LongestCall, for an asynchronous operator, is the most that one record's calls can take.
@@ -119,6 +127,9 @@ func Connect(parent *Node, port int, child *Node) {
 
 // Copartition requires the topics that feed these nodes to have equal partition counts.
 func (g *Graph) Copartition(nodes ...*Node) { g.copartitioned = append(g.copartitioned, nodes) }
+
+// Hold says that the node keeps results until event time has passed.
+func (n *Node) Hold(delay, grace int64) { n.Holds, n.Delay, n.Grace = true, delay, grace }
 
 // Label names the node in errors, logs and metrics.
 func (n *Node) Label() string {

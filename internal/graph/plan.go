@@ -17,6 +17,7 @@ type Plan struct {
 	// Tasks and Inputs are indexed by sub-topology.
 	Tasks  []int32
 	Inputs [][]Input
+	Flow   *Flow
 }
 
 // Input is a topic that a sub-topology reads.
@@ -84,6 +85,7 @@ func (g *Graph) Plan(applicationID string, existing map[string]int32) (*Plan, er
 		}
 	}
 	p.countTasks()
+	p.Flow = g.flow(p)
 	return p, errors.Join(errs...)
 }
 

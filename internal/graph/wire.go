@@ -42,6 +42,15 @@ func Port[K, V any](out Outputs, port int) task.Sink[K, V] {
 	}
 }
 
+// Report reads how far a task had come from the group's commits.
+func (p *Plan) Report(sub int, partition int32, commits map[record.TopicPartition]record.Commit) task.Report {
+	var own []record.Commit
+	for _, tp := range p.TaskPartitions(sub, partition) {
+		own = append(own, commits[tp])
+	}
+	return task.ReadReport(own...)
+}
+
 // NewTask makes the sub-topology's task for env.Partition, resuming at the given commits. An
 // error comes from a user's processor that failed to start.
 func (p *Plan) NewTask(sub *Sub, env task.Env, from map[record.TopicPartition]record.Commit, now int64) (*task.Task, error) {
@@ -51,7 +60,7 @@ func (p *Plan) NewTask(sub *Sub, env task.Env, from map[record.TopicPartition]re
 	queues := make([]*task.Input, len(inputs))
 	for i, in := range inputs {
 		tp := record.TopicPartition{Topic: in.Topic, Partition: env.Partition}
-		queues[i] = t.AddInput(tp, from[tp])
+		queues[i] = t.AddInput(tp, from[tp], p.Flow.role(in.Topic, env.AlignAll))
 	}
 	made := map[*Node]any{}
 	for _, n := range slices.Backward(sub.Nodes) {
@@ -61,6 +70,7 @@ func (p *Plan) NewTask(sub *Sub, env task.Env, from map[record.TopicPartition]re
 	for i, in := range inputs {
 		queues[i].Source = made[in.Node].(NewSource)(in.Topic)
 	}
+	t.Wire(p.Flow.wiring(sub))
 	if err := t.Err(); err != nil {
 		t.Close()
 		return nil, err

@@ -15,6 +15,7 @@ func Combine[K, V, A any](op *task.Op, keys *task.Coder[K], values *task.Coder[A
 		c.values = values
 	}
 	op.AddCache(op.Node, c)
+	op.Buffers(op.Node)
 	return c.add
 }
 

@@ -19,6 +19,7 @@ type Identify[K, V any] func(dst []byte, k K, v V, m task.Meta) ([]byte, bool)
 // changelog is written only after the output and the stores downstream.
 func Deduplicate[K, V any](op *task.Op, seen *store.Rows[[]byte, int64], keys *task.Coder[K], identify Identify[K, V], span int64, next task.Sink[K, V]) task.Sink[K, V] {
 	var buffer []byte
+	earlier := earlierPasses{seen: seen, span: span}
 	return func(k K, v V, m task.Meta) {
 		if m.NullKey {
 			op.Drop(task.NullKey)
@@ -34,16 +35,52 @@ func Deduplicate[K, V any](op *task.Op, seen *store.Rows[[]byte, int64], keys *t
 			return
 		}
 		buffer = id
-		first := seen.Get(id, store.Latest)
-		if first.Found && max(m.Time-first.Value, first.Value-m.Time) < span {
+		latest := seen.Get(id, store.Latest)
+		older := latest.Found && m.Time < latest.Value
+		if within(latest, m.Time, span) || (older && earlier.near(id, m.Time)) {
 			op.Drop(task.Duplicate)
 			return
 		}
-		if !first.Found || m.Time > first.Value {
-			seen.Put(id, id, store.Row[int64]{Value: m.Time, Time: max(m.Time, op.StreamTimeAt(op.Node)), Found: true})
+		passed := store.Row[int64]{Value: m.Time, Time: max(m.Time, op.StreamTimeAt(op.Node)), Found: true}
+		if older {
+			earlier.put(id, passed)
+		} else if seen.Put(id, id, passed); latest.Found {
+			earlier.put(id, latest)
 		}
 		next(k, v, m)
 	}
+}
+
+func within(passed store.Row[int64], time, span int64) bool {
+	return passed.Found && max(time-passed.Value, passed.Value-time) < span
+}
+
+// earlierPasses remembers the records that passed before an id's latest, while their duplicates can
+// still come. They are at least span apart, so each stretch of that length has one row at most.
+type earlierPasses struct {
+	seen *store.Rows[[]byte, int64]
+	span int64
+	key  []byte
+}
+
+// keyOf starts with a length that no key has.
+func (e *earlierPasses) keyOf(id []byte, stretch int64) []byte {
+	e.key = append(binary.BigEndian.AppendUint64(append(e.key[:0], 0xff, 0xff, 0xff, 0xff), uint64(stretch)), id...)
+	return e.key
+}
+
+func (e *earlierPasses) put(id []byte, passed store.Row[int64]) {
+	key := e.keyOf(id, passed.Value/e.span)
+	e.seen.Put(key, key, passed)
+}
+
+func (e *earlierPasses) near(id []byte, time int64) bool {
+	for stretch := max(0, time/e.span-1); stretch <= time/e.span+1; stretch++ {
+		if within(e.seen.Get(e.keyOf(id, stretch), store.Latest), time, e.span) {
+			return true
+		}
+	}
+	return false
 }
 
 // ByKey takes all of a key's records for the same, but passes tombstones on.

@@ -27,40 +27,47 @@ type StreamJoin[K, L, R any] struct {
 // JoinStreams joins each record to the other side's records in its window, and then stores it.
 // parked is nil for an inner join.
 func JoinStreams[K, L, R, O any](op *task.Op, config StreamJoinConfig, left *store.Rows[K, L], right *store.Rows[K, R], parked *store.Rows[[]byte, []byte], f Joiner[K, L, R, O], next task.Sink[K, O]) StreamJoin[K, L, R] {
-	now := op.Clock(config.Name + "@join")
+	var parking *parking
+	clock := op.EventClock(config.Name+"@join", func() {
+		if parking != nil {
+			parking.release(-1)
+		}
+	})
 	l := &joinSide[K, L, R, O]{
-		op: op, now: now, id: leftSide, before: config.Before, after: config.After, alone: config.LeftAlone,
+		op: op, clock: clock, id: leftSide, before: config.Before, after: config.After, alone: config.LeftAlone, otherAlone: config.RightAlone,
 		own: newJoinStore(op, left), join: f, nulls: NullsOf[O](), next: next,
 	}
 	r := &joinSide[K, R, L, O]{
-		op: op, now: now, id: rightSide, before: config.After, after: config.Before, alone: config.RightAlone,
+		op: op, clock: clock, id: rightSide, before: config.After, after: config.Before, alone: config.RightAlone, otherAlone: config.LeftAlone,
 		own: newJoinStore(op, right), join: f.Flip(), nulls: l.nulls, next: next,
 	}
 	l.other, r.other = r.own, l.own
 	if parked != nil {
-		l.parking = newParking(op, config, now, parked, [2]func(key, value []byte, time int64){rightSide: r.unmatched, leftSide: l.unmatched})
-		r.parking = l.parking
+		parking = newParking(op, config, clock, parked, [2]func(key, value []byte, time int64){rightSide: r.unmatched, leftSide: l.unmatched})
+		l.parking, r.parking = parking, parking
 	}
 	return StreamJoin[K, L, R]{l.process, r.process}
 }
 
 // joinSide handles one stream's records.
 type joinSide[K, A, B, O any] struct {
-	op            *task.Op
-	now           *int64 // the highest time on either side
-	id            byte
-	before, after int64
-	alone         bool
-	own           *joinStore[K, A]
-	other         *joinStore[K, B]
-	parking       *parking // nil for an inner join
-	join          Joiner[K, A, B, O]
-	nulls         Nulls[O]
-	next          task.Sink[K, O]
+	op                *task.Op
+	clock             *task.EventClock // of both sides
+	id                byte
+	before, after     int64
+	alone, otherAlone bool
+	own               *joinStore[K, A]
+	other             *joinStore[K, B]
+	parking           *parking // nil for an inner join
+	join              Joiner[K, A, B, O]
+	nulls             Nulls[O]
+	next              task.Sink[K, O]
 }
 
 func (s *joinSide[K, A, B, O]) process(k K, v A, m task.Meta) {
-	*s.now = max(*s.now, m.Time)
+	if s.clock.Observe(m.Time); s.parking != nil {
+		s.parking.release(m.Time)
+	}
 	if m.NullKey {
 		if s.alone && !m.NullValue {
 			s.emit(k, v, serde.Optional[B]{}, m)
@@ -82,22 +89,31 @@ func (s *joinSide[K, A, B, O]) process(k K, v A, m task.Meta) {
 }
 
 func (s *joinSide[K, A, B, O]) probe(k K, v A, key, value []byte, time int64) {
-	if s.parking != nil && time == *s.now {
-		s.parking.releaseFor(s.id)
+	// A record that may have been passed on as having no partner gets none afterwards.
+	open := int64(0)
+	if s.otherAlone {
+		open = s.parking.openFrom(1 - s.id)
 	}
-	until := max(0, window.Add(time, s.after))
-	matched := s.other.records.Find(s.other.Part, key, window.Add(time, -s.before), until, func(data []byte, at int64) {
+	var matched, late bool
+	s.other.records.Find(s.other.Part, key, window.Add(time, -s.before), max(0, window.Add(time, s.after)), func(data []byte, at int64) {
+		if at < open {
+			late = true
+			return
+		}
 		partner, ok := s.other.Values.Stored(data)
-		if s.parking != nil {
+		if matched = true; s.otherAlone {
 			s.parking.remove(1-s.id, key, at, time)
 		}
 		if ok {
 			s.emit(k, v, serde.Some(partner), task.Meta{Time: max(time, at)})
 		}
 	})
+	if late {
+		s.op.Drop(task.Late)
+	}
 	switch {
 	case !s.op.Check(s.other.Part.Err()) || matched || !s.alone:
-	case until < *s.now:
+	case time < s.parking.openFrom(s.id):
 		s.emit(k, v, serde.Optional[B]{}, task.Meta{Time: time})
 	default:
 		s.parking.add(s.id, key, value, time)

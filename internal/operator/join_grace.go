@@ -13,30 +13,29 @@ import (
 // Delay holds each record until event time is a grace period past it, and passes them on in the
 // order of their times. A record that is older than that, or has a null, goes on at once.
 func Delay[K, V any](op *task.Op, rows *store.Rows[K, V], name string, grace int64, next task.Sink[K, V]) task.Sink[K, V] {
-	d := &delay[K, V]{op: op, rows: rows, grace: grace, next: next, now: op.Clock(name + "@"), sequence: op.Clock(name + "#")}
+	d := &delay[K, V]{op: op, rows: rows, grace: grace, next: next, sequence: op.Clock(name + "#")}
 	*d.sequence = max(*d.sequence, 0)
 	d.release(-1)
 	op.Holding = d.holding
-	op.OnAdvance(func(eventTime int64) {
-		*d.now = max(*d.now, eventTime)
-		d.release(*d.now - grace)
-	})
+	d.clock = op.EventClock(name+"@", d.releaseDue)
+	op.Holds(op.Node, d.clock, func() int64 { return d.oldest })
 	return d.process
 }
 
 type delay[K, V any] struct {
-	op            *task.Op
-	rows          *store.Rows[K, V]
-	grace         int64
-	next          task.Sink[K, V]
-	now, sequence *int64
-	oldest        int64 // at most the time of any record in the buffer
+	op       *task.Op
+	rows     *store.Rows[K, V]
+	grace    int64
+	next     task.Sink[K, V]
+	clock    *task.EventClock
+	sequence *int64
+	oldest   int64 // at most the time of any record in the buffer
 
 	place, entry []byte
 }
 
 func (d *delay[K, V]) process(k K, v V, m task.Meta) {
-	if m.NullKey || m.NullValue || m.Time < *d.now-d.grace {
+	if m.NullKey || m.NullValue || m.Time < d.clock.Now()-d.grace {
 		d.next(k, v, m)
 		return
 	}
@@ -57,9 +56,14 @@ func (d *delay[K, V]) process(k K, v V, m task.Meta) {
 		d.place = binary.BigEndian.AppendUint32(append(d.placeAt(m.Time), key...), uint32(*d.sequence&math.MaxInt32))
 	}
 	d.rows.Format.Put(d.rows.Part, d.place, d.entry, -1)
-	d.oldest, *d.now = min(d.oldest, m.Time), max(*d.now, m.Time)
-	if d.op.Check(d.rows.Part.Err()) && d.oldest <= *d.now-d.grace {
-		d.release(*d.now - d.grace)
+	d.oldest = min(d.oldest, m.Time)
+	d.clock.Observe(m.Time)
+	d.releaseDue()
+}
+
+func (d *delay[K, V]) releaseDue() {
+	if until := d.clock.Now() - d.grace; d.op.Check(d.rows.Part.Err()) && d.oldest <= until {
+		d.release(until)
 	}
 }
 
@@ -71,7 +75,7 @@ func (d *delay[K, V]) placeAt(time int64) []byte {
 // release passes on the records up to a time, with their own headers, and finds the next.
 func (d *delay[K, V]) release(until int64) {
 	from, headers := d.placeAt(d.oldest), d.op.Headers
-	d.oldest = math.MaxInt64
+	d.oldest = task.NothingHeld
 	for place, stored := range d.rows.Part.Scan(from, nil, false) {
 		time := int64(binary.BigEndian.Uint64(place[1:]))
 		if time > until || d.op.Err() != nil {
@@ -92,8 +96,8 @@ func (d *delay[K, V]) release(until int64) {
 }
 
 func (d *delay[K, V]) holding() string {
-	if d.oldest == math.MaxInt64 {
+	if d.oldest == task.NothingHeld {
 		return ""
 	}
-	return heldUntil("records that wait for the table", window.Add(d.oldest, d.grace), max(0, *d.now))
+	return heldUntil("records that wait for the table", window.Add(d.oldest, d.grace), d.clock.Now())
 }

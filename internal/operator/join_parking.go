@@ -1,8 +1,8 @@
 package operator
 
 import (
+	"bytes"
 	"encoding/binary"
-	"math"
 
 	"github.com/freshet-go/freshet/internal/store"
 	"github.com/freshet-go/freshet/internal/task"
@@ -15,51 +15,45 @@ const (
 	leftSide  = 1
 )
 
-const nothingParked = math.MaxInt64
-
 // parking holds the records of a left or outer join that have no partner yet.
 type parking struct {
-	op   *task.Op
-	now  *int64
-	rows *store.Rows[[]byte, []byte]
+	op    *task.Op
+	clock *task.EventClock
+	rows  *store.Rows[[]byte, []byte]
 	// wait is how long each side's records stay, and emit passes one on.
-	wait     [2]int64
-	emit     [2]func(key, value []byte, time int64)
-	leftOnly bool
-	// gate decides when the store is next looked at: once a record of that time would be due. It is
-	// the time of the last record that a look visited, as in Java, or of an older one parked since.
-	gate *int64
-	// oldest is at most the time of any parked record.
-	oldest int64
+	wait [2]int64
+	emit [2]func(key, value []byte, time int64)
+	// oldest is at most the time of any of a side's parked records.
+	oldest [2]int64
 
 	key, list []byte
 }
 
-func newParking(op *task.Op, config StreamJoinConfig, now *int64, rows *store.Rows[[]byte, []byte], emit [2]func(key, value []byte, time int64)) *parking {
+func newParking(op *task.Op, config StreamJoinConfig, clock *task.EventClock, rows *store.Rows[[]byte, []byte], emit [2]func(key, value []byte, time int64)) *parking {
 	p := &parking{
-		op: op, now: now, rows: rows, emit: emit, leftOnly: !config.RightAlone, gate: op.Clock(config.Name + "@gate"),
+		op: op, clock: clock, rows: rows, emit: emit,
 		wait: [2]int64{rightSide: config.Before + config.Grace, leftSide: config.After + config.Grace},
 	}
-	// A commit has one copy of the gate for all inputs, so it may go down as well as up.
-	if p.oldest = p.edge(false); p.oldest == nothingParked || *p.gate < 0 || *p.gate == nothingParked {
-		*p.gate = p.oldest
+	if !config.RightAlone {
+		p.oldest[rightSide] = task.NothingHeld
 	}
+	op.Holds(op.Node, clock, p.first)
 	op.Holding = p.holding
-	op.OnAdvance(func(eventTime int64) {
-		*now = max(*now, eventTime)
-		p.release(-1)
-	})
 	return p
 }
 
-// edge returns the time of the first or the last parked record.
-func (p *parking) edge(last bool) int64 {
-	time := int64(nothingParked)
-	for key := range p.rows.Part.Scan(p.place(max(0, p.oldest), 0, nil), nil, last) {
+// first returns the time of the first parked record.
+func (p *parking) first() int64 {
+	from, time := min(p.oldest[leftSide], p.oldest[rightSide]), int64(task.NothingHeld)
+	if from == task.NothingHeld {
+		return from
+	}
+	for key := range p.rows.Part.Scan(p.place(from, 0, nil), nil, false) {
 		time = int64(binary.BigEndian.Uint64(key))
 		break
 	}
 	p.op.Check(p.rows.Part.Err())
+	p.oldest = [2]int64{max(p.oldest[0], time), max(p.oldest[1], time)}
 	return time
 }
 
@@ -68,19 +62,23 @@ func (p *parking) place(time int64, side byte, key []byte) []byte {
 	return p.key
 }
 
+// openFrom returns the lowest time of a side's records that can still get a partner.
+func (p *parking) openFrom(side byte) int64 { return window.Add(p.clock.Now(), -p.wait[side]) }
+
+// add parks the record in hand.
 func (p *parking) add(side byte, key, value []byte, time int64) {
 	place := p.place(time, side, key)
 	list, _, _ := p.rows.Format.Get(p.rows.Part, place, store.Latest)
-	p.list = store.AppendUnmatched(append(p.list[:0], list...), side, value)
+	p.list = store.AppendParked(p.list[:0], list, side, store.Parked{Value: value, Headers: p.op.Headers})
 	if p.op.Check(p.rows.Part.Err()) {
 		p.rows.Put(nil, place, store.Row[[]byte]{Value: p.list, Time: time, Found: true})
 	}
-	p.oldest, *p.gate = min(p.oldest, time), min(*p.gate, time)
+	p.oldest[side] = min(p.oldest[side], time)
 }
 
 // remove forgets a side's records of one key and time, because of a record at another time.
 func (p *parking) remove(side byte, key []byte, time, cause int64) {
-	if time < p.oldest || (side == rightSide && p.leftOnly) {
+	if time < p.oldest[side] {
 		return
 	}
 	place := p.place(time, side, key)
@@ -89,46 +87,68 @@ func (p *parking) remove(side byte, key []byte, time, cause int64) {
 	}
 }
 
-// releaseFor is called for a record of that side which is the latest so far.
-func (p *parking) releaseFor(side byte) {
-	if *p.gate != nothingParked && window.Add(*p.gate, p.wait[side]) < *p.now {
-		p.release(*p.now)
+// release passes on, by time, the records whose windows have closed. cause is the time to log that with.
+func (p *parking) release(cause int64) {
+	open := [2]int64{p.openFrom(0), p.openFrom(1)}
+	for p.op.Err() == nil {
+		from := int64(task.NothingHeld)
+		for side, oldest := range p.oldest {
+			if oldest < open[side] {
+				from = min(from, oldest)
+			}
+		}
+		if from == task.NothingHeld {
+			return
+		}
+		p.releaseFrom(from, open, cause)
 	}
 }
 
-// release passes on the records whose windows have closed. cause is the time to log that with.
-func (p *parking) release(cause int64) {
-	var open [2]bool
-	gate, oldest := int64(nothingParked), int64(nothingParked)
-	for place, stored := range p.rows.Part.Scan(p.place(p.oldest, 0, nil), nil, false) {
+// releaseFrom scans only for as long as some side can have records due. So the records of the side
+// that waits longer are passed over once, however often the other's are released.
+func (p *parking) releaseFrom(from int64, open [2]int64, cause int64) {
+	stop, firstOpen := int64(task.NothingHeld), [2]int64{task.NothingHeld, task.NothingHeld}
+	due := func(side byte, time int64) bool { return p.oldest[side] <= time && time < open[side] }
+	for place, stored := range p.rows.Part.Scan(p.place(from, 0, nil), nil, false) {
 		time, side := int64(binary.BigEndian.Uint64(place)), place[8]
-		if gate = time; open[leftSide] && open[rightSide] || p.op.Err() != nil {
+		if (!due(leftSide, time) && !due(rightSide, time)) || p.op.Err() != nil {
+			stop = time
 			break
 		}
-		values, _ := store.ReadUnmatched(stored[8:])
-		if window.Add(time, p.wait[side]) >= *p.now {
-			if open[side], oldest = true, min(oldest, time); p.leftOnly {
-				gate = p.edge(true) // The look would go on to the end, and find nothing more.
-				break
-			}
-			if open[leftSide] && open[rightSide] && len(values) > 1 {
-				break // The look ends at this entry's second record.
-			}
-			continue
+		if due(side, time) {
+			p.emitAll(side, place[9:], stored[8:], time)
+			p.rows.Put(nil, place, store.Row[[]byte]{Time: cause})
+		} else {
+			firstOpen[side] = min(firstOpen[side], time)
 		}
-		for _, value := range values {
-			p.emit[side](place[9:], value, time)
-		}
-		p.rows.Put(nil, place, store.Row[[]byte]{Time: cause})
 	}
-	*p.gate, p.oldest = gate, oldest
 	p.op.Check(p.rows.Part.Err())
+	for side, oldest := range p.oldest {
+		if oldest >= from {
+			p.oldest[side] = max(oldest, min(stop, firstOpen[side]))
+		}
+	}
+}
+
+// emitAll passes on the records of one entry, each with its own headers.
+func (p *parking) emitAll(side byte, key, list []byte, time int64) {
+	headers := p.op.Headers
+	records, _ := store.ReadParked(bytes.Clone(list)) // Output keeps the headers' bytes.
+	for _, r := range records {
+		p.op.Headers = r.Headers
+		p.emit[side](key, r.Value, time)
+	}
+	p.op.Headers = headers
 }
 
 func (p *parking) holding() string {
-	if p.oldest = p.edge(false); p.oldest == nothingParked {
+	first := p.first()
+	if first == task.NothingHeld {
 		return ""
 	}
-	due := window.Add(max(p.oldest, *p.gate), max(p.wait[leftSide], p.wait[rightSide])+1)
-	return heldUntil("records with no partner", due, *p.now)
+	side := byte(leftSide)
+	if p.oldest[leftSide] > first {
+		side = rightSide
+	}
+	return heldUntil("records with no partner", window.Add(first, p.wait[side]+1), p.clock.Now())
 }

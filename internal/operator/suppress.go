@@ -22,6 +22,8 @@ type SuppressConfig struct {
 	Wait int64
 	// Windows, if set, makes it wait from the end of each key's window, and leave out deletes.
 	Windows store.WindowedKeys
+	// WindowSize is the most by which a result's time is before its window's end.
+	WindowSize int64
 	// MaxRecords and MaxBytes bound the buffer, if positive.
 	MaxRecords, MaxBytes int64
 	// EmitEarly makes a full buffer release its oldest keys, rather than fail.
@@ -33,7 +35,7 @@ type SuppressConfig struct {
 func Suppress[K, V any](op *task.Op, rows *store.Rows[K, V], config SuppressConfig, next task.Sink[K, store.Change[V]]) task.Sink[K, store.Change[V]] {
 	s := &suppressor[K, V]{
 		SuppressConfig: config, op: op, rows: rows, buffer: rows.Format.(*store.SuppressBuffer), next: next,
-		now: op.Clock(config.Store + "@"), oldest: math.MaxInt64, changed: map[string]struct{}{},
+		oldest: task.NothingHeld, changed: map[string]struct{}{},
 		key: []byte{}, // never nil, or an empty key would be logged as null
 	}
 	for key, since := range s.buffer.Oldest(rows.Part, s.buffer.AppendPlace(nil, nil, math.MinInt64)) {
@@ -44,15 +46,18 @@ func Suppress[K, V any](op *task.Op, rows *store.Rows[K, V], config SuppressConf
 	}
 	op.Check(rows.Part.Err())
 	op.AddCache(op.Node, s)
-	op.OnAdvance(func(eventTime int64) {
-		*s.now = max(*s.now, eventTime)
-		s.release()
+	s.clock = op.EventClock(config.Store+"@", s.release)
+	op.Holds(op.Node, s.clock, func() int64 {
+		if s.oldest == task.NothingHeld {
+			return s.oldest
+		}
+		return s.oldest - s.WindowSize
 	})
 	op.Holding = func() string {
-		if s.oldest == math.MaxInt64 {
+		if s.oldest == task.NothingHeld {
 			return ""
 		}
-		return heldUntil("suppressed results", window.Add(s.oldest, s.Wait), max(0, *s.now))
+		return heldUntil("suppressed results", window.Add(s.oldest, s.Wait), s.clock.Now())
 	}
 	return s.add
 }
@@ -63,7 +68,7 @@ type suppressor[K, V any] struct {
 	rows   *store.Rows[K, V]
 	buffer *store.SuppressBuffer
 	next   task.Sink[K, store.Change[V]]
-	now    *int64
+	clock  *task.EventClock
 
 	// The first entry's buffer time and place. Scans start there, past all that was released.
 	oldest int64
@@ -84,9 +89,15 @@ func (s *suppressor[K, V]) add(k K, c store.Change[V], m task.Meta) {
 		s.op.Drop(task.NullKey)
 		return
 	}
-	*s.now = max(*s.now, m.Time)
-	if h, ok := s.encode(k, c, m.Time); ok {
+	closed := s.clock.Now() - s.Wait
+	s.clock.Observe(m.Time)
+	switch h, ok := s.encode(k, c, m.Time); {
+	case !ok:
+	case s.Windows == nil || h.Since > closed:
 		s.hold(s.key, h)
+	case c.HasNew:
+		// One input of a join or cogroup has taken a late record, after the window's result went out.
+		s.op.Drop(task.Late)
 	}
 	s.release()
 }
@@ -160,13 +171,13 @@ func (s *suppressor[K, V]) full() bool {
 }
 
 func (s *suppressor[K, V]) releases(since int64) bool {
-	return s.op.Err() == nil && (since <= *s.now-s.Wait || (s.EmitEarly && s.full()))
+	return s.op.Err() == nil && (since <= s.clock.Now()-s.Wait || (s.EmitEarly && s.full()))
 }
 
 // release passes on what is due, and then enforces the bound.
 func (s *suppressor[K, V]) release() {
-	if s.oldest != math.MaxInt64 && s.releases(s.oldest) {
-		s.oldest = math.MaxInt64
+	if s.oldest != task.NothingHeld && s.releases(s.oldest) {
+		s.oldest = task.NothingHeld
 		for key, since := range s.buffer.Oldest(s.rows.Part, s.first) {
 			if !s.releases(since) {
 				s.noteFirst(key, since)

@@ -27,6 +27,8 @@ type WindowConfig[K, A any] struct {
 	SendOld bool
 	// Final, if set, takes each window's result once it has closed.
 	Final task.Sink[K, A]
+	// FinalNodes are the nodes behind Final.
+	FinalNodes []int
 }
 
 // WindowTable is one task's windowed table, which one or more inputs update.
@@ -38,11 +40,10 @@ type WindowTable[K, A any] struct {
 	shape  window.Shape
 	nulls  Nulls[A]
 
-	now    *int64   // the latest event time of any input
-	clocks []*int64 // those of inputs that keep their own
-	swept  int64
-	spans  windowSpans
-	final  windowFinal
+	clock *task.EventClock // of all inputs
+	swept int64
+	spans windowSpans
+	final windowFinal
 
 	// The encoded key of the record in hand is key[:inner], which a window follows.
 	key, other []byte
@@ -57,9 +58,10 @@ func NewWindowTable[K, A any](op *task.Op, rows *store.Rows[K, A], config Window
 	format := rows.Format.(*store.Windows)
 	w := &WindowTable[K, A]{
 		WindowConfig: config, op: op, rows: rows, format: format, shape: format.Shape, nulls: NullsOf[A](),
-		now: op.Clock(config.Store + "@"), swept: math.MinInt64,
+		swept: math.MinInt64,
 	}
-	highest := format.Attach(rows.Part, w.now)
+	w.clock = op.EventClock(config.Store+"@", w.advanced)
+	highest := format.Attach(rows.Part, w.clock)
 	w.recoverClock(highest)
 	w.spans = newWindowSpans(op, rows.Part, format, highest)
 	if w.shape.Kind == window.Session {
@@ -71,12 +73,14 @@ func NewWindowTable[K, A any](op *task.Op, rows *store.Rows[K, A], config Window
 		w.startFinal()
 	}
 	op.AddCache(op.Node, w) // after the cache of rows, which has the same node
-	op.OnAdvance(func(eventTime int64) {
-		for _, clock := range append(w.clocks, w.now) {
-			*clock = max(*clock, eventTime)
-		}
-	})
 	return w
+}
+
+// advanced follows a move of the clock. With a cache, results wait for its flush.
+func (w *WindowTable[K, A]) advanced() {
+	if w.Final != nil && !w.rows.Cached() {
+		w.emitFinal()
+	}
 }
 
 // WindowInput is a stream that goes into a windowed table. The windows of its keys are ignored.
@@ -101,10 +105,9 @@ func Windowed[K, V, A any](op *task.Op, w *WindowTable[K, A], input WindowInput[
 	case window.Session:
 		add = in.addSession
 	}
-	clock, nulls := w.now, NullsOf[V]()
+	clock, nulls := w.clock, NullsOf[V]()
 	if input.Clock != "" && w.Final == nil {
-		clock = op.Clock(input.Clock)
-		w.clocks = append(w.clocks, clock)
+		clock = w.op.EventClock(input.Clock, nil)
 	}
 	return func(k K, v V, m task.Meta) {
 		if DropsNull(op, task.Meta{NullKey: m.NullKey, NullValue: m.NullValue && w.shape.Kind == window.Sliding}) {
@@ -115,9 +118,10 @@ func Windowed[K, V, A any](op *task.Op, w *WindowTable[K, A], input WindowInput[
 			return
 		}
 		w.key, w.inner = append(w.key[:0], key...), len(key)-w.shape.KeyBytes()
-		*clock, *w.now = max(*clock, m.Time), max(*w.now, m.Time)
+		clock.Observe(m.Time)
+		w.clock.Observe(m.Time)
 		// An input that lags behind the others may find a window that is open to it already gone.
-		in.closed = max(w.shape.Closed(*clock), window.Add(w.format.Visible(), -2))
+		in.closed = max(w.shape.Closed(clock.Now()), window.Add(w.format.Visible(), -2))
 		switch {
 		case (!input.Blind && nulls.Drops(op, m)) || add(k, v, m.Time):
 		case input.Late == nil:
@@ -175,9 +179,9 @@ func (w *WindowTable[K, A]) wrote(position int64) {
 // horizon is the lowest position that a record which is not late can need.
 func (w *WindowTable[K, A]) horizon() int64 {
 	if w.shape.Kind == window.Hopping {
-		return w.shape.Closed(*w.now) + 1
+		return w.shape.Closed(w.clock.Now()) + 1
 	}
-	return w.shape.Closed(*w.now) - w.shape.Size
+	return w.shape.Closed(w.clock.Now()) - w.shape.Size
 }
 
 // Flush implements task.Cache. Only now, with every change written, can windows be let go.
@@ -194,7 +198,7 @@ func (w *WindowTable[K, A]) Flush() bool {
 }
 
 // Shrink implements task.Cache.
-func (w *WindowTable[K, A]) Shrink() { w.spans.forget(*w.now) }
+func (w *WindowTable[K, A]) Shrink() { w.spans.forget(w.clock.Seen()) }
 
 // WindowGetter reads a windowed table. Expired windows are hidden, even while they are cached.
 func WindowGetter[K, A any](rows *store.Rows[K, A]) Getter[K, A] {

@@ -2,8 +2,6 @@ package operator
 
 import (
 	"fmt"
-	"math"
-	"time"
 
 	"github.com/freshet-go/freshet/internal/store"
 	"github.com/freshet-go/freshet/internal/task"
@@ -25,24 +23,27 @@ func (w *WindowTable[K, A]) startFinal() {
 	if f.mark = w.op.Clock(w.Store); *f.mark >= 0 {
 		marked := window.Add(*f.mark, w.shape.CloseLag())
 		// Java commits the mark but no clock, and windows that it has reported must stay closed.
-		*w.now = max(*w.now, marked)
+		w.clock.Resume(marked)
 		f.due = w.shape.Closed(marked) + 1
 	}
 	from := f.due
-	f.due = math.MaxInt64
+	f.due = task.NothingHeld
 	for key := range w.format.ByPosition(w.rows.Part, from) {
 		f.due = w.shape.Position(key)
 		break
 	}
 	w.op.Check(w.rows.Part.Err())
 	w.op.Holding = w.holding
+	for _, node := range w.FinalNodes {
+		w.op.Holds(node, w.clock, func() int64 { return f.due })
+	}
 }
 
 // checkFinal follows each record. With a cache, results wait for its flush like any others.
 func (w *WindowTable[K, A]) checkFinal() {
 	if !w.rows.Cached() {
 		w.emitFinal()
-	} else if w.final.due <= w.shape.Closed(*w.now) {
+	} else if w.final.due <= w.shape.Closed(w.clock.Now()) {
 		w.op.Mark(&w.final.trigger)
 	}
 }
@@ -50,11 +51,11 @@ func (w *WindowTable[K, A]) checkFinal() {
 // emitFinal passes on the windows that have closed since the last call, and reports whether it
 // looked for any. Windows expire only after it, so no jump in time can lose one.
 func (w *WindowTable[K, A]) emitFinal() bool {
-	f, closed := &w.final, w.shape.Closed(*w.now)
+	f, closed := &w.final, w.shape.Closed(w.clock.Now())
 	if closed < 0 {
 		return false
 	}
-	if mark := *w.now - w.shape.CloseLag(); mark > *f.mark {
+	if mark := w.clock.Now() - w.shape.CloseLag(); mark > *f.mark {
 		*f.mark = mark
 		w.op.Touch()
 	}
@@ -72,9 +73,10 @@ func (w *WindowTable[K, A]) emitFinal() bool {
 	return true
 }
 
+// emitUpTo gives the results no headers: those in hand are of whichever record closed the windows.
 func (w *WindowTable[K, A]) emitUpTo(closed int64) {
-	from := w.final.due
-	w.final.due = math.MaxInt64
+	from, headers := w.final.due, w.op.Headers
+	w.final.due, w.op.Headers = task.NothingHeld, nil
 	for key := range w.format.ByPosition(w.rows.Part, from) {
 		position := w.shape.Position(key)
 		if position > closed || w.op.Err() != nil {
@@ -93,17 +95,17 @@ func (w *WindowTable[K, A]) emitUpTo(closed int64) {
 			w.op.Released(key, data, at, func() { w.Final(k, v, task.Meta{Time: at}) })
 		}
 	}
+	w.op.Headers = headers
 	w.op.Check(w.rows.Part.Err())
 }
 
 func (w *WindowTable[K, A]) holding() string {
-	if w.final.due == math.MaxInt64 || *w.now < 0 {
+	if w.final.due == task.NothingHeld {
 		return ""
 	}
-	return heldUntil("final results", window.Add(w.final.due, -w.shape.Closed(0)), *w.now)
+	return heldUntil("final results", window.Add(w.final.due, -w.shape.Closed(0)), w.clock.Now())
 }
 
 func heldUntil(what string, due, now int64) string {
-	text := func(t int64) string { return time.UnixMilli(t).UTC().Format(time.RFC3339Nano) }
-	return fmt.Sprintf("%s until event time reaches %s; it is at %s", what, text(due), text(now))
+	return fmt.Sprintf("%s until event time reaches %s; it is at %s", what, task.FormatTime(due), task.FormatTime(max(0, now)))
 }

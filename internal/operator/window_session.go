@@ -10,7 +10,8 @@ import (
 
 // addSession joins a record and the sessions within a gap of it into one session.
 func (w *windowWriter[K, V, A]) addSession(k K, v V, t int64) bool {
-	from, reach := max(t-w.shape.Size, w.format.Visible()), window.Add(t, w.shape.Size)
+	// The highest position that is hidden can still be open.
+	from, reach := max(t-w.shape.Size, window.Add(w.format.Visible(), -1)), window.Add(t, w.shape.Size)
 	s := w.spans.of(w.key[:w.inner], min(from, max(t, w.closed+1)))
 	if s == nil {
 		return true
@@ -18,9 +19,10 @@ func (w *windowWriter[K, V, A]) addSession(k K, v V, t int64) bool {
 	var room [4]windowSpan
 	near, start, end := room[:0], t, t
 	for _, span := range s.list[s.search(from):] {
-		if span.extra <= reach {
-			near, start, end = append(near, span), min(start, span.extra), max(end, span.position)
+		if span.extra > reach {
+			break // These sessions do not overlap, so the rest start later still.
 		}
+		near, start, end = append(near, span), min(start, span.extra), max(end, span.position)
 	}
 	if end <= w.closed {
 		return false

@@ -8,7 +8,7 @@ import "github.com/freshet-go/freshet/internal/store"
 // The latest record is in one of the last windows, as its timestamp. The task's stream time bounds
 // that, since under at-least-once the store can be ahead of the commit.
 func (w *WindowTable[K, A]) recoverClock(highest int64) {
-	if *w.now >= 0 || highest < 0 || w.op.StreamTime() < 0 {
+	if w.clock.Committed() || highest < 0 || w.op.StreamTime() < 0 {
 		return
 	}
 	latest := highest
@@ -18,6 +18,6 @@ func (w *WindowTable[K, A]) recoverClock(highest int64) {
 		}
 	}
 	if w.op.Check(w.rows.Part.Err()) {
-		*w.now = min(latest, w.op.StreamTime())
+		w.clock.Resume(min(latest, w.op.StreamTime()))
 	}
 }

@@ -29,11 +29,12 @@ const joinSegments = 1
 // joinSuffix is the size of the time and the sequence number that end a changelog key.
 const joinSuffix = 12
 
-// JoinWindow returns the spec of the store for one side of a stream join.
-func JoinWindow(name string, retention int64) *Spec {
+// JoinWindow returns the spec of the store for one side of a stream join, whose records can meet
+// partners until event time is reach past them.
+func JoinWindow(name string, retention, reach int64) *Spec {
 	return &Spec{
-		Name: name, Kind: "join-window", Retention: retention, NoCache: true,
-		NewFormat: func() Format { return &JoinRecords{retention: retention} },
+		Name: name, Kind: "join-window", Retention: max(retention, reach), Timed: true, NoCache: true,
+		NewFormat: func() Format { return &JoinRecords{retention: max(retention, reach+1)} },
 	}
 }
 
@@ -53,9 +54,10 @@ func (a *joinAccount) fields() [7]*int64 {
 }
 
 // JoinRecords is the format of a stream join's side. A record expires once it is a whole retention
-// behind the latest. The newest are found through an index in memory, so that a probe reads nothing
+// behind the latest, and behind any watermark. The newest are found through an index in memory, so that a probe reads nothing
 // but its matches; Spill moves that index into the partition.
 type JoinRecords struct {
+	expiry
 	retention int64
 	joinAccount
 	recent joinRing
@@ -91,7 +93,7 @@ func (j *JoinRecords) Attach(p *state.Partition) {
 		return
 	}
 	var refs []joinRef
-	for segment := range j.segments(j.visible(), j.clock) {
+	for segment := range j.storedSegments(p) {
 		from := bytes.Clone(j.recordKey(segment, j.indexed))
 		for local, stored := range p.Scan(from, j.recordKey(segment, j.next), false) {
 			time, key, _ := splitJoinRecord(stored)
@@ -110,13 +112,27 @@ func (j *JoinRecords) Clock() int64 { return j.clock }
 // IndexBytes is the memory that the index takes.
 func (j *JoinRecords) IndexBytes() int64 { return j.recent.bytes() }
 
-func (j *JoinRecords) visible() int64 { return max(0, j.clock-j.retention+1) }
+func (j *JoinRecords) visible() int64 { return max(0, j.expiresBy(j.clock)-j.retention+1) }
 
 // segments yields the start of each segment that overlaps [from, to].
 func (j *JoinRecords) segments(from, to int64) iter.Seq[int64] {
 	return func(yield func(int64) bool) {
 		for s := from - from%j.width; from <= to && yield(s) && to-s >= j.width; {
 			s += j.width
+		}
+	}
+}
+
+// storedSegments yields the start of each segment that has anything, and may have live records.
+func (j *JoinRecords) storedSegments(r state.Reader) iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		for from, found := j.visible(), true; found && from <= j.clock; from += j.width {
+			found = false
+			for local := range r.Scan(j.segmentKey(from, joinRecords), nil, false) {
+				from, found = int64(binary.BigEndian.Uint64(local[1:])), true
+				break
+			}
+			found = found && yield(from)
 		}
 	}
 }
@@ -177,9 +193,9 @@ func (j *JoinRecords) Spill(p *state.Partition, keep float64) {
 	j.indexed, j.dirty = indexed, j.dirty || indexed != j.indexed
 }
 
-// Find calls f for each live record of a key with a time in [from, to], by time and then by arrival,
-// and reports whether there was any. The value is valid during the call.
-func (j *JoinRecords) Find(p *state.Partition, key []byte, from, to int64, f func(value []byte, time int64)) (matched bool) {
+// Find calls f for each live record of a key with a time in [from, to], by time and then by arrival.
+// The value is valid during the call.
+func (j *JoinRecords) Find(p *state.Partition, key []byte, from, to int64, f func(value []byte, time int64)) {
 	from = max(from, j.visible())
 	hash := xxhash.Sum64(key)
 	j.found = j.recent.find(j.found[:0], hash, from, to)
@@ -192,12 +208,10 @@ func (j *JoinRecords) Find(p *state.Partition, key []byte, from, to int64, f fun
 	for _, ref := range j.found {
 		if stored, ok := p.Get(j.recordKey(ref.time, ref.number)); ok {
 			if _, own, value := splitJoinRecord(stored); bytes.Equal(own, key) {
-				matched = true
 				f(value, ref.time)
 			}
 		}
 	}
-	return matched
 }
 
 func (j *JoinRecords) findSpilled(p *state.Partition, hash uint64, from, to int64) {

@@ -32,7 +32,7 @@ func found(j *store.JoinRecords, p *state.Partition, key string) (all string) {
 }
 
 func TestJoinRecordsSurviveEachChangeOfRole(t *testing.T) {
-	p, spec := joinPartition(t), store.JoinWindow("s", 10_000)
+	p, spec := joinPartition(t), store.JoinWindow("s", 10_000, 0)
 	attach := func() *store.JoinRecords {
 		j := spec.NewFormat().(*store.JoinRecords)
 		j.Attach(p)
@@ -58,7 +58,7 @@ func TestJoinRecordsSurviveEachChangeOfRole(t *testing.T) {
 
 func TestExpiredJoinRecordsAndVersionsAreFreed(t *testing.T) {
 	records, versions := joinPartition(t), joinPartition(t)
-	j, v := store.JoinWindow("s", 2000).NewFormat().(*store.JoinRecords), store.Versioned("s", 2000).NewFormat()
+	j, v := store.JoinWindow("s", 2000, 0).NewFormat().(*store.JoinRecords), store.Versioned("s", 2000).NewFormat()
 	j.Attach(records)
 	for i := range int64(5000) {
 		j.Add(records, fmt.Append(nil, i), []byte("v"), i*100, nil, i < 4000)
@@ -106,10 +106,10 @@ func TestVersionsAgreeWithAModel(t *testing.T) {
 
 func FuzzJoinChangelogs(f *testing.F) {
 	f.Add([]byte("k\x00\x00\x00\x00\x00\x00\x03\xe8\x00\x00\x00\x01"), []byte("a"), int64(1000))
-	f.Add([]byte("\x00\x00\x00\x00\x00\x00\x03\xe8\x01k"), store.AppendUnmatched(nil, 1, []byte("a")), int64(-1))
+	f.Add([]byte("\x00\x00\x00\x00\x00\x00\x03\xe8\x01k"), store.AppendParked(nil, nil, 1, store.Parked{Value: []byte("a")}), int64(-1))
 	f.Add([]byte("\x7f\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"), (&store.Held{New: []byte("a")}).Append(nil), int64(1<<63-1))
 	f.Fuzz(func(t *testing.T, key, value []byte, time int64) {
-		for _, spec := range []*store.Spec{store.JoinWindow("s", 10), store.Unmatched("s"), store.GraceBuffer("s"), store.Subscriptions("s"), store.Versioned("s", 10)} {
+		for _, spec := range []*store.Spec{store.JoinWindow("s", 10, 0), store.Unmatched("s"), store.GraceBuffer("s"), store.Subscriptions("s"), store.Versioned("s", 10)} {
 			p, format := joinPartition(t), spec.NewFormat()
 			if format.Apply(p, &record.Record{Key: key, Value: value, Time: time}) != nil {
 				require.Zero(t, localKeys(p))

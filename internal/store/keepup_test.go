@@ -57,7 +57,7 @@ func everyKindOfStore(t *testing.T, db *state.DB) []*fedStore {
 		{spec: store.Versioned("versioned", retention), write: put},
 		{spec: store.Window("window", secondWindows, retention), write: putWindow(secondWindows)},
 		{spec: store.Window("session", sessions, retention), write: putWindow(sessions)},
-		{spec: store.JoinWindow("join", retention), write: putJoin},
+		{spec: store.JoinWindow("join", retention, 0), write: putJoin},
 		{spec: store.Suppress("suppress"), write: putHeld},
 	}
 	for _, s := range stores {

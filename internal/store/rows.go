@@ -49,6 +49,9 @@ func Open[K, V any](op *task.Op, spec *Spec, key serde.Serde[K], value serde.Ser
 			Part: op.Stores[spec.Name], Format: spec.NewFormat(), op: own, spec: spec,
 			Keys: task.NewCoder(own, key, topic, true), Values: task.NewCoder(own, value, topic, false),
 		}
+		if f, ok := r.Format.(expiringFormat); ok {
+			f.limits().watermark = op.StoreWatermark(spec.Name, nil)
+		}
 		if op.CacheBytes > 0 && !spec.NoCache {
 			r.cache = &cache[K, V]{rows: r, key: []byte{}, immutable: codec.Immutable[V]()}
 			op.AddCache(spec.Node, r.cache)
@@ -62,7 +65,9 @@ func Open[K, V any](op *task.Op, spec *Spec, key serde.Serde[K], value serde.Ser
 
 // Forward sends each change to next: at once, or with a cache, the last for each key at a flush.
 func (r *Rows[K, V]) Forward(next task.Sink[K, Change[V]], sendOld bool) {
-	r.next, r.sendOld = next, sendOld
+	if r.next, r.sendOld = next, sendOld; r.cache != nil {
+		r.op.Buffers(r.spec.Node)
+	}
 }
 
 // Cached reports whether writes are held in a cache.
@@ -70,6 +75,14 @@ func (r *Rows[K, V]) Cached() bool { return r.cache != nil }
 
 // Get reads a row. The value is the caller's own.
 func (r *Rows[K, V]) Get(key []byte, asOf int64) Row[V] {
+	row := r.get(key, asOf)
+	if r.spec.TTL > 0 && asOf < Forwarded && row.Time+r.spec.TTL <= asOf {
+		return Row[V]{} // It is kept only for readers that are further behind.
+	}
+	return row
+}
+
+func (r *Rows[K, V]) get(key []byte, asOf int64) Row[V] {
 	if r.cache != nil {
 		if e := r.cache.load(key); !e.dirty || asOf != Forwarded {
 			return r.cache.read(e, false)

@@ -28,6 +28,8 @@ type Spec struct {
 	NewFormat func() Format
 
 	InMemory, NoChangelog, NoCache bool
+	// Timed is set if its entries expire, or are released, by event time.
+	Timed bool
 	// SourceTopic, if set, is an input topic that serves as the changelog and is never written.
 	SourceTopic string
 	// Retention, if positive, is how long entries are needed, in milliseconds. The changelog then

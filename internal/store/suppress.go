@@ -30,7 +30,7 @@ var (
 
 // Suppress returns the spec of a suppress buffer.
 func Suppress(name string) *Spec {
-	return &Spec{Name: name, Kind: "suppress", NoCache: true, NewFormat: func() Format { return new(SuppressBuffer) }}
+	return &Spec{Name: name, Kind: "suppress", Timed: true, NoCache: true, NewFormat: func() Format { return new(SuppressBuffer) }}
 }
 
 // Held is a key's entry in a suppress buffer. A nil value is null.
@@ -50,32 +50,34 @@ type Held struct {
 // Append adds the entry in the form of Java's changelog.
 func (h *Held) Append(dst []byte) []byte {
 	be := binary.BigEndian
-	length := func(n int) { dst = be.AppendUint32(dst, uint32(n)) }
-	text := func(s string) { length(len(s)); dst = append(dst, s...) }
-	optional := func(b []byte) {
-		if b == nil {
-			length(heldNull)
-		} else {
-			length(len(b))
-			dst = append(dst, b...)
-		}
-	}
 	dst = be.AppendUint64(be.AppendUint64(dst, uint64(h.Time)), uint64(h.Origin.Offset))
-	text(h.Origin.Topic)
-	length(int(h.Origin.Partition))
-	length(len(h.Headers))
-	for _, header := range h.Headers {
-		text(header.Key)
-		optional(header.Value)
-	}
-	optional(h.Prior)
+	dst = appendLength(appendText(dst, h.Origin.Topic), int(h.Origin.Partition))
+	dst = appendOptional(appendHeaders(dst, h.Headers), h.Prior)
 	if h.Old != nil && h.Prior != nil && bytes.Equal(h.Old, h.Prior) {
-		length(heldAsPrior)
+		dst = appendLength(dst, heldAsPrior)
 	} else {
-		optional(h.Old)
+		dst = appendOptional(dst, h.Old)
 	}
-	optional(h.New)
-	return be.AppendUint64(dst, uint64(h.Since))
+	return be.AppendUint64(appendOptional(dst, h.New), uint64(h.Since))
+}
+
+func appendLength(dst []byte, n int) []byte { return binary.BigEndian.AppendUint32(dst, uint32(n)) }
+
+func appendText(dst []byte, s string) []byte { return append(appendLength(dst, len(s)), s...) }
+
+func appendOptional(dst, b []byte) []byte {
+	if b == nil {
+		return appendLength(dst, heldNull)
+	}
+	return append(appendLength(dst, len(b)), b...)
+}
+
+func appendHeaders(dst []byte, headers []serde.Header) []byte {
+	dst = appendLength(dst, len(headers))
+	for _, h := range headers {
+		dst = appendOptional(appendText(dst, h.Key), h.Value)
+	}
+	return dst
 }
 
 // ReadHeld takes an entry apart, leaving out its origin. The result shares memory with data.
@@ -85,9 +87,7 @@ func ReadHeld(data []byte) (h Held, ok bool) {
 	r.int64()
 	r.optional()
 	r.int32()
-	for n := r.int32(); n > 0 && !r.short; n-- {
-		h.Headers = append(h.Headers, serde.Header{Key: string(r.optional()), Value: r.optional()})
-	}
+	h.Headers = r.headers()
 	h.Prior = r.optional()
 	if n := r.int32(); n == heldAsPrior {
 		h.Old = h.Prior
@@ -118,6 +118,13 @@ func (r *heldReader) take(n int) []byte {
 func (r *heldReader) int32() int       { return int(int32(binary.BigEndian.Uint32(r.take(4)))) }
 func (r *heldReader) int64() int64     { return int64(binary.BigEndian.Uint64(r.take(8))) }
 func (r *heldReader) optional() []byte { return r.bytes(r.int32()) }
+
+func (r *heldReader) headers() (headers []serde.Header) {
+	for n := r.int32(); n > 0 && !r.short; n-- {
+		headers = append(headers, serde.Header{Key: string(r.optional()), Value: r.optional()})
+	}
+	return headers
+}
 
 func (r *heldReader) bytes(n int) []byte {
 	if n == heldNull {

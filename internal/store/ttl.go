@@ -21,7 +21,7 @@ const (
 // SetTTL gives a key-value store a time to live, in milliseconds. Its changelog stays the same, but
 // its local form gains an index by time.
 func (s *Spec) SetTTL(ttl int64) {
-	s.TTL = ttl
+	s.TTL, s.Timed = ttl, true
 	s.NewFormat = func() Format { return &expiring{oldest: math.MinInt64, from: []byte{ttlIndex}} }
 }
 

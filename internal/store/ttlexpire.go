@@ -9,11 +9,12 @@ import (
 // ttlBatch bounds the keys that are read from the index at once.
 const ttlBatch = 1024
 
-// expirer deletes a store's rows when they are a time to live behind stream time. Each delete is an
+// expirer deletes a store's rows when they are a time to live behind event time. Each delete is an
 // ordinary write, and so reaches the changelog and the operators downstream.
 type expirer[K, V any] struct {
-	rows   *Rows[K, V]
-	format *expiring
+	rows      *Rows[K, V]
+	format    *expiring
+	watermark *int64
 	// idle is the time that quiet input has led to, until all that it made due is deleted.
 	idle int64
 	// behind is set while Step has a backlog to work off, which a commit must not wait for.
@@ -23,6 +24,7 @@ type expirer[K, V any] struct {
 func (r *Rows[K, V]) startExpiry() {
 	e := &expirer[K, V]{rows: r, format: r.Format.(*expiring), idle: -1, behind: true}
 	r.oldestCached = math.MaxInt64
+	e.watermark = r.op.StoreWatermark(r.spec.Name, func() { e.begin(r.op.StreamTimeAt(r.spec.Node)) })
 	r.op.AddExpirer(r.spec.Node, e)
 	r.op.AddCache(r.spec.Node, e)
 	r.op.OnAdvance(e.advance)
@@ -31,7 +33,7 @@ func (r *Rows[K, V]) startExpiry() {
 // Expire implements task.Expirer.
 func (e *expirer[K, V]) Expire(eventTime int64, limit int) int {
 	r := e.rows
-	if eventTime = max(eventTime, e.idle); eventTime < 0 || r.op.Err() != nil {
+	if eventTime = min(max(eventTime, e.idle), *e.watermark); eventTime < 0 || r.op.Err() != nil {
 		return 0
 	}
 	cutoff := eventTime - r.spec.TTL
@@ -45,7 +47,7 @@ func (e *expirer[K, V]) Expire(eventTime int64, limit int) int {
 		e.delete(key, cutoff)
 	}
 	r.op.Check(r.Part.Err())
-	if e.behind = e.format.oldest <= cutoff; !e.behind {
+	if e.behind = e.format.oldest <= cutoff; !e.behind && eventTime >= e.idle {
 		e.idle = -1
 	}
 	return len(keys)
@@ -99,8 +101,16 @@ func (e *expirer[K, V]) advance(eventTime int64) {
 		return
 	}
 	e.idle = max(e.idle, eventTime)
-	e.flushCache()
-	if e.Expire(e.idle, ttlBatch); e.behind && e.rows.op.Wake != nil {
-		e.rows.op.Wake()
+	e.begin(e.idle)
+}
+
+// begin expires the first of the rows that a jump in time has made due, and leaves the rest to Step.
+func (e *expirer[K, V]) begin(eventTime int64) {
+	r := e.rows
+	if r.oldestCached <= min(eventTime, *e.watermark)-r.spec.TTL {
+		e.flushCache()
+	}
+	if e.Expire(eventTime, ttlBatch); e.behind {
+		r.op.ExpireLater()
 	}
 }

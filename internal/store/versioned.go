@@ -20,15 +20,19 @@ const (
 // minSweepStep is the least event time between two sweeps.
 const minSweepStep = 1000
 
+// VersionedKind is the Kind of a versioned store.
+const VersionedKind = "versioned"
+
 // Versioned returns the spec of a store that answers reads as of any time in the last history
 // milliseconds.
 func Versioned(name string, history int64) *Spec {
-	return &Spec{Name: name, Kind: "versioned", NoCache: true, NewFormat: func() Format { return &Versions{history: history} }}
+	return &Spec{Name: name, Kind: VersionedKind, Timed: true, NoCache: true, NewFormat: func() Format { return &Versions{history: history} }}
 }
 
 // Versions is the format of versioned stores. Its changelog is that of a key-value store, with each
 // version's time as the record's.
 type Versions struct {
+	expiry
 	history int64
 	// Stale and Refused describe the last Put: its key has a later version, or it was too old to store.
 	Stale, Refused bool
@@ -54,7 +58,7 @@ func (v *Versions) Get(r state.Reader, key []byte, asOf int64) ([]byte, int64, b
 	if time <= asOf {
 		return version[1:], time, version[0] == 1
 	}
-	if clock, _ := v.meta(r); asOf < max(0, clock-v.history) {
+	if clock, _ := v.meta(r); asOf < max(0, v.expiresBy(clock)-v.history) {
 		return nil, 0, false
 	}
 	for local, version := range v.upTo(r, key, asOf) {
@@ -105,7 +109,7 @@ func (v *Versions) Apply(p *state.Partition, r *record.Record) error {
 
 func (v *Versions) write(p *state.Partition, key, value []byte, time int64) {
 	clock, swept := v.meta(p)
-	if v.Stale, v.Refused = false, time < max(0, clock-v.history); v.Refused {
+	if v.Stale, v.Refused = false, !v.trusted && time < max(0, v.expiresBy(clock)-v.history); v.Refused {
 		return
 	}
 	latest, since, found := state.GetValue(p, v.latestKey(key))
@@ -126,7 +130,7 @@ func (v *Versions) write(p *state.Partition, key, value []byte, time int64) {
 		p.Put(v.local, nil)
 	}
 	clock = max(clock, time)
-	if expired := clock - v.history; expired-swept >= max(minSweepStep, v.history/16) {
+	if expired := v.expiresBy(clock) - v.history; expired-swept >= max(minSweepStep, v.history/16) {
 		v.sweep(p, swept, expired)
 		swept = expired
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/internal/state"
+	"github.com/freshet-go/freshet/internal/task"
 	"github.com/freshet-go/freshet/internal/window"
 )
 
@@ -32,7 +33,7 @@ const (
 // Window returns the spec of a window or session store.
 func Window(name string, shape window.Shape, retention int64) *Spec {
 	return &Spec{
-		Name: name, Kind: shape.String(), Retention: retention,
+		Name: name, Kind: shape.String(), Retention: retention, Timed: true,
 		TopicDefaults: map[string]string{"cleanup.policy": "compact,delete"},
 		NewFormat: func() Format {
 			return &Windows{Shape: shape, retention: retention, seen: noPosition, deleted: noPosition, replayed: noPosition}
@@ -41,9 +42,10 @@ func Window(name string, shape window.Shape, retention int64) *Spec {
 }
 
 // Windows is the format of window and session stores. A window expires once it is a whole
-// retention behind the highest position written. It is then hidden, and its segment is soon
+// retention behind the highest position written, and behind any watermark. It is then hidden, and its segment is soon
 // deleted as a range.
 type Windows struct {
+	expiry
 	Shape     window.Shape
 	retention int64
 
@@ -52,8 +54,8 @@ type Windows struct {
 	deleted       int64 // positions below this are gone from the partition
 
 	// Only for an operator; see Attach.
-	now  *int64
-	seen int64
+	clock *task.EventClock
+	seen  int64
 
 	// Only for a replay.
 	replayed, replayedBytes int64
@@ -61,12 +63,12 @@ type Windows struct {
 	local, logged []byte
 }
 
-// Attach gives an operator, whose event time is *now, the control of expiry. Get and Put then
+// Attach gives an operator, whose clock that is, the control of expiry. Get and Put then
 // ignore it, so that a cache can be flushed however far time has moved; the operator minds
 // Visible, and calls Expire after each flush. It returns the highest position stored.
-func (w *Windows) Attach(p *state.Partition, now *int64) int64 {
+func (w *Windows) Attach(p *state.Partition, clock *task.EventClock) int64 {
 	w.load(p)
-	w.owned, w.now = true, now
+	w.owned, w.clock = true, clock
 	return w.stored
 }
 
@@ -75,9 +77,9 @@ func (w *Windows) Observe(position int64) { w.seen = max(w.seen, position) }
 
 // Visible returns the lowest position that has not expired.
 func (w *Windows) Visible() int64 {
-	clock := max(w.stored, w.seen)
-	if w.now != nil {
-		clock = min(clock, *w.now) // It is lower only while input is processed again.
+	clock := w.expiresBy(max(w.stored, w.seen))
+	if w.clock != nil {
+		clock = min(clock, w.clock.Now())
 	}
 	return window.Add(clock, 1-w.retention)
 }
@@ -124,7 +126,7 @@ func (w *Windows) Get(r state.Reader, key []byte, _ int64) ([]byte, int64, bool)
 		return nil, 0, false
 	}
 	w.load(r)
-	if position := w.Shape.Position(key); position > w.stored || (w.now == nil && position < w.Visible()) {
+	if position := w.Shape.Position(key); position > w.stored || (w.clock == nil && position < w.Visible()) {
 		return nil, 0, false
 	}
 	return state.GetValue(r, w.rowKey(key))
@@ -140,13 +142,13 @@ func (w *Windows) Put(p *state.Partition, key, value []byte, time int64) bool {
 	}
 	p.Log(w.logged, value, time, nil)
 	position := w.Shape.Position(key)
-	if w.now == nil && position < w.Visible() {
+	if w.clock == nil && position < w.Visible() {
 		return false
 	}
 	w.write(p, key, value, time)
 	if position > w.stored {
 		w.stored = position
-		if w.save(p); w.now == nil {
+		if w.save(p); w.clock == nil {
 			w.Expire(p)
 		}
 	}
@@ -174,7 +176,7 @@ func (w *Windows) Apply(p *state.Partition, r *record.Record) error {
 	w.save(p)
 	w.write(p, r.Key[:n], r.Value, r.Time)
 	if w.replayedBytes += int64(n + len(r.Value) + replayOverhead); w.replayedBytes >= replayLag {
-		w.deleteBelow(p, window.Add(w.replayed, -w.retention))
+		w.deleteBelow(p, window.Add(w.expiresBy(w.replayed), -w.retention-1))
 		w.replayed, w.replayedBytes = w.stored, 0
 	}
 	return nil

@@ -33,6 +33,8 @@ func (t *Task) timeAt(node int, eventTime int64) int64 {
 func (t *Task) AddAsync(node int, a Async) {
 	t.async = append(t.async, a)
 	t.AddCache(node, asyncCache{a, t})
+	t.Buffers(node)
+	t.flow.node(node).inOrder = true
 }
 
 type asyncCache struct {
@@ -47,6 +49,7 @@ func (asyncCache) Shrink()       {}
 // collect goes downstream first, as operators are made in that order, so there is room for what follows.
 func (t *Task) collect() {
 	for _, a := range t.async {
+		t.flow.unflushed = t.flow.unflushed || a.Busy()
 		a.Collect()
 	}
 }

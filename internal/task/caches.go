@@ -52,6 +52,22 @@ func (t *Task) flushCaches() {
 	t.caches.pinning, t.caches.pinned = false, 0
 }
 
+func (t *Task) flushNode(node int) {
+	for i := sort.SearchInts(t.caches.nodes, node); i < len(t.caches.nodes) && t.caches.nodes[i] == node && t.err == nil; i++ {
+		t.caches.list[i].Flush()
+	}
+}
+
+// flushAll flushes the caches, and lets the watermarks pass them.
+func (t *Task) flushAll() {
+	if t.flushCaches(); t.flow.lags || t.flow.relays {
+		t.flow.unflushed = true
+		t.propagate(true)
+		t.flushCaches()
+	}
+	t.flow.unflushed = false
+}
+
 func (t *Task) shrinkCaches() {
 	t.caches.shrinking = true
 	t.flushCaches()

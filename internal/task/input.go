@@ -3,6 +3,7 @@ package task
 import (
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/freshet-go/freshet/internal/record"
 )
@@ -10,8 +11,8 @@ import (
 // Source decodes one input partition's records and hands them to the operators.
 type Source interface {
 	// Load decodes r and holds the result. It returns the event time, or false if the record
-	// was dropped or rejected.
-	Load(r *record.Record) (time int64, ok bool)
+	// was dropped or rejected. latest is the partition's time, for a record that has none.
+	Load(r *record.Record, latest int64) (time int64, ok bool)
 	// Emit forwards what Load holds.
 	Emit(time int64)
 }
@@ -19,14 +20,30 @@ type Source interface {
 // Input is the queue of one of a task's partitions.
 type Input struct {
 	record.TopicPartition
+	Role
 	// Source must be set before the first Step.
 	Source Source
 	task   *Task
+	source *node
 
-	chunks   []record.Chunk
-	head     record.Record
-	headTime int64
-	loaded   bool // head is decoded and not yet processed
+	chunks []record.Chunk
+	head   record.Record
+	// headStamp is the head's event time, and headTime the time that it is ordered and moves clocks by.
+	headStamp, headTime int64
+	loaded              bool // head is decoded and not yet processed
+
+	// mark is the last that the input has passed. marks are those ahead, the first of them at markAt.
+	mark   Mark
+	marks  []Mark
+	markAt int64
+	// reported is how far the last commit said that it had reached.
+	reported int64
+
+	// If its records are looked up, tables are Role.Tables, and tableBuffers hold updates on their
+	// way to those tables.
+	looksUp      bool
+	tables       []*Input
+	tableBuffers []*node
 
 	next      int64 // the offset to commit
 	fetched   int64 // the offset that follows what was offered
@@ -39,18 +56,25 @@ type Input struct {
 }
 
 // AddInput adds a partition that resumes at a commit.
-func (t *Task) AddInput(tp record.TopicPartition, from record.Commit) *Input {
+func (t *Task) AddInput(tp record.TopicPartition, from record.Commit, role Role) *Input {
 	in := &Input{
-		TopicPartition: tp, task: t,
+		TopicPartition: tp, Role: role, task: t, source: t.flow.node(role.Node),
+		mark: Mark{Watermark: -1, Reached: -1}, markAt: math.MaxInt64,
 		next: from.Offset, fetched: from.Offset, end: -1, limit: math.MaxInt64, ceiling: math.MaxInt64, idleSince: -1,
 	}
 	var clocks map[string]int64
 	in.time, clocks = DecodeMetadata(from.Metadata)
 	t.streamTime = max(t.streamTime, in.time)
 	for name, value := range clocks {
-		c := t.Clock(name)
-		*c = max(*c, value)
+		if !strings.HasPrefix(name, reportPrefix) {
+			c := t.Clock(name)
+			*c = max(*c, value)
+		}
 	}
+	if in.Marked && entry(clocks, offsetEntry) == from.Offset {
+		in.mark.Watermark, in.mark.Reached = entry(clocks, watermarkEntry), entry(clocks, reachedEntry)
+	}
+	in.reported = in.reached()
 	t.inputs = append(t.inputs, in)
 	return in
 }
@@ -72,6 +96,9 @@ func (in *Input) StopAt(offset int64) { in.limit = offset }
 
 // Position is the offset of the next record to process.
 func (in *Input) Position() int64 { return in.next }
+
+// Fetched is the offset that follows what has been offered.
+func (in *Input) Fetched() int64 { return in.fetched }
 
 // Lag is the number of offsets left to process, or -1 if unknown.
 func (in *Input) Lag() int64 {
@@ -106,7 +133,7 @@ func (in *Input) load() bool {
 		default:
 			in.advance(in.head.Offset)
 			in.enter()
-			if in.headTime, in.loaded = in.Source.Load(&in.head); in.loaded {
+			if in.loaded = in.decode(); in.loaded {
 				in.idleSince = -1
 				return true
 			}
@@ -115,6 +142,16 @@ func (in *Input) load() bool {
 		}
 	}
 	return false
+}
+
+// decode has the source decode the head, and reports whether it is to be processed.
+func (in *Input) decode() (ok bool) {
+	t, latest := in.task, max(0, in.time)
+	in.headStamp, ok = in.Source.Load(&in.head, latest)
+	if in.headTime = in.headStamp; ok && t.inFuture(in.headStamp) {
+		in.headTime, ok = latest, t.admitFuture(in.source, Decoding, in.headStamp)
+	}
+	return ok
 }
 
 func (in *Input) advance(offset int64) {
@@ -137,65 +174,20 @@ func (in *Input) discard() {
 	in.chunks = nil
 }
 
-// pick returns the input whose head has the lowest timestamp, or nil if the task must wait.
-func (t *Task) pick() *Input {
-	var best *Input
-	wait := false
-	for _, in := range t.inputs {
-		switch {
-		case !in.loaded && !in.load():
-			wait = in.holdsUp() || wait
-		case best == nil || in.headTime < best.headTime:
-			best = in
-		}
-	}
-	if wait || t.err != nil || (best != nil && best.headTime > best.ceiling) {
-		return nil
-	}
-	return best
-}
-
-// holdsUp reports whether the task should wait for this empty input, by max.task.idle.ms.
-func (in *Input) holdsUp() bool {
-	t := in.task
-	if t.MaxIdle < 0 || in.next >= in.limit {
-		return false
-	}
-	if in.Lag() != 0 {
-		return true
-	}
-	if in.idleSince < 0 {
-		in.idleSince = t.now
-	}
-	return t.now-in.idleSince < t.MaxIdle
-}
-
 func (t *Task) process(in *Input) {
-	in.loaded = false
+	for _, n := range in.tableBuffers {
+		t.flushNode(n.ID)
+	}
+	in.loaded, t.flow.unflushed = false, true
 	in.enter()
 	in.time = max(in.time, in.headTime)
 	t.streamTime = max(t.streamTime, in.time)
 	if t.caches.pinning {
 		t.caches.pinned += int64(len(in.head.Key) + len(in.head.Value) + pinOverhead)
 	}
-	in.Source.Emit(in.headTime)
+	in.Source.Emit(in.headStamp)
 	in.next, t.changed = in.head.Offset+1, true
 	in.records++
-}
-
-// WakeAt is the wall-clock time at which the task needs a Step even without new input, or
-// math.MaxInt64.
-func (t *Task) WakeAt() int64 {
-	at, buffered := t.timers.wall.due, false
-	for _, in := range t.inputs {
-		buffered = buffered || in.loaded
-	}
-	for _, in := range t.inputs {
-		if buffered && !in.loaded && in.idleSince >= 0 && t.now-in.idleSince < t.MaxIdle {
-			at = min(at, in.idleSince+min(t.MaxIdle, math.MaxInt64-in.idleSince))
-		}
-	}
-	return at
 }
 
 // CaughtUp reports whether every input is known to have nothing left to process.
@@ -205,5 +197,5 @@ func (t *Task) CaughtUp() bool {
 			return false
 		}
 	}
-	return !t.Busy()
+	return !t.Busy() && !t.expiring
 }

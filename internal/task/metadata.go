@@ -14,12 +14,12 @@ import (
 // does not know them. A later version byte makes this release refuse the commit.
 const metadataVersion = 2
 
-func encodeMetadata(time int64, clocks map[string]*int64) string {
+func encodeMetadata(time int64, clocks map[string]int64) string {
 	be := binary.BigEndian
 	var entries []byte
 	count := uint32(0)
 	for _, name := range slices.Sorted(maps.Keys(clocks)) {
-		if value := *clocks[name]; value >= 0 {
+		if value := clocks[name]; value >= 0 {
 			entries = append(be.AppendUint32(entries, uint32(len(name))), name...)
 			entries = be.AppendUint64(entries, uint64(value))
 			count++

@@ -14,6 +14,10 @@ type Settings struct {
 	CacheBytes int64
 	// MaxIdle is max.task.idle.ms.
 	MaxIdle int64
+	// MaxAhead, if positive, is how far past the wall clock an event time may be, in milliseconds.
+	MaxAhead int64
+	// AlignAll makes alignment apply to every outside input.
+	AlignAll bool
 	// MaxRecordBytes bounds an output record's key, value and headers together.
 	MaxRecordBytes  int
 	Policies        [stages]Policy
@@ -42,6 +46,7 @@ func SettingsFrom(cfg *config.Config) Settings {
 		ApplicationID:  v.String(config.ApplicationID),
 		CacheBytes:     v.Int(config.StatestoreCacheMaxBytes),
 		MaxIdle:        v.Int(config.MaxTaskIdleMs),
+		MaxAhead:       v.Int(config.EventTimeAfterMaxMs),
 		MaxRecordBytes: int(cfg.Producer().Int(config.MaxRequestSize)) - recordOverhead,
 		Policies: [stages]Policy{
 			Decoding:   Policy(v.String(config.ErrorsDecodePolicy)),

@@ -9,7 +9,6 @@ package task
 import (
 	"context"
 	"log/slog"
-	"math"
 	"sync/atomic"
 
 	"github.com/freshet-go/freshet/internal/record"
@@ -70,8 +69,18 @@ type Task struct {
 
 	async     []Async
 	advancers []advancer
-	quiet     quietSpell
 	expirers  []expirer
+	expiring  bool // rows are due that the last step did not get to
+
+	flow        flow
+	eventClocks []*EventClock
+	advice      *Advice // for the next step
+	milestones  []milestone
+	// quiet times a stretch with no record, which began at the event time quietFrom. idleTime is
+	// where such stretches have led.
+	quiet     stillness
+	quietFrom int64
+	idleTime  *int64
 
 	now        int64
 	streamTime int64
@@ -90,7 +99,9 @@ func New(env Env, now int64) *Task {
 		env.Interrupt = new(atomic.Bool)
 	}
 	t := &Task{Env: env, now: now, streamTime: -1, clocks: map[string]*int64{}, shared: map[string]any{}}
-	t.timers.stream.due, t.timers.wall.due = math.MaxInt64, math.MaxInt64
+	t.flow.byID, t.flow.stores = map[int]*node{}, map[string]*storeWatermark{}
+	t.idleTime = t.Clock(idleEntry)
+	t.timers.stream, t.timers.wall = noTimers(), noTimers()
 	t.timers.worked = map[int64]bool{}
 	t.caches.limit = env.CacheBytes
 	return t
@@ -103,10 +114,16 @@ func (t *Task) Step(now int64, limit int) (int, error) {
 	t.now = now
 	t.collect()
 	n, expiring := 0, false
+	for _, in := range t.inputs {
+		if in.next >= in.markAt {
+			in.passMarks()
+		}
+	}
 	for n < limit && t.err == nil && !t.Interrupt.Load() && !t.asyncFull() {
 		in := t.pick()
 		if len(t.expirers) > 0 {
-			if expired := t.expire(in, limit-n); expired > 0 {
+			expired := t.expire(in, limit-n)
+			if t.expiring = expired > 0; t.expiring {
 				n, expiring = n+expired, true
 				continue
 			}
@@ -132,6 +149,9 @@ func (t *Task) Step(now int64, limit int) (int, error) {
 	if now >= t.timers.wall.due {
 		t.fire(&t.timers.wall, now)
 	}
+	t.followAdvice()
+	t.propagate(false)
+	t.noteNews()
 	if t.caches.bytes > t.caches.limit {
 		t.shrinkCaches()
 	}
@@ -140,7 +160,7 @@ func (t *Task) Step(now int64, limit int) (int, error) {
 
 // Flush empties the caches into the stores and downstream, and sends the output.
 func (t *Task) Flush() error {
-	t.flushCaches()
+	t.flushAll()
 	return t.settle()
 }
 
@@ -161,11 +181,10 @@ func (t *Task) Seal() map[record.TopicPartition]record.Commit {
 	for period := range t.timers.worked {
 		t.timers.worked[period] = true
 	}
-	commits := make(map[record.TopicPartition]record.Commit, len(t.inputs))
 	for _, in := range t.inputs {
-		commits[in.TopicPartition] = record.Commit{Offset: in.next, Metadata: encodeMetadata(in.time, t.clocks)}
+		in.reported = in.reached()
 	}
-	return commits
+	return t.Commits()
 }
 
 // Close releases the operators and the queued input. It sends nothing.

@@ -9,6 +9,7 @@ import (
 type Timer struct {
 	due, interval int64
 	period        int64 // as in Outage
+	node          int
 	fire          func(now int64)
 	stopped       bool
 }
@@ -21,6 +22,8 @@ type schedule struct {
 	due  int64 // the earliest of them
 }
 
+func noTimers() schedule { return schedule{due: math.MaxInt64} }
+
 type timers struct {
 	stream, wall schedule
 	// worked has the periods of the timers that have run, and whether their work has been sealed.
@@ -28,8 +31,30 @@ type timers struct {
 }
 
 // EveryStreamTime calls f as soon as stream time is known, then at each multiple of interval.
-func (t *Task) EveryStreamTime(interval int64, f func(streamTime int64)) *Timer {
-	return t.timers.stream.add(&Timer{interval: interval, period: -interval, fire: f})
+// If the operator has a watermark, that is the lesser of the two.
+func (op *Op) EveryStreamTime(interval int64, f func(streamTime int64)) *Timer {
+	return op.addStreamTimer(&Timer{interval: interval, period: -interval, node: op.Node, fire: f})
+}
+
+func (t *Task) addStreamTimer(tm *Timer) *Timer {
+	n := t.flow.node(tm.node)
+	for _, before := range t.flow.upstream(n) {
+		before.Timed = true
+	}
+	if n.lags {
+		t.flow.lags = true
+		return n.timers.add(tm)
+	}
+	return t.timers.stream.add(tm)
+}
+
+// wireTimers places the timers that were set before the task was wired.
+func (t *Task) wireTimers() {
+	early := t.timers.stream.list
+	t.timers.stream = noTimers()
+	for _, tm := range early {
+		t.addStreamTimer(tm)
+	}
 }
 
 // EveryWallTime calls f each interval of the wall clock, starting one interval from now.
@@ -58,7 +83,7 @@ func (t *Task) fire(s *schedule, now int64) {
 		}
 		last := now - (now-first.due)%first.interval
 		first.due = last + min(first.interval, math.MaxInt64-last)
-		t.origin, t.Headers = origin{offset: first.period}, nil
+		t.origin, t.Headers, t.flow.unflushed = origin{offset: first.period}, nil, true
 		first.fire(now)
 		t.ran(first.period)
 	}

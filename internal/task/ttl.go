@@ -27,11 +27,22 @@ func (t *Task) expire(in *Input, limit int) int {
 	t.origin, t.Headers = origin{}, nil
 	for _, e := range t.expirers {
 		if n := e.Expire(t.timeAt(e.node, eventTime), limit); n > 0 {
+			t.flow.unflushed = true
 			return n
 		}
 	}
 	return 0
 }
+
+// ExpireLater says that rows are due which the steps to come must expire.
+func (t *Task) ExpireLater() {
+	if t.expiring = true; t.Wake != nil {
+		t.Wake()
+	}
+}
+
+// Expiring reports whether rows may be due that no step has got to.
+func (t *Task) Expiring() bool { return t.expiring }
 
 // ExpireBehind does all the expiry that is due downstream of a, which is about to forward a record.
 func (t *Task) ExpireBehind(a Async) {

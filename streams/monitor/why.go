@@ -78,8 +78,8 @@ func diagnoseInstance(s engine.Status, now time.Time) (all []finding) {
 }
 
 func diagnoseTasks(s engine.Status) (all []finding) {
-	var awaited, busy, ahead []string
-	var why string
+	var awaited, busy, ahead, behind []string
+	var why, upstream string
 	for _, t := range s.Tasks {
 		for _, in := range t.Inputs {
 			if in.Awaited {
@@ -88,6 +88,9 @@ func diagnoseTasks(s engine.Status) (all []finding) {
 		}
 		if t.HeldBack != "" {
 			ahead, why = append(ahead, t.ID.String()), cmp.Or(why, fmt.Sprintf("Task %s: %s.", t.ID, t.HeldBack))
+		}
+		if t.Waiting != "" {
+			behind, upstream = append(behind, t.ID.String()), cmp.Or(upstream, fmt.Sprintf("Task %s: %s.", t.ID, t.Waiting))
 		}
 		if t.Busy >= stuckAfter {
 			busy = append(busy, fmt.Sprintf("task %s for %s", t.ID, t.Busy.Round(time.Second)))
@@ -98,6 +101,9 @@ func diagnoseTasks(s engine.Status) (all []finding) {
 	}
 	if len(ahead) > 0 {
 		all = append(all, finding{"wait", "Alignment holds back task " + few(ahead), why})
+	}
+	if len(behind) > 0 {
+		all = append(all, finding{"wait", "Waiting for tasks upstream, in task " + few(behind), upstream})
 	}
 	if len(awaited) > 0 {
 		all = append(all, finding{"wait", "Waiting for " + few(awaited),

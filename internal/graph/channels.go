@@ -1,0 +1,134 @@
+package graph
+
+import (
+	"cmp"
+	"slices"
+)
+
+// traceChannels works out whose progress each topic's reader goes by, and who waits for whom.
+func (f *Flow) traceChannels() {
+	if !f.graph.NoWatermarks {
+		f.findRoutes()
+		f.findLookups()
+	}
+	f.findAdvised()
+	f.findGroups()
+	depth := map[*Channel]int{}
+	for _, c := range f.Channels {
+		// A channel has more upstream of it than any that feeds it.
+		depth[c] = len(reachable([]*Channel{c}, (*Channel).writers))
+		c.Delayed = slices.ContainsFunc(f.upstream(c.Node), func(n *Node) bool { return n.Holds })
+	}
+	slices.SortStableFunc(f.Channels, func(a, b *Channel) int { return cmp.Compare(depth[a], depth[b]) })
+}
+
+func (c *Channel) writers() (from []*Channel) {
+	for _, r := range c.From {
+		from = append(from, r.Channel)
+	}
+	return from
+}
+
+// channelsOf returns the channels that those of the nodes which are sources read.
+func (f *Flow) channelsOf(nodes []*Node) []*Channel {
+	return slices.DeleteFunc(slices.Clone(f.Channels), func(c *Channel) bool { return !slices.Contains(nodes, c.Node) })
+}
+
+// findRoutes fills in From. It leaves out the inputs that the channel feeds in turn.
+func (f *Flow) findRoutes() {
+	for _, c := range f.Channels {
+		grace := map[*Node]int64{}
+		for _, n := range slices.Backward(f.graph.Nodes) {
+			after, feeds := grace[n]
+			if !feeds && !n.writes(c) {
+				continue
+			}
+			grace[n] = after
+			for _, p := range n.Parents {
+				grace[p] = max(grace[p], after+n.Grace)
+			}
+		}
+		for _, from := range f.Channels {
+			if g, feeds := grace[from.Node]; feeds && !slices.Contains(f.upstream(from.Node), c.Node) {
+				c.From = append(c.From, Route{from, g})
+			}
+		}
+	}
+}
+
+// findLookups says which inputs each stream waits for, but for waits that could never end.
+func (f *Flow) findLookups() {
+	for _, n := range f.graph.Nodes {
+		if n.Table == nil {
+			continue
+		}
+		for _, stream := range f.channelsOf(n.sources()) {
+			for _, table := range f.channelsOf(n.Table.sources()) {
+				if table != stream && !slices.Contains(stream.tables, table) {
+					stream.tables = append(stream.tables, table)
+				}
+			}
+		}
+	}
+	waitsFor := func(c *Channel) []*Channel { return append(c.writers(), c.tables...) }
+	kept := map[*Channel][]*Channel{}
+	for _, stream := range f.Channels {
+		kept[stream] = slices.DeleteFunc(slices.Clone(stream.tables), func(table *Channel) bool {
+			return table.Marked() && slices.Contains(reachable([]*Channel{table}, waitsFor), stream)
+		})
+	}
+	var awaited []*Channel
+	for _, c := range f.Channels {
+		c.tables = kept[c]
+		awaited = append(awaited, slices.DeleteFunc(slices.Clone(c.tables), func(table *Channel) bool { return !table.Marked() })...)
+	}
+	for _, c := range reachable(awaited, waitsFor) {
+		c.feedsLookup = true
+		// Its records may be ahead of the slowest task's, and that task may be waiting for them.
+		for _, table := range reachable(c.tables, waitsFor) {
+			f.Subs[table.Sub].RunsAhead = true
+		}
+	}
+}
+
+// findAdvised finds the sub-topologies that go by others' progress, and forgets the routes that none
+// of them depends on.
+func (f *Flow) findAdvised() {
+	var watched []*Channel
+	for _, sub := range f.graph.Subs {
+		s := &f.Subs[sub.ID]
+		timed := slices.ContainsFunc(sub.Nodes, func(n *Node) bool { return n.timed() || n.Processor })
+		for _, c := range s.Channels {
+			if c.Marked() && (timed || c.feedsLookup) {
+				watched = append(watched, c)
+			}
+		}
+		awaited := slices.ContainsFunc(sub.Nodes, func(n *Node) bool { return n.Holds && f.awaited[n.ID] })
+		s.Advised = awaited || (timed && f.graph.IdleTimeout > 0)
+	}
+	watched = reachable(watched, (*Channel).writers)
+	for _, c := range f.Channels {
+		if !slices.Contains(watched, c) {
+			c.From = nil
+		}
+		f.Subs[c.Sub].Advised = f.Subs[c.Sub].Advised || c.Marked()
+	}
+}
+
+func (f *Flow) findGroups() {
+	groups := newSets(len(f.Subs))
+	for _, n := range f.graph.Nodes {
+		if !n.timed() && !n.Processor {
+			continue
+		}
+		before := f.upstream(f.before[n.ID]...)
+		chained := slices.ContainsFunc(before, func(n *Node) bool { return n.Holds })
+		for _, c := range f.channelsOf(before) {
+			groups.join(c.Sub, f.subOf[n.ID])
+			c.Chained, c.timed = c.Chained || chained, c.timed || (n.timed() && f.hops[n.ID] > 0)
+		}
+	}
+	for sub := range f.Subs {
+		f.Subs[sub].Group = groups.find(sub)
+	}
+}

@@ -1,0 +1,181 @@
+// Package progress answers one question for an instance's tasks: how far has upstream come?
+//
+// Nothing is written into the data for that. A task's commit says how far it had come, and its
+// output is acknowledged before it commits. So if the commits are read first and the ends of the
+// topics afterwards, a reader that reaches those ends has all that the commits speak of. Watermarks,
+// idleness, alignment and the end of a bounded run all follow from such probes.
+//
+// A [Tracker] has no clock, network or goroutine, and one goroutine uses it at a time.
+package progress
+
+import (
+	"slices"
+
+	"github.com/freshet-go/freshet/internal/assign"
+	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/task"
+)
+
+// Options shape a tracker. Times are in milliseconds.
+type Options struct {
+	// Quiet is how long a partition's end must stay where it is for the partition to be quiet.
+	// Producers write their partitions in turns, so an instant with nothing to read shows nothing.
+	Quiet int64
+	// Spacing is the least time between the probes that are remembered.
+	Spacing int64
+	// Transit is the longest that a record takes through one task without that being lag.
+	Transit int64
+	// Bounded is set for a run that ends. It probes every input, and time moves by records alone.
+	Bounded   bool
+	Alignment Alignment
+}
+
+// Probe is one look at the cluster.
+type Probe struct {
+	// At is when it began, on any clock that does not go back.
+	At int64
+	// Generation is the group's.
+	Generation int32
+	// Commits must have been read before Ends, which are high watermarks.
+	Commits map[record.TopicPartition]record.Commit
+	Ends    map[record.TopicPartition]int64
+}
+
+// Tracker follows the progress of all of a plan's tasks, wherever they run.
+type Tracker struct {
+	Options
+	plan *graph.Plan
+	flow *graph.Flow
+	// probed has the sub-topologies whose inputs are probed.
+	probed []bool
+
+	// These are as of the last probe.
+	now     *sample
+	reports map[assign.TaskID]report
+	fronts  map[string]task.Mark // by topic, with no offset
+	peers   map[int]int64        // by group
+
+	history  history
+	spells   []int64 // by sub-topology
+	closing  int     // the number of stages to close
+	sources  []*source
+	sourceOf map[assign.TaskID]*source
+}
+
+// report is a task's, with its inputs by topic.
+type report struct {
+	task.Report
+	inputs  map[string]task.InputReport
+	atBound bool
+}
+
+// New returns a tracker that knows nothing yet.
+func New(plan *graph.Plan, o Options) *Tracker {
+	t := &Tracker{Options: o, plan: plan, flow: plan.Flow, probed: make([]bool, len(plan.Tasks)), spells: make([]int64, len(plan.Tasks))}
+	t.sourceOf = map[assign.TaskID]*source{}
+	t.findSources()
+	for _, c := range t.flow.Channels {
+		if o.Bounded || t.flow.Subs[c.Sub].Advised || c.Chained || c.Aligned(o.Alignment.All) {
+			t.probed[c.Sub] = true
+		}
+		for _, from := range c.From {
+			t.probed[from.Sub] = true
+		}
+	}
+	return t
+}
+
+// Partitions returns those that a probe must cover. With none, there is no need for probes.
+func (t *Tracker) Partitions() (tps []record.TopicPartition) {
+	for _, id := range t.tasks() {
+		tps = append(tps, t.plan.TaskPartitions(id.Sub, id.Partition)...)
+	}
+	return tps
+}
+
+func (t *Tracker) tasks() (ids []assign.TaskID) {
+	for sub, probed := range t.probed {
+		for p := int32(0); probed && p < t.plan.Tasks[sub]; p++ {
+			ids = append(ids, assign.TaskID{Sub: sub, Partition: p})
+		}
+	}
+	return ids
+}
+
+// Observe takes a probe, which it keeps.
+func (t *Tracker) Observe(p Probe) {
+	t.now = &sample{Moment: &task.Moment{At: p.At, Ends: p.Ends}, horizon: -1, drained: map[string]*task.Moment{}}
+	t.readReports(p)
+	t.fronts = map[string]task.Mark{}
+	for _, c := range t.flow.Channels {
+		if c.Marked() {
+			t.fronts[c.Topic] = t.front(c)
+			t.now.drained[c.Topic] = t.fronts[c.Topic].Drained
+		}
+	}
+	t.noteLag()
+	t.followSources()
+	t.history.add(t.now, t.Spacing)
+}
+
+func (t *Tracker) readReports(p Probe) {
+	t.reports, t.peers = map[assign.TaskID]report{}, map[int]int64{}
+	for _, id := range t.tasks() {
+		tps := t.plan.TaskPartitions(id.Sub, id.Partition)
+		r := report{Report: t.plan.Report(id.Sub, id.Partition, p.Commits), inputs: map[string]task.InputReport{}}
+		r.atBound = r.AtBound(p.Generation)
+		for i, in := range r.Inputs {
+			c := t.flow.Channel(tps[i].Topic)
+			r.inputs[c.Topic], t.now.horizon = in, max(t.now.horizon, in.Time)
+			if !c.Marked() {
+				t.now.horizon = max(t.now.horizon, in.Reached)
+			}
+			if group := t.flow.Subs[id.Sub].Group; c.Chained {
+				t.peers[group] = max(t.peers[group], in.Time)
+			}
+		}
+		t.reports[id] = r
+	}
+}
+
+// noteLag ends the quiet spell of each sub-topology whose feeders lag. Input that takes longer than
+// a few commits to arrive is lag, and its time is not quiet.
+func (t *Tracker) noteLag() {
+	limit := int64(t.flow.Stages()-1) * t.Transit
+	for _, c := range t.flow.Channels {
+		if drained := t.now.drained[c.Topic]; c.Marked() && (drained == nil || t.now.At-drained.At > limit) {
+			t.spells[c.Sub]++
+		}
+	}
+}
+
+// Interrupt says that the time since the last probe was not quiet, as in a pause or an outage.
+func (t *Tracker) Interrupt() {
+	for sub := range t.spells {
+		t.spells[sub]++
+	}
+}
+
+// Advice returns what the last probe says to a task, unless the task has no use for it. The caller
+// sets its Now.
+func (t *Tracker) Advice(id assign.TaskID) (task.Advice, bool) {
+	sub := t.flow.Subs[id.Sub]
+	if t.now == nil || (!sub.Advised && t.closing == 0) {
+		return task.Advice{}, false
+	}
+	a := task.Advice{Marks: map[string]task.Mark{}, Spell: t.spells[id.Sub], Peers: t.peers[sub.Group], Close: t.closing, Timeless: t.Bounded}
+	for _, c := range sub.Channels {
+		if tp := (record.TopicPartition{Topic: c.Topic, Partition: id.Partition}); id.Partition < t.plan.Partitions[c.Topic] {
+			a.Marks[c.Topic] = t.mark(c, tp)
+		}
+	}
+	return a, true
+}
+
+// InTransit reports whether a sub-topology's lookups may be waiting for a commit upstream.
+func (t *Tracker) InTransit(sub int) bool {
+	return t.now != nil && slices.ContainsFunc(t.flow.Subs[sub].Channels, func(c *graph.Channel) bool {
+		return c.Marked() && t.now.drained[c.Topic] != t.now.Moment
+	})
+}

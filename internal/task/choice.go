@@ -1,0 +1,98 @@
+package task
+
+import "math"
+
+// pick returns the input whose head is to be processed next, or nil if the task must wait. That is
+// the head with the lowest time, a table's before a stream's that looks it up.
+func (t *Task) pick() *Input {
+	var best *Input
+	wait := false
+	for _, in := range t.inputs {
+		loaded := in.loaded || in.load()
+		if in.next >= in.markAt {
+			in.passMarks()
+		}
+		if !loaded {
+			wait = in.holdsUp() || wait
+		} else if best == nil || in.before(best) {
+			best = in
+		}
+	}
+	switch {
+	case wait || t.err != nil || best == nil:
+		return nil
+	case best.free():
+		return best
+	case t.flow.marked:
+		// If what a lookup waits for waited in turn, the two could wait for ever.
+		return t.earliest(func(in *Input) bool { return in.FeedsLookup && in.free() })
+	}
+	return nil
+}
+
+func (in *Input) before(other *Input) bool {
+	return in.headTime < other.headTime || (in.headTime == other.headTime && other.looksUp && !in.looksUp)
+}
+
+func anyInput(*Input) bool { return true }
+
+// earliest returns the input with the first head among those that pass a test, or nil.
+func (t *Task) earliest(test func(*Input) bool) (best *Input) {
+	for _, in := range t.inputs {
+		if in.loaded && (best == nil || in.before(best)) && test(in) {
+			best = in
+		}
+	}
+	return best
+}
+
+// free reports whether neither alignment nor a table keeps the task from this input's head.
+func (in *Input) free() bool {
+	return in.headTime <= in.ceiling && (in.tables == nil || in.awaitedTable() == nil)
+}
+
+// awaitedTable returns an input that has yet to bring a table up to the head's time, or nil. One
+// that has had all that was written before the head is as far as it can be.
+func (in *Input) awaitedTable() *Input {
+	if in.task.MaxIdle < 0 {
+		return nil
+	}
+	for _, table := range in.tables {
+		m := &table.mark
+		if !table.Marked {
+			if table.loaded && table.headTime < in.headTime {
+				return table
+			}
+		} else if m.Reached <= in.headTime && (m.Drained == nil || in.head.Offset >= m.Drained.Ends[in.TopicPartition]) {
+			return table
+		}
+	}
+	return nil
+}
+
+// holdsUp reports whether the task should wait for this empty input, by max.task.idle.ms.
+func (in *Input) holdsUp() bool {
+	t := in.task
+	if t.MaxIdle < 0 || in.next >= in.limit {
+		return false
+	}
+	if in.Lag() != 0 {
+		return true
+	}
+	if in.idleSince < 0 {
+		in.idleSince = t.now
+	}
+	return t.now-in.idleSince < t.MaxIdle
+}
+
+// WakeAt is the wall-clock time at which the task needs a Step even without new input, or
+// math.MaxInt64.
+func (t *Task) WakeAt() int64 {
+	at, buffered := t.timers.wall.due, t.earliest(anyInput) != nil
+	for _, in := range t.inputs {
+		if buffered && !in.loaded && in.idleSince >= 0 && t.now-in.idleSince < t.MaxIdle {
+			at = min(at, in.idleSince+min(t.MaxIdle, math.MaxInt64-in.idleSince))
+		}
+	}
+	return at
+}

@@ -1,0 +1,189 @@
+package task
+
+import "slices"
+
+// Wiring is how records, and so event time, flow through a task.
+type Wiring struct {
+	// Nodes are upstream first.
+	Nodes []Node
+	// Stores has, for each store that expires by event time, the nodes that must not find it expired.
+	Stores map[string][]int
+	// IdleTimeout, if positive, is the milliseconds without input after which event time moves on.
+	IdleTimeout int64
+	// NoWatermarks lets every clock follow its own records, for a check that must then fail.
+	NoWatermarks bool
+}
+
+// Node is one operator's place in a task.
+type Node struct {
+	ID      int
+	Parents []int
+	// Holds is set if it keeps results until event time has passed. Grace is the disorder that it
+	// takes, by which its output trails its watermark.
+	Holds bool
+	Grace int64
+	// Delay is the most event time for which all the nodes before it, in any task, hold a record.
+	Delay int64
+	// Hops is the most of the app's own topics that a record crosses to reach it.
+	Hops int
+	// Timed is set if it or anything downstream, in any task, depends on event time, and Awaited if
+	// something downstream does or may.
+	Timed, Awaited bool
+	// Writes, for a sink, is its topic if that topic's readers go by this task's progress. If the
+	// topic Loops back to it, they cannot wait for results that are held on the way.
+	Writes string
+	Loops  bool
+	// Table, for a lookup, has the nodes of the stores that it reads.
+	Table []int
+}
+
+// Role is one input's place in a task.
+type Role struct {
+	// Node is the source that reads it.
+	Node int
+	// Marked is set if tasks of the app write it, so that only marks tell how far it has come.
+	Marked bool
+	// Tables are the task's other inputs that must reach a record's time before it is looked up.
+	Tables []string
+	// FeedsLookup is set if some lookup waits for it, so that it must not wait for one in turn.
+	FeedsLookup bool
+	// Aligned is set if alignment may hold it back.
+	Aligned bool
+}
+
+// flow is a task's wiring at work.
+type flow struct {
+	Wiring
+	nodes  []*node // upstream first
+	byID   map[int]*node
+	stores map[string]*storeWatermark
+	// lagging has those of stores that go by a watermark, in a fixed order.
+	lagging []*storeWatermark
+	// marked is set if any input is. Stream time then says nothing of the other inputs either.
+	marked bool
+	// relays is set if other tasks go by this one's progress, and lags if anything here goes by a
+	// watermark. With neither, watermarks cost nothing.
+	relays, lags bool
+	// unflushed is set while a cache may hold output.
+	unflushed bool
+	// moves counts the changes of clocks that no record caused.
+	moves int64
+}
+
+// node is one operator's event time.
+type node struct {
+	Node
+	parents []*node
+	inputs  []*Input
+	clocks  []*EventClock
+	timers  schedule // by stream time, if it lags
+
+	// A node that buffers keeps output until a flush. If it is also inOrder, its own output is as it
+	// would be without that.
+	buffers, inOrder bool
+	// lags is set if records may reach it later than newer ones, for no fault of the input's.
+	// behindCalls is set if an asynchronous operator delays them, in order.
+	lags, behindCalls bool
+
+	clock  *EventClock  // if it holds results
+	oldest func() int64 // the lowest time that one of those can have
+
+	// in and out are its watermarks. held is what out would be if the inputs held nothing back.
+	in, out, held int64
+}
+
+func (f *flow) node(id int) *node {
+	if f.byID[id] == nil {
+		f.byID[id] = &node{Node: Node{ID: id}, in: -1, out: -1, timers: noTimers()}
+	}
+	return f.byID[id]
+}
+
+// Buffers says that a node keeps its output until the caches are flushed.
+func (t *Task) Buffers(node int) { t.flow.node(node).buffers = true }
+
+// Holds says that a node keeps results until a clock has passed. oldest returns the lowest time
+// that one of them can have, or NothingHeld.
+func (t *Task) Holds(node int, c *EventClock, oldest func() int64) {
+	n := t.flow.node(node)
+	n.clock, n.oldest = c, oldest
+}
+
+// Wire finds out what must go by a watermark. It follows the making of the operators.
+func (t *Task) Wire(w Wiring) {
+	f := &t.flow
+	f.Wiring = w
+	for _, in := range t.inputs {
+		f.marked = f.marked || in.Marked
+	}
+	for _, given := range w.Nodes {
+		n := f.node(given.ID)
+		n.Node, f.nodes = given, append(f.nodes, n)
+		n.lags = f.marked
+		for _, id := range n.Parents {
+			p := f.node(id)
+			n.parents = append(n.parents, p)
+			n.lags = n.lags || p.lags || p.Holds || (p.buffers && !p.inOrder)
+			n.behindCalls = n.behindCalls || p.behindCalls || p.buffers
+		}
+		n.lags = (n.lags || (n.behindCalls && len(n.parents) > 1)) && !w.NoWatermarks
+		f.relays = f.relays || n.Writes != ""
+	}
+	t.wireInputs()
+	t.wireClocks()
+	t.wireStores()
+	t.wireTimers()
+}
+
+func (t *Task) wireInputs() {
+	f := &t.flow
+	for _, in := range t.inputs {
+		in.source.inputs = append(in.source.inputs, in)
+		for _, other := range t.inputs {
+			if slices.Contains(in.Tables, other.Topic) {
+				in.tables = append(in.tables, other)
+			}
+		}
+	}
+	for _, n := range f.nodes {
+		if len(n.Table) == 0 || f.NoWatermarks {
+			continue
+		}
+		var before []*node
+		for _, id := range n.Table {
+			before = append(before, f.node(id).parents...)
+		}
+		before = slices.DeleteFunc(f.upstream(before...), func(n *node) bool { return !n.buffers })
+		for _, source := range f.upstream(n) {
+			for _, in := range source.inputs {
+				in.looksUp, in.tableBuffers = true, append(in.tableBuffers, before...)
+			}
+		}
+	}
+}
+
+func (t *Task) wireClocks() {
+	for _, c := range t.eventClocks {
+		n, seen := t.flow.node(c.node), t.Clock(seenEntry(c.name))
+		if n.clocks = append(n.clocks, c); n.lags {
+			*seen = max(*seen, *c.now)
+			c.seen, t.flow.lags = seen, true
+		} else if *seen >= 0 { // It lagged in an earlier run, with other cache settings.
+			*c.now, *seen = max(*c.now, *seen), -1
+		}
+	}
+}
+
+// upstream returns the nodes given and all that feed them in the task, upstream first.
+func (f *flow) upstream(of ...*node) []*node {
+	found := map[*node]bool{}
+	for _, n := range of {
+		found[n] = true
+	}
+	for _, n := range slices.Backward(f.nodes) {
+		for _, p := range n.parents {
+			found[p] = found[p] || found[n]
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(f.nodes), func(n *node) bool { return !found[n] })
+}
