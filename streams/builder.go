@@ -18,14 +18,15 @@ type Builder struct {
 	graph  *graph.Graph
 	serdes map[reflect.Type]any
 	// stores maps the spec in a processor store's handle to this topology's copy.
-	stores map[*store.Spec]*store.Spec
-	calls  []*call
-	built  bool
+	stores    map[*store.Spec]*store.Spec
+	calls     []*call
+	placement *placement
+	built     bool
 }
 
 // NewBuilder starts a topology. It takes [DefaultSerde] options and [IdleTimeout].
 func NewBuilder(opts ...Option) *Builder {
-	b := &Builder{graph: new(graph.Graph), serdes: builtinSerdes(), stores: map[*store.Spec]*store.Spec{}}
+	b := &Builder{graph: new(graph.Graph), serdes: builtinSerdes(), stores: map[*store.Spec]*store.Spec{}, placement: newPlacement()}
 	c := b.call("NewBuilder", opts)
 	b.graph.IdleTimeout = timeSpan(c, "IdleTimeout").Milliseconds()
 	for _, given := range all[map[reflect.Type]any](c, "DefaultSerde") {
@@ -45,6 +46,7 @@ func (b *Builder) Build() (*Topology, error) {
 	}
 	if !b.built || len(errs) > 0 {
 		errs = append(errs, b.graph.Finish()...)
+		errs = append(errs, b.placement.arrange(b.graph)...)
 	}
 	if len(errs) > 0 {
 		return nil, errors.Join(errs...)
@@ -121,7 +123,18 @@ type port struct {
 
 // add makes a node that takes records of one type from its parents, and returns its main output.
 func add[K, V any](c *call, name string, create func(*task.Op, graph.Outputs) task.Sink[K, V], parents ...port) port {
-	p := c.node(name, func(op *task.Op, out graph.Outputs) any { return create(op, out) })
+	p := c.node(name, func(op *task.Op, out graph.Outputs) any {
+		sink := create(op, out)
+		meets := guard[K](c.b.placement, op, out.Node)
+		if meets == nil {
+			return sink
+		}
+		return task.Sink[K, V](func(k K, v V, m task.Meta) {
+			if m.NullKey || meets(k) {
+				sink(k, v, m)
+			}
+		})
+	})
 	for _, parent := range parents {
 		if c.owns(parent) {
 			graph.Connect(parent.node, parent.index, p.node)

@@ -114,12 +114,10 @@ func (g Cogrouped[K, A]) Aggregate(name string, opts ...Option) Table[K, A] {
 		parents = append(parents, writer(c, t, fmt.Sprintf("%s@%d", name, i+1)))
 	}
 	// The writers pass nothing to this node: the store's changes are its output.
-	table := fill(c, t.storedTable, func(op *task.Op, _ *store.Rows[K, A], out graph.Outputs) task.Sink[K, struct{}] {
+	return fill(c, t.storedTable, func(op *task.Op, _ *store.Rows[K, A], out graph.Outputs) task.Sink[K, struct{}] {
 		if windows != nil {
 			t.run(op, out)
 		}
 		return nil
 	}, parents...)
-	c.b.graph.Copartition(table.at.node)
-	return table
 }

@@ -44,7 +44,6 @@ func deduplicate[K, V any](c *call, s Stream[K, V], name string, span time.Durat
 ) Stream[K, V] {
 	s.key, s.value = keySerde(c, s.key), given(c, "ValueSerde", s.value)
 	s = s.keyed(c, name)
-	c.b.graph.Copartition(s.at.node)
 	spec := store.KeyValue(name)
 	spec.SetTTL(positiveMillis(c, "the span", span))
 	configureStore[K, int64](c, spec)
@@ -57,5 +56,6 @@ func deduplicate[K, V any](c *call, s Stream[K, V], name string, span time.Durat
 		return operator.Deduplicate(op, seen, task.NewCoder(op, key, topic, true), identify(op, topic, next), spec.TTL, next)
 	}, s.at)
 	owns(s.at, spec)
+	c.b.graph.Copartition(s.at.node)
 	return s
 }

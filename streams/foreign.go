@@ -46,6 +46,7 @@ func joinForeignKey[K, L, FK, R, O any](c *call, left Table[K, L], right Table[F
 	in := func(op *task.Op) operator.ForeignJoin[K, L, FK, R] {
 		j := join
 		j.Subscriptions, j.Responses = subscriptions.Name(op.ApplicationID), responses.Name(op.ApplicationID)
+		j.Settle = settle[FK](c.b.placement, op, subscriptions)
 		return j
 	}
 
@@ -57,8 +58,9 @@ func joinForeignKey[K, L, FK, R, O any](c *call, left Table[K, L], right Table[F
 	responder := func(op *task.Op) *operator.Responder[K, FK, R] {
 		return in(op).Responder(op, op.Stores[subscribed.Name], right.view.getter(op))
 	}
-	answer := add(c, name+" (answer)", func(op *task.Op, _ graph.Outputs) task.Sink[FK, []byte] { return responder(op).Subscription },
-		read(c, name+" (subscriptions)", &graph.Source{Internal: subscriptions}, join.ForeignKey, serde.Bytes(), nil))
+	subscribers := read(c, name+" (subscriptions)", &graph.Source{Internal: subscriptions}, join.ForeignKey, serde.Bytes(), nil)
+	placeBy(subscribers, join.ForeignKey, join.Partition)
+	answer := add(c, name+" (answer)", func(op *task.Op, _ graph.Outputs) task.Sink[FK, []byte] { return responder(op).Subscription }, subscribers)
 	notify := add(c, name+" (notify)", func(op *task.Op, _ graph.Outputs) task.Sink[FK, store.Change[R]] { return responder(op).Change }, right.at)
 	answer.node.Sink, notify.node.Sink = &graph.Sink{Internal: responses}, &graph.Sink{Internal: responses}
 	owns(answer, subscribed)
@@ -78,5 +80,6 @@ func joinForeignKey[K, L, FK, R, O any](c *call, left Table[K, L], right Table[F
 	}, read(c, name+" (responses)", &graph.Source{Internal: responses}, join.Key, serde.Bytes(), nil))
 	uses(table.at, left.view.stores...)
 	c.b.graph.Copartition(table.at.node, left.at.node)
+	c.b.placement.follows[responses.Reader] = left.at.node
 	return table
 }

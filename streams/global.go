@@ -115,5 +115,5 @@ func joinGlobal[K, V, GK, T, R any](c *call, s Stream[K, V], g GlobalTable[GK, T
 	})
 	at.node.WantsNullKeys = left
 	useGlobal(c, g.store.global, g.store.name, at)
-	return Stream[K, R]{at: at, key: s.key, value: inherit[R](s.value), rekeyed: s.rekeyed}
+	return Stream[K, R]{at: sifting(at), key: s.key, value: inherit[R](s.value), rekeyed: s.rekeyed}
 }

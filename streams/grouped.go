@@ -104,7 +104,6 @@ func foldOf[K, V, A any](c *call, f func(K, V, A) (A, error)) operator.Fold[K, V
 func aggregate[K, V, A any](c *call, g Grouped[K, V], name string, result serde.Serde[A], fold operator.Fold[K, V, A]) Table[K, A] {
 	g.stream.key = keySerde(c, g.stream.key)
 	s := g.stream.keyed(c, name)
-	c.b.graph.Copartition(s.at.node)
 	t := newStoredTable(c, store.KeyValue(name), s.key, result)
 	return fill(c, t, func(op *task.Op, rows *store.Rows[K, A], _ graph.Outputs) task.Sink[K, V] {
 		return operator.Aggregate(op, rows, operator.Unshared(rows, fold, false))

@@ -25,7 +25,8 @@ type Processor[K, V any] func(Record[K, V]) error
 // The processor and its timers call forward to pass a record on. A zero Time or nil Headers
 // there stand for those of the record in hand.
 //
-// Process never repartitions: after a change of key, call [Stream.Repartition] first.
+// Process never repartitions. With a store, after a change of key, it needs [Stream.Repartition]
+// first, or [StateByPartition].
 func Process[K, V, K2, V2 any](s Stream[K, V], name string, start func(t *Task, forward func(Record[K2, V2])) (Processor[K, V], error), opts ...Option) Stream[K2, V2] {
 	c := s.at.b.call("Process", opts)
 	c.need(start != nil)
@@ -47,7 +48,8 @@ func Process[K, V, K2, V2 any](s Stream[K, V], name string, start func(t *Task, 
 	for _, attach := range all[func(*call, port)](c, "UseStore") {
 		attach(c, at)
 	}
-	result := Stream[K2, V2]{at: at, value: inherit[V2](s.value), rekeyed: true}
+	keepState(c, at, s.rekeyed)
+	result := Stream[K2, V2]{at: sifting(at), value: inherit[V2](s.value), rekeyed: true}
 	if flag(c, "KeyUnchanged") {
 		if reflect.TypeFor[K]() != reflect.TypeFor[K2]() {
 			c.fail("KeyUnchanged needs the same key type in and out")

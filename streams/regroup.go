@@ -77,6 +77,7 @@ func aggregateTable[K, V, A any](c *call, g GroupedTable[K, V], name string, res
 	to.Partition, _ = option[func(K, int32) int32](c, "PartitionBy")
 	write(c, name, topic, to, false, g.regroup(c, topic))
 	changes := read(c, name, &graph.Source{Internal: topic}, to.Key, to.Value, nil)
+	placeBy(changes, to.Key, to.Partition)
 	return fill(c, newStoredTable(c, store.KeyValue(name), g.key, result), func(op *task.Op, rows *store.Rows[K, A], _ graph.Outputs) task.Sink[K, store.Change[V]] {
 		return operator.AggregateChanges(op, rows, operator.Unshared(rows, add, false), subtract)
 	}, changes)

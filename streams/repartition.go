@@ -43,7 +43,9 @@ func (s Stream[K, V]) repartition(c *call, name string) Stream[K, V] {
 	to.Key, to.Value = s.key, s.value
 	to.Partition, _ = option[func(K, int32) int32](c, "PartitionBy")
 	write(c, name, topic, to, true, s.at)
-	return Stream[K, V]{at: read(c, name, &graph.Source{Internal: topic}, s.key, s.value, nil), key: s.key, value: s.value}
+	at := read(c, name, &graph.Source{Internal: topic}, s.key, s.value, nil)
+	placeBy(at, s.key, to.Partition)
+	return Stream[K, V]{at: at, key: s.key, value: s.value}
 }
 
 func repartitionTopic(c *call, name string) *graph.Internal {
@@ -65,6 +67,7 @@ func write[K, V any](c *call, name string, topic *graph.Internal, to operator.De
 	p := add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
 		to := to
 		to.Name, to.Internal = topic.Name(op.ApplicationID), true
+		to.Settle = settle[K](c.b.placement, op, topic)
 		to.DropNullKeys = filterNullKeys && !out.Node.Reaches(func(n *graph.Node) bool { return n.WantsNullKeys })
 		return operator.Sink(op, to)
 	}, parents...)

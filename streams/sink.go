@@ -15,8 +15,9 @@ func (s Stream[K, V]) To(topic serde.Topic[K, V], opts ...Option) {
 // RouteBy makes To ask f for each record's topic. Only the serdes of To's own topic are used.
 func RouteBy[K, V any](f func(K, V) string) Option { return Option{"RouteBy", f} }
 
-// PartitionBy makes To or Repartition ask f for each record's partition, from 0 to partitions-1.
-// It goes by the key alone, so that a tombstone follows the values that it deletes.
+// PartitionBy makes To, or a call that repartitions, ask f for each record's partition, from 0 to
+// partitions-1. It goes by the key alone, so that a tombstone follows the values that it deletes.
+// Give a join the partitioner of the topic that its re-keyed side must meet.
 func PartitionBy[K any](f func(key K, partitions int32) int32) Option {
 	return Option{"PartitionBy", f}
 }

@@ -60,5 +60,6 @@ func read[K, V any](c *call, name string, source *graph.Source, key serde.Serde[
 	if p.node.Source = source; source.Internal != nil {
 		source.Internal.Reader = p.node
 	}
+	placeBy(p, key, nil)
 	return p
 }

@@ -35,7 +35,9 @@ func step[K, V, K2, V2 any](c *call, parent port, create func(*task.Op, task.Sin
 func (s Stream[K, V]) Filter(keep func(K, V) bool, opts ...Option) Stream[K, V] {
 	c := s.at.b.call("Filter", opts)
 	c.need(keep != nil)
-	return s.then(c, func(op *task.Op, next task.Sink[K, V]) task.Sink[K, V] { return operator.Branch(op, keep, next, nil) })
+	s = s.then(c, func(op *task.Op, next task.Sink[K, V]) task.Sink[K, V] { return operator.Branch(op, keep, next, nil) })
+	sifting(s.at)
+	return s
 }
 
 // Branch splits the stream in two by a test. Branch the rest again for more ways.
@@ -45,6 +47,7 @@ func (s Stream[K, V]) Branch(test func(K, V) bool, opts ...Option) (matched, res
 	s.at = add(c, "", func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
 		return operator.Branch(op, test, graph.Port[K, V](out, 0), graph.Port[K, V](out, 1))
 	}, s.at)
+	sifting(s.at)
 	rest = s
 	rest.at.index = 1
 	return s, rest
@@ -124,7 +127,7 @@ func FlatMapValues[K, V, V2 any](s Stream[K, V], f func(key K, value V, emit fun
 	c := s.at.b.call("FlatMapValues", opts)
 	c.need(f != nil)
 	at := step(c, s.at, func(op *task.Op, next task.Sink[K, V2]) task.Sink[K, V] { return operator.FlatMapValues(op, f, next) })
-	return Stream[K, V2]{at: at, key: s.key, value: inherit[V2](s.value), rekeyed: s.rekeyed}
+	return Stream[K, V2]{at: sifting(at), key: s.key, value: inherit[V2](s.value), rekeyed: s.rekeyed}
 }
 
 // Annotated is a value with the facts of its record.

@@ -200,7 +200,7 @@ func TestSeveralPartitionsShowAKeyingMistake(t *testing.T) {
 		streams.Process(s, "remember", func(task *streams.Task, _ func(streams.Record[string, string])) (streams.Processor[string, string], error) {
 			state, err := seen.Open(task)
 			return func(r streams.Record[string, string]) error { return state.Put(r.Key, true) }, err
-		}, streams.UseStore(seen))
+		}, streams.UseStore(seen), streams.StateByPartition())
 		d := drive(t, b)
 		sendPairs(t, d, "a=same", "b=same", "c=same", "d=same", "e=same", "f=same")
 		return len(must(testutil.Entries(d, seen)))

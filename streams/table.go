@@ -103,11 +103,13 @@ func (t *storedTable[K, V]) open(op *task.Op) *store.Rows[K, V] {
 // fill adds the node that writes a table's store. The store's changes are that node's output.
 func fill[K, V, KIn, VIn any](c *call, t *storedTable[K, V], create func(*task.Op, *store.Rows[K, V], graph.Outputs) task.Sink[KIn, VIn], parents ...port) Table[K, V] {
 	at := add(c, t.spec.Name, func(op *task.Op, out graph.Outputs) task.Sink[KIn, VIn] {
+		guardStore(c.b.placement, op, out.Node, t.spec, t.key)
 		rows := t.open(op)
 		rows.Forward(graph.Next[K, store.Change[V]](out), t.view.sendsOld)
 		return create(op, rows, out)
 	}, parents...)
 	owns(at, t.spec)
+	c.b.graph.Copartition(at.node)
 	return Table[K, V]{at, t.key, t.value, t.view}
 }
 

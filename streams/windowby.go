@@ -206,7 +206,6 @@ func (w *windowing[K, V]) noteLate(s Stream[K, V], at port) {
 
 func aggregateWindows[K, V, A any](c *call, g Grouped[K, V], name string, result serde.Serde[A], input operator.WindowInput[K, V, A], merge operator.Fold[K, A, A]) Table[K, A] {
 	s := g.windows.keyed(c, name, g.stream.value)
-	c.b.graph.Copartition(s.at.node)
 	t := newWindowedTable(c, name, &g.windows.windowKeys, s.key, result, merge)
 	table := fill(c, t.storedTable, func(op *task.Op, _ *store.Rows[K, A], out graph.Outputs) task.Sink[K, V] {
 		return writeWindows(op, out, t, g.windows, input)

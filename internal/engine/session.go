@@ -138,7 +138,7 @@ func (s *session) connect() (err error) {
 	s.membership.subscribe(counts)
 	if !s.checked {
 		s.cluster.warnOfUnusedTopics(ctx)
-		if err := errors.Join(s.cluster.checkOutputs(ctx, s.producer), s.bounds.fix(ctx, s.cluster)); err != nil {
+		if err := errors.Join(s.cluster.checkOutputs(ctx, s.producer), s.bounds.fix(ctx, s.cluster), s.probePlacement(ctx, counts)); err != nil {
 			return err
 		}
 		s.checked = true

@@ -75,6 +75,8 @@ type Source struct {
 	Internal *Internal
 	// Reset overrides auto.offset.reset.
 	Reset string
+	// Probe, if set, judges where the keys of an outside topic are.
+	Probe Probe
 }
 
 // Sink is where a node writes. With no topic of either kind, each record names its own.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/freshet-go/freshet/internal/record"
 )
@@ -18,6 +19,8 @@ type Plan struct {
 	Tasks  []int32
 	Inputs [][]Input
 	Flow   *Flow
+
+	shared sync.Map
 }
 
 // Input is a topic that a sub-topology reads.
@@ -164,7 +167,7 @@ func settle(group []*Node, topics map[*Node][]string, existing map[string]int32)
 	if slices.Min(counts) == slices.Max(counts) {
 		return counts[0], nil
 	}
-	fix := "give them equal counts, or put Repartition before the join"
+	fix := "give them equal counts, or put Repartition before the join, aggregate, table or processor in which their keys meet"
 	if internal {
 		fix = "an internal topic cannot change its count, so use a new application.id or run `freshet reset`"
 	}

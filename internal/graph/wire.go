@@ -55,6 +55,7 @@ func (p *Plan) Report(sub int, partition int32, commits map[record.TopicPartitio
 // error comes from a user's processor that failed to start.
 func (p *Plan) NewTask(sub *Sub, env task.Env, from map[record.TopicPartition]record.Commit, now int64) (*task.Task, error) {
 	t := task.New(env, now)
+	p.showTo(t)
 	// Inputs come first, so that operators start with the committed clocks.
 	inputs := p.TaskInputs(sub.ID, env.Partition)
 	queues := make([]*task.Input, len(inputs))

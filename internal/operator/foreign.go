@@ -26,6 +26,8 @@ type ForeignJoin[K, L, FK, R any] struct {
 	Extract func(K, L) (FK, bool)
 	// Partition, if set, says where a foreign key's row is.
 	Partition func(FK, int32) int32
+	// Settle is that of the subscription topic's Destination.
+	Settle func(FK, int32, int32) (int32, bool)
 	// LeftAlone gives a left row a result with no partner.
 	LeftAlone bool
 }
@@ -49,7 +51,7 @@ type subscriber[K, L, FK, R any] struct {
 }
 
 func (j ForeignJoin[K, L, FK, R]) subscriber(op *task.Op) *subscriber[K, L, FK, R] {
-	to := Destination[FK, []byte]{Topic: serde.NewTopic(j.Subscriptions, j.ForeignKey, serde.Bytes()), Partition: j.Partition, Internal: true}
+	to := Destination[FK, []byte]{Topic: serde.NewTopic(j.Subscriptions, j.ForeignKey, serde.Bytes()), Partition: j.Partition, Settle: j.Settle, Internal: true}
 	return &subscriber[K, L, FK, R]{
 		ForeignJoin: j, op: op, sink: Sink(op, to), foreign: task.NewCoder(op, j.ForeignKey, j.Subscriptions+"-fk", true),
 		keys: task.NewCoder(op, j.Key, j.Subscriptions+"-pk", true), values: task.NewCoder(op, j.Left, j.Subscriptions+"-vh", false),

@@ -17,7 +17,9 @@ type Destination[K, V any] struct {
 	Route func(K, V) string
 	// Partition, if set, picks each record's partition among n.
 	Partition func(k K, n int32) int32
-	// Internal topics are always partitioned by the murmur2 hash of the whole key, whatever the
+	// Settle, if set, has the last word on an internal topic's partition for each key that is not null.
+	Settle func(k K, partition, n int32) (int32, bool)
+	// Internal topics are otherwise partitioned by the murmur2 hash of the whole key, whatever the
 	// producer's partitioner, so that they line up with the topics they are joined with.
 	Internal bool
 	// DropNullKeys is for a topic whose readers would drop such records anyway.
@@ -69,7 +71,11 @@ func (s *sink[K, V]) write(k K, v V, m task.Meta) {
 	if !ok {
 		return
 	}
-	if partition, ok := s.partition(k, key); ok {
+	partition, ok := s.partition(k, key)
+	if ok && key != nil && s.to.Settle != nil {
+		partition, ok = s.to.Settle(k, partition, s.partitions)
+	}
+	if ok {
 		s.op.Produce(record.TopicPartition{Topic: s.to.Name, Partition: partition}, key, value, headers, m.Time)
 	}
 }
@@ -111,11 +117,9 @@ func (s *sink[K, V]) partition(k K, key []byte) (partition int32, ok bool) {
 		}
 		return record.PartitionFor(key, n), true
 	}
-	ok = s.op.Try(func() error {
-		if partition = s.to.Partition(k, n); partition < 0 || partition >= n {
-			return fmt.Errorf("the partitioner chose %d, but topic %s has partitions 0 to %d", partition, s.to.Name, n-1)
-		}
-		return nil
+	ok = s.op.Try(func() (err error) {
+		partition, err = askPartitioner(s.to.Partition, k, n, s.to.Name)
+		return err
 	})
 	return partition, ok
 }
