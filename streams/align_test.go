@@ -73,7 +73,7 @@ func newBackfill(t *testing.T, c *kafkatest.Cluster) *backfill {
 	f := &backfill{t: t, c: c, in: c.CreateTopic(t, "in", 4), out: c.CreateTopic(t, "out", 1), want: map[string]int{}}
 	b := streams.NewBuilder()
 	events := streams.From(b, textTopic(f.in)).Peek(func(_, _ string) { f.seen.Add(1) })
-	finalCounts(streams.GroupBy(events, func(_, page string) string { return page }), "n", time.Minute, alignSpan).To(textTopic(f.out))
+	finalCounts(streams.GroupBy(events, func(_, page string) string { return page }), "n", time.Minute, 0).To(textTopic(f.out))
 	f.topology = build(t, b)
 	return f
 }
@@ -128,26 +128,20 @@ func (f *backfill) check() {
 	require.Equal(f.t, want, got)
 }
 
-func TestABackfillLosesRecordsUnlessAligned(t *testing.T) {
+func TestABackfillLosesNoRecord(t *testing.T) {
 	t.Parallel()
 	for _, instances := range []int{1, 2} {
 		t.Run(fmt.Sprint(instances, " instances"), func(t *testing.T) {
 			t.Parallel()
-			t.Run("racing", func(t *testing.T) {
-				kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
-					f := newBackfill(t, c).sendDay()
-					late := f.run(instances)
-					t.Logf("%d of %d records were late", late, f.seen.Load())
-					assert.Positive(t, late)
+			for name, option := range map[string]streams.Option{"no option": {}, "aligned": streams.AlignSources(alignSpan)} {
+				t.Run(name, func(t *testing.T) {
+					kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+						f := newBackfill(t, c).sendDay()
+						assert.Zero(t, f.run(instances, option))
+						f.check()
+					})
 				})
-			})
-			t.Run("aligned", func(t *testing.T) {
-				kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
-					f := newBackfill(t, c).sendDay()
-					assert.Zero(t, f.run(instances, streams.AlignSources(alignSpan)))
-					f.check()
-				})
-			})
+			}
 		})
 	}
 }

@@ -2,6 +2,7 @@ package streams_test
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync"
 	"testing"
@@ -118,4 +119,39 @@ func TestEachClientsRequestsCarryItsMostSpecificSetting(t *testing.T) {
 		assert.Equal(t, map[string]int32{"c-consumer": 2005, "c-restore-consumer": 2001, "c-global-consumer": 2001},
 			sizes(config.Map{key: 2001, "main.consumer." + key: 2005}))
 	})
+}
+
+func TestAGlobalStoresFunctionThatNeverReturnsEndsTheRun(t *testing.T) {
+	t.Parallel()
+	for _, when := range []string{"loading", "following", "stopping"} {
+		t.Run(when, func(t *testing.T) {
+			t.Parallel()
+			c := kafkatest.Embedded(t)
+			in, entered, release := c.CreateTopic(t, "in", 1), make(chan struct{}), make(chan struct{})
+			defer close(release)
+			b := streams.NewBuilder()
+			streams.BuildGlobal(b, textTopic(in), "stuck", func(streams.Record[string, string], *streams.GlobalWriter[string, string]) error {
+				close(entered)
+				<-release
+				return errors.New("released")
+			})
+			limit := config.Map{config.MaxPollIntervalMs: 300}
+			if when == "stopping" {
+				limit = nil
+			}
+			app := newInstance(t, c, build(t, b), limit, streams.StopTimeout(100*time.Millisecond))
+			if when == "following" {
+				app.start().awaitRunning()
+			}
+			if c.Produce(t, records(in, "k=v")...); when != "following" {
+				app.start()
+			}
+			if <-entered; when == "stopping" {
+				app.cancel()
+			}
+			err := app.wait()
+			require.ErrorContains(t, err, "a callback is stuck")
+			require.ErrorContains(t, err, "global store")
+		})
+	}
 }

@@ -139,14 +139,7 @@ func TestATaskIsNotIdleWhileItsFeedersLag(t *testing.T) {
 		b := streams.NewBuilder(streams.IdleTimeout(200 * time.Millisecond))
 		keyed := streams.From(b, textTopic(in)).Repartition("by-key", streams.Partitions(2))
 		finalCounts(keyed.GroupByKey(), "n", time.Second, 0).To(textTopic(out))
-		topology := build(t, b)
-		running, paused := newInstance(t, c, topology, exactlyOnce), newInstance(t, c, topology, exactlyOnce)
-		paused.Pause()
-		running.start()
-		paused.start()
-		for _, app := range []*instance{running, paused} {
-			app.await("a task of each kind", func() bool { return activeTasks(app) == "0 1" })
-		}
+		running, paused := sharedPair(t, c, build(t, b), exactlyOnce)
 
 		// Both source tasks feed both counting tasks, and one of each is paused.
 		var input []*kgo.Record

@@ -96,10 +96,21 @@ func TestStreamJoinRules(t *testing.T) {
 		"retention hides":      {"inner", joinTen, "r:k=a@100 r:q=x@119 l:k=L@100 r:q=x@120 l:k=M@100", "k=L+a@100"},
 		"nulls":                {"left", joinTen, "l:null=a@1 r:null=b@1 l:k=null@2 r:k=c@2 l:null=null@3", "null=a+null@1"},
 		"a match unparks":      {"left", joinTen, "l:k=a@100 l:q=b@100 r:k=c@110 r:z=x@111", "k=a+c@110 q=b+null@100"},
-		"late, so at once":     {"left", streams.JoinWindow{After: 10 * milli, Grace: time.Second}, "r:z=x@111 l:k=a@100 l:k=b@101", "k=a+null@100"},
-		"release order":        {"outer", joinTen, "l:b=1@100 l:a=2@100 l:a=3@100 r:c=4@100 r:d=5@99 restart l:z=x@200", "d=null+5@99 c=null+4@100 a=2+null@100 a=3+null@100 b=1+null@100"},
-		"the arriving side's reach": {
-			"left", streams.JoinWindow{Before: 20 * milli}, "l:k=a@100 r:z=x@120 l:null=mark@120 r:z=x@121", "null=mark+null@120 k=a+null@100",
+		"late, so at once":     {"left", streams.JoinWindow{After: 10 * milli, Grace: time.Second}, "r:z=x@1111 l:k=a@100 l:k=b@101", "k=a+null@100"},
+		"within grace, so it waits": {
+			"left", streams.JoinWindow{Before: 10 * time.Second, After: 10 * time.Second, Grace: 10 * time.Minute},
+			"r:z=x@130000 l:k=order@100000 r:k=paid@102000 l:z=y@130000 r:q=x@9000000", "k=order+paid@102000 z=y+x@130000",
+		},
+		"the window's far edge":    {"inner", streams.JoinWindow{After: time.Minute}, "l:k=a@0 l:j=b@60000 r:k=c@60000", "k=a+c@60000"},
+		"a window wholly after":    {"inner", streams.JoinWindow{Before: -10 * milli, After: 20 * milli}, "l:k=a@0 l:j=b@20 r:k=c@20", "k=a+c@20"},
+		"no partner once reported": {"left", joinTen, "l:k=a@100 r:z=x@111 r:k=late@105", "k=a+null@100"},
+		"sides that wait differently": {
+			"outer", streams.JoinWindow{Before: 100 * milli}, "r:a=1@0 l:b=2@1 r:c=3@2 l:d=4@3 l:e=5@101 l:f=6@103",
+			"b=2+null@1 a=null+1@0 d=4+null@3 c=null+3@2 e=5+null@101",
+		},
+		"release order": {"outer", joinTen, "l:b=1@100 l:a=2@100 l:a=3@100 r:c=4@100 r:d=5@99 restart l:z=x@200", "d=null+5@99 c=null+4@100 a=2+null@100 a=3+null@100 b=1+null@100"},
+		"either side releases": {
+			"left", streams.JoinWindow{Before: 20 * milli}, "l:k=a@100 r:z=x@120 l:null=mark@120 r:z=x@121", "k=a+null@100 null=mark+null@120",
 		},
 		"a restart keeps the join's time": {"left", joinTen, "r:z=x@200 restart l:k=a@100", "k=a+null@100"},
 	} {

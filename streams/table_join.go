@@ -48,6 +48,7 @@ func joinTables[K, L, R, O any](c *call, left Table[K, L], right Table[K, R], j 
 	}
 	v := t.view
 	v.stores = slices.Concat(left.view.stores, right.view.stores)
+	keepWindowsAlike(v.stores)
 	v.forked = left.view.forked || right.view.forked || shareStore(left.at.node, right.at.node)
 	v.upstream = func() { left.view.wantOld(); right.view.wantOld() }
 	v.getter = func(op *task.Op) operator.Getter[K, O] {
@@ -57,6 +58,20 @@ func joinTables[K, L, R, O any](c *call, left Table[K, L], right Table[K, R], j 
 	t.at = merge[K, store.Change[O]](c, "", sides...)
 	c.b.graph.Copartition(t.at.node)
 	return t
+}
+
+// keepWindowsAlike has each windowed store of a join keep a window for as long as it is open in any.
+func keepWindowsAlike(stores []*store.Spec) {
+	var windowed []*store.Spec
+	var longest int64
+	for _, spec := range stores {
+		if w, ok := spec.NewFormat().(*store.Windows); ok {
+			windowed, longest = append(windowed, spec), max(longest, w.Shape.Retention())
+		}
+	}
+	for _, spec := range windowed {
+		spec.Retention = max(spec.Retention, longest)
+	}
 }
 
 func tableJoinSide[K, A, B, O any](c *call, own Table[K, A], other Table[K, B], j operator.TableJoin[K, A, B, O], result *view[K, O]) port {

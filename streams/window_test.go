@@ -93,7 +93,7 @@ func TestWindowUpdates(t *testing.T) {
 			"k[90,100]=1@100 q[99,109]=1@109 q[110,120]=1@110 q[100,110]=2@110 k[101,111]=1@110 k[100,110]=2@110", 0},
 		"sessions merge": {streams.Sessions(10*milli, 50*milli), "k@100 k@100 k@120 k@110 k@105",
 			"k[100,100]=1@100 k[100,100]=2@100 k[120,120]=1@120 k[100,100]=null@100 k[120,120]=null@120 k[100,120]=4@120 k[100,120]=null@120 k[100,120]=5@120", 0},
-		"retention limits merging": {streams.Sessions(10*milli, 0), "k@100 q@110 k@110 k@99", "k[100,100]=1@100 q[110,110]=1@110 k[110,110]=1@110", 1},
+		"a session at the gap's edge": {streams.Sessions(10*milli, 0), "k@100 q@110 k@110 q@99", "k[100,100]=1@100 q[110,110]=1@110 k[100,100]=null@100 k[100,110]=2@110", 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b, out := streams.NewBuilder(), windowTopic("out", c.windows, serde.Int64())
@@ -170,7 +170,7 @@ func TestWindowHeaders(t *testing.T) {
 	require.NoError(t, in.SendRecord(streams.Record[string, string]{Key: "k", Time: ms(1), Headers: []serde.Header{{Key: "first"}}}))
 	require.NoError(t, in.SendRecord(streams.Record[string, string]{Key: "k", Time: ms(50), Headers: closing}))
 	assert.Empty(t, must(testutil.Output(d, windowTopic("updates", w, serde.Int64())).Read())[0].Headers)
-	assert.Equal(t, closing, must(testutil.Output(d, windowTopic("final", w, serde.Int64())).Read())[0].Headers)
+	assert.Empty(t, must(testutil.Output(d, windowTopic("final", w, serde.Int64())).Read())[0].Headers, "never another record's")
 }
 
 func TestSessionThatExpiresInTheCacheIsStillRetracted(t *testing.T) {

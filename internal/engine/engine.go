@@ -148,6 +148,7 @@ func (e *Engine) runIn(r run, dir string) (err error) {
 			err = closeErr
 		}
 	}()
+	defer context.AfterFunc(r.hard, e.db.Abandon)()
 	client, err := admin.New(e.Config.Admin(), e.Env, e.clientID("admin"))
 	if err != nil {
 		return err
@@ -161,8 +162,12 @@ func (e *Engine) runIn(r run, dir string) (err error) {
 	hard, fail := context.WithCancelCause(r.hard)
 	defer fail(nil)
 	// Global state comes first: its retry settings must decide what an unreachable broker means.
-	closeGlobals, err := e.startGlobals(r.stop, fail)
-	defer closeGlobals()
+	closeGlobals, err := e.startGlobals(run{r.stop, hard}, fail)
+	defer func() {
+		if stuck := closeGlobals(); stuck != nil && !errors.Is(err, errStuck) {
+			err = stuck
+		}
+	}()
 	if r.stop.Err() != nil {
 		return nil //nolint:nilerr // A load that was told to stop has not failed.
 	} else if err != nil {

@@ -3,7 +3,9 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/freshet-go/freshet/internal/await"
@@ -15,16 +17,19 @@ import (
 )
 
 // startGlobals loads the global stores, and follows them until the result is called. A later
-// failure goes to fail.
-func (e *Engine) startGlobals(stop context.Context, fail func(error)) (closeAll func(), err error) {
+// failure goes to fail, which ends r.hard. Closing fails if a user's code will not return.
+func (e *Engine) startGlobals(r run, fail func(error)) (closeAll func() error, err error) {
 	var running sync.WaitGroup
-	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
+	ctx, cancel := context.WithCancel(context.WithoutCancel(r.stop))
 	e.globals = nil
-	closeAll = func() {
-		cancel()
-		if running.Wait(); e.globals != nil {
+	closeAll = func() error {
+		if cancel(); !awaitCallbacks(r.hard, e.settings.maxStep, &running) {
+			return fmt.Errorf("%w: a global store's function or serde did not return when its context ended; give slow calls a timeout", errStuck)
+		}
+		if e.globals != nil {
 			e.globals.Close()
 		}
+		return nil
 	}
 	var stores []global.Store
 	for _, g := range e.Graph.Globals {
@@ -32,8 +37,10 @@ func (e *Engine) startGlobals(stop context.Context, fail func(error)) (closeAll 
 		if err != nil {
 			return closeAll, err
 		}
+		layout := &watchedLayout{Layout: g.NewLayout(ctx)}
+		running.Go(func() { layout.watch(ctx, g.Spec.Name, e.settings.maxStep, fail) })
 		stores = append(stores, global.Store{
-			Name: g.Spec.Name, Topic: g.Topic, Part: part, Layout: g.NewLayout(ctx), Policy: e.globalPolicy(ctx),
+			Name: g.Spec.Name, Topic: g.Topic, Part: part, Layout: layout, Policy: e.globalPolicy(ctx),
 		})
 	}
 	if len(stores) > 0 {
@@ -43,15 +50,48 @@ func (e *Engine) startGlobals(stop context.Context, fail func(error)) (closeAll 
 		return closeAll, err
 	}
 	e.board.setPhase(Loading)
-	if err := e.loadGlobals(stop); err != nil {
-		return closeAll, err
-	}
+	loaded := make(chan error, 1)
 	running.Go(func() {
+		err := e.loadGlobals(r.stop)
+		if loaded <- err; err != nil {
+			return
+		}
 		if err := e.globals.Follow(ctx); err != nil {
 			fail(err)
 		}
 	})
-	return closeAll, nil
+	select {
+	case err = <-loaded:
+	case <-r.stop.Done():
+	case <-r.hard.Done():
+		err = context.Cause(r.hard)
+	}
+	return closeAll, err
+}
+
+// watchedLayout shows whether a user's code is running, without a look at the clock for each record.
+type watchedLayout struct {
+	state.Layout
+	calls atomic.Int64 // odd during one
+}
+
+func (l *watchedLayout) Apply(p *state.Partition, r *record.Record) error {
+	l.calls.Add(1)
+	defer l.calls.Add(1)
+	return l.Layout.Apply(p, r)
+}
+
+// watch fails the run if one record takes longer than limit.
+func (l *watchedLayout) watch(ctx context.Context, store string, limit time.Duration, fail func(error)) {
+	for last, since := int64(0), time.Now(); await.Sleep(ctx, watchInterval(limit)); {
+		if now := l.calls.Load(); now != last || now%2 == 0 {
+			last, since = now, time.Now()
+		} else if time.Since(since) > limit {
+			fail(fmt.Errorf("%w: the function or serde of the global store %s has not returned for over max.poll.interval.ms=%d; give slow calls a timeout, or raise that setting",
+				errStuck, store, limit.Milliseconds()))
+			return
+		}
+	}
 }
 
 // globalPolicy rides out a serde's outage for task.timeout.ms, and leaves the rest to the error policy.

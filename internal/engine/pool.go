@@ -215,7 +215,7 @@ func (p *pool) resume(ends func(*runner) bool) {
 // heartbeats would otherwise keep its partitions here for ever.
 func (p *pool) watch() {
 	limit := p.s.settings.maxStep
-	for await.Sleep(p.s.ctx, min(max(limit/4, 10*time.Millisecond), 5*time.Second)) {
+	for await.Sleep(p.s.ctx, watchInterval(limit)) {
 		p.mu.Lock()
 		for _, r := range p.runners {
 			if since := r.busySince.Load(); since != 0 && time.Since(time.Unix(0, since)) > limit {
@@ -227,25 +227,29 @@ func (p *pool) watch() {
 	}
 }
 
+func watchInterval(limit time.Duration) time.Duration {
+	return min(max(limit/4, 10*time.Millisecond), 5*time.Second)
+}
+
 // stop waits for the workers, once the session's context has ended. It fails if one is stuck.
 func (p *pool) stop(cause error) error {
 	if errors.Is(cause, errStuck) {
 		return cause
 	}
-	if !p.await(&p.workers) {
+	if !awaitCallbacks(p.s.hard, p.s.settings.maxStep, &p.workers) {
 		return fmt.Errorf("%w: it did not return when its context ended, after: %v", errStuck, cause) //nolint:errorlint // The cause must not make this recoverable.
 	}
 	return nil
 }
 
-// await reports whether goroutines that run users' code end within the time that such code has.
-func (p *pool) await(group *sync.WaitGroup) bool {
+// awaitCallbacks reports whether goroutines that run users' code end within the time that such code has.
+func awaitCallbacks(hard context.Context, limit time.Duration, group *sync.WaitGroup) bool {
 	done := await.Done(group)
 	select {
 	case <-done:
 		return true
-	case <-p.s.hard.Done():
-	case <-time.After(p.s.settings.maxStep):
+	case <-hard.Done():
+	case <-time.After(limit):
 	}
 	select {
 	case <-done:

@@ -115,7 +115,7 @@ func (s *session) release(ends func(assign.TaskID) bool, active []assign.TaskID)
 func (s *session) closeRunners(runners []*runner) error {
 	for _, r := range runners {
 		var closing sync.WaitGroup
-		if closing.Go(r.close); !s.pool.await(&closing) {
+		if closing.Go(r.close); !awaitCallbacks(s.hard, s.settings.maxStep, &closing) {
 			return fmt.Errorf("%w: task %s, which reads %v, did not close within max.poll.interval.ms or the stop timeout; give slow calls in OnClose a timeout",
 				errStuck, r.id, r.inputs)
 		}

@@ -3,6 +3,7 @@ package formats_test
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -26,9 +27,11 @@ type pinCase struct {
 	after, want string
 	// restored replaces want if the state directory is lost.
 	restored string
+	// since is the first format version whose pin has the case.
+	since int
 }
 
-var cases = []pinCase{
+var allCases = []pinCase{
 	{
 		name: "count",
 		build: func(k kit) {
@@ -153,10 +156,29 @@ var cases = []pinCase{
 		},
 		before: "r:k=A@1 r:j=B@2 | r:j=null@3",
 		after:  "l:k=a@10 l:j=b@11", want: "k=a+A@10",
+	}, {
+		name: "rekeyed", since: 2,
+		build: func(k kit) {
+			tens := streams.Final(streams.WindowBy(streams.GroupBy(k.stream("l"), value), streams.Tumbling(10*ms, 0)).Count(k.name))
+			all := streams.GroupBy(tens, func(streams.Windowed[string], int64) string { return "all" })
+			show(k, streams.Final(streams.WindowBy(all, streams.Tumbling(100*ms, 0)).Count(k.name+"-again")))
+		},
+		before: "l:x=a@10 l:x=a@20 | l:x=b@95",
+		after:  "l:x=a@96 l:x=a@110 l:x=a@300", want: "all[0,100]=4@96",
+	}, {
+		name: "repeats", since: 2,
+		build:  func(k kit) { show(k, k.stream("l").Deduplicate(k.name, 100*ms)) },
+		before: "l:k=a@500 | l:k=b@200",
+		after:  "l:k=c@210 l:k=d@350", want: "k=d@350",
 	},
 }
 
-func topology(t *testing.T) *streams.Topology {
+// casesOf returns the cases that a format version's pin has.
+func casesOf(version int) []pinCase {
+	return slices.DeleteFunc(slices.Clone(allCases), func(c pinCase) bool { return c.since > version })
+}
+
+func topology(t *testing.T, cases []pinCase) *streams.Topology {
 	b := streams.NewBuilder()
 	for _, c := range cases {
 		c.build(kit{b, c.name})

@@ -32,7 +32,8 @@ const applicationID = "pin"
 // world is a broker and a state directory for the pinned app.
 type world struct {
 	*kafkatest.Cluster
-	t *testing.T
+	t     *testing.T
+	cases []pinCase
 	// topics are all but the outputs, in order. Each has one partition.
 	topics []string
 	// dir is the app's directory under state.dir.
@@ -41,9 +42,9 @@ type world struct {
 	replayed atomic.Int64
 }
 
-func newWorld(t *testing.T) *world {
-	w := &world{t: t, dir: filepath.Join(t.TempDir(), applicationID)}
-	d, err := upgrade.Parse(topology(t).Describe())
+func newWorld(t *testing.T, cases []pinCase) *world {
+	w := &world{t: t, cases: cases, dir: filepath.Join(t.TempDir(), applicationID)}
+	d, err := upgrade.Parse(topology(t, cases).Describe())
 	require.NoError(t, err)
 	for source := range d.Sources {
 		w.topics = append(w.topics, strings.Replace(source, upgrade.InternalPrefix, applicationID+"-", 1))
@@ -57,7 +58,7 @@ func newWorld(t *testing.T) *world {
 	}
 	slices.Sort(w.topics)
 	all := slices.Clone(w.topics)
-	for _, c := range cases {
+	for _, c := range w.cases {
 		all = append(all, c.name+"-out")
 	}
 	w.Cluster = kafkatest.Embedded(t, kfake.DataDir(brokerData(t, all)))
@@ -94,7 +95,7 @@ var inputForm = regexp.MustCompile(`^([lr]):(\w+)=(\w+)@(\d+)$`)
 // send produces some inputs of each case, and reports whether there were any.
 func (w *world) send(inputs func(pinCase) string) bool {
 	var records []*kgo.Record
-	for _, c := range cases {
+	for _, c := range w.cases {
 		for input := range strings.FieldsSeq(inputs(c)) {
 			m := inputForm.FindStringSubmatch(input)
 			require.NotNil(w.t, m, input)
@@ -118,7 +119,7 @@ func (w *world) run() error {
 		"processing.guarantee": "at_least_once", "statestore.cache.max.bytes": 0,
 	})
 	require.NoError(w.t, err)
-	app, err := streams.New(topology(w.t), cfg,
+	app, err := streams.New(topology(w.t, w.cases), cfg,
 		streams.Logger(slog.New(slog.NewTextHandler(w.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))),
 		streams.StopTimeout(time.Minute),
 		streams.OnRestore(func(r streams.Restore) {
@@ -150,7 +151,7 @@ func (w *world) runAfter() map[string]string {
 	w.send(func(c pinCase) string { return c.after })
 	require.NoError(w.t, w.run())
 	outputs := map[string]string{}
-	for _, c := range cases {
+	for _, c := range w.cases {
 		var texts []string
 		for _, r := range w.ReadAll(w.t, c.name+"-out") {
 			if r.Value == nil {

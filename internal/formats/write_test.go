@@ -1,7 +1,6 @@
 package formats_test
 
 import (
-	"bytes"
 	"encoding/base64"
 	"flag"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/freshet-go/freshet/internal/state"
+	"github.com/freshet-go/freshet/internal/task"
 )
 
 var (
@@ -30,7 +30,7 @@ func TestTodaysCodeWritesThePin(t *testing.T) {
 	if !*write {
 		t.Parallel()
 	}
-	w := newWorld(t)
+	w := newWorld(t, allCases)
 	w.runBefore()
 	pin := filepath.Join("testdata", fmt.Sprint("format-", formatOf(t, w.dir)))
 	if *write {
@@ -57,16 +57,18 @@ func formatOf(t *testing.T, dir string) (version int) {
 	return version
 }
 
-// settled leaves out of a topic what depends on the clock: the value of an era, and which of a key's
-// changes a suppress buffer logs before its last.
+// settled leaves out of a topic what depends on timing: the value of an era, the entries that only
+// pace other tasks, and which of a key's changes a suppress buffer logs before its last.
 func settled(t *testing.T, d dumped) dumped {
 	offset, text, _ := strings.Cut(d.commit, " ")
+	time, entries := task.DecodeMetadata(text)
 	metadata, err := base64.StdEncoding.DecodeString(text)
 	require.NoError(t, err)
-	if _, era, found := bytes.Cut(metadata, []byte("~era")); found {
-		clear(era[:8])
+	if _, found := entries["~era"]; found {
+		entries["~era"] = 0
 	}
-	d.commit = fmt.Sprintf("%s %q", offset, metadata)
+	maps.DeleteFunc(entries, func(name string, _ int64) bool { return name == "~next" || name == "~end" || name == "~:r" })
+	d.commit = fmt.Sprint(offset, metadata[:min(1, len(metadata))], time, entries)
 	if len(d.records) > 0 && strings.HasPrefix(d.records[0], "now ") {
 		last := map[string]string{}
 		for _, line := range d.records {
@@ -84,7 +86,7 @@ func localEntries(t *testing.T, dir string) map[string][]string {
 	defer db.Close()
 	held, err := db.List()
 	require.NoError(t, err)
-	require.Greater(t, len(held), len(cases))
+	require.Greater(t, len(held), len(allCases))
 	entries := map[string][]string{}
 	for id := range held {
 		p, err := db.Partition(id, false)
@@ -115,7 +117,7 @@ func (w *world) save(pin string) {
 		require.NoError(t, os.RemoveAll(pin))
 	}
 	require.NoError(t, os.CopyFS(filepath.Join(pin, "state"), os.DirFS(w.dir)))
-	for name, text := range map[string]string{"topics.txt": dumpText(w.dump()), "topology.txt": topology(t).Describe()} {
+	for name, text := range map[string]string{"topics.txt": dumpText(w.dump()), "topology.txt": topology(t, allCases).Describe()} {
 		require.NoError(t, os.WriteFile(filepath.Join(pin, name), []byte(text), 0o644))
 	}
 }

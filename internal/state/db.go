@@ -317,6 +317,14 @@ func (db *DB) Stats() Stats {
 	return stats
 }
 
+// Abandon makes the commits that wait for a compaction, now or later, fail with [ErrClosed]. Unlike
+// Close, it may be called while partitions are in use.
+func (db *DB) Abandon() {
+	if db.disk != nil {
+		db.disk.stopCompacting()
+	}
+}
+
 // Close makes all commits durable and unlocks the directory. It waits for commits that are writing.
 // Those held back for a compaction, and open snapshots on disk, fail with [ErrClosed]. It returns the
 // error that stopped the DB, if any.

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	formatVersion = 1
+	// Version 2 only adds to what a store can hold, so an older directory needs no more than its new number.
+	formatVersion = 2
 	formatText    = "freshet state format %d\nprocess %s\n"
 
 	formatName = "FORMAT"
@@ -23,7 +24,7 @@ const (
 // claim creates a state directory or checks an existing one, and locks it.
 func claim(dir string) (process uuid.UUID, unlock func() error, err error) {
 	// A newer release may lock differently, so look before touching anything.
-	if _, err := readFormat(dir); errors.Is(err, errNewerFormat) {
+	if _, _, err := readFormat(dir); errors.Is(err, errNewerFormat) {
 		return uuid.Nil, nil, err
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -34,8 +35,12 @@ func claim(dir string) (process uuid.UUID, unlock func() error, err error) {
 	}
 	// Some mounted volumes refuse this. The data's own directory is private in any case.
 	_ = os.Chmod(dir, 0o700) //nolint:gosec // A directory needs its execute bit.
-	if process, err = readFormat(dir); errors.Is(err, fs.ErrNotExist) {
-		process, err = writeFormat(dir)
+	version, process, err := readFormat(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		process, err = uuid.New(), checkNoData(dir)
+	}
+	if err == nil && version < formatVersion {
+		err = writeFormat(dir, process)
 	}
 	if err != nil {
 		return uuid.Nil, nil, errors.Join(err, unlock())
@@ -61,42 +66,45 @@ func unusable(dir string, err error) error {
 
 var errNewerFormat = errors.New("written by a newer release")
 
-func readFormat(dir string) (uuid.UUID, error) {
+func readFormat(dir string) (version int, process uuid.UUID, err error) {
 	text, err := os.ReadFile(filepath.Join(dir, formatName)) //nolint:gosec // The user names the directory.
 	if err != nil {
-		return uuid.Nil, unusable(dir, err)
+		return 0, uuid.Nil, unusable(dir, err)
 	}
-	var version int
 	var id string
 	_, scanErr := fmt.Sscanf(string(text), formatText, &version, &id)
 	if version > formatVersion {
-		return uuid.Nil, fmt.Errorf("state directory %q was %w (format %d; this one reads %d); run that release, or delete the directory to rebuild it from the changelogs",
+		return 0, uuid.Nil, fmt.Errorf("state directory %q was %w (format %d; this one reads %d); run that release, or delete the directory to rebuild it from the changelogs",
 			dir, errNewerFormat, version, formatVersion)
 	}
-	process, err := uuid.Parse(id)
-	if scanErr != nil || err != nil || version != formatVersion {
-		return uuid.Nil, fmt.Errorf("%w in %q: its %s file is garbled", ErrDamaged, dir, formatName)
+	process, err = uuid.Parse(id)
+	if scanErr != nil || err != nil || version < 1 {
+		return 0, uuid.Nil, fmt.Errorf("%w in %q: its %s file is garbled", ErrDamaged, dir, formatName)
 	}
-	return process, nil
+	return version, process, nil
 }
 
-func writeFormat(dir string) (uuid.UUID, error) {
+func checkNoData(dir string) error {
 	if _, err := os.Stat(filepath.Join(dir, dataName)); err == nil {
-		return uuid.Nil, fmt.Errorf("%w in %q: its %s file is missing", ErrDamaged, dir, formatName)
+		return fmt.Errorf("%w in %q: its %s file is missing", ErrDamaged, dir, formatName)
 	}
-	process, path := uuid.New(), filepath.Join(dir, formatName)
+	return nil
+}
+
+func writeFormat(dir string, process uuid.UUID) error {
+	path := filepath.Join(dir, formatName)
 	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600) //nolint:gosec // The user names the directory.
 	if err != nil {
-		return uuid.Nil, unusable(dir, err)
+		return unusable(dir, err)
 	}
 	_, err = fmt.Fprintf(f, formatText, formatVersion, process)
 	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {
-		return uuid.Nil, unusable(dir, err)
+		return unusable(dir, err)
 	}
-	return process, nil
+	return nil
 }
 
 // Destroy deletes all state in a directory that is not in use. It leaves the empty lock file, and

@@ -32,13 +32,12 @@ const (
 
 // Window returns the spec of a window or session store.
 func Window(name string, shape window.Shape, retention int64) *Spec {
-	return &Spec{
-		Name: name, Kind: shape.String(), Retention: retention, Timed: true,
-		TopicDefaults: map[string]string{"cleanup.policy": "compact,delete"},
-		NewFormat: func() Format {
-			return &Windows{Shape: shape, retention: retention, seen: noPosition, deleted: noPosition, replayed: noPosition}
-		},
+	spec := &Spec{Name: name, Kind: shape.String(), Retention: retention, Timed: true, TopicDefaults: map[string]string{"cleanup.policy": "compact,delete"}}
+	// A join can raise the retention.
+	spec.NewFormat = func() Format {
+		return &Windows{Shape: shape, retention: spec.Retention, seen: noPosition, deleted: noPosition, replayed: noPosition}
 	}
+	return spec
 }
 
 // Windows is the format of window and session stores. A window expires once it is a whole
