@@ -13,7 +13,7 @@ LINT         := bin/.golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 # $(call flag,name,VARIABLE) is -name='value' if the variable is set.
 flag = $(if $($(2)),-$(1)='$($(2))')
 
-.PHONY: help build demo test test-race test-kafka lint kafka bench conformance chaos handover pin release-check
+.PHONY: help build demo test test-race test-kafka lint kafka bench determinism conformance chaos handover pin release-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -50,6 +50,9 @@ kafka: ## Run Apache Kafka on 127.0.0.1:9092 until interrupted (PORT, NODES, KAF
 
 bench: ## Compare speed with Java Kafka Streams (ONLY, SCALE)
 	go run ./bench $(call flag,only,ONLY) $(call flag,scale,SCALE)
+
+determinism: ## Compare generated topologies with a model, under shuffled schedules (SEED)
+	go run ./internal/determinism $(call flag,seed,SEED)
 
 conformance: ## Compare results with Java Kafka Streams (SEED, CASES)
 	go run ./interop/conformance $(call flag,seed,SEED) $(call flag,cases,CASES)

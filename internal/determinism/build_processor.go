@@ -1,0 +1,63 @@
+package main
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/determinism/model"
+	"github.com/freshet-go/freshet/serde"
+	"github.com/freshet-go/freshet/streams"
+)
+
+type (
+	record    = streams.Record[string, int64]
+	processor = streams.Processor[string, int64]
+)
+
+func (s site) gate(in stream) stream {
+	return streams.Process(in, s.name, func(_ *streams.Task, forward func(record)) (processor, error) {
+		return func(r record) error {
+			if r.Time.UnixMilli() >= s.Cutoffs[r.Key] {
+				forward(r)
+			}
+			return nil
+		}, nil
+	}, streams.KeyUnchanged())
+}
+
+// timer is a hand-made window. A timer that fires too early splits a sum in two.
+func (s site) timer() part {
+	store := streams.NewStore(s.name+"-sums", serde.String(), serde.Int64())
+	start := func(task *streams.Task, forward func(record)) (processor, error) {
+		sums, err := store.Open(task)
+		task.EveryStreamTime(ms(s.Span), func(now time.Time) error { return s.emitDue(sums, now.UnixMilli(), forward) })
+		return func(r record) error {
+			if r.NullKey {
+				return nil
+			}
+			name, _ := s.Period(r.Key, r.Time.UnixMilli())
+			sum, _, err := sums.Get(name)
+			return errors.Join(err, sums.Put(name, sum+r.Value))
+		}, err
+	}
+	return part{stream: streams.Process(s.in[0].stream, s.name, start, streams.UseStore(store)), store: &store}
+}
+
+func (s site) emitDue(sums *streams.State[string, int64], now int64, forward func(record)) error {
+	for sum, err := range sums.All() {
+		if err != nil {
+			return err
+		}
+		end, err := strconv.ParseInt(sum.Key[strings.LastIndex(sum.Key, "-")+1:], 10, 64)
+		if err == nil && end+s.Grace <= now {
+			forward(record{Key: sum.Key, Value: sum.Value, Headers: headers(model.Emitted)})
+			err = sums.Delete(sum.Key)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

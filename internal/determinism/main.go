@@ -1,0 +1,105 @@
+// Command determinism checks that the input alone decides an app's results. It generates topologies
+// from all operators, with input that is in order within each partition up to their grace. It runs
+// each under shuffled schedules, cache sizes, partition counts, commits, instances and crashes, and
+// compares what every node gave, and the drop counts, with a model that shares no code with Freshet.
+//
+// The model refuses only what depends on the order of arrival by definition:
+//   - the order of a key's records from several partitions, for ToTable, Deduplicate or a fold;
+//   - a table's updates in between, and so the times of joined rows, groups that have emptied,
+//     lookups in a suppressed table, and the count of a versioned table's outdated updates;
+//   - which record's headers a pair or a table's row has;
+//   - a lookup in a plain table that can be ahead of it, unless the row has stopped changing;
+//   - a lookup in a table that comes from, or waits for, the stream's own input;
+//   - whether a row outlives its time to live while its task reads nothing later;
+//   - global tables that change.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// campaign is a range of topologies and schedules. A seed and a number decide each.
+type campaign struct {
+	seed              uint64
+	first, topologies int
+	schedules         int
+	watermarks        bool
+	heldTables        bool
+}
+
+func main() {
+	var c campaign
+	flag.Uint64Var(&c.seed, "seed", rand.Uint64N(1e9), "decides all topologies, input and schedules; random if left out")
+	flag.IntVar(&c.first, "first", 0, "the number of the first topology")
+	flag.IntVar(&c.topologies, "topologies", 500, "how many topologies to run")
+	flag.IntVar(&c.schedules, "schedules", 10, "how many schedules to run each under")
+	flag.BoolVar(&c.watermarks, "watermarks", true, "false switches watermarks off, which must give mismatches")
+	flag.BoolVar(&c.heldTables, "held-tables", true, "false leaves out lookups in tables made of final results, unmatched records or JoinGrace's output")
+	show := flag.Int("show", 3, "how many topologies with a mismatch to shrink and print")
+	flag.Parse()
+	if flag.NArg() > 0 || c.first < 0 || c.topologies < 1 || c.schedules < 1 || *show < 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	debug.SetGCPercent(800) // Little is live at a time.
+	fmt.Printf("seed=%d\n", c.seed)
+	found := c.run()
+	c.report(os.Stdout, found, *show)
+	if len(found) > 0 {
+		os.Exit(1)
+	}
+}
+
+// run returns the mismatches, in order.
+func (c campaign) run() []*mismatch {
+	found := make([][]*mismatch, c.topologies)
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for i := int(next.Add(1) - 1); i < c.topologies; i = int(next.Add(1) - 1) {
+				found[i] = c.check(c.first + i)
+			}
+		})
+	}
+	workers.Wait()
+	return slices.Concat(found...)
+}
+
+func (c campaign) check(topology int) (found []*mismatch) {
+	m := generate(c.seed, topology, c.heldTables)
+	for number := range c.schedules {
+		s := newSchedule(c.seed, topology, number)
+		if differences := run(m, s, c.watermarks); len(differences) > 0 {
+			found = append(found, &mismatch{topology, m, s, differences})
+		}
+	}
+	return found
+}
+
+// report prints the first mismatch of some topologies, and then the totals.
+func (c campaign) report(w io.Writer, found []*mismatch, show int) {
+	firsts := slices.CompactFunc(slices.Clone(found), func(a, b *mismatch) bool { return a.topology == b.topology })
+	var numbers []int
+	for i, f := range firsts {
+		if numbers = append(numbers, f.topology); i < show {
+			f.shrink(c.watermarks)
+			f.print(w)
+			fmt.Fprintf(w, "Repeat: go run ./internal/determinism -seed %d -first %d -topologies 1 -schedules %d -watermarks=%t -held-tables=%t\n",
+				c.seed, f.topology, c.schedules, c.watermarks, c.heldTables)
+		}
+	}
+	if len(numbers) > 0 {
+		fmt.Fprintf(w, "\n%d topologies have mismatches, first %v\n", len(numbers), numbers[:min(len(numbers), 40)])
+	}
+	fmt.Fprintf(w, "topologies=%d schedules=%d mismatches=%d\n", c.topologies, c.topologies*c.schedules, len(found))
+}

@@ -1,0 +1,134 @@
+package model
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// span is a window. End is its last instant, except that a hopping window stops just before it.
+type span struct{ start, end int64 }
+
+// term is a record on its way into an aggregate.
+type term struct {
+	Record
+	input int
+}
+
+func (s *step) fold(key string, terms []term) Record {
+	row := Record{Key: key, Header: AnyHeader}
+	for _, t := range terms {
+		row.Value, row.Time = s.Add(t.input, t.Value, row.Value), max(row.Time, t.Time)
+	}
+	return row
+}
+
+func (s *step) aggregateWindows() {
+	w := s.Windows
+	hops := w.Shape == Tumbling || w.Shape == Hopping
+	if !hops || !s.out.serial { // One partition's own order says which of its records are late.
+		s.requireGrace(w.Grace)
+	}
+	var terms []term
+	for i, in := range s.in {
+		for _, r := range s.withKeys(in.Records) {
+			terms = append(terms, term{r, i})
+		}
+	}
+	var contents map[string][]term
+	if hops {
+		contents = s.hop(terms)
+	} else {
+		contents = w.gather(slices.DeleteFunc(terms, s.dropsNull))
+	}
+	final := rows{}
+	for key, terms := range contents {
+		final[key] = s.fold(key, terms)
+	}
+	s.out.Sort, s.out.Windows = WindowedTable, w
+	s.setRows(func(int64) rows { return final })
+}
+
+// dropsNull drops a null value, unless it can be counted.
+func (s *step) dropsNull(t term) bool {
+	return (s.Fold != Count || s.Windows.Shape == Sliding) && s.withValues([]Record{t.Record}) == nil
+}
+
+// hop puts each record in those of its windows that are open. A null value moves time as any other.
+func (s *step) hop(terms []term) map[string][]term {
+	w, contents, now := s.Windows, map[string][]term{}, int64(math.MinInt64)
+	advance := cmp.Or(w.Advance, w.Size)
+	for _, t := range terms {
+		if s.out.serial {
+			now = max(now, t.Time)
+		}
+		if s.dropsNull(t) {
+			continue
+		}
+		taken := false
+		for start := t.Time - t.Time%advance; start >= 0 && start+w.Size > t.Time; start -= advance {
+			if start+w.Size+w.Grace > now {
+				key := WindowKey(t.Key, start, start+w.Size)
+				contents[key], taken = append(contents[key], t), true
+			}
+		}
+		if !taken {
+			s.out.dropped[late]++
+			s.out.second = append(s.out.second, t.Record)
+		}
+	}
+	return contents
+}
+
+// gather fills the windows that a key's own records define. Those with nothing in them do not exist.
+func (w Windows) gather(terms []term) map[string][]term {
+	groups, contents := map[string][]term{}, map[string][]term{}
+	for _, t := range terms {
+		groups[t.Key] = append(groups[t.Key], t)
+	}
+	for key, group := range groups {
+		var times []int64
+		for _, t := range group {
+			times = append(times, t.Time)
+		}
+		slices.Sort(times)
+		for window := range w.spans(times) {
+			name := WindowKey(key, window.start, window.end)
+			for _, t := range group {
+				if window.start <= t.Time && t.Time <= window.end {
+					contents[name] = append(contents[name], t)
+				}
+			}
+		}
+	}
+	return contents
+}
+
+func (w Windows) spans(sorted []int64) map[span]bool {
+	spans, first := map[span]bool{}, sorted[0]
+	for i, t := range sorted {
+		switch {
+		case w.Shape == Sliding:
+			for _, start := range []int64{max(0, t-w.Size), t + 1} {
+				spans[span{start, start + w.Size}] = true
+			}
+		case i+1 == len(sorted):
+			spans[span{first, t}] = true
+		case sorted[i+1]-t > w.Size:
+			spans[span{first, t}], first = true, sorted[i+1]
+		}
+	}
+	return spans
+}
+
+// finalResults gives each window's row once.
+func (s *step) finalResults() {
+	s.absorb()
+	for _, row := range s.in[0].Records {
+		s.require(row.Time != AnyTime, "a result's time depends on updates in between")
+		if s.Op == Final {
+			row.Header = ""
+		}
+		s.emit(row)
+	}
+}
