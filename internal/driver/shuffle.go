@@ -55,7 +55,7 @@ func (d *Driver) runBacklog() error {
 	for idle := 0; !s.finished(); idle++ {
 		before := s.committed()
 		// Chance decides most, and a fair round then lets even the slowest task move.
-		for range s.random.IntN(40 * len(d.tasks)) {
+		for range s.random.IntN(60 + 6*len(d.tasks)) {
 			if err := s.turn(); err != nil {
 				return err
 			}
@@ -96,10 +96,11 @@ func newSchedule(d *Driver) *schedule {
 
 func pickOne[T any](random *rand.Rand, of []T) T { return of[random.IntN(len(of))] }
 
-// turn does one thing on one instance.
+// turn does one thing on one instance. Probes and commits visit every task, so the more there are,
+// the more turns go to steps.
 func (s *schedule) turn() error {
 	in := pickOne(s.random, s.instances)
-	switch n := s.random.IntN(200); {
+	switch n := s.random.IntN(100 + 15*len(s.tasks)); {
 	case len(in.tasks) == 0:
 	case n == 0 && s.crashes > 0:
 		s.crashes--
