@@ -79,7 +79,7 @@ func tableJoinSide[K, A, B, O any](c *call, own Table[K, A], other Table[K, B], 
 		own.view.wantOld()
 	}
 	at := add(c, "", func(op *task.Op, out graph.Outputs) task.Sink[K, store.Change[A]] {
-		return j.Side(op, other.view.getter(op), result.sendsOld, graph.Next[K, store.Change[O]](out))
+		return j.Side(op, other.view.getter(op), result.sendsOld, result.forked, graph.Next[K, store.Change[O]](out))
 	}, own.at)
 	uses(at, other.view.stores...)
 	return at

@@ -38,7 +38,10 @@ func (j TableJoin[K, A, B, O]) result(op *task.Op, nulls Nulls[O], k K, own serd
 
 // Side joins one table's changes to the other's rows. It reads those as of their last change that
 // was passed on, so that each old value that it gives was once a new one, whatever the caches hold.
-func (j TableJoin[K, A, B, O]) Side(op *task.Op, other Getter[K, B], sendOld bool, next task.Sink[K, store.Change[O]]) task.Sink[K, store.Change[A]] {
+//
+// If forked is set, both rows can go at once. Neither side then finds the partner that it had, so
+// every delete is passed on.
+func (j TableJoin[K, A, B, O]) Side(op *task.Op, other Getter[K, B], sendOld, forked bool, next task.Sink[K, store.Change[O]]) task.Sink[K, store.Change[A]] {
 	nulls := NullsOf[O]()
 	return func(k K, c store.Change[A], m task.Meta) {
 		if c.Stale {
@@ -48,7 +51,7 @@ func (j TableJoin[K, A, B, O]) Side(op *task.Op, other Getter[K, B], sendOld boo
 		row := other(k, store.Forwarded)
 		if row.Found {
 			m.Time = max(m.Time, row.Time)
-		} else if !j.OwnAlone || (!c.HasNew && !c.HasOld) {
+		} else if alone := j.OwnAlone && (c.HasNew || c.HasOld); !alone && (c.HasNew || !forked) {
 			return
 		}
 		var out store.Change[O]
