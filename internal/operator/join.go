@@ -95,7 +95,7 @@ func (s *joinSide[K, A, B, O]) probe(k K, v A, key, value []byte, time int64) {
 		open = s.parking.openFrom(1 - s.id)
 	}
 	var matched, late bool
-	s.other.records.Find(s.other.Part, key, window.Add(time, -s.before), max(0, window.Add(time, s.after)), func(data []byte, at int64) {
+	s.other.records.Find(s.other.Part, key, window.Add(time, -s.before), window.Add(time, s.after), func(data []byte, at int64) {
 		if at < open {
 			late = true
 			return

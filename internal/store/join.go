@@ -196,7 +196,9 @@ func (j *JoinRecords) Spill(p *state.Partition, keep float64) {
 // Find calls f for each live record of a key with a time in [from, to], by time and then by arrival.
 // The value is valid during the call.
 func (j *JoinRecords) Find(p *state.Partition, key []byte, from, to int64, f func(value []byte, time int64)) {
-	from = max(from, j.visible())
+	if from = max(from, j.visible()); to < max(0, from) {
+		return
+	}
 	hash := xxhash.Sum64(key)
 	j.found = j.recent.find(j.found[:0], hash, from, to)
 	if from <= j.coldest {
