@@ -25,6 +25,9 @@ func Aggregate[K, V, A any](op *task.Op, rows *store.Rows[K, A], fold Fold[K, V,
 // time and the value's.
 func Update[K, V, A any](op *task.Op, rows *store.Rows[K, A], k K, key []byte, v V, time int64, fold Fold[K, V, A]) {
 	slot := rows.Load(key)
+	if rows.Outlived(slot.Time, time) {
+		slot.Row = store.Row[A]{}
+	}
 	if !op.Try(func() (err error) { slot.Value, err = fold(k, v, slot.Value, slot.Found); return err }) {
 		return
 	}

@@ -120,6 +120,13 @@ func (r *Rows[K, V]) Load(key []byte) Slot[V] {
 	return Slot[V]{r.cache.read(e, true), e}
 }
 
+// Outlived reports whether a row of that time has expired for the writer of a later record, though
+// it is still there. That is so if it is kept only for the task's other inputs, or for readers that
+// are further behind. Records that race each other say nothing of what is yet to come.
+func (r *Rows[K, V]) Outlived(rowTime, now int64) bool {
+	return r.spec.TTL > 0 && now-rowTime >= r.spec.TTL && !r.op.Races(r.spec.Node)
+}
+
 // Save writes a slot from Load back, as Put does, but takes over its value.
 func (r *Rows[K, V]) Save(k K, key []byte, s Slot[V]) {
 	if s.entry == nil {

@@ -84,6 +84,8 @@ type node struct {
 	// lags is set if records may reach it later than newer ones, for no fault of the input's.
 	// behindCalls is set if an asynchronous operator delays them, in order.
 	lags, behindCalls bool
+	// races is set if its own paths are the cause of that, rather than the task's other inputs.
+	races bool
 
 	clock  *EventClock  // if it holds results
 	oldest func() int64 // the lowest time that one of those can have
@@ -109,6 +111,9 @@ func (t *Task) Holds(node int, c *EventClock, oldest func() int64) {
 	n.clock, n.oldest = c, oldest
 }
 
+// Races reports whether records may reach a node in another order than that of the app's input.
+func (t *Task) Races(node int) bool { return t.flow.node(node).races }
+
 // Wire finds out what must go by a watermark. It follows the making of the operators.
 func (t *Task) Wire(w Wiring) {
 	f := &t.flow
@@ -120,12 +125,15 @@ func (t *Task) Wire(w Wiring) {
 		n := f.node(given.ID)
 		n.Node, f.nodes = given, append(f.nodes, n)
 		n.lags = f.marked
+		n.races = slices.ContainsFunc(t.inputs, func(in *Input) bool { return in.Marked && in.source == n })
 		for _, id := range n.Parents {
 			p := f.node(id)
 			n.parents = append(n.parents, p)
 			n.lags = n.lags || p.lags || p.Holds || (p.buffers && !p.inOrder)
+			n.races = n.races || p.races || p.Holds || (p.buffers && !p.inOrder)
 			n.behindCalls = n.behindCalls || p.behindCalls || p.buffers
 		}
+		n.races = n.races || (n.behindCalls && len(n.parents) > 1)
 		n.lags = (n.lags || (n.behindCalls && len(n.parents) > 1)) && !w.NoWatermarks
 		f.relays = f.relays || n.Writes != ""
 	}
