@@ -13,6 +13,8 @@ type testCase struct {
 	Topology string  `json:"topology"`
 	Params   params  `json:"params"`
 	Inputs   []input `json:"inputs"`
+	// Stock has Java run without the retention that the rule "edge session" adds.
+	Stock bool `json:"stock,omitempty"`
 }
 
 // params shape a topology. All but Limit are milliseconds.
@@ -48,6 +50,8 @@ type header struct {
 type result struct {
 	Topics  map[string][]output `json:"topics"`
 	Failure *failure            `json:"failure,omitempty"`
+	// Stock is Java's answer to the same case with Stock set, if the topology is tuned.
+	Stock *result `json:"stock,omitempty"`
 }
 
 // failure ends a case. What its own step wrote is left out, as it would never be committed.
@@ -77,15 +81,19 @@ func (r result) count() (n int) {
 	return n
 }
 
+func (in input) record() output {
+	r := output{Key: bytesOf(in.Key), Value: bytesOf(in.Value), Time: in.Time}
+	for _, h := range in.Headers {
+		r.Headers = append(r.Headers, rawHeader{h.Key, bytesOf(h.Value)})
+	}
+	return r
+}
+
 func (c testCase) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "  %+v\n", c.Params)
 	for i, in := range c.Inputs {
-		r := output{Key: bytesOf(in.Key), Value: bytesOf(in.Value), Time: in.Time}
-		for _, h := range in.Headers {
-			r.Headers = append(r.Headers, rawHeader{h.Key, bytesOf(h.Value)})
-		}
-		fmt.Fprintf(&b, "  input %d to %s: %s", i, in.Topic, r)
+		fmt.Fprintf(&b, "  input %d to %s: %s", i, in.Topic, in.record())
 		if in.Pause > 0 {
 			fmt.Fprintf(&b, ", after a pause of %d", in.Pause)
 		}

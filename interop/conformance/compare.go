@@ -10,7 +10,7 @@ import (
 // shownLines bounds how much of a topic a mismatch prints.
 const shownLines = 8
 
-// compare describes how Freshet's result differs from Java's, or returns "".
+// compare describes how Freshet's result differs from Java's, or from one derived from that, or returns "".
 //
 // A changelog is compared as compaction would leave it. Every other topic is compared record for
 // record, with the input that led to each. Keys, values, times and headers always count.
@@ -28,11 +28,7 @@ func compare(t topology, c testCase, java, freshet result) string {
 		} else if t.settles && topic == "out" {
 			view = func(records []output) []string { return afterEachInput(records, len(c.Inputs)) }
 		}
-		want, got := java.Topics[topic], freshet.Topics[topic]
-		if t.mend != nil {
-			want = t.mend(c, topic, want)
-		}
-		b.WriteString(compareLines(topic, view(want), view(got)))
+		b.WriteString(compareLines(topic, view(java.Topics[topic]), view(freshet.Topics[topic])))
 	}
 	return b.String()
 }
@@ -96,5 +92,5 @@ func compareLines(topic string, java, freshet []string) string {
 		}
 		return side + strings.Join(lines[:min(len(lines), shownLines)], "\n"+side) + "\n"
 	}
-	return fmt.Sprintf("  %s, after %d equal lines:\n", topic, same) + show("    Java:    ", java) + show("    Freshet: ", freshet)
+	return fmt.Sprintf("  %s, after %d equal lines:\n", topic, same) + show("    want: ", java) + show("    got:  ", freshet)
 }

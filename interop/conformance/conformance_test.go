@@ -50,7 +50,7 @@ func TestFreshetGivesJavasRecordedAnswers(t *testing.T) {
 			for _, r := range all[top.name] {
 				got, err := runFreshet(top, r.Case, false)
 				require.NoError(t, err)
-				if diff := compare(top, r.Case, r.Java, got); diff != "" {
+				if diff, _ := top.verdict(r.Case, r.Java, got); diff != "" {
 					t.Errorf("\n%s%s", r.Case, diff)
 				}
 				outputs += len(r.Java.Topics["out"])
@@ -58,6 +58,31 @@ func TestFreshetGivesJavasRecordedAnswers(t *testing.T) {
 			assert.Positive(t, outputs, "the recording has no output to compare")
 		})
 	}
+}
+
+func TestEveryRuleChangesARecordedCase(t *testing.T) {
+	all, changed := recordings(t), tally{}
+	for _, top := range topologies() {
+		for _, r := range all[top.name] {
+			diff, fired := top.verdict(r.Case, r.Java, r.Java)
+			changed.add(top.rules, fired)
+			if fired != 0 && !top.tuned {
+				assert.NotEmpty(t, diff, "Java's own answer passes in %s:\n%s", top.name, r.Case)
+			}
+		}
+	}
+	for rule, name := range ruleNames {
+		assert.Positive(t, changed[rule], name)
+	}
+}
+
+func TestJavaJudgesTheModels(t *testing.T) {
+	top, r := named(t, "streams-outer"), recordings(t)["streams-outer"][0]
+	got, err := runFreshet(top, r.Case, false)
+	require.NoError(t, err)
+	r.Java.Topics["out"][0].Time++
+	diff, _ := top.verdict(r.Case, r.Java, got)
+	assert.Contains(t, diff, "does not derive Java's answer")
 }
 
 // The right topology stands in for Java, since shrinking needs answers that were never recorded.

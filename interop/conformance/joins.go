@@ -11,15 +11,17 @@ func joins() []topology {
 	var all []topology
 	for _, kind := range []string{"inner", "left", "outer"} {
 		all = append(all,
-			def("streams-"+kind, "ab", func(t kit) { joinStreams(t, kind, "j", t.stream("a"), t.stream("b"), t.size()).To(out) }),
-			def("streams-"+kind+"-uneven", "ab", func(t kit) { joinStreams(t, kind, "j", t.stream("a"), t.stream("b"), t.after()).To(out) }),
+			def("streams-"+kind, "ab", func(t kit) { joinStreams(t, kind, "j", t.stream("a"), t.stream("b"), t.size()).To(out) }).
+				under(joinRules(kind), plainJoin(kind, evenWindow)),
+			def("streams-"+kind+"-uneven", "ab", func(t kit) { joinStreams(t, kind, "j", t.stream("a"), t.stream("b"), t.after()).To(out) }).
+				under(joinRules(kind), plainJoin(kind, unevenWindow)),
 			def("streams-"+kind+"-rekeyed", "ab", func(t kit) {
 				joinStreams(t, kind, "j", rekeyed(t, "a"), rekeyed(t, "b"), t.after()).To(outOf[text, string]())
-			}),
+			}).under(joinRules(kind)|watermarkRules, rekeyedJoin(kind)),
 			def("tables-"+kind, "ab", func(t kit) { joinTables(kind, t.table("a"), t.table("b")).To(out) }),
 			def("tables-"+kind+"-regroup", "ab", func(t kit) { total(joinTables(kind, evens(t.table("a")), tagged(t.table("b")))).To(out) }),
 			def("tables-"+kind+"-versioned", "ab", func(t kit) { joinTables(kind, t.versioned("a"), t.versioned("b")).To(out) }).
-				withoutForgottenDeletes("ab"),
+				versionedIn("ab"),
 		)
 	}
 	for _, kind := range []string{"inner", "left"} {
@@ -29,17 +31,17 @@ func joins() []topology {
 		if kind == "left" {
 			grace.omit = keylessInGrace
 		}
-		all = append(all, grace.withoutForgottenDeletes("b"),
+		all = append(all, grace.withoutForgottenDeletes("b").under(watermarkExpiry|straggler|buriedVersion, graceLookup(kind)),
 			def("lookup-"+kind, "ab", func(t kit) { lookup(kind, t.stream("a"), t.table("b")).To(out) }),
 			def("lookup-"+kind+"-rekeyed", "ab", func(t kit) {
 				lookup(kind, rekeyed(t, "a"), streams.FromTable(t.b, serde.NewTopic("b", nullableString, serde.String()))).To(outOf[text, string]())
 			}),
 			def("lookup-"+kind+"-versioned", "ab", func(t kit) { lookup(kind, t.stream("a"), t.versioned("b")).To(out) }).
-				withoutForgottenDeletes("b"),
+				versionedIn("b"),
 			settling("foreign-"+kind, "ab", func(t kit) { foreign(kind, t.table("a"), t.table("b")).To(out) }),
 			settling("foreign-"+kind+"-views", "ab", func(t kit) { foreign(kind, evens(t.table("a")), tagged(t.table("b"))).To(out) }),
 			settling("foreign-"+kind+"-versioned", "ab", func(t kit) { foreign(kind, t.versioned("a"), t.versioned("b")).To(out) }).
-				withoutForgottenDeletes("ab"),
+				versionedIn("ab"),
 		)
 	}
 	return append(append(all, joinChains()...),
@@ -57,14 +59,18 @@ func joinChains() []topology {
 		def("streams-self", "a", func(t kit) {
 			source := t.stream("a")
 			joinStreams(t, "inner", "j", source, source, t.after()).To(out)
-		}),
+		}).under(edgePartner, selfJoin),
+		def("streams-ahead", "ab", func(t kit) {
+			window := streams.JoinWindow{Before: -t.after(), After: t.after() + t.size(), Grace: t.grace()}
+			streams.OuterJoinStreams(t.stream("a"), t.stream("b"), "j", window, keyedPair).To(out)
+		}).under(joinRules("outer")|emptyWindow, plainJoin("outer", windowAhead)),
 		def("streams-three", "abc", func(t kit) {
 			joinStreams(t, "outer", "k", joinStreams(t, "left", "j", t.stream("a"), t.stream("b"), t.after()), t.stream("c"), t.size()).To(out)
-		}),
+		}).under(joinRules("outer")|watermarkRules|straggler, threeStreams),
 		def("streams-window-count", "ab", func(t kit) {
 			joined := joinStreams(t, "outer", "j", t.stream("a"), t.stream("b"), t.after())
 			windowsOut(streams.WindowBy(joined.GroupByKey(), t.windows("hopping")).Count("agg"))
-		}),
+		}).under(joinRules("outer")|watermarkClock, countedJoin),
 		def("lookup-window-count", "ab", func(t kit) {
 			rows := streams.Join(t.stream("a"), t.table("b"), "j", func(_, _, row string) (string, error) { return row, nil })
 			windowsOut(streams.WindowBy(streams.GroupBy(rows, func(_, v string) string { return group(v) }), t.windows("tumbling")).Count("agg"))

@@ -21,9 +21,13 @@ type topology struct {
 	settles bool
 	// fails is a part of the error that both sides are meant to stop with.
 	fails string
-	// omit and mend keep Java's defects out of the inputs and out of its answers; see rules.go.
+	// omit keeps an input out of the cases; see omissions.go.
 	omit func(c testCase, i int) bool
-	mend func(c testCase, topic string, java []output) []output
+	// derive makes the right answer of Java's, under rules; see rules.go.
+	rules  ruleSet
+	derive derivation
+	// tuned is set if a rule configures Java, which then answers twice: with that and without.
+	tuned bool
 }
 
 func topologies() []topology {

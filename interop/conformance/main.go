@@ -1,11 +1,12 @@
 // Command conformance gives the same random inputs to topologies that are written twice, in Go and
-// in Java Kafka Streams, and compares every topic that they write. It shrinks a mismatch to a small
-// input, prints that, and exits with 1.
+// in Java Kafka Streams, and compares every topic that they write. Where Java is wrong, named rules
+// derive the right answer from its own. It shrinks a mismatch to a small input, prints that, and
+// exits with 1.
 //
 // It needs a JDK and Maven. Its tests need neither: they check Freshet against answers that Java
 // gave earlier, which this command records again:
 //
-//	go run ./interop/conformance -seed 1 -cases 6 -record interop/conformance/testdata/java.jsonl.gz
+//	go run ./interop/conformance -seed 2 -cases 6 -record interop/conformance/testdata/java.jsonl.gz
 package main
 
 import (
@@ -97,17 +98,19 @@ type suite struct {
 // check runs every case, and reports the first mismatch of each topology.
 func (s suite) check(chosen []topology) error {
 	fmt.Fprintf(s.out, "seed=%s\n", s.seed)
-	mismatches := 0
+	mismatches, changed := 0, tally{}
 	for _, t := range chosen {
 		records, failed := 0, 0
 		var first testCase
 		for i := range s.cases {
 			c := generate(t, s.seed, i)
-			want, diff, err := s.try(t, c)
+			java, freshet, err := s.try(t, c)
 			if err != nil {
 				return err
 			}
-			if records += want.count(); diff != "" {
+			diff, fired := t.verdict(c, java, freshet)
+			changed.add(t.rules, fired)
+			if records += java.count(); diff != "" {
 				if failed++; failed == 1 {
 					first = c
 				}
@@ -120,6 +123,7 @@ func (s suite) check(chosen []topology) error {
 			}
 		}
 	}
+	changed.print(s.out)
 	fmt.Fprintf(s.out, "topologies=%d cases=%d mismatches=%d\n", len(chosen), len(chosen)*s.cases, mismatches)
 	if mismatches > 0 {
 		return errMismatch
@@ -127,35 +131,50 @@ func (s suite) check(chosen []topology) error {
 	return nil
 }
 
-// try runs a case on both sides at once. diff is empty if they agree.
-func (s suite) try(t topology, c testCase) (want result, diff string, err error) {
+// ask returns all that Java has to say about a case.
+func (s suite) ask(t topology, c testCase) (result, error) {
+	java, err := s.judge(c)
+	if err != nil || !t.tuned {
+		return java, err
+	}
+	c.Stock = true
+	stock, err := s.judge(c)
+	java.Stock = &stock
+	return java, err
+}
+
+// try runs a case on both sides at once.
+func (s suite) try(t topology, c testCase) (java, freshet result, err error) {
 	judged := make(chan error, 1)
 	go func() {
 		var err error
-		want, err = s.judge(c)
+		java, err = s.ask(t, c)
 		judged <- err
 	}()
-	got, err := runFreshet(t, c, s.disk)
+	freshet, err = runFreshet(t, c, s.disk)
 	if err = errors.Join(err, <-judged); err != nil {
-		return want, "", fmt.Errorf("%s: %w", t.name, err)
+		err = fmt.Errorf("%s: %w", t.name, err)
 	}
-	return want, compare(t, c, want, got), nil
+	return java, freshet, err
 }
 
 func (s suite) report(t topology, c testCase) (err error) {
-	small := shrink(c, func(c testCase) bool {
+	differences := func(c testCase) (diff string) {
 		if err != nil || !t.admits(c) {
-			return false
+			return ""
 		}
-		var diff string
-		_, diff, err = s.try(t, c)
-		return diff != ""
-	})
+		var java, freshet result
+		if java, freshet, err = s.try(t, c); err == nil {
+			diff, _ = t.verdict(c, java, freshet)
+		}
+		return diff
+	}
+	small := shrink(c, func(c testCase) bool { return differences(c) != "" })
+	diff := differences(small)
 	if err != nil {
 		return err
 	}
-	_, diff, err := s.try(t, small)
 	fmt.Fprintf(s.out, "\nMISMATCH in %s, shrunk from %d inputs to %d (make it again with -seed %q -only %s)\n%s%s\n",
 		t.name, len(c.Inputs), len(small.Inputs), s.seed, t.name, small, diff)
-	return err
+	return nil
 }

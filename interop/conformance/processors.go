@@ -69,7 +69,7 @@ func processors() []topology {
 				seen.text = pair(latest, earlier.Value)
 				return errors.Join(putErr, getErr, err)
 			})
-		}).withoutForgottenDeletes("a"),
+		}).versionedIn("s"),
 		def("timer-stream-time", "a", func(t kit) { timer(t, (*streams.Task).EveryStreamTime) }),
 		def("timer-wall-time", "a", func(t kit) { timer(t, (*streams.Task).EveryWallTime) }),
 	}

@@ -25,7 +25,7 @@ func record(file string, s suite, chosen []topology) error {
 	for _, t := range chosen {
 		for i := range s.cases {
 			line := recorded{Case: generate(t, s.seed, i)}
-			if line.Java, err = s.judge(line.Case); err != nil {
+			if line.Java, err = s.ask(t, line.Case); err != nil {
 				return err
 			}
 			if err := json.NewEncoder(zip).Encode(line); err != nil {

@@ -2,67 +2,204 @@ package main
 
 import (
 	"encoding/binary"
+	"fmt"
+	"io"
+	"maps"
 	"slices"
 	"strings"
 )
 
-// Most of Java's defects are kept out by configuring it around them, in its topologies. These are
-// the rules for the rest. docs/coming-from-kafka-streams.md lists all by name.
+// ruleSet has a bit for each rule. A rule states one way in which the right answer is not Java's.
+// docs/coming-from-kafka-streams.md lists them by name.
+type ruleSet uint
 
-// admits reports whether a case has no input that the topology's rule omits.
-func (t topology) admits(c testCase) bool {
-	for i := range c.Inputs {
-		if t.omit != nil && t.omit(c, i) {
-			return false
-		}
-	}
-	return true
+const (
+	fullWait ruleSet = 1 << iota
+	promptRelease
+	ownHeaders
+	noLatePartner
+	edgePartner
+	emptyWindow
+	bareFinal
+	edgeSession
+	releasedWindow
+	undatedTombstone
+	watermarkClock
+	watermarkExpiry
+	straggler
+	buriedVersion
+	borrowedOldValue
+)
+
+var ruleNames = map[ruleSet]string{
+	fullWait:         "full wait",
+	promptRelease:    "prompt release",
+	ownHeaders:       "own headers",
+	noLatePartner:    "no late partner",
+	edgePartner:      "edge partner",
+	emptyWindow:      "empty window",
+	bareFinal:        "bare final",
+	edgeSession:      "edge session",
+	releasedWindow:   "released window",
+	undatedTombstone: "undated tombstone",
+	watermarkClock:   "watermark clock",
+	watermarkExpiry:  "watermark expiry",
+	straggler:        "straggler",
+	buriedVersion:    "buried version",
+	borrowedOldValue: "borrowed old value",
 }
 
-func ownKey(in input) text   { return textOf(in.Key) }
-func groupKey(in input) text { return some(group(textOf(in.Value).Value)) }
+func (s ruleSet) has(rule ruleSet) bool { return s&rule != 0 }
 
-// expiredInstant is the rule "expired instant". A session is still open when it is exactly gap plus
-// grace old, but Java's store no longer shows it, so a record at its one instant overwrites it.
-func expiredInstant(key func(input) text) func(testCase, int) bool {
-	return func(c testCase, i int) bool {
-		in, now, repeats := c.Inputs[i], int64(0), false
-		for _, earlier := range c.Inputs[:i] {
-			if key(earlier).Valid {
-				now = max(now, earlier.Time)
-				repeats = repeats || (key(earlier) == key(in) && earlier.Time == in.Time)
+// derivation makes an answer from Java's and the input, under some rules. It leaves Java's as it is.
+// Under no rules it must arrive at Java's answer, so Java judges all that the rules do not state.
+type derivation func(c testCase, java result, on ruleSet) result
+
+// under has a topology compared under rules, in place of any that it had.
+func (t topology) under(rules ruleSet, derive derivation) topology {
+	t.rules, t.derive = rules, derive
+	return t
+}
+
+// verdict describes how Freshet's result differs from the right one, if it does, and returns the
+// rules without which the right one would be another.
+func (t topology) verdict(c testCase, java, freshet result) (diff string, fired ruleSet) {
+	if t.derive == nil {
+		return compare(t, c, java, freshet), 0
+	}
+	stock := java
+	if java.Stock != nil {
+		stock = *java.Stock
+	}
+	if diff := compare(t, c, stock, t.derive(c, java, 0)); diff != "" {
+		return "  The harness is wrong: under no rules it does not derive Java's answer.\n" + diff, 0
+	}
+	right := t.derive(c, java, t.rules)
+	for rule := range ruleNames {
+		if t.rules.has(rule) && compare(t, c, right, t.derive(c, java, t.rules&^rule)) != "" {
+			fired |= rule
+		}
+	}
+	return compare(t, c, right, freshet), fired
+}
+
+// tally counts the cases that each rule changed.
+type tally map[ruleSet]int
+
+// add counts one case. A rule that applied and changed nothing is listed too.
+func (n tally) add(applied, fired ruleSet) {
+	for rule := range ruleNames {
+		if fired.has(rule) {
+			n[rule]++
+		} else if applied.has(rule) && n[rule] == 0 {
+			n[rule] = 0
+		}
+	}
+}
+
+func (n tally) print(w io.Writer) {
+	for _, rule := range slices.Sorted(maps.Keys(n)) {
+		fmt.Fprintf(w, "rule %-23s %7d cases changed\n", ruleNames[rule], n[rule])
+	}
+}
+
+func changelog(store string) string  { return applicationID + "-" + store + "-changelog" }
+func repartition(name string) string { return applicationID + "-" + name + "-repartition" }
+
+// with returns the result with those topics in place of its own.
+func (r result) with(topics map[string][]output) result {
+	all := map[string][]output{}
+	maps.Copy(all, r.Topics)
+	maps.Copy(all, topics)
+	return result{Topics: all, Failure: r.Failure}
+}
+
+// editing is the derivation of a single rule, which edits copies of some topics' records.
+func editing(edit func(c testCase, java result, records []output) []output, topics ...string) derivation {
+	return func(c testCase, java result, on ruleSet) result {
+		edited := map[string][]output{}
+		for _, topic := range topics {
+			if on != 0 {
+				edited[topic] = edit(c, java, slices.Clone(java.Topics[topic]))
 			}
 		}
-		return repeats && in.Time == now-c.Params.Size-c.Params.Grace
+		return java.with(edited)
 	}
 }
 
-// repeatedInstant is the rule "repeated instant". Java updates a session of one instant with no
-// old value, and suppress logs that.
-func repeatedInstant(c testCase, i int) bool {
-	return slices.ContainsFunc(c.Inputs[:i], func(earlier input) bool {
-		return ownKey(earlier) == ownKey(c.Inputs[i]) && earlier.Time == c.Inputs[i].Time
-	})
-}
-
-// madeTwice is the rule "made twice". A record that comes the difference plus 1 ms after another
-// makes one sliding window twice, in Java both times with no old value, and suppress logs that.
-func madeTwice(c testCase, i int) bool {
-	return slices.ContainsFunc(c.Inputs[:i], func(earlier input) bool {
-		return ownKey(earlier) == ownKey(c.Inputs[i]) && earlier.Time+c.Params.Size+1 == c.Inputs[i].Time
-	})
-}
-
-// noBorrowedOldValue is the rule "borrowed old value". Java gives a new sliding window the value of
-// its neighbour as its old one, and suppress logs that as the prior value. This makes it null.
-func noBorrowedOldValue(_ testCase, topic string, java []output) []output {
-	if topic != applicationID+"-held-store-changelog" {
-		return java
+// withoutHeaders is the rule "bare final". Java gives a final result the headers of whichever
+// record closed its window.
+func withoutHeaders(_ testCase, _ result, records []output) []output {
+	for i := range records {
+		records[i].Headers = nil
 	}
+	return records
+}
+
+// withEdgeSessions adds the rule "edge session". A session is still open when it is exactly gap plus
+// grace old, but Java's store shows it only if it is given 1 ms more retention.
+func (t topology) withEdgeSessions() topology {
+	t.tuned = true
+	return t.under(edgeSession, func(_ testCase, java result, on ruleSet) result {
+		if on.has(edgeSession) {
+			return java
+		}
+		return *java.Stock
+	})
+}
+
+// withoutReleasedWindows is the rule "released window". One input of a cogroup can update a window
+// that has closed for another, and Java's suppress then reports it again.
+func withoutReleasedWindows(c testCase, java result, records []output) []output {
+	return slices.DeleteFunc(records, func(r output) bool {
+		closes := int64(binary.BigEndian.Uint64(r.Key[len(r.Key)-8:])) + c.Params.Size + c.Params.Grace
+		return slices.ContainsFunc(java.Topics[changelog("agg")], func(update output) bool {
+			return update.Step < r.Step && update.Time >= closes
+		})
+	})
+}
+
+// atPartitionTime is the rule "undated tombstone". Java's extractor can only fall back on the Kafka
+// timestamp, which may be on another scale than event time.
+func atPartitionTime(_ testCase, _ result, records []output) []output {
+	latest := int64(0)
+	for i, r := range records {
+		if r.Value == nil {
+			records[i].Time = latest
+		}
+		latest = max(latest, records[i].Time)
+	}
+	return records
+}
+
+// withoutBuriedVersions is the rule "buried version". Java logs a versioned store's writes as they
+// come, so compaction can keep one that was refused or out of order.
+func withoutBuriedVersions(c testCase, _ result, records []output) (kept []output) {
+	clock, latest := int64(0), map[string]int64{}
+	for _, r := range records {
+		if r.Time >= max(clock-c.Params.Size-c.Params.Grace, latest[string(r.Key)]) {
+			kept, clock, latest[string(r.Key)] = append(kept, r), max(clock, r.Time), r.Time
+		}
+	}
+	return kept
+}
+
+// versionedIn adds the rules for a topology whose versioned stores have these letters for names.
+// The store "s" takes topic "a".
+func (t topology) versionedIn(stores string) topology {
+	var topics []string
+	for _, name := range stores {
+		topics = append(topics, changelog(string(name)))
+	}
+	return t.withoutForgottenDeletes(strings.ReplaceAll(stores, "s", "a")).under(buriedVersion, editing(withoutBuriedVersions, topics...))
+}
+
+// withoutBorrowedOldValues is the rule "borrowed old value". Java gives a new sliding window the
+// value of its neighbour as its old one, and suppress logs that as the prior value. This makes it null.
+func withoutBorrowedOldValues(_ testCase, _ result, records []output) []output {
 	const nullLength, sameAsPrior = -1, -2
 	none := []byte{0xff, 0xff, 0xff, 0xff}
-	mended := slices.Clone(java)
-	for i, r := range mended {
+	for i, r := range records {
 		if r.Value == nil {
 			continue
 		}
@@ -78,62 +215,10 @@ func noBorrowedOldValue(_ testCase, topic string, java []output) []output {
 		}
 		old := past(prior)
 		if length(old) == sameAsPrior {
-			mended[i].Value = slices.Concat(r.Value[:prior], none, none, r.Value[old+4:])
+			records[i].Value = slices.Concat(r.Value[:prior], none, none, r.Value[old+4:])
 		} else {
-			mended[i].Value = slices.Concat(r.Value[:prior], none, r.Value[old:])
+			records[i].Value = slices.Concat(r.Value[:prior], none, r.Value[old:])
 		}
 	}
-	return mended
-}
-
-// keylessInGrace is the rule "null key with grace". A left join with a grace period crashes Java
-// on a stream record with a null key.
-func keylessInGrace(c testCase, i int) bool {
-	return c.Inputs[i].Topic == "a" && c.Inputs[i].Key == nil
-}
-
-// emptyForeignRow is the rule "empty foreign row". Java's foreign-key join reads a right value of no
-// bytes as no row.
-func emptyForeignRow(c testCase, i int) bool {
-	return c.Inputs[i].Topic == "b" && textOf(c.Inputs[i].Value) == some("")
-}
-
-// withoutForgottenDeletes adds the rule "forgotten delete" for a topology's versioned topics. Java's
-// versioned store forgets a delete that has the time of the value it deletes, so that an older
-// record then brings the row back. It adds the rule "buried version" too.
-func (t topology) withoutForgottenDeletes(versioned string) topology {
-	other := t.omit
-	t.mend = noBuriedVersion
-	t.omit = func(c testCase, i int) bool {
-		in, written := c.Inputs[i], map[int64]bool{}
-		for _, earlier := range c.Inputs[:i] {
-			if !strings.Contains(versioned, in.Topic) || earlier.Topic != in.Topic || ownKey(earlier) != ownKey(in) {
-				continue
-			}
-			if earlier.Value != nil {
-				written[earlier.Time] = true
-			} else if written[earlier.Time] && in.Time < earlier.Time {
-				return true
-			}
-		}
-		return other != nil && other(c, i)
-	}
-	return t
-}
-
-// noBuriedVersion is the rule "buried version". Java logs a versioned store's writes as they come,
-// so compaction can keep one that was refused or out of order. This leaves those out.
-func noBuriedVersion(c testCase, topic string, java []output) []output {
-	name := strings.TrimSuffix(strings.TrimPrefix(topic, applicationID+"-"), "-changelog")
-	if !slices.Contains([]string{"a", "b", "s"}, name) {
-		return java
-	}
-	var mended []output
-	clock, latest := int64(0), map[string]int64{}
-	for _, r := range java {
-		if r.Time >= max(clock-c.Params.Size-c.Params.Grace, latest[string(r.Key)]) {
-			mended, clock, latest[string(r.Key)] = append(mended, r), max(clock, r.Time), r.Time
-		}
-	}
-	return mended
+	return records
 }

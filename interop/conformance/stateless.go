@@ -82,6 +82,11 @@ func stateless() []topology {
 				return time.UnixMilli(int64(len(v.Value))*t.Size - t.After), nil
 			})).To(out)
 		}),
+		def("event-time-tombstones", "a", func(t kit) {
+			streams.From(t.b, plain("a"), streams.EventTime(func(_, v string) (time.Time, error) {
+				return time.UnixMilli(int64(len(v))*t.Size - t.After), nil
+			})).To(plain("out"))
+		}).under(undatedTombstone, editing(atPartitionTime, "out")),
 		def("several-topics", "ab", func(t kit) { streams.From(t.b, plain("a"), streams.AlsoFrom("b")).To(plain("out")) }),
 		def("topic-pattern", "ab", func(t kit) { streams.From(t.b, plain("[ab]"), streams.MatchTopics()).To(plain("out")) }),
 		def("repartition", "a", func(t kit) { streams.SelectKey(t.texts("a"), refOfText).Repartition("moved").To(out) }),

@@ -47,9 +47,9 @@ func tables() []topology {
 			})).To(out)
 		}),
 
-		def("versioned-table", "a", func(t kit) { t.versioned("a").To(out) }).withoutForgottenDeletes("a"),
-		def("versioned-filter", "a", func(t kit) { evens(t.versioned("a")).To(out) }).withoutForgottenDeletes("a"),
-		def("versioned-regroup", "a", func(t kit) { total(t.versioned("a")).To(out) }).withoutForgottenDeletes("a"),
+		def("versioned-table", "a", func(t kit) { t.versioned("a").To(out) }).versionedIn("a"),
+		def("versioned-filter", "a", func(t kit) { evens(t.versioned("a")).To(out) }).versionedIn("a"),
+		def("versioned-regroup", "a", func(t kit) { total(t.versioned("a")).To(out) }).versionedIn("a"),
 	}
 }
 

@@ -23,9 +23,10 @@ func windows() []topology {
 	retention := def("session-retention", "a", func(t kit) {
 		windowsOut(appendedBy(t, "session", streams.Retention(t.size()+t.grace()+t.after())))
 	})
-	retention.omit = func(c testCase, i int) bool { return c.Params.After == 0 && expiredInstant(ownKey)(c, i) }
 	return append(all,
-		retention,
+		retention.withEdgeSessions(),
+		def("cogroup-suppress", "ab", func(t kit) { windowsOut(cogroupedBy(t, "tumbling").SuppressUntilClosed("held-store")) }).
+			under(releasedWindow, editing(withoutReleasedWindows, "out")),
 		def("tumbling-filter-suppress", "a", func(t kit) {
 			kept := reducedBy(t, "tumbling", "a", "agg").Filter(func(_ windowKey, v text) bool { return utf8.RuneCountInString(v.Value)%2 == 0 })
 			windowsOut(kept.SuppressUntilClosed("held-store"))
@@ -52,7 +53,7 @@ func windows() []topology {
 				return k.Key
 			})
 			windowsOut(streams.Aggregate(streams.WindowBy(closed, t.windows("hopping")), "total", appendInWindow[string], fromZero))
-		}),
+		}).under(bareFinal|watermarkClock|straggler, finalRollup),
 	)
 }
 
@@ -66,11 +67,13 @@ func windowsOfKind(kind string) []topology {
 	}
 	switch kind {
 	case "sliding":
-		suppress.omit, suppress.mend = madeTwice, noBorrowedOldValue
+		suppress = suppress.under(borrowedOldValue, editing(withoutBorrowedOldValues, changelog("held-store")))
+		suppress.omit = madeTwice
 	case "session":
-		suppress.omit, rekeyed.omit = repeatedInstant, expiredInstant(groupKey)
+		suppress, rekeyed = suppress.withEdgeSessions(), rekeyed.withEdgeSessions()
+		suppress.omit = repeatedInstant
 		for i := range updates {
-			updates[i].omit = expiredInstant(ownKey)
+			updates[i] = updates[i].withEdgeSessions()
 		}
 	}
 	return append(updates, rekeyed, suppress,
@@ -80,12 +83,8 @@ func windowsOfKind(kind string) []topology {
 				retention = longRetention
 			}
 			streams.Final(appendedBy(t, kind, retention)).To(outOf[windowKey, string]())
-		}),
-		def(kind+"-cogroup", "ab", func(t kit) {
-			windowsOut(streams.Cogroup(windowed(t, kind, "a"), appendInWindow[text]).
-				With(streams.Cogroup(windowed(t, kind, "b"), marked[windowKey, text]("*"))).
-				Aggregate("agg", fromZero, merger(kind), longRetention))
-		}),
+		}).under(bareFinal, editing(withoutHeaders, "out")),
+		def(kind+"-cogroup", "ab", func(t kit) { windowsOut(cogroupedBy(t, kind)) }),
 	)
 }
 
@@ -118,6 +117,12 @@ func appendInWindow[V any](k windowKey, v V, agg string) (string, error) {
 
 func appendedBy(t kit, kind string, opts ...streams.Option) streams.Table[windowKey, string] {
 	return streams.Aggregate(windowed(t, kind, "a"), "agg", appendInWindow[text], append(opts, fromZero, merger(kind))...)
+}
+
+func cogroupedBy(t kit, kind string) streams.Table[windowKey, string] {
+	return streams.Cogroup(windowed(t, kind, "a"), appendInWindow[text]).
+		With(streams.Cogroup(windowed(t, kind, "b"), marked[windowKey, text]("*"))).
+		Aggregate("agg", fromZero, merger(kind), longRetention)
 }
 
 func reducedBy(t kit, kind, topic, name string) streams.Table[windowKey, text] {

@@ -55,6 +55,10 @@ final class Joins {
             var source = t.stream("a");
             streams(t, "inner", "j", source, source, t.after()).to("out");
         });
+        all.put("streams-ahead", t -> {
+            var windows = JoinWindows.ofTimeDifferenceAndGrace(t.after().plus(t.size()), t.grace()).before(t.after().negated());
+            t.stream("a").outerJoin(t.stream("b"), Kit::keyedPair, windows, named("j")).to("out");
+        });
         all.put("streams-three", t ->
             streams(t, "outer", "k", streams(t, "left", "j", t.stream("a"), t.stream("b"), t.after()), t.stream("c"), t.size()).to("out"));
         all.put("streams-window-count", t -> Windows.out(t,
@@ -83,12 +87,16 @@ final class Joins {
     private static KStream<String, String> streams(
             Kit t, String kind, String name, KStream<String, String> left, KStream<String, String> right, Duration after) {
         JoinWindows windows = JoinWindows.ofTimeDifferenceAndGrace(t.size(), t.grace()).after(after);
-        var joined = StreamJoined.with(Serdes.String(), Serdes.String(), Serdes.String()).withName(name).withStoreName(name);
+        var joined = named(name);
         return switch (kind) {
             case "inner" -> left.join(right, Kit::keyedPair, windows, joined);
             case "left" -> left.leftJoin(right, Kit::keyedPair, windows, joined);
             default -> left.outerJoin(right, Kit::keyedPair, windows, joined);
         };
+    }
+
+    private static StreamJoined<String, String, String> named(String name) {
+        return StreamJoined.with(Serdes.String(), Serdes.String(), Serdes.String()).withName(name).withStoreName(name);
     }
 
     private static KStream<String, String> lookup(String kind, KStream<String, String> stream, KTable<String, String> table, Duration grace) {

@@ -12,7 +12,7 @@ import org.apache.kafka.streams.state.KeyValueStore;
 import org.apache.kafka.streams.state.Stores;
 
 /** What a topology is built from, and the callbacks that many share. kit.go is its twin. */
-record Kit(StreamsBuilder builder, Params params, boolean disk) {
+record Kit(StreamsBuilder builder, Params params, boolean disk, boolean stock) {
     /** A case's durations, in milliseconds, and a small count. */
     record Params(long size, long advance, long after, long grace, int limit) {}
 

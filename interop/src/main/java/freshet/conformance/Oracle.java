@@ -38,7 +38,7 @@ public final class Oracle {
 
     record Input(String topic, String key, String value, long time, List<Header> headers, long pause) {}
 
-    record Case(String topology, Kit.Params params, List<Input> inputs) {}
+    record Case(String topology, Kit.Params params, List<Input> inputs, boolean stock) {}
 
     record RawHeader(String key, byte[] value) {}
 
@@ -90,7 +90,7 @@ public final class Oracle {
 
     private Result run(Case c) {
         StreamsBuilder builder = new StreamsBuilder(config);
-        topologies.get(c.topology).accept(new Kit(builder, c.params, disk));
+        topologies.get(c.topology).accept(new Kit(builder, c.params, disk, c.stock));
         Map<String, List<Output>> topics = new HashMap<>();
         try (TopologyTestDriver driver = new TopologyTestDriver(builder.build(), settings, START)) {
             long now = START.toEpochMilli();

@@ -55,6 +55,10 @@ final class Stateless {
             .stream("a", Consumed.<String, String>with(
                 (r, time) -> Kit.plain((String) r.value()).length() * t.params().size() - t.params().after()))
             .to("out"));
+        all.put("event-time-tombstones", t -> t.builder()
+            .stream("a", Consumed.<String, String>with(
+                (r, time) -> r.value() == null ? r.timestamp() : ((String) r.value()).length() * t.params().size() - t.params().after()))
+            .to("out"));
         all.put("several-topics", t -> t.builder().stream(List.of("a", "b")).to("out"));
         all.put("topic-pattern", t -> t.builder().stream(Pattern.compile("[ab]")).to("out"));
         all.put("repartition", t -> t.stream("a").selectKey((k, v) -> ref(v)).repartition(Repartitioned.as("moved")).to("out"));

@@ -52,6 +52,9 @@ final class Windows {
             .aggregate(() -> "0", (k, v, agg) -> agg + "+" + v.length(), (k, v, agg) -> agg + "-" + v.length(), store("total"))));
         all.put("tumbling-table-join", t -> out(t, timed(t, "tumbling", byKey(t)).reduce(Kit::pair, store("agg"))
             .outerJoin(timed(t, "tumbling", t.stream("b").groupByKey()).reduce(Kit::pair, store("other")), Kit::pair)));
+        all.put("cogroup-suppress", t -> out(t, byKey(t).<String>cogroup(Kit::appendFromNull)
+            .cogroup(t.stream("b").groupByKey(), (k, v, agg) -> STAR.apply(k, v, agg == null ? "0" : agg))
+            .windowedBy(fixed(t, "tumbling")).aggregate(() -> null, kept()).suppress(untilClosed())));
         all.put("final-rollup", t -> {
             var closed = timed(t, "tumbling", byKey(t)).emitStrategy(EmitStrategy.onWindowClose())
                 .aggregate(() -> "0", Kit::append, kept()).toStream()
@@ -80,17 +83,16 @@ final class Windows {
     }
 
     private static void registerSessions(Map<String, Consumer<Kit>> all) {
-        all.put("session-count", t -> sessionsOut(sessions(t, byKey(t)).count(counts("agg"))));
-        all.put("session-reduce", t -> sessionsOut(sessions(t, byKey(t)).reduce(Kit::pair, store("agg"))));
-        all.put("session-aggregate", t -> sessionsOut(sessions(t, byKey(t)).aggregate(() -> "0", Kit::append, Windows::merge, store("agg"))));
-        all.put("session-rekeyed", t -> sessionsOut(sessions(t, t.stream("a").groupBy((k, v) -> group(v))).count(counts("agg"))));
-        all.put("session-retention", t -> sessionsOut(sessions(t, byKey(t)).aggregate(() -> "0", Kit::append, Windows::merge,
-            Kit.<SessionStore<Bytes, byte[]>>store("agg").withRetention(t.size().plus(t.grace()).plus(t.after())))));
+        all.put("session-count", t -> sessionsOut(sessions(t, byKey(t)).count(toEdge(t, Duration.ZERO, counts("agg")))));
+        all.put("session-reduce", t -> sessionsOut(sessions(t, byKey(t)).reduce(Kit::pair, toEdge(t, Duration.ZERO, store("agg")))));
+        all.put("session-aggregate", t -> sessionsOut(appended(t, Duration.ZERO)));
+        all.put("session-rekeyed", t -> sessionsOut(sessions(t, t.stream("a").groupBy((k, v) -> group(v)))
+            .count(toEdge(t, Duration.ZERO, counts("agg")))));
+        all.put("session-retention", t -> sessionsOut(appended(t, t.after())));
         // The in-memory store orders sessions that end together by key, and the default one by start.
         all.put("session-final", t -> sessionsOut(sessions(t, byKey(t)).emitStrategy(EmitStrategy.onWindowClose())
             .aggregate(() -> "0", Kit::append, Windows::merge, keptSessions().withStoreType(Materialized.StoreType.ROCKS_DB))));
-        all.put("session-suppress", t -> sessionsOut(sessions(t, byKey(t)).aggregate(() -> "0", Kit::append, Windows::merge, store("agg"))
-            .suppress(untilClosedAfter(t.size().plus(t.grace())))));
+        all.put("session-suppress", t -> sessionsOut(appended(t, Duration.ZERO).suppress(untilClosedAfter(t.size().plus(t.grace())))));
         all.put("session-cogroup", t -> sessionsOut(byKey(t).<String>cogroup(Kit::append).cogroup(t.stream("b").groupByKey(), STAR)
             .windowedBy(gaps(t)).aggregate(() -> "0", Windows::merge, keptSessions())));
     }
@@ -117,6 +119,16 @@ final class Windows {
 
     private static SessionWindowedKStream<String, String> sessions(Kit t, KGroupedStream<String, String> grouped) {
         return grouped.windowedBy(gaps(t));
+    }
+
+    private static KTable<Windowed<String>, String> appended(Kit t, Duration extraRetention) {
+        return sessions(t, byKey(t)).aggregate(() -> "0", Kit::append, Windows::merge, toEdge(t, extraRetention, store("agg")));
+    }
+
+    /** The rule "edge session": 1 ms more retention shows a session for as long as it is open. */
+    private static <V> Materialized<String, V, SessionStore<Bytes, byte[]>> toEdge(
+            Kit t, Duration extraRetention, Materialized<String, V, SessionStore<Bytes, byte[]>> store) {
+        return store.withRetention(t.size().plus(t.grace()).plus(extraRetention).plusMillis(t.stock() ? 0 : 1));
     }
 
     private static String merge(String key, String earlier, String later) {
