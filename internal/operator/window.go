@@ -205,7 +205,11 @@ func WindowGetter[K, A any](rows *store.Rows[K, A]) Getter[K, A] {
 	format := rows.Format.(*store.Windows)
 	return func(k K, asOf int64) store.Row[A] {
 		key, ok := rows.Keys.Bytes(k)
-		if !ok || key == nil || format.Shape.Position(key) < format.Visible() {
+		from := format.Visible()
+		if format.Shape.Kind == window.Session && asOf == store.Forwarded {
+			from = window.Add(from, -1) // The other side of a join can still change a session that ends here.
+		}
+		if !ok || key == nil || format.Shape.Position(key) < from {
 			return store.Row[A]{}
 		}
 		position, row := format.Shape.Position(key), rows.Get(key, asOf)
