@@ -59,6 +59,19 @@ func (in input) over(partitions int32) input {
 	return in
 }
 
+// earlier returns the same records, dated that much earlier.
+func (in input) earlier(by time.Duration) input {
+	records := in.records
+	in.name, in.records = fmt.Sprintf("%s-%s-earlier", in.name, by), func(yield func(*kgo.Record) bool) {
+		for r := range records {
+			if r.Timestamp = r.Timestamp.Add(-by); !yield(r) {
+				return
+			}
+		}
+	}
+	return in
+}
+
 func userKey(user int64) []byte {
 	return strconv.AppendInt(append(make([]byte, 0, 16), "user-"...), 100_000_000+user, 10)
 }

@@ -36,6 +36,8 @@ type harness struct {
 	admin   *kadm.Client
 	results *results
 	loaded  map[string]bool // input topics
+	// released is this program as built on the last release, while a step needs it.
+	released string
 	// javaRuns holds Java's runs by its job, since two workloads share one.
 	javaRuns map[string][]run
 }
@@ -52,7 +54,7 @@ func steps() []step {
 		all = append(all, step{w.name, func(h *harness, ctx context.Context) error { return h.compare(ctx, w) }})
 	}
 	return append(all, step{"latency", (*harness).latency}, step{"idle", (*harness).idle},
-		step{"scaling", (*harness).scaling}, step{"async", (*harness).async})
+		step{"scaling", (*harness).scaling}, step{"async", (*harness).async}, step{"watermarks", (*harness).watermarks})
 }
 
 func main() {

@@ -21,6 +21,7 @@ import (
 	"github.com/freshet-go/freshet/bench/internal/app"
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest/apache"
+	"github.com/freshet-go/freshet/interop/release"
 )
 
 const (
@@ -29,15 +30,18 @@ const (
 	longestRun = time.Hour
 )
 
-// side is Freshet, or Java with one of the collectors.
+// side is Freshet, its last release without watermarks, or Java with one of the collectors.
 type side string
 
-const freshet side = "Freshet"
+const (
+	freshet  side = "Freshet"
+	released side = release.Commit
+)
 
 var collectors = []string{"Parallel", "G1"}
 
 func (s side) String() string {
-	if s == freshet {
+	if s == freshet || s == released {
 		return string(s)
 	}
 	return "Java " + string(s)
@@ -90,7 +94,7 @@ func (h *harness) start(ctx context.Context, s side, job app.Job, partitions int
 		h.forget(ctx, id)
 	}
 	if err = h.create(ctx, job.Output, partitions, "delete"); err == nil {
-		err = p.launch(ctx, s)
+		err = p.launch(ctx, s, h.released)
 	}
 	if err != nil {
 		p.release()
@@ -99,7 +103,7 @@ func (h *harness) start(ctx context.Context, s side, job app.Job, partitions int
 	return p, nil
 }
 
-func (p *process) launch(ctx context.Context, s side) error {
+func (p *process) launch(ctx context.Context, s side, releasedBinary string) error {
 	arg, err := json.Marshal(p.job)
 	if err != nil {
 		return err
@@ -108,7 +112,12 @@ func (p *process) launch(ctx context.Context, s side) error {
 	if err != nil {
 		return err
 	}
-	if p.cmd = exec.CommandContext(ctx, self, "-job", string(arg)); s != freshet {
+	switch s {
+	case freshet:
+		p.cmd = exec.CommandContext(ctx, self, "-job", string(arg))
+	case released:
+		p.cmd = exec.CommandContext(ctx, releasedBinary, "-job", string(arg))
+	default:
 		flags := []string{"-Xmx1g", "-XX:+Use" + string(s) + "GC", "--enable-native-access=ALL-UNNAMED"}
 		p.cmd = apache.JavaWith(ctx, flags, "freshet.bench.Main", string(arg))
 	}

@@ -129,7 +129,10 @@ type section struct{ name, text string }
 func (s section) empty() bool { return strings.Count(s.text, "\n") <= 2 }
 
 func (r *results) sections() []section {
-	return []section{{"workloads", r.workloadTable()}, {"response", r.responseTable()}, {"scaling", r.scalingTable()}, {"async", r.asyncTable()}}
+	return []section{
+		{"workloads", r.workloadTable()}, {"response", r.responseTable()}, {"scaling", r.scalingTable()}, {"async", r.asyncTable()},
+		{"backlogs", r.Watermarks.backlogTable()}, {"finals", r.Watermarks.finalTable()},
+	}
 }
 
 func (r *results) summary() (text string) {

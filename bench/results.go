@@ -22,7 +22,8 @@ type checks struct {
 	IdlePercent pair[float64]            `json:"idle_cpu_percent,omitzero"`
 	Scaling     []growth                 `json:"scaling,omitempty"`
 	// Async has the records a second of "sync" and "async".
-	Async map[string]float64 `json:"async_records_per_s,omitempty"`
+	Async      map[string]float64 `json:"async_records_per_s,omitempty"`
+	Watermarks *watermarkCost     `json:"watermarks,omitempty"`
 }
 
 type pair[T any] struct {

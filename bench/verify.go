@@ -93,7 +93,7 @@ func (h *harness) checkOutput(ctx context.Context, job app.Job, t trial) (finger
 	got, want := d.fingerprint(), int64(float64(job.Records)*t.yield)
 	switch {
 	case err != nil:
-	case got.Total != want:
+	case got.Total > want || (got.Total < want && !t.lossy):
 		err = fmt.Errorf("the output adds up to %d rather than %d", got.Total, want)
 	case order.overtaken > 0:
 		err = fmt.Errorf("%d records are out of their key's order", order.overtaken)

@@ -28,6 +28,8 @@ type trial struct {
 	table bool
 	// ordered says that raw output must keep each key's order.
 	ordered bool
+	// lossy says that the output may fall short, as the side is known to drop records.
+	lossy bool
 	// yield is the number of output records, or the sum of a table's counts, for each unit of input.
 	yield float64
 }

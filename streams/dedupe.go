@@ -12,7 +12,7 @@ import (
 )
 
 // Deduplicate drops a record if one with the same key has passed, less than span from it in event
-// time. The key is remembered, in a store of that name, until stream time has moved on by span;
+// time. The key is remembered, in a store of that name, until event time has moved on by span;
 // duplicates do not prolong that. To deduplicate by an id across all partitions, make the id the key
 // with [SelectKey]: the stream is then repartitioned.
 //

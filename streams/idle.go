@@ -24,8 +24,8 @@ func CloseWindowsAtEnd() Option { return Option{"CloseWindowsAtEnd", true} }
 // is more than span of event time ahead of the slowest such task that has input left, on any
 // instance. Give it to every instance.
 //
-// Without it a backlog's partitions race, and after a repartition the fastest closes windows on the
-// others' records. With it, a grace period of span, plus the input's own disorder, loses none.
+// That saves state on a backlog, and does not change results. Without it a task is held only once
+// it is a minute and a million records ahead.
 func AlignSources(span time.Duration) Option { return Option{"AlignSources", span} }
 
 // timeSpan returns an option's duration, or 0 if it was not given.

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/serde"
 	"github.com/freshet-go/freshet/streams"
 	"github.com/freshet-go/freshet/testutil"
 )
@@ -30,6 +31,31 @@ func ExampleIdleTimeout() {
 	// Output:
 	// still open
 	// home 12:00 13:00 1
+}
+
+// However the tasks race, each hour's count is whole.
+func Example_shuffledSchedules() {
+	b := streams.NewBuilder()
+	byPage := streams.GroupBy(streams.From(b, textTopic("views")), func(_, page string) string { return page })
+	hours := streams.Tumbling(time.Hour, 0)
+	counts := windowTopic("counts", hours, serde.Int64())
+	streams.Final(streams.WindowBy(byPage, hours).Count("hourly")).To(counts)
+	topology := must(b.Build())
+
+	for seed := range uint64(3) {
+		d := must(testutil.NewDriver(topology, testutil.Shuffle(seed)))
+		for i := range 100 {
+			check(testutil.Input(d, textTopic("views")).SendAt(fmt.Sprint("user", i), "home", clockAt("12:00").Add(time.Duration(i)*time.Minute)))
+		}
+		check(d.CloseWindows())
+		results := must(testutil.Output(d, counts).Read())
+		fmt.Println(results[0].Value, results[1].Value)
+		check(d.Close())
+	}
+	// Output:
+	// 60 40
+	// 60 40
+	// 60 40
 }
 
 // backlogOfViews starts a broker whose topic "views" has a view of "home" each minute for three

@@ -12,7 +12,8 @@ import (
 
 // Join looks each record's key up in a table, and passes on what f makes of the two. A record with
 // no row is left out. Changes to the table produce nothing. The name is that of the repartition
-// topic, if the stream needs one. A [Versioned] table is read as of the record's time. It takes
+// topic, if the stream needs one. A record waits until the table has reached its time, and a
+// [Versioned] table is read as of that time. It takes
 // [JoinGrace] and the options of [Stream.Repartition].
 func Join[K, V, T, R any](s Stream[K, V], t Table[K, T], name string, f func(K, V, T) (R, error), opts ...Option) Stream[K, R] {
 	c := s.at.b.call("Join", opts)

@@ -24,7 +24,8 @@ func AlsoFrom(topics ...string) Option { return Option{"AlsoFrom", topics} }
 func MatchTopics() Option { return Option{"MatchTopics", true} }
 
 // EventTime makes a source take each record's time from its contents rather than from its Kafka
-// timestamp. A record with a time before 1970 is dropped.
+// timestamp. A record with a time before 1970 is dropped. A tombstone that f cannot be shown takes
+// its partition's latest time.
 func EventTime[K, V any](f func(K, V) (time.Time, error)) Option { return Option{"EventTime", f} }
 
 // OffsetReset overrides auto.offset.reset for a source: "earliest", "latest" or "none".

@@ -11,7 +11,7 @@ import (
 // TimeToLive deletes a row once its task's stream time is that far past the row's time, which is
 // that of the record that wrote it, or for an aggregate, of its latest record. So it goes by event
 // time: reading a row does not prolong it, and nothing expires while no records come, unless the
-// topology has an [IdleTimeout].
+// topology has an [IdleTimeout]. Behind a repartition it also waits for the watermark.
 //
 // The delete is like any other: it reaches the changelog and the operators downstream, at the time
 // of expiry. It applies to [NewStore], and to a table with a store but no windows or versions.

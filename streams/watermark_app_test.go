@@ -1,6 +1,7 @@
 package streams_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -160,4 +161,19 @@ func TestAnAppStopsAtARecordFromTheFutureWithNoOption(t *testing.T) {
 		assert.Equal(t, map[string]int64{"skipped": 1}, totals.Dropped)
 		assert.Equal(t, []string{finalAt("k", 0, 2)}, topicPairs(t, c, out))
 	})
+}
+
+func TestATableDoesNotOvertakeARecordThatWaitsForACall(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	prices, in, out := c.CreateTopic(t, "prices", 1), c.CreateTopic(t, "in", 1), c.CreateTopic(t, "out", 1)
+	b := streams.NewBuilder()
+	slow := streams.MapValuesAsync(streams.From(b, textTopic(in)), func(_ context.Context, _, value string) (string, error) {
+		time.Sleep(20 * time.Millisecond)
+		return value, nil
+	})
+	streams.LeftJoin(slow, streams.FromTable(b, textTopic(prices)), "lookup", orNone).To(textTopic(out))
+	c.ProduceAt(t, valueAt(prices, 0, "old", 0), valueAt(in, 0, "a", time.Second), valueAt(prices, 0, "new", 2*time.Second), valueAt(in, 0, "b", 2*time.Second))
+	newInstance(t, c, build(t, b)).toEnd()
+	assert.Equal(t, []string{"key=a+old", "key=b+new"}, topicPairs(t, c, out))
 }

@@ -81,6 +81,24 @@ var backlogCases = map[string]backlogCase{
 			return want
 		},
 	},
+	"a table of final results": {
+		func(b *streams.Builder) {
+			counts := finalCounts(byValue(streams.From(b, textTopic("views"))).GroupByKey(), "n", time.Minute, 0).ToTable("counts")
+			streams.LeftJoin(streams.From(b, textTopic("in")), counts, "lookup", orNone).To(textTopic("out"))
+		},
+		func(send func(string, string, string, time.Duration)) (want []string) {
+			for minute := range time.Duration(20) {
+				for i := range 4 {
+					send("views", fmt.Sprint("user", i), "page", minute*time.Minute)
+				}
+				if last := fmt.Sprintf("page@%d", (minute-1)*60_000); minute > 0 {
+					send("in", last, "x", minute*time.Minute)
+					want = append(want, last+"=x+4")
+				}
+			}
+			return want
+		},
+	},
 	"versions that a slow stream still needs": {
 		func(b *streams.Builder) {
 			prices := streams.FromTable(b, textTopic("prices"), streams.Versioned(time.Second))
@@ -340,4 +358,14 @@ func TestATombstoneThatCannotBeDatedTakesItsPartitionsTime(t *testing.T) {
 	require.NoError(t, in.Send("b", "2000"))
 	require.NoError(t, in.SendRecord(streams.Record[string, string]{Key: "b", NullValue: true}))
 	assert.Equal(t, []streams.Entry[string, string]{{Key: "a", Value: "1000", Time: ms(1000)}}, must(testutil.Entries(d, table.Store())))
+}
+
+func TestOnePartitionStaysInOrderThroughARepartition(t *testing.T) {
+	for seed := range uint64(5) {
+		b := streams.NewBuilder()
+		counts := regrouped(streams.From(b, textTopic("in")), "k").Count("n", streams.TimeToLive(time.Second), streams.Partitions(3))
+		d := drive(t, b, testutil.Partitions(1), testutil.Shuffle(seed))
+		sendTimed(t, d, "in", "a@0 b@500 c@5000 d@5500 e@6000")
+		assert.Equal(t, []streams.Entry[string, int64]{{Key: "k", Value: 3, Time: ms(6000)}}, must(testutil.Entries(d, counts.Store())))
+	}
 }

@@ -17,9 +17,14 @@ func (f *Flow) traceChannels() {
 	for _, c := range f.Channels {
 		// A channel has more upstream of it than any that feeds it.
 		depth[c] = len(reachable([]*Channel{c}, (*Channel).writers))
-		c.Delayed = slices.ContainsFunc(f.upstream(c.Node), func(n *Node) bool { return n.Holds })
+		c.Delayed = f.heldBefore(c.Node)
 	}
 	slices.SortStableFunc(f.Channels, func(a, b *Channel) int { return cmp.Compare(depth[a], depth[b]) })
+}
+
+// heldBefore reports whether any of the nodes, or any that feeds them, holds results back.
+func (f *Flow) heldBefore(nodes ...*Node) bool {
+	return slices.ContainsFunc(f.upstream(nodes...), func(n *Node) bool { return n.Holds })
 }
 
 func (c *Channel) writers() (from []*Channel) {
@@ -37,7 +42,8 @@ func (f *Flow) channelsOf(nodes []*Node) []*Channel {
 // findRoutes fills in From. It leaves out the inputs that the channel feeds in turn.
 func (f *Flow) findRoutes() {
 	for _, c := range f.Channels {
-		grace := map[*Node]int64{}
+		// These are of the way from each node to the channel.
+		grace, holds := map[*Node]int64{}, map[*Node]bool{}
 		for _, n := range slices.Backward(f.graph.Nodes) {
 			after, feeds := grace[n]
 			if !feeds && !n.writes(c) {
@@ -45,12 +51,12 @@ func (f *Flow) findRoutes() {
 			}
 			grace[n] = after
 			for _, p := range n.Parents {
-				grace[p] = max(grace[p], after+n.Grace)
+				grace[p], holds[p] = max(grace[p], after+n.Grace), holds[p] || holds[n] || n.Holds
 			}
 		}
 		for _, from := range f.Channels {
 			if g, feeds := grace[from.Node]; feeds && !slices.Contains(f.upstream(from.Node), c.Node) {
-				c.From = append(c.From, Route{from, g})
+				c.From = append(c.From, Route{from, g, holds[from.Node]})
 			}
 		}
 	}
@@ -63,6 +69,7 @@ func (f *Flow) findLookups() {
 			continue
 		}
 		for _, stream := range f.channelsOf(n.sources()) {
+			stream.heldTable = stream.heldTable || f.heldBefore(n.Table)
 			for _, table := range f.channelsOf(n.Table.sources()) {
 				if table != stream && !slices.Contains(stream.tables, table) {
 					stream.tables = append(stream.tables, table)
@@ -122,7 +129,7 @@ func (f *Flow) findGroups() {
 			continue
 		}
 		before := f.upstream(f.before[n.ID]...)
-		chained := slices.ContainsFunc(before, func(n *Node) bool { return n.Holds })
+		chained := f.heldBefore(f.before[n.ID]...)
 		for _, c := range f.channelsOf(before) {
 			groups.join(c.Sub, f.subOf[n.ID])
 			c.Chained, c.timed = c.Chained || chained, c.timed || (n.timed() && f.hops[n.ID] > 0)

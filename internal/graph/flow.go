@@ -41,6 +41,8 @@ type Channel struct {
 	// tables are the channels that its records wait for before they are looked up.
 	tables      []*Channel
 	feedsLookup bool
+	heldTable   bool // results that were held back go into a table that it looks up
+	inOrder     bool // it has one writer, which keeps the order of one outside partition
 	timed       bool // it feeds something that depends on time, and that a repartition also feeds
 }
 
@@ -49,6 +51,8 @@ type Route struct {
 	*Channel
 	// Grace is the most by which the operators on the way let their output trail their watermark.
 	Grace int64
+	// Holds is set if one of them holds results back.
+	Holds bool
 }
 
 // SubFlow is a sub-topology's part in event time.
@@ -106,7 +110,21 @@ func (g *Graph) flow(p *Plan) *Flow {
 	}
 	f.traceNodes()
 	f.traceChannels()
+	for _, c := range f.Channels {
+		c.inOrder = c.Node.Source.Internal != nil && f.keepsOrder(p, c)
+	}
 	return f
+}
+
+// keepsOrder reports whether records reach a channel by one way alone, with nothing on it that
+// could delay some of them.
+func (f *Flow) keepsOrder(p *Plan, c *Channel) bool {
+	before := f.upstream(f.before[c.Node.ID]...)
+	from := f.channelsOf(before)
+	outside := slices.DeleteFunc(slices.Clone(from), func(c *Channel) bool { return c.Node.Source.Internal != nil })
+	return len(outside) == 1 && !outside[0].Own && len(f.before[c.Node.ID]) == 1 &&
+		!slices.ContainsFunc(from, func(c *Channel) bool { return p.Partitions[c.Topic] > 1 }) &&
+		!slices.ContainsFunc(before, func(n *Node) bool { return len(f.before[n.ID]) > 1 || len(n.Stores) > 0 || n.Processor })
 }
 
 func (n *Node) writes(c *Channel) bool {

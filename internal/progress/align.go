@@ -66,7 +66,7 @@ func (t *Tracker) followSources() {
 		r := t.reports[src.id]
 		src.frontier = task.NoInput
 		for _, tp := range src.inputs {
-			if t.passed(t.flow.Channel(tp.Topic), tp, r) == nil {
+			if t.latest(func(s *sample) bool { return r.passed(s, tp) }) == nil {
 				src.frontier = min(src.frontier, max(r.inputs[tp.Topic].Time, r.Frontier()))
 			}
 		}

@@ -3,7 +3,6 @@ package progress
 import (
 	"math"
 
-	"github.com/freshet-go/freshet/internal/assign"
 	"github.com/freshet-go/freshet/internal/record"
 )
 
@@ -11,29 +10,19 @@ import (
 // outside inputs must be committed up to their bounds, and the app's own topics to their ends.
 // Nothing more can then come, once each task has acted on its last watermark.
 func (t *Tracker) Unfinished(bounds map[record.TopicPartition]int64) (tps []record.TopicPartition) {
-	for _, id := range t.tasks() {
+	for _, id := range t.tasks {
 		r := t.reports[id]
 		for _, tp := range t.plan.TaskPartitions(id.Sub, id.Partition) {
 			c, in, end := t.flow.Channel(tp.Topic), r.inputs[tp.Topic], bounds[tp]
 			if c.Own {
 				end = t.now.Ends[tp]
 			}
-			if in.Offset < end || (r.Behind() && t.marked(id) && in.Watermark < min(t.mark(c, tp).Watermark, r.StreamTime)) {
+			if in.Offset < end || !r.actedOn(t.now, tp) {
 				tps = append(tps, tp)
 			}
 		}
 	}
 	return tps
-}
-
-// marked reports whether a task's clocks go by marks.
-func (t *Tracker) marked(id assign.TaskID) bool {
-	for topic := range t.reports[id].inputs {
-		if t.flow.Channel(topic).Marked() {
-			return true
-		}
-	}
-	return false
 }
 
 // Close is Unfinished for a run that closes every window at its end. That goes in stages: first the

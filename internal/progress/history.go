@@ -16,8 +16,29 @@ type sample struct {
 	*task.Moment
 	// horizon is the latest event time that any task had committed.
 	horizon int64
-	// drained has, for each marked topic, the latest moment whose input had all been written to it.
-	drained map[string]*task.Moment
+	// quietHorizon is the horizon as of QuietEnds.
+	quietHorizon int64
+	// fronts has the progress of each marked topic's writers.
+	fronts map[string]task.Mark
+}
+
+// quietTime returns the event time up to which an outside partition, once read to its end, holds
+// nothing back: that which the app had reached when it went quiet. It is -1 if it is not quiet.
+func (s *sample) quietTime(tp record.TopicPartition) int64 {
+	if end, known := s.QuietEnds[tp]; !known || end != s.Ends[tp] {
+		return -1
+	}
+	return s.quietHorizon
+}
+
+// mark says how far upstream had come for the reader of a partition, once it is at the end.
+func (s *sample) mark(tp record.TopicPartition) task.Mark {
+	m, marked := s.fronts[tp.Topic]
+	if !marked {
+		m = task.Mark{Watermark: s.quietTime(tp), Reached: s.horizon, Held: task.NothingHeld, Drained: s.Moment, Slowest: tp, Unread: tp}
+	}
+	m.Offset = s.Ends[tp]
+	return m
 }
 
 // history is the recent probes, oldest first.
@@ -40,14 +61,4 @@ func (h history) latest(match func(*sample) bool) *sample {
 		}
 	}
 	return nil
-}
-
-// before returns the latest probe up to a time, or nil.
-func (h history) before(at int64) *sample {
-	return h.latest(func(s *sample) bool { return s.At <= at })
-}
-
-// passed returns the latest probe at which a partition ended no further than an offset, or nil.
-func (h history) passed(tp record.TopicPartition, offset int64) *sample {
-	return h.latest(func(s *sample) bool { return s.Ends[tp] <= offset })
 }

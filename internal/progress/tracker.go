@@ -47,14 +47,13 @@ type Tracker struct {
 	Options
 	plan *graph.Plan
 	flow *graph.Flow
-	// probed has the sub-topologies whose inputs are probed.
-	probed []bool
+	// tasks are those whose inputs are probed.
+	tasks []assign.TaskID
 
 	// These are as of the last probe.
 	now     *sample
 	reports map[assign.TaskID]report
-	fronts  map[string]task.Mark // by topic, with no offset
-	peers   map[int]int64        // by group
+	peers   map[int]int64 // by group
 
 	history  history
 	spells   []int64 // by sub-topology
@@ -63,24 +62,20 @@ type Tracker struct {
 	sourceOf map[assign.TaskID]*source
 }
 
-// report is a task's, with its inputs by topic.
-type report struct {
-	task.Report
-	inputs  map[string]task.InputReport
-	atBound bool
-}
-
 // New returns a tracker that knows nothing yet.
 func New(plan *graph.Plan, o Options) *Tracker {
-	t := &Tracker{Options: o, plan: plan, flow: plan.Flow, probed: make([]bool, len(plan.Tasks)), spells: make([]int64, len(plan.Tasks))}
-	t.sourceOf = map[assign.TaskID]*source{}
+	t := &Tracker{Options: o, plan: plan, flow: plan.Flow, spells: make([]int64, len(plan.Tasks)), sourceOf: map[assign.TaskID]*source{}}
 	t.findSources()
+	probed := make([]bool, len(plan.Tasks))
 	for _, c := range t.flow.Channels {
-		if o.Bounded || t.flow.Subs[c.Sub].Advised || c.Chained || c.Aligned(o.Alignment.All) {
-			t.probed[c.Sub] = true
-		}
+		probed[c.Sub] = probed[c.Sub] || o.Bounded || t.flow.Subs[c.Sub].Advised || c.Chained || c.Aligned(o.Alignment.All)
 		for _, from := range c.From {
-			t.probed[from.Sub] = true
+			probed[from.Sub] = true
+		}
+	}
+	for sub, count := range plan.Tasks {
+		for p := int32(0); probed[sub] && p < count; p++ {
+			t.tasks = append(t.tasks, assign.TaskID{Sub: sub, Partition: p})
 		}
 	}
 	return t
@@ -88,30 +83,22 @@ func New(plan *graph.Plan, o Options) *Tracker {
 
 // Partitions returns those that a probe must cover. With none, there is no need for probes.
 func (t *Tracker) Partitions() (tps []record.TopicPartition) {
-	for _, id := range t.tasks() {
+	for _, id := range t.tasks {
 		tps = append(tps, t.plan.TaskPartitions(id.Sub, id.Partition)...)
 	}
 	return tps
 }
 
-func (t *Tracker) tasks() (ids []assign.TaskID) {
-	for sub, probed := range t.probed {
-		for p := int32(0); probed && p < t.plan.Tasks[sub]; p++ {
-			ids = append(ids, assign.TaskID{Sub: sub, Partition: p})
-		}
-	}
-	return ids
-}
-
 // Observe takes a probe, which it keeps.
 func (t *Tracker) Observe(p Probe) {
-	t.now = &sample{Moment: &task.Moment{At: p.At, Ends: p.Ends}, horizon: -1, drained: map[string]*task.Moment{}}
+	t.now = &sample{Moment: &task.Moment{At: p.At, Ends: p.Ends}, horizon: -1, fronts: map[string]task.Mark{}}
 	t.readReports(p)
-	t.fronts = map[string]task.Mark{}
+	if before := t.latest(func(s *sample) bool { return t.Bounded || s.At <= p.At-t.Quiet }); before != nil {
+		t.now.QuietEnds, t.now.quietHorizon = before.Ends, before.horizon
+	}
 	for _, c := range t.flow.Channels {
 		if c.Marked() {
-			t.fronts[c.Topic] = t.front(c)
-			t.now.drained[c.Topic] = t.fronts[c.Topic].Drained
+			t.now.fronts[c.Topic] = t.front(c)
 		}
 	}
 	t.noteLag()
@@ -119,32 +106,12 @@ func (t *Tracker) Observe(p Probe) {
 	t.history.add(t.now, t.Spacing)
 }
 
-func (t *Tracker) readReports(p Probe) {
-	t.reports, t.peers = map[assign.TaskID]report{}, map[int]int64{}
-	for _, id := range t.tasks() {
-		tps := t.plan.TaskPartitions(id.Sub, id.Partition)
-		r := report{Report: t.plan.Report(id.Sub, id.Partition, p.Commits), inputs: map[string]task.InputReport{}}
-		r.atBound = r.AtBound(p.Generation)
-		for i, in := range r.Inputs {
-			c := t.flow.Channel(tps[i].Topic)
-			r.inputs[c.Topic], t.now.horizon = in, max(t.now.horizon, in.Time)
-			if !c.Marked() {
-				t.now.horizon = max(t.now.horizon, in.Reached)
-			}
-			if group := t.flow.Subs[id.Sub].Group; c.Chained {
-				t.peers[group] = max(t.peers[group], in.Time)
-			}
-		}
-		t.reports[id] = r
-	}
-}
-
 // noteLag ends the quiet spell of each sub-topology whose feeders lag. Input that takes longer than
 // a few commits to arrive is lag, and its time is not quiet.
 func (t *Tracker) noteLag() {
 	limit := int64(t.flow.Stages()-1) * t.Transit
 	for _, c := range t.flow.Channels {
-		if drained := t.now.drained[c.Topic]; c.Marked() && (drained == nil || t.now.At-drained.At > limit) {
+		if drained := t.now.fronts[c.Topic].Drained; c.Marked() && (drained == nil || t.now.At-drained.At > limit) {
 			t.spells[c.Sub]++
 		}
 	}
@@ -167,7 +134,7 @@ func (t *Tracker) Advice(id assign.TaskID) (task.Advice, bool) {
 	a := task.Advice{Marks: map[string]task.Mark{}, Spell: t.spells[id.Sub], Peers: t.peers[sub.Group], Close: t.closing, Timeless: t.Bounded}
 	for _, c := range sub.Channels {
 		if tp := (record.TopicPartition{Topic: c.Topic, Partition: id.Partition}); id.Partition < t.plan.Partitions[c.Topic] {
-			a.Marks[c.Topic] = t.mark(c, tp)
+			a.Marks[c.Topic] = t.now.mark(tp)
 		}
 	}
 	return a, true
@@ -176,6 +143,6 @@ func (t *Tracker) Advice(id assign.TaskID) (task.Advice, bool) {
 // InTransit reports whether a sub-topology's lookups may be waiting for a commit upstream.
 func (t *Tracker) InTransit(sub int) bool {
 	return t.now != nil && slices.ContainsFunc(t.flow.Subs[sub].Channels, func(c *graph.Channel) bool {
-		return c.Marked() && t.now.drained[c.Topic] != t.now.Moment
+		return c.Marked() && t.now.fronts[c.Topic].Drained != t.now.Moment
 	})
 }

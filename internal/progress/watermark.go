@@ -9,29 +9,6 @@ import (
 	"github.com/freshet-go/freshet/internal/task"
 )
 
-// mark says how far upstream has come for the reader of a partition, once it is at the end.
-func (t *Tracker) mark(c *graph.Channel, tp record.TopicPartition) task.Mark {
-	m, marked := t.fronts[c.Topic]
-	if !marked {
-		m = task.Mark{Watermark: t.quietTime(tp), Reached: t.now.horizon, Held: task.NothingHeld, Drained: t.now.Moment, Slowest: tp, Unread: tp}
-	}
-	m.Offset = t.now.Ends[tp]
-	return m
-}
-
-// quietTime returns the event time up to which an outside partition, once read to its end, holds
-// nothing back: that which the app had reached when it went quiet. It is -1 if it is not quiet.
-func (t *Tracker) quietTime(tp record.TopicPartition) int64 {
-	before := t.now
-	if t.Quiet > 0 && !t.Bounded {
-		before = t.history.before(t.now.At - t.Quiet)
-	}
-	if before == nil || before.Ends[tp] != t.now.Ends[tp] {
-		return -1
-	}
-	return before.horizon
-}
-
 // front returns the least progress of the tasks that write a topic. Those upstream of it must have
 // theirs already.
 func (t *Tracker) front(c *graph.Channel) task.Mark {
@@ -39,7 +16,7 @@ func (t *Tracker) front(c *graph.Channel) task.Mark {
 	for _, from := range c.From {
 		for p := range t.plan.Partitions[from.Topic] {
 			tp, r := record.TopicPartition{Topic: from.Topic, Partition: p}, t.reports[assign.TaskID{Sub: from.Sub, Partition: p}]
-			m := t.committed(from.Channel, tp, r)
+			m := t.committed(from, tp, r)
 			m.Watermark, m.Held = max(-1, m.Watermark-from.Grace), m.Held-from.Grace
 			held := r.Held(c.Topic)
 			if held < m.Watermark {
@@ -61,33 +38,30 @@ func (t *Tracker) front(c *graph.Channel) task.Mark {
 
 // committed returns how far a task has come in one input. If it has committed all that the
 // partition has, that is as far as the partition's writers have, whatever the task knew of them.
-func (t *Tracker) committed(c *graph.Channel, tp record.TopicPartition, r report) task.Mark {
-	in, passed := r.inputs[c.Topic], t.passed(c, tp, r)
-	own := task.Mark{Watermark: in.Reached, Reached: in.Reached, Held: task.NothingHeld, Slowest: tp, Unread: tp}
-	if c.Marked() {
-		if own.Watermark = in.Watermark; c.Delayed {
-			own.Held = in.Watermark // Results that were released upstream are still on their way.
-		}
+func (t *Tracker) committed(from graph.Route, tp record.TopicPartition, r report) task.Mark {
+	in, latest := r.inputs[tp.Topic], t.now.mark(tp)
+	m := task.Mark{Watermark: in.Reached, Reached: in.Reached, Held: task.NothingHeld, Slowest: tp, Unread: tp}
+	switch exhausted := r.passed(t.now, tp); {
+	case exhausted && from.Marked():
+		m = latest
+	case exhausted:
+		m.Watermark, m.Reached = max(m.Watermark, latest.Watermark), latest.Reached
+	case from.Delayed && from.Marked():
+		m.Watermark, m.Held = in.Watermark, in.Watermark // Results that were released upstream are on their way.
+	case from.Marked():
+		m.Watermark = in.Watermark
 	}
-	switch {
-	case passed == t.now && c.Marked():
-		return t.mark(c, tp)
-	case passed == t.now:
-		own.Watermark, own.Reached = max(own.Watermark, t.quietTime(tp)), t.now.horizon
+	m.Drained = nil
+	if s := t.latest(func(s *sample) bool { return r.passed(s, tp) && (!from.Holds || r.actedOn(s, tp)) }); s != nil {
+		m.Drained = s.mark(tp).Drained
 	}
-	if passed != nil && c.Marked() {
-		own.Drained = passed.drained[c.Topic]
-	} else if passed != nil {
-		own.Drained = passed.Moment
-	}
-	return own
+	return m
 }
 
-// passed returns the latest probe whose end of a partition its task has committed, or nil.
-func (t *Tracker) passed(c *graph.Channel, tp record.TopicPartition, r report) *sample {
-	offset := r.inputs[c.Topic].Offset
-	if offset >= t.now.Ends[tp] || (r.atBound && !c.Own) {
+// latest returns the last probe that matches, or nil.
+func (t *Tracker) latest(match func(*sample) bool) *sample {
+	if match(t.now) {
 		return t.now
 	}
-	return t.history.passed(tp, offset)
+	return t.history.latest(match)
 }

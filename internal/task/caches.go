@@ -65,7 +65,7 @@ func (t *Task) flushAll() {
 		t.propagate(true)
 		t.flushCaches()
 	}
-	t.flow.unflushed = false
+	t.flow.unflushed, t.flow.tablesMoved = false, false
 }
 
 func (t *Task) shrinkCaches() {

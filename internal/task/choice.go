@@ -58,16 +58,33 @@ func (in *Input) awaitedTable() *Input {
 		return nil
 	}
 	for _, table := range in.tables {
-		m := &table.mark
-		if !table.Marked {
-			if table.loaded && table.headTime < in.headTime {
-				return table
-			}
-		} else if m.Reached <= in.headTime && (m.Drained == nil || in.head.Offset >= m.Drained.Ends[in.TopicPartition]) {
+		if !table.hasReached(in) {
 			return table
 		}
 	}
 	return nil
+}
+
+func (in *Input) hasReached(stream *Input) bool {
+	switch m := &in.mark; {
+	case !in.Marked:
+		return !in.loaded || in.headTime >= stream.headTime
+	case stream.HeldTable:
+		// The input may have passed the head's time with the results that this makes due still to come.
+		return m.Drained != nil && stream.head.Offset < m.Drained.QuietEnds[stream.TopicPartition]
+	default:
+		return m.Reached > stream.headTime || (m.Drained != nil && stream.head.Offset < m.Drained.Ends[stream.TopicPartition])
+	}
+}
+
+// clearWay passes on what the input's head must not overtake.
+func (t *Task) clearWay(in *Input) {
+	for _, n := range in.flushFirst {
+		t.flushNode(n.ID)
+	}
+	if in.HeldTable && t.flow.tablesMoved {
+		t.flushAll()
+	}
 }
 
 // holdsUp reports whether the task should wait for this empty input, by max.task.idle.ms.

@@ -39,11 +39,11 @@ type Input struct {
 	// reported is how far the last commit said that it had reached.
 	reported int64
 
-	// If its records are looked up, tables are Role.Tables, and tableBuffers hold updates on their
-	// way to those tables.
-	looksUp      bool
-	tables       []*Input
-	tableBuffers []*node
+	// If its records are looked up, tables are Role.Tables.
+	looksUp, feedsTable bool
+	tables              []*Input
+	// flushFirst has the nodes whose output its records must not overtake.
+	flushFirst []*node
 
 	next      int64 // the offset to commit
 	fetched   int64 // the offset that follows what was offered
@@ -175,10 +175,7 @@ func (in *Input) discard() {
 }
 
 func (t *Task) process(in *Input) {
-	for _, n := range in.tableBuffers {
-		t.flushNode(n.ID)
-	}
-	in.loaded, t.flow.unflushed = false, true
+	in.loaded, t.flow.unflushed, t.flow.tablesMoved = false, true, t.flow.tablesMoved || in.feedsTable
 	in.enter()
 	in.time = max(in.time, in.headTime)
 	t.streamTime = max(t.streamTime, in.time)

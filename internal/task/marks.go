@@ -27,7 +27,7 @@ type Mark struct {
 	// Watermark allows for the results that operators upstream hold back. Reached is how far their
 	// inputs have come, and Held what those results alone would allow.
 	Watermark, Reached, Held int64
-	// Drained, if not nil, is a moment whose input has all come through.
+	// Drained, if not nil, is a moment whose input has all come through, with the results that it made due.
 	Drained *Moment
 	// Slowest is the partition that keeps the watermark where it is, through the results that its
 	// task holds if Holding is set. Furthest behind in Reached is Unread.
@@ -39,6 +39,8 @@ type Mark struct {
 type Moment struct {
 	At   int64
 	Ends map[record.TopicPartition]int64
+	// QuietEnds is where they ended as much earlier as it takes a partition to count as quiet.
+	QuietEnds map[record.TopicPartition]int64
 }
 
 // maxMarks bounds the marks that wait for an input to reach them.
@@ -80,6 +82,7 @@ func (in *Input) passMarks() {
 		in.mark, in.marks = m, in.marks[1:]
 	}
 	in.mark.Watermark = min(in.mark.Watermark, t.horizon())
+	t.flow.tablesMoved = t.flow.tablesMoved || in.mark.Watermark > before.Watermark
 	if in.markAt = math.MaxInt64; len(in.marks) > 0 {
 		in.markAt = in.marks[0].Offset
 	}

@@ -121,6 +121,9 @@ func (t *Task) Step(now int64, limit int) (int, error) {
 	}
 	for n < limit && t.err == nil && !t.Interrupt.Load() && !t.asyncFull() {
 		in := t.pick()
+		if in != nil {
+			t.clearWay(in)
+		}
 		if len(t.expirers) > 0 {
 			expired := t.expire(in, limit-n)
 			if t.expiring = expired > 0; t.expiring {

@@ -43,8 +43,13 @@ type Role struct {
 	Node int
 	// Marked is set if tasks of the app write it, so that only marks tell how far it has come.
 	Marked bool
+	// InOrder is set if one task writes it, in the order of its own input.
+	InOrder bool
 	// Tables are the task's other inputs that must reach a record's time before it is looked up.
 	Tables []string
+	// HeldTable is set if results that an operator held back go into one of those tables, or into
+	// another that it looks up.
+	HeldTable bool
 	// FeedsLookup is set if some lookup waits for it, so that it must not wait for one in turn.
 	FeedsLookup bool
 	// Aligned is set if alignment may hold it back.
@@ -66,6 +71,8 @@ type flow struct {
 	relays, lags bool
 	// unflushed is set while a cache may hold output.
 	unflushed bool
+	// tablesMoved is set if a table's input or watermark has moved since the last flush.
+	tablesMoved bool
 	// moves counts the changes of clocks that no record caused.
 	moves int64
 }
@@ -124,8 +131,8 @@ func (t *Task) Wire(w Wiring) {
 	for _, given := range w.Nodes {
 		n := f.node(given.ID)
 		n.Node, f.nodes = given, append(f.nodes, n)
-		n.lags = f.marked
-		n.races = slices.ContainsFunc(t.inputs, func(in *Input) bool { return in.Marked && in.source == n })
+		n.lags = f.marked && (len(t.inputs) > 1 || !t.inputs[0].InOrder)
+		n.races = slices.ContainsFunc(t.inputs, func(in *Input) bool { return in.Marked && !in.InOrder && in.source == n })
 		for _, id := range n.Parents {
 			p := f.node(id)
 			n.parents = append(n.parents, p)
@@ -154,17 +161,31 @@ func (t *Task) wireInputs() {
 		}
 	}
 	for _, n := range f.nodes {
-		if len(n.Table) == 0 || f.NoWatermarks {
-			continue
+		if len(n.Table) > 0 && !f.NoWatermarks {
+			f.wireLookup(n)
 		}
-		var before []*node
-		for _, id := range n.Table {
-			before = append(before, f.node(id).parents...)
+	}
+}
+
+// wireLookup keeps a stream and its table in step through the buffers on their ways: a record must
+// find the updates before it, and while a call delays it, none of those after it.
+func (f *flow) wireLookup(lookup *node) {
+	var stores, beforeStores []*node
+	for _, id := range lookup.Table {
+		stores, beforeStores = append(stores, f.node(id)), append(beforeStores, f.node(id).parents...)
+	}
+	stream := f.upstream(lookup)
+	updates := slices.DeleteFunc(f.upstream(beforeStores...), func(n *node) bool { return !n.buffers })
+	calls := slices.DeleteFunc(slices.Clone(stream), func(n *node) bool { return !n.inOrder })
+	for _, n := range stream {
+		for _, in := range n.inputs {
+			in.looksUp, in.flushFirst = true, append(in.flushFirst, updates...)
 		}
-		before = slices.DeleteFunc(f.upstream(before...), func(n *node) bool { return !n.buffers })
-		for _, source := range f.upstream(n) {
-			for _, in := range source.inputs {
-				in.looksUp, in.tableBuffers = true, append(in.tableBuffers, before...)
+	}
+	for _, n := range f.upstream(stores...) {
+		for _, in := range n.inputs {
+			if in.feedsTable = true; !slices.Contains(stream, n) {
+				in.flushFirst = append(in.flushFirst, calls...)
 			}
 		}
 	}

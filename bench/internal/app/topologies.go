@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,6 +18,10 @@ const Store = "counts"
 
 // Call is how long the slow call of the topologies sync and async takes.
 const Call = 10 * time.Millisecond
+
+// FinalWindow is the size of the windows of the topologies final-1 and final-2, whose number is that
+// of their repartitions. It is no multiple of the commit interval, so they end at all points of one.
+const FinalWindow = 370 * time.Millisecond
 
 const span = 10 * time.Second
 
@@ -81,6 +86,29 @@ func build(job Job, p *progress) (*streams.Topology, error) {
 		countIn(streams.Hopping(span, 2*time.Second, 0))
 	case "session":
 		countIn(streams.Sessions(span, 0))
+	case "rekeyed", "rekeyed-graced":
+		w := streams.Tumbling(span, 0)
+		if job.Topology == "rekeyed-graced" {
+			w = streams.Tumbling(span, 48*time.Hour)
+		}
+		// Each input has tasks of its own, which can race the other's.
+		byBidder := func(input int) streams.Stream[string, int64] {
+			return streams.Map(bids(input), func(_ string, bid Bid) (string, int64, error) {
+				return strconv.FormatInt(bid.Bidder%10_000, 10), bid.Price, nil
+			}).Repartition(fmt.Sprint("by-bidder-", input))
+		}
+		all := byBidder(0)
+		if len(job.Inputs) > 1 {
+			all = all.Merge(byBidder(1))
+		}
+		streams.WindowBy(all.GroupByKey(), w).Count(Store).To(serde.NewTopic(job.Output, streams.WindowedSerde(serde.String(), w), serde.Int64()))
+	case "final-1", "final-2":
+		s := raw()
+		for hop := range job.Topology[len("final-")] - '0' {
+			s = s.Repartition(fmt.Sprint("hop", hop))
+		}
+		w := streams.Tumbling(FinalWindow, 0)
+		streams.Final(streams.WindowBy(s.GroupByKey(), w).Count(Store)).To(serde.NewTopic(job.Output, streams.WindowedSerde(serde.String(), w), serde.Int64()))
 	case "join":
 		streams.JoinStreams(bids(0), bids(1), "pairs", streams.JoinWindow{Before: span, After: span}, func(_ string, left, right Bid) (Bid, error) {
 			left.Price = max(left.Price, right.Price)
