@@ -194,13 +194,23 @@ func (f *flow) wireLookup(lookup *node) {
 func (t *Task) wireClocks() {
 	for _, c := range t.eventClocks {
 		n, seen := t.flow.node(c.node), t.Clock(seenEntry(c.name))
-		if n.clocks = append(n.clocks, c); n.lags {
+		if n.clocks = append(n.clocks, c); n.lags && !t.flow.serial(n) {
 			*seen = max(*seen, *c.now)
 			c.seen, t.flow.lags = seen, true
 		} else if *seen >= 0 { // It lagged in an earlier run, with other cache settings.
 			*c.now, *seen = max(*c.now, *seen), -1
 		}
 	}
+}
+
+// serial reports whether a node's records all come from one partition of outside input, in its
+// order. That order then says which are late, however the task's other inputs fare.
+func (f *flow) serial(n *node) bool {
+	inputs := 0
+	for _, before := range f.upstream(n) {
+		inputs += len(before.inputs)
+	}
+	return inputs == 1 && !n.races
 }
 
 // upstream returns the nodes given and all that feed them in the task, upstream first.
