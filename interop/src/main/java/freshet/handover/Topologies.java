@@ -22,6 +22,7 @@ import org.apache.kafka.streams.kstream.TableJoined;
 import org.apache.kafka.streams.kstream.TimeWindows;
 import org.apache.kafka.streams.kstream.WindowedSerdes;
 import org.apache.kafka.streams.state.KeyValueStore;
+import org.apache.kafka.streams.state.SessionStore;
 
 /** The Java side of the topologies in interop/twins. */
 final class Topologies {
@@ -62,7 +63,11 @@ final class Topologies {
                 .toStream().to(out, Produced.with(WindowedSerdes.timeWindowedSerdeFrom(String.class, 120_000), Serdes.Long()));
             case "session" -> orders().groupByKey()
                 .windowedBy(SessionWindows.ofInactivityGapAndGrace(Duration.ofSeconds(20), SHORT_GRACE))
-                .count().toStream().to(out, Produced.with(WindowedSerdes.sessionWindowedSerdeFrom(String.class), Serdes.Long()));
+                // With 1 ms more retention Java merges a session for as long as it is open, as Freshet does.
+                .aggregate(() -> 0L, (key, order, count) -> count + 1, (key, earlier, later) -> earlier + later,
+                    Materialized.<String, Long, SessionStore<Bytes, byte[]>>with(TEXT, Serdes.Long())
+                        .withRetention(SHORT_GRACE.plusSeconds(20).plusMillis(1)))
+                .toStream().to(out, Produced.with(WindowedSerdes.sessionWindowedSerdeFrom(String.class), Serdes.Long()));
             case "suppress" -> orders().groupByKey()
                 .windowedBy(TimeWindows.ofSizeAndGrace(MINUTE, SHORT_GRACE))
                 .aggregate(() -> new Total(0, 0, ""), (key, order, total) -> total.plus(order), Materialized.with(TEXT, TOTAL))
