@@ -111,13 +111,13 @@ func (f *fault) damageState(ctx context.Context) error {
 func (f *fault) zombie(ctx context.Context) (err error) {
 	in := f.instance()
 	p := in.current.Load().cmd.Process
-	f.strike(ctx, in, func() { err = freeze(p) })
+	f.strike(ctx, in, func() { err = observe.Freeze(p) })
 	if err != nil {
 		return err
 	}
 	in.note("paused")
 	defer in.note("resumed")
-	return errors.Join(observe.Sleep(ctx, sessionTimeout+500*time.Millisecond+f.upTo(3*time.Second)), thaw(p))
+	return errors.Join(observe.Sleep(ctx, sessionTimeout+500*time.Millisecond+f.upTo(3*time.Second)), observe.Thaw(p))
 }
 
 // lag has the instance keep its tasks but process nothing. Unlike a crash, that leaves no open

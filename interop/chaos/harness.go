@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -193,26 +192,5 @@ func (h *harness) catchUp(ctx context.Context, limit time.Duration) error {
 
 // drain waits until all is committed and nothing more is written.
 func (h *harness) drain(ctx context.Context) error {
-	return h.settle(ctx, "the apps to finish", h.reached)
-}
-
-// settle waits until the topics' ends have been reached, and then stay put.
-func (h *harness) settle(ctx context.Context, what string, reached func(context.Context, observe.Offsets) error) error {
-	return observe.Await(ctx, what, patience, func(ctx context.Context) error {
-		ends, err := h.observer.Ends(ctx)
-		if err != nil {
-			return err
-		}
-		if err := reached(ctx, ends); err != nil {
-			return err
-		}
-		if err := observe.Sleep(ctx, time.Second); err != nil {
-			return err
-		}
-		later, err := h.observer.Ends(ctx)
-		if err == nil && !maps.Equal(ends, later) {
-			err = errors.New("it is still writing")
-		}
-		return err
-	})
+	return h.observer.Settle(ctx, "the apps to finish", patience, h.reached)
 }

@@ -37,7 +37,7 @@ type options struct {
 // What the harness itself can break.
 const breakOffsets, breakTakeover = "offsets", "takeover"
 
-var breakable = []string{breakOffsets, app.BreakIdle, app.BreakAlignment, breakTakeover, app.BreakUpgrade}
+var breakable = []string{breakOffsets, app.BreakIdle, app.BreakWatermarks, breakTakeover, app.BreakUpgrade}
 
 // modes return the last line to print, and whether it is a pass.
 var modes = map[string]func(*harness, context.Context) (string, bool, error){

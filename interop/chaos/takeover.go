@@ -73,8 +73,8 @@ func (h *harness) javaFirst(ctx context.Context) error {
 // freezeInTransaction leaves p paused if it has uncommitted changelog records, and otherwise running.
 func (h *harness) freezeInTransaction(ctx context.Context, p *os.Process, id string) error {
 	// Requests that it has sent need time to take effect.
-	if err := errors.Join(freeze(p), observe.Sleep(ctx, 300*time.Millisecond)); err != nil {
-		return errors.Join(err, thaw(p))
+	if err := errors.Join(observe.Freeze(p), observe.Sleep(ctx, 300*time.Millisecond)); err != nil {
+		return errors.Join(err, observe.Thaw(p))
 	}
 	transactions, err := h.observer.Admin.DescribeTransactions(ctx)
 	for _, t := range transactions {
@@ -85,7 +85,7 @@ func (h *harness) freezeInTransaction(ctx context.Context, p *os.Process, id str
 			return nil
 		}
 	}
-	return errors.Join(err, thaw(p), errors.New("it has no transaction open in its changelog"))
+	return errors.Join(err, observe.Thaw(p), errors.New("it has no transaction open in its changelog"))
 }
 
 func (h *harness) awaitEmpty(ctx context.Context, id string) error {
@@ -103,7 +103,7 @@ func (h *harness) javaLast(ctx context.Context) error {
 		return err
 	}
 	return h.withJava(ctx, func(*twins.JVM) error {
-		return h.settle(ctx, "Java to finish", func(ctx context.Context, ends observe.Offsets) error {
+		return h.observer.Settle(ctx, "Java to finish", patience, func(ctx context.Context, ends observe.Offsets) error {
 			behind, err := h.observer.Behind(ctx, w.App(), ends, w.Inputs)
 			// Java may leave a transaction's marker at the end of its repartition topic.
 			maps.DeleteFunc(behind, func(p observe.Partition, n int64) bool { return n == 1 && !slices.Contains(w.Inputs, p.Topic) })

@@ -2,7 +2,9 @@ package observe
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"time"
 )
 
@@ -21,6 +23,27 @@ func Await(ctx context.Context, what string, limit time.Duration, obstacle func(
 			return err
 		}
 	}
+}
+
+// Settle waits until the ends of all topics have been reached, and then stay put.
+func (o *Observer) Settle(ctx context.Context, what string, limit time.Duration, reached func(context.Context, Offsets) error) error {
+	return Await(ctx, what, limit, func(ctx context.Context) error {
+		ends, err := o.Ends(ctx)
+		if err != nil {
+			return err
+		}
+		if err := reached(ctx, ends); err != nil {
+			return err
+		}
+		if err := Sleep(ctx, time.Second); err != nil {
+			return err
+		}
+		later, err := o.Ends(ctx)
+		if err == nil && !maps.Equal(ends, later) {
+			err = errors.New("it is still writing")
+		}
+		return err
+	})
 }
 
 // Sleep waits for d, unless ctx ends, and returns the cause of that.

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"strings"
 	"sync"
@@ -18,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/streams"
 )
 
@@ -43,9 +43,9 @@ var Misfits = []string{"visits", "queues"}
 
 // The keys of Spec.Broken.
 const (
-	BreakIdle      = "idle"
-	BreakAlignment = "alignment"
-	BreakUpgrade   = "upgrade"
+	BreakIdle       = "idle"
+	BreakWatermarks = "watermarks"
+	BreakUpgrade    = "upgrade"
 )
 
 // The commands. Start is followed by a space and an application.id. The end of the input is a Stop too.
@@ -169,7 +169,7 @@ func (p *process) setPhase(id string, to streams.Phase) {
 }
 
 func (p *process) build(id string) (*streams.App, error) {
-	plan := &plan{Builder: streams.NewBuilder(), Spec: p.Spec}
+	plan := &plan{Builder: streams.NewBuilder(), Spec: p.Spec, settings: config.Map{config.ApplicationID: id}}
 	for _, name := range p.Apps[id] {
 		add := workloads[name]
 		if add == nil {
@@ -181,9 +181,8 @@ func (p *process) build(id string) (*streams.App, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings := maps.Clone(p.Settings)
-	settings[config.ApplicationID] = id
-	cfg, err := config.New(config.Map(settings))
+	bridge.Graph(topology).NoWatermarks = plan.noWatermarks
+	cfg, err := config.New(config.Map(p.Settings), plan.settings)
 	if err != nil {
 		return nil, err
 	}

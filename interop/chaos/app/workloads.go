@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/examples/bank/ledger"
 	"github.com/freshet-go/freshet/serde"
 	"github.com/freshet-go/freshet/streams"
@@ -31,6 +32,9 @@ type plan struct {
 	Spec
 	stores  []store
 	options []streams.Option
+	// settings are this app's own, over those of the process.
+	settings     config.Map
+	noWatermarks bool
 }
 
 type store struct {

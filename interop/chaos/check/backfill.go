@@ -9,7 +9,7 @@ import (
 )
 
 // backfill re-keys a backlog into windows of a second. Each partition is in order, but the first
-// has most of the records, so the others race ahead of it unless they are held.
+// has most of the records, so the others race ahead of it, and only watermarks keep its windows open.
 var backfill = Workload{
 	Name: "backfill", Alone: true, Inputs: []string{"sales"}, Outputs: []string{"sales-per-second"},
 	Backlog: pastSales, Judge: judgeSales,

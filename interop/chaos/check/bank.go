@@ -90,7 +90,7 @@ func judgeBank(e Evidence, v *Verdict) {
 		}
 		got, seen[p], state[name], steps[step{name, l.account}] = append(got, p), true, l.account, l
 	}
-	v.once("statements", want, got)
+	v.Once("statements", want, got)
 
 	// Walking back from each final balance tells which postings it holds, even if statements fork.
 	for _, c := range e.Stores["accounts"] {
@@ -107,7 +107,7 @@ func judgeBank(e Evidence, v *Verdict) {
 				held, at = append(held, posting(name, l.Transfer, l.Cents)), account{at.Balance - l.Cents, at.Postings - 1}
 			}
 		}
-		if v.once("accounts "+c.Source, want, held); total != 0 {
+		if v.Once("accounts "+c.Source, want, held); total != 0 {
 			v.wrong("accounts %s add up to %d, not 0", c.Source, total)
 		}
 	}

@@ -110,8 +110,8 @@ func (v *Verdict) duplicated(format string, args ...any) {
 	v.note(&v.Duplicated, "duplicated", format, args)
 }
 
-// once requires that got has each of want exactly once, and nothing else.
-func (v *Verdict) once(where string, want, got []string) {
+// Once requires that got has each of want exactly once, and nothing else.
+func (v *Verdict) Once(where string, want, got []string) {
 	times := make(map[string]int, len(want))
 	for _, item := range want {
 		times[item] = 0

@@ -81,7 +81,7 @@ func judgeReadings(e Evidence, v *Verdict) {
 			v.lost("%s closed after %d of %d readings, though its input was not quiet", window, n, len(burst))
 		}
 	}
-	v.once("final-readings", want, got)
+	v.Once("final-readings", want, got)
 }
 
 func sentAt(v *Verdict, reading string) int64 {

@@ -63,7 +63,7 @@ func judgeScreening(e Evidence, v *Verdict) {
 		}
 		last[string(r.Key)] = n
 	}
-	v.once("admitted", want, got)
+	v.Once("admitted", want, got)
 
 	queues := map[string]string{}
 	for _, t := range tasks {

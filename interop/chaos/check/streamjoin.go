@@ -8,9 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// streamJoin is an outer join. Its window is far longer than its two inputs can drift apart, so the
-// result does not depend on how they interleave. A long grace period would not do: as in Java, a
-// record whose window has ended when it arrives is passed on alone at once.
+// streamJoin is an outer join. A record with no partner waits for its window and grace period, which
+// are far longer than the two inputs can drift apart. So the result does not depend on how they interleave.
 var streamJoin = Workload{
 	Name: "stream-join", Inputs: []string{"bids", "asks"}, Outputs: []string{"trades"},
 	NewFeed: feedOffers, Judge: judgeTrades,
@@ -60,5 +59,5 @@ func judgeTrades(e Evidence, v *Verdict) {
 	for _, r := range e.Topics["trades"] {
 		got = append(got, fmt.Sprintf("%s %s", r.Key, r.Value))
 	}
-	v.once("trades", want, got)
+	v.Once("trades", want, got)
 }

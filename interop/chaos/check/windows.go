@@ -80,7 +80,7 @@ func judgeWindows(e Evidence, v *Verdict) {
 			v.wrong("the final result of %s is %v", key, clicks)
 		}
 	}
-	v.once("final-visits", want, got)
+	v.Once("final-visits", want, got)
 
 	// A store may have let a closed window go.
 	for _, c := range e.Stores["visits"] {
@@ -93,6 +93,6 @@ func judgeWindows(e Evidence, v *Verdict) {
 		for key, value := range c.Rows {
 			got = append(got, within(key, decode[[]string](v, value))...)
 		}
-		v.once("visits "+c.Source, want, got)
+		v.Once("visits "+c.Source, want, got)
 	}
 }
