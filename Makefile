@@ -13,7 +13,7 @@ LINT         := bin/.golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 # $(call flag,name,VARIABLE) is -name='value' if the variable is set.
 flag = $(if $($(2)),-$(1)='$($(2))')
 
-.PHONY: help build demo test test-race test-kafka lint kafka bench determinism conformance chaos handover pin release-check
+.PHONY: help build demo test test-race test-kafka lint kafka bench determinism conformance chaos backlog handover pin release-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -59,6 +59,9 @@ conformance: ## Compare results with Java Kafka Streams (SEED, CASES)
 
 chaos: ## Check results while processes and brokers crash (ROUNDS, SEED)
 	go run ./interop/chaos $(call flag,rounds,ROUNDS) $(call flag,seed,SEED)
+
+backlog: ## Check the examples on a backlog, through crashes and a rolling upgrade (ONLY)
+	go run ./interop/backlog $(call flag,only,ONLY)
 
 handover: ## Hand an app's state over between Java and Freshet
 	go run ./interop/handover

@@ -1,0 +1,76 @@
+// Command backlog runs the examples orders and fraud on Apache Kafka, as their users would, and
+// checks that no result depends on which task ran faster. docs/guarantees.md describes it.
+package main
+
+import (
+	"cmp"
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// lastRelease has no watermarks, and commits only its stream time.
+const lastRelease = "6c079aa"
+
+type options struct {
+	release  string
+	released bool
+	unpaid   int
+	backlogs []scenario
+	upgrade  bool
+}
+
+func main() {
+	var o options
+	flag.StringVar(&o.release, "release", lastRelease, "the `commit` to upgrade from")
+	flag.BoolVar(&o.released, "released", false, "give the backlog to that commit, to show that the check can fail")
+	flag.IntVar(&o.unpaid, "unpaid", 100, "how many orders to add to the backlog that are never paid")
+	only := flag.String("only", "", "do the runs whose names match this `pattern`")
+	flag.Parse()
+	pattern, err := regexp.Compile(*only)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "backlog: -only:", err)
+		os.Exit(2)
+	}
+	o.backlogs = slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return !pattern.MatchString(s.name) })
+	o.upgrade = pattern.MatchString(upgradeName)
+	if flag.NArg() > 0 || o.unpaid < 0 || o.unpaid > maxUnpaid || (len(o.backlogs) == 0 && !o.upgrade) {
+		fmt.Fprintf(os.Stderr, "backlog: it takes no arguments, -unpaid must be from 0 to %d, and -only must match some run; see -help\n", maxUnpaid)
+		os.Exit(2)
+	}
+	if !run(o) {
+		os.Exit(1)
+	}
+}
+
+func run(o options) (passed bool) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	dir, err := os.MkdirTemp("", "freshet-backlog-")
+	if err != nil {
+		fmt.Println("FAILED:", err)
+		return false
+	}
+	h := &harness{options: o, dir: dir, began: time.Now()}
+	ctx, h.fail = context.WithCancelCause(ctx)
+	defer h.fail(nil)
+	err = h.runAll(ctx)
+	last, passed := fmt.Sprintf("runs=%d %s", h.runs, summary(h.total)), clean(h.total)
+	// The first failure is the cause; the rest follow from it.
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+		last, passed = fmt.Sprint("FAILED: ", err), false
+	}
+	if passed {
+		_ = os.RemoveAll(dir) // At worst a temporary folder remains.
+	} else {
+		h.logf("logs and state are kept in %s", dir)
+	}
+	fmt.Println(last)
+	return passed
+}
