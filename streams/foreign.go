@@ -50,7 +50,9 @@ func joinForeignKey[K, L, FK, R, O any](c *call, left Table[K, L], right Table[F
 		return j
 	}
 
-	subscribe := add(c, name+" (subscribe)", func(op *task.Op, _ graph.Outputs) task.Sink[K, store.Change[L]] { return in(op).Subscribe(op) }, left.at)
+	subscribe := add(c, name+" (subscribe)", func(op *task.Op, out graph.Outputs) task.Sink[K, store.Change[L]] {
+		return in(op).Subscribe(op, out.Node.Reaches(func(n *graph.Node) bool { return n.LookedUp }))
+	}, left.at)
 	subscribe.node.Sink = &graph.Sink{Internal: subscriptions}
 
 	subscribed := store.Subscriptions(renamed(c, name+"-subscription-store"))

@@ -43,7 +43,7 @@ func lookup[K, V, T, R any](c *call, s Stream[K, V], t Table[K, T], name string,
 	at := add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
 		return operator.Lookup(op, t.view.getter(op), left, f, graph.Next[K, R](out))
 	}, s.at)
-	at.node.WantsNullKeys, at.node.Table = left, t.at.node
+	at.node.WantsNullKeys, at.node.Table, t.at.node.LookedUp = left, t.at.node, true
 	uses(at, t.view.stores...)
 	c.b.graph.Copartition(at.node, t.at.node)
 	return Stream[K, R]{at: at, key: s.key, value: inherit[R](s.value)}

@@ -10,7 +10,6 @@ import (
 	"github.com/freshet-go/freshet/internal/determinism/model"
 )
 
-// Lookups do not wait for results that are held on their table's way, so the slice has none of those.
 func TestResultsAreTheModelsUnderAnySchedule(t *testing.T) {
 	c := campaign{seed: 1, topologies: 40, schedules: 2, watermarks: true}
 	var report strings.Builder
@@ -35,7 +34,7 @@ func TestTopologiesAreVariedDeepAndGiveResults(t *testing.T) {
 	kinds, drops := map[string]int{}, map[string]int{}
 	var nodes, empty, deep, allCounted int
 	for number := range topologies {
-		m, depth := generate(1, number, true), 0
+		m, depth := generate(1, number), 0
 		for id, n := range m.Nodes {
 			nodes, depth = nodes+1, max(depth, m.Results[id].Depth)
 			if len(m.Results[id].Records) == 0 {
@@ -65,7 +64,7 @@ func TestTopologiesAreVariedDeepAndGiveResults(t *testing.T) {
 		Aggregate/Tumbling Aggregate/Hopping Aggregate/Sliding Aggregate/Sessions
 		Cogroup/Tumbling Cogroup/Hopping Cogroup/Sliding Cogroup/Sessions Final SuppressUntilClosed Late
 		JoinStreams/inner JoinStreams/left JoinStreams/outer JoinGlobal/inner JoinGlobal/left
-		Lookup/inner Lookup/left Lookup/grace Lookup/of-versioned Lookup/of-ttl Lookup/of-repartitioned
+		Lookup/inner Lookup/left Lookup/grace Lookup/of-versioned Lookup/of-ttl Lookup/of-repartitioned Lookup/of-held
 		FilterTable MapTableValues Materialize Suppress TableThrough GroupTableBy
 		JoinTables/inner JoinTables/left JoinTables/outer JoinTables/of-windowed JoinForeignKey/inner JoinForeignKey/left`) {
 		assert.GreaterOrEqual(t, kinds[kind], 3, kind)
@@ -89,7 +88,7 @@ func kindsOf(m *model.Model, n model.Node) []string {
 		string(n.Join): true, string(n.Fold): true, string(n.Windows.Shape): true,
 		"versioned": n.Versioned, "ttl": n.TTL > 0, "combine": n.Combine, "grace": n.JoinGrace,
 		"of-versioned": last.Versioned, "of-windowed": last.Sort == model.WindowedTable, "of-repartitioned": last.Depth > 0,
-		"of-ttl": len(n.In) > 1 && m.Nodes[n.In[1]].TTL > 0,
+		"of-held": last.Held, "of-ttl": len(n.In) > 1 && m.Nodes[n.In[1]].TTL > 0,
 	} {
 		if is && variant != "" {
 			kinds = append(kinds, string(n.Op)+"/"+variant)

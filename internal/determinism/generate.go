@@ -24,13 +24,11 @@ type generator struct {
 	// disorder is that of the topics which are not in order.
 	disorder int64
 	keys     int64
-	// heldTables allows lookups in tables that are made of held results.
-	heldTables bool
 }
 
 // generate returns the topology with that number, with its input and results.
-func generate(seed uint64, number int, heldTables bool) *model.Model {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, uint64(number))), heldTables: heldTables}
+func generate(seed uint64, number int) *model.Model {
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, uint64(number)))}
 	g.start, g.tick, g.ticks = oneOf[int64](g, 0, 1_700_000_040_000), oneOf[int64](g, 1, 10, 1000, 60_000), g.between(20, 150)
 	g.disorder, g.keys = g.between(0, 6)*g.tick, g.between(2, 9)
 	g.m = &model.Model{End: g.start + g.ticks*g.tick}

@@ -9,6 +9,7 @@
 //     lookups in a suppressed table, and the count of a versioned table's outdated updates;
 //   - which record's headers a pair or a table's row has;
 //   - a lookup in a plain table that can be ahead of it, unless the row has stopped changing;
+//   - a lookup in a table of held results, unless the input up to its time has released the row;
 //   - a lookup in a table that comes from, or waits for, the stream's own input;
 //   - whether a row outlives its time to live while its task reads nothing later;
 //   - global tables that change.
@@ -33,7 +34,6 @@ type campaign struct {
 	first, topologies int
 	schedules         int
 	watermarks        bool
-	heldTables        bool
 }
 
 func main() {
@@ -43,7 +43,6 @@ func main() {
 	flag.IntVar(&c.topologies, "topologies", 500, "how many topologies to run")
 	flag.IntVar(&c.schedules, "schedules", 10, "how many schedules to run each under")
 	flag.BoolVar(&c.watermarks, "watermarks", true, "false switches watermarks off, which must give mismatches")
-	flag.BoolVar(&c.heldTables, "held-tables", true, "false leaves out lookups in tables made of final results, unmatched records or JoinGrace's output")
 	show := flag.Int("show", 3, "how many topologies with a mismatch to shrink and print")
 	flag.Parse()
 	if flag.NArg() > 0 || c.first < 0 || c.topologies < 1 || c.schedules < 1 || *show < 0 {
@@ -76,7 +75,7 @@ func (c campaign) run() []*mismatch {
 }
 
 func (c campaign) check(topology int) (found []*mismatch) {
-	m := generate(c.seed, topology, c.heldTables)
+	m := generate(c.seed, topology)
 	for number := range c.schedules {
 		s := newSchedule(c.seed, topology, number)
 		if differences := run(m, s, c.watermarks); len(differences) > 0 {
@@ -94,8 +93,8 @@ func (c campaign) report(w io.Writer, found []*mismatch, show int) {
 		if numbers = append(numbers, f.topology); i < show {
 			f.shrink(c.watermarks)
 			f.print(w)
-			fmt.Fprintf(w, "Repeat: go run ./internal/determinism -seed %d -first %d -topologies 1 -schedules %d -watermarks=%t -held-tables=%t\n",
-				c.seed, f.topology, c.schedules, c.watermarks, c.heldTables)
+			fmt.Fprintf(w, "Repeat: go run ./internal/determinism -seed %d -first %d -topologies 1 -schedules %d -watermarks=%t\n",
+				c.seed, f.topology, c.schedules, c.watermarks)
 		}
 	}
 	if len(numbers) > 0 {

@@ -219,14 +219,14 @@ func (g *generator) lookupInOrder() int {
 // join adds a lookup. Where the table could be ahead, it lets through only the records whose rows
 // have settled.
 func (g *generator) join(stream, table int) int {
-	if stream == none || table == none || (g.m.Results[table].Held && !g.heldTables) {
+	if stream == none || table == none {
 		return none
 	}
 	n, rows := model.Node{Op: model.Lookup, In: in(stream, table), Join: g.innerOrLeft()}, g.m.Results[table]
 	if rows.Versioned && (rows.Disorder > 0 || g.chance(3)) {
 		n.JoinGrace, n.Grace = true, oneOf(g, g.needs(stream, table), rows.History)
 	}
-	if id := g.add(n); id != none || rows.Versioned {
+	if id := g.add(n); id != none || (rows.Versioned && !rows.Held) {
 		return id
 	}
 	cutoffs := map[string]int64{}

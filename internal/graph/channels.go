@@ -77,25 +77,50 @@ func (f *Flow) findLookups() {
 			}
 		}
 	}
-	waitsFor := func(c *Channel) []*Channel { return append(c.writers(), c.tables...) }
 	kept := map[*Channel][]*Channel{}
 	for _, stream := range f.Channels {
 		kept[stream] = slices.DeleteFunc(slices.Clone(stream.tables), func(table *Channel) bool {
-			return table.Marked() && slices.Contains(reachable([]*Channel{table}, waitsFor), stream)
+			return table.Marked() && slices.Contains(awaitedBy(table), stream)
 		})
 	}
-	var awaited []*Channel
 	for _, c := range f.Channels {
 		c.tables = kept[c]
-		awaited = append(awaited, slices.DeleteFunc(slices.Clone(c.tables), func(table *Channel) bool { return !table.Marked() })...)
 	}
-	for _, c := range reachable(awaited, waitsFor) {
+	f.findYields()
+	for _, c := range awaitedBy(markedTables(f.Channels)...) {
 		c.feedsLookup = true
-		// Its records may be ahead of the slowest task's, and that task may be waiting for them.
-		for _, table := range reachable(c.tables, waitsFor) {
-			f.Subs[table.Sub].RunsAhead = true
+	}
+	for _, c := range f.Channels {
+		// The slowest task may be waiting for a table to pass more than that task's own time: for the
+		// sake of a record that is further ahead, or until held results are out.
+		for _, table := range awaitedBy(c.tables...) {
+			f.Subs[table.Sub].RunsAhead = f.Subs[table.Sub].RunsAhead || c.feedsLookup || (c.heldTable && len(markedTables([]*Channel{c})) > 0)
 		}
 	}
+}
+
+// findYields keeps each outside table behind the outside streams that look it up, unless such a
+// stream also waits for that table through a repartition. Each record would then cost a commit.
+func (f *Flow) findYields() {
+	for _, stream := range f.Channels {
+		for _, table := range stream.tables {
+			if !stream.Marked() && !table.Marked() && !slices.Contains(awaitedBy(markedTables(awaitedBy(stream))...), table) {
+				table.yields = append(table.yields, stream)
+			}
+		}
+	}
+}
+
+// awaitedBy returns the channels given, and all that they may wait for.
+func awaitedBy(channels ...*Channel) []*Channel {
+	return reachable(channels, func(c *Channel) []*Channel { return slices.Concat(c.writers(), c.tables, c.yields) })
+}
+
+func markedTables(streams []*Channel) (tables []*Channel) {
+	for _, c := range streams {
+		tables = append(tables, slices.DeleteFunc(slices.Clone(c.tables), func(table *Channel) bool { return !table.Marked() })...)
+	}
+	return tables
 }
 
 // findAdvised finds the sub-topologies that go by others' progress, and forgets the routes that none

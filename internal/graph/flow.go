@@ -39,7 +39,9 @@ type Channel struct {
 	Chained bool
 
 	// tables are the channels that its records wait for before they are looked up.
-	tables      []*Channel
+	tables []*Channel
+	// yields are the streams that look it up, and whose records it never passes.
+	yields      []*Channel
 	feedsLookup bool
 	heldTable   bool // results that were held back go into a table that it looks up
 	inOrder     bool // it has one writer, which keeps the order of one outside partition

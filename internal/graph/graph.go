@@ -51,6 +51,8 @@ type Node struct {
 	Processor bool
 	// Table, for a lookup, is the node of the table that it reads.
 	Table *Node
+	// LookedUp is set if it is some lookup's Table.
+	LookedUp bool
 	// WantsNullKeys makes repartition topics upstream keep records with a null key.
 	WantsNullKeys bool
 	// LongestCall, for an asynchronous operator, is the most that one record's calls can take.

@@ -55,5 +55,8 @@ func (f *Flow) role(topic string, alignAll bool) task.Role {
 	for _, table := range c.tables {
 		role.Tables = append(role.Tables, table.Topic)
 	}
+	for _, stream := range c.yields {
+		role.Yields = append(role.Yields, stream.Topic)
+	}
 	return role
 }

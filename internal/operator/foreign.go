@@ -94,8 +94,10 @@ func (s *subscriber[K, L, FK, R]) send(k K, to reference[FK], what store.Instruc
 	}
 }
 
-// Subscribe turns the left table's changes into subscriptions.
-func (j ForeignJoin[K, L, FK, R]) Subscribe(op *task.Op) task.Sink[K, store.Change[L]] {
+// Subscribe turns the left table's changes into subscriptions. With prompt, each is answered even if
+// there is no match. The result is then right after one round, as a lookup that waits for it needs,
+// where otherwise [Resolve] may have to ask again.
+func (j ForeignJoin[K, L, FK, R]) Subscribe(op *task.Op, prompt bool) task.Sink[K, store.Change[L]] {
 	s := j.subscriber(op)
 	return func(k K, c store.Change[L], m task.Meta) {
 		if c.Stale {
@@ -116,7 +118,7 @@ func (j ForeignJoin[K, L, FK, R]) Subscribe(op *task.Op) task.Sink[K, store.Chan
 		case moved:
 			s.send(k, from, store.Unsubscribe, h, m.Time)
 			s.send(k, to, store.AlwaysAnswer, h, m.Time)
-		case j.LeftAlone:
+		case j.LeftAlone || prompt:
 			s.send(k, to, store.AlwaysAnswer, h, m.Time)
 		default:
 			s.send(k, to, store.AnswerOnMatch, h, m.Time)

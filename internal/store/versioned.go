@@ -49,6 +49,12 @@ func (*Versions) meta(r state.Reader) (clock, swept int64) {
 	return -1, 0
 }
 
+// historyStart is the earliest time that can be read or written. A watermark can go back, but what
+// has been swept is gone: a delete among it would no longer hide an older version.
+func (v *Versions) historyStart(clock, swept int64) int64 {
+	return max(0, swept, v.expiresBy(clock)-v.history)
+}
+
 // Get implements Format. Beyond the history, only a key's latest version is found.
 func (v *Versions) Get(r state.Reader, key []byte, asOf int64) ([]byte, int64, bool) {
 	version, time, ok := state.GetValue(r, v.latestKey(key))
@@ -58,7 +64,7 @@ func (v *Versions) Get(r state.Reader, key []byte, asOf int64) ([]byte, int64, b
 	if time <= asOf {
 		return version[1:], time, version[0] == 1
 	}
-	if clock, _ := v.meta(r); asOf < max(0, v.expiresBy(clock)-v.history) {
+	if asOf < v.historyStart(v.meta(r)) {
 		return nil, 0, false
 	}
 	for local, version := range v.upTo(r, key, asOf) {
@@ -109,7 +115,7 @@ func (v *Versions) Apply(p *state.Partition, r *record.Record) error {
 
 func (v *Versions) write(p *state.Partition, key, value []byte, time int64) {
 	clock, swept := v.meta(p)
-	if v.Stale, v.Refused = false, !v.trusted && time < max(0, v.expiresBy(clock)-v.history); v.Refused {
+	if v.Stale, v.Refused = false, !v.trusted && time < v.historyStart(clock, swept); v.Refused {
 		return
 	}
 	latest, since, found := state.GetValue(p, v.latestKey(key))

@@ -1,6 +1,9 @@
 package task
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // pick returns the input whose head is to be processed next, or nil if the task must wait. That is
 // the head with the lowest time, a table's before a stream's that looks it up.
@@ -24,10 +27,26 @@ func (t *Task) pick() *Input {
 	case best.free():
 		return best
 	case t.flow.marked:
-		// If what a lookup waits for waited in turn, the two could wait for ever.
-		return t.earliest(func(in *Input) bool { return in.FeedsLookup && in.free() })
+		return t.pickAround()
 	}
 	return nil
+}
+
+// pickAround chooses among the later heads while the first must wait. Watermarks keep clocks from
+// minding that, but a table must not pass a record that is to look it up: unless a lookup waits for
+// it elsewhere, as the two could then wait for ever.
+func (t *Task) pickAround() *Input {
+	passes := func(table *Input, among func(stream *Input) bool) bool {
+		return slices.ContainsFunc(t.inputs, func(in *Input) bool { return in.loaded && in.before(table) && among(in) })
+	}
+	if in := t.earliest(func(in *Input) bool {
+		return in.free() && !passes(in, func(stream *Input) bool { return slices.Contains(stream.tables, in) })
+	}); in != nil {
+		return in
+	}
+	return t.earliest(func(in *Input) bool {
+		return in.FeedsLookup && in.free() && !passes(in, func(stream *Input) bool { return slices.Contains(in.Yields, stream.Topic) })
+	})
 }
 
 func (in *Input) before(other *Input) bool {
@@ -68,7 +87,7 @@ func (in *Input) awaitedTable() *Input {
 func (in *Input) hasReached(stream *Input) bool {
 	switch m := &in.mark; {
 	case !in.Marked:
-		return !in.loaded || in.headTime >= stream.headTime
+		return !in.loaded || !in.before(stream)
 	case stream.HeldTable:
 		// The input may have passed the head's time with the results that this makes due still to come.
 		return m.Drained != nil && stream.head.Offset < m.Drained.QuietEnds[stream.TopicPartition]

@@ -47,6 +47,8 @@ type Role struct {
 	InOrder bool
 	// Tables are the task's other inputs that must reach a record's time before it is looked up.
 	Tables []string
+	// Yields are the streams whose records it must never pass.
+	Yields []string
 	// HeldTable is set if results that an operator held back go into one of those tables, or into
 	// another that it looks up.
 	HeldTable bool

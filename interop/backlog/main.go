@@ -13,10 +13,9 @@ import (
 	"slices"
 	"syscall"
 	"time"
-)
 
-// lastRelease has no watermarks, and commits only its stream time.
-const lastRelease = "6c079aa"
+	"github.com/freshet-go/freshet/interop/release"
+)
 
 type options struct {
 	release  string
@@ -28,7 +27,7 @@ type options struct {
 
 func main() {
 	var o options
-	flag.StringVar(&o.release, "release", lastRelease, "the `commit` to upgrade from")
+	flag.StringVar(&o.release, "release", release.Commit, "the `commit` to upgrade from")
 	flag.BoolVar(&o.released, "released", false, "give the backlog to that commit, to show that the check can fail")
 	flag.IntVar(&o.unpaid, "unpaid", 100, "how many orders to add to the backlog that are never paid")
 	only := flag.String("only", "", "do the runs whose names match this `pattern`")

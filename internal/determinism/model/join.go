@@ -18,7 +18,7 @@ func (s *step) joinStreams() {
 			if l.Key != "" && l.Key == r.Key && l.Time-s.Before <= r.Time && r.Time <= l.Time+s.After {
 				matched[0][i], matched[1][j] = true, true
 				// A pair has the headers of whichever came second.
-				s.emit(Record{Key: l.Key, Value: s.Pair(l.Value, r.Value), Time: max(l.Time, r.Time), Header: AnyHeader})
+				s.emit(Record{Key: l.Key, Value: s.Pair(l.Value, r.Value), Time: max(l.Time, r.Time), Header: AnyHeader, released: max(l.released, r.released, l.Time+s.Grace, r.Time+s.Grace)})
 			}
 		}
 	}
@@ -27,7 +27,7 @@ func (s *step) joinStreams() {
 			if alone[side] && !matched[side][i] {
 				values := [2]int64{Absent, Absent}
 				values[side] = r.Value
-				s.emit(Record{Key: r.Key, Value: s.Pair(values[0], values[1]), Time: r.Time, Header: r.Header})
+				s.emit(Record{Key: r.Key, Value: s.Pair(values[0], values[1]), Time: r.Time, Header: r.Header, released: atTheEnd})
 			}
 		}
 	}

@@ -14,20 +14,21 @@ func (s *step) lookup() {
 	case table.Versioned:
 		s.require(table.Disorder == 0 && stream.Disorder <= table.History, "a version may not have come, or be gone")
 	}
-	exact := table.Versioned || (stream.inTimeOrder() && table.inTimeOrder())
+	s.out.merged = !table.Versioned && stream.inTimeOrder() && table.inTimeOrder()
+	exact := s.out.merged || (table.Versioned && !table.Held)
 
 	records := s.in[0].Records
 	if s.Join == Inner {
 		records = s.withKeys(records)
 	}
 	for _, r := range s.withValues(records) {
-		s.require(exact || r.Key == "" || r.Time >= table.Settled(r.Key), "the table may already show a later update")
+		s.require(exact || r.Key == "" || r.Time >= table.Settled(r.Key), "the table may show a later update, or lack a result that is held")
 		partner := int64(Absent)
 		if row, ok := table.asOf(r.Time)[r.Key]; ok && (table.ttl == 0 || r.Time < row.Time+table.ttl) {
 			partner = row.Value
 		}
 		if s.JoinGrace {
-			r.lane = 0
+			r.lane, r.released = 0, atTheEnd
 		}
 		s.emitJoined(r, partner)
 	}
@@ -44,6 +45,29 @@ func (m *Model) awaited(inputs uint64) uint64 {
 		}
 	}
 	return inputs
+}
+
+// overtakes reports whether a lookup's stream may also wait for its table through a repartition.
+func (m *Model) overtakes(lookup Node) bool {
+	// Two inputs that a task merges for a lookup wait for each other.
+	linked := func(inputs uint64) uint64 {
+		for before := uint64(0); inputs != before; {
+			before, inputs = inputs, m.awaited(inputs)
+			for _, n := range m.Nodes {
+				if n.Op == Lookup && m.Results[n.In[1]].inputs&inputs != 0 {
+					inputs |= m.Results[n.In[0]].inputs
+				}
+			}
+		}
+		return inputs
+	}
+	stream, table := m.Results[lookup.In[0]].inputs, m.Results[lookup.In[1]].inputs
+	for _, n := range m.Nodes {
+		if n.Op == Lookup && m.Results[n.In[1]].Depth > 0 && m.Results[n.In[0]].inputs&m.awaited(stream) != 0 && linked(m.Results[n.In[1]].inputs)&table != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // joinGlobal is for a table that is loaded before any other input comes.

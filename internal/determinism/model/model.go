@@ -35,7 +35,11 @@ const (
 
 // Result is what one node must give.
 type Result struct {
-	Sort Sort
+	// merged is set for a lookup that relies on its task to take both sides in order of time.
+	merged bool
+	// aggregated is set for a windowed aggregate's own table.
+	aggregated bool
+	Sort       Sort
 	// Records are all of a stream, or a table's final rows.
 	Records []Record
 	Route
@@ -79,6 +83,12 @@ func (m *Model) Add(n Node) error {
 		return errors.New(s.refusal)
 	}
 	m.Nodes, m.Results = append(m.Nodes, n), append(m.Results, s.out)
+	for id, r := range m.Results {
+		if r.merged && m.overtakes(m.Nodes[id]) {
+			m.Truncate(len(m.Nodes) - 1)
+			return errors.New("a plain table may get ahead of a stream that waits for it through a repartition too")
+		}
+	}
 	return nil
 }
 

@@ -25,6 +25,8 @@ type Record struct {
 	// MayExpire marks a row whose presence depends on what else its task has read.
 	MayExpire bool
 
+	// released is a time whose input has surely made an operator that held the record pass it on.
+	released int64
 	// lane is shared by records that take one way through all topics, and so keep their order.
 	// Zero is shared with none.
 	lane int64

@@ -6,7 +6,11 @@ import (
 	"slices"
 )
 
-const endOfTime = math.MaxInt64
+const (
+	endOfTime = math.MaxInt64
+	// atTheEnd is when a record is released that no later input makes due.
+	atTheEnd = endOfTime / 2
+)
 
 type rows = map[string]Record
 
@@ -76,7 +80,9 @@ func (s *step) setStored(groups map[string][]term, rowOf func([]term) Record) {
 		return all
 	})
 	for key, terms := range groups {
-		t.changed[key] = slices.MaxFunc(terms, byTime).Time
+		for _, term := range terms {
+			t.changed[key] = max(t.changed[key], term.Time, term.released)
+		}
 		if row := t.asOf(endOfTime)[key]; row.MayExpire {
 			t.changed[key] = max(t.changed[key], row.Time+s.TTL)
 		}

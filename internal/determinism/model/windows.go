@@ -43,10 +43,26 @@ func (s *step) aggregateWindows() {
 	}
 	final := rows{}
 	for key, terms := range contents {
-		final[key] = s.fold(key, terms)
+		row := s.fold(key, terms)
+		row.released = s.closedBy(terms, row.Time)
+		final[key] = row
 	}
-	s.out.Sort, s.out.Windows = WindowedTable, w
+	s.out.Sort, s.out.Windows, s.out.aggregated = WindowedTable, w, true
 	s.setRows(func(int64) rows { return final })
+}
+
+// closedBy returns a time whose input has surely closed a window with those contents: that of a
+// record of the same key, and so of the same task, which is past any window that they can be in.
+func (s *step) closedBy(contents []term, latest int64) int64 {
+	by := int64(atTheEnd)
+	for _, in := range s.in {
+		for _, r := range in.Records {
+			if !s.out.Held && len(s.in) == 1 && r.Key == contents[0].Key && !r.Null && r.Time > latest+s.Windows.Size+s.Windows.Grace {
+				by = min(by, r.Time+s.out.Disorder+1)
+			}
+		}
+	}
+	return by
 }
 
 // dropsNull drops a null value, unless it can be counted.
@@ -126,6 +142,9 @@ func (s *step) finalResults() {
 	s.absorb()
 	for _, row := range s.in[0].Records {
 		s.require(row.Time != AnyTime, "a result's time depends on updates in between")
+		if !s.in[0].aggregated {
+			row.released = atTheEnd // The record that closes the window may not get this far.
+		}
 		if s.Op == Final {
 			row.Header = ""
 		}
