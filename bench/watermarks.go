@@ -90,7 +90,7 @@ func buildReleased(ctx context.Context, dir string) (string, error) {
 }
 
 func (h *harness) compareBacklogs(ctx context.Context) (all []backlogCost, err error) {
-	n := h.scaled(6e6)
+	n := h.scaled(4e6)
 	apart := tableOf("rekeyed", bids(n))
 	apart.inputs = append(apart.inputs, bids(n).earlier(24*time.Hour))
 	for _, c := range []struct {

@@ -369,3 +369,19 @@ func TestOnePartitionStaysInOrderThroughARepartition(t *testing.T) {
 		assert.Equal(t, []streams.Entry[string, int64]{{Key: "k", Value: 3, Time: ms(6000)}}, must(testutil.Entries(d, counts.Store())))
 	}
 }
+
+func TestAWatermarkThatGoesBackRevivesNoDeletedRow(t *testing.T) {
+	b := streams.NewBuilder()
+	table := streams.FromTable(b, textTopic("rows"), streams.Versioned(time.Second))
+	streams.LeftJoin(streams.From(b, textTopic("in")), table, "lookup", orNone, streams.JoinGrace(time.Second)).To(textTopic("out"))
+	d := drive(t, b, testutil.Partitions(1))
+	sendTimed(t, d, "rows", "k@1000")
+	require.NoError(t, testutil.Input(d, textTopic("rows")).SendRecord(streams.Record[string, string]{Key: "k", NullValue: true, Time: ms(3000)}))
+	sendTimed(t, d, "rows", "x@100000 x@100001")
+	sendTimed(t, d, "in", "k@3500")
+	sendTimed(t, d, "rows", "k@2500")
+	sendTimed(t, d, "in", "y@5000")
+	results := pairs(t, testutil.Output(d, textTopic("out")))
+	require.Len(t, results, 1)
+	assert.Contains(t, results[0], "+none")
+}

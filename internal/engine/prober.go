@@ -69,6 +69,7 @@ func (s *session) probeProgress() {
 		case <-s.progress.news:
 		case <-time.After(p.wait):
 		}
+		began := time.Now()
 		d, err := p.probe()
 		switch {
 		case s.ctx.Err() != nil:
@@ -83,8 +84,8 @@ func (s *session) probeProgress() {
 			return
 		}
 		p.act(d)
-		// However urgent, probes grow rarer while they show nothing new.
-		if !await.Sleep(s.ctx, min(max(time.Since(p.moved)/8, quickProbe), p.wait, 50*time.Millisecond)) {
+		// However urgent, probes grow rarer while they show nothing new, or if they are costly.
+		if !await.Sleep(s.ctx, min(max(time.Since(p.moved)/8, time.Since(began), quickProbe), 50*time.Millisecond)) {
 			return
 		}
 	}

@@ -56,6 +56,7 @@ type Tracker struct {
 	peers   map[int]int64 // by group
 
 	history  history
+	drained  map[passage]*task.Moment
 	spells   []int64 // by sub-topology
 	closing  int     // the number of stages to close
 	sources  []*source
@@ -64,7 +65,8 @@ type Tracker struct {
 
 // New returns a tracker that knows nothing yet.
 func New(plan *graph.Plan, o Options) *Tracker {
-	t := &Tracker{Options: o, plan: plan, flow: plan.Flow, spells: make([]int64, len(plan.Tasks)), sourceOf: map[assign.TaskID]*source{}}
+	t := &Tracker{Options: o, plan: plan, flow: plan.Flow, spells: make([]int64, len(plan.Tasks))}
+	t.drained, t.sourceOf = map[passage]*task.Moment{}, map[assign.TaskID]*source{}
 	t.findSources()
 	probed := make([]bool, len(plan.Tasks))
 	for _, c := range t.flow.Channels {

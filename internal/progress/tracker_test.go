@@ -132,6 +132,13 @@ func TestInputHasComeThroughOnceItsEndsAreCommitted(t *testing.T) {
 	m := probe(t, tracker, 30, [2]record.Commit{commitAfter(t, 0, 9), commitAfter(t, 1, 6)}, [2]int64{12, 12})
 	require.NotNil(t, m.Drained)
 	assert.EqualValues(t, 10, m.Drained.At)
+
+	// Two instances can commit a long time apart.
+	for at := range int64(100) {
+		probe(t, tracker, 40+at, [2]record.Commit{commitAfter(t, 0, 12), commitAfter(t, 1, 6)}, [2]int64{13, 13})
+	}
+	m = probe(t, tracker, 200, [2]record.Commit{commitAfter(t, 0, 12), commitAfter(t, 1, 13)}, [2]int64{14, 14})
+	assert.EqualValues(t, 30, m.Drained.At)
 }
 
 func TestATaskIsHeldOnlyWhenItIsFarAheadInTimeAndInRecords(t *testing.T) {

@@ -17,6 +17,7 @@ func (t *Tracker) front(c *graph.Channel) task.Mark {
 		for p := range t.plan.Partitions[from.Topic] {
 			tp, r := record.TopicPartition{Topic: from.Topic, Partition: p}, t.reports[assign.TaskID{Sub: from.Sub, Partition: p}]
 			m := t.committed(from, tp, r)
+			m.Drained = t.drainedThrough(c, from, tp, r)
 			m.Watermark, m.Held = max(-1, m.Watermark-from.Grace), m.Held-from.Grace
 			held := r.Held(c.Topic)
 			if held < m.Watermark {
@@ -51,11 +52,23 @@ func (t *Tracker) committed(from graph.Route, tp record.TopicPartition, r report
 	case from.Marked():
 		m.Watermark = in.Watermark
 	}
-	m.Drained = nil
-	if s := t.latest(func(s *sample) bool { return r.passed(s, tp) && (!from.Holds || r.actedOn(s, tp)) }); s != nil {
-		m.Drained = s.mark(tp).Drained
-	}
 	return m
+}
+
+// drainedThrough returns the latest moment whose input a task has passed on from one partition to
+// a topic, or nil. It outlasts the history, since commits can be further apart than that.
+func (t *Tracker) drainedThrough(to *graph.Channel, from graph.Route, tp record.TopicPartition, r report) *task.Moment {
+	s, key := t.latest(func(s *sample) bool { return r.passed(s, tp) && (!from.Holds || r.actedOn(s, tp)) }), passage{tp, to}
+	if s != nil && s.mark(tp).Drained != nil {
+		t.drained[key] = s.mark(tp).Drained
+	}
+	return t.drained[key]
+}
+
+// passage is the way from a partition to a topic that its task writes.
+type passage struct {
+	from record.TopicPartition
+	to   *graph.Channel
 }
 
 // latest returns the last probe that matches, or nil.
