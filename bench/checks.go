@@ -19,9 +19,8 @@ import (
 
 const (
 	steadyRate = 20_000 // records a second
-	// At full scale, a steady load is timed for steadySpan after a warm-up as long.
-	steadySpan = 15 * time.Second
-	idleSpan   = 15 * time.Second
+	// At full scale, a steady load or an idle app is timed for fullSpan, after a warm-up.
+	fullSpan = 15 * time.Second
 )
 
 var lingers = []string{"100", "0"}
@@ -37,8 +36,8 @@ func both[T any](h *harness, measure func(side) (T, error)) (p pair[T], err erro
 	return p, err
 }
 
-func (h *harness) span(full time.Duration) time.Duration {
-	return max(time.Second, time.Duration(float64(full)*min(h.scale, 1)))
+func (h *harness) span() time.Duration {
+	return max(time.Second, time.Duration(float64(fullSpan)*min(h.scale, 1)))
 }
 
 func (h *harness) latency(ctx context.Context) error {
@@ -96,7 +95,7 @@ func (h *harness) measureLatency(ctx context.Context, s side, linger string) (la
 		return latency{}, err
 	}
 
-	timed := int64(h.span(steadySpan).Seconds() * steadyRate)
+	timed := int64(h.span().Seconds() * steadyRate)
 	start := time.Now()
 	due := func(i int64) time.Time { return start.Add(time.Duration(i) * (time.Second / steadyRate)) }
 	ctx, cancel := context.WithDeadlineCause(ctx, due(2*timed).Add(patience), errors.New("some records never came out"))
@@ -152,8 +151,8 @@ func (h *harness) idle(ctx context.Context) (err error) {
 		if _, err := p.await("first"); err != nil {
 			return 0, err
 		}
-		settleErr, from := observe.Sleep(ctx, h.span(idleSpan)), p.read()
-		waitErr, to := observe.Sleep(ctx, h.span(idleSpan)), p.read()
+		settleErr, from := observe.Sleep(ctx, h.span()), p.read()
+		waitErr, to := observe.Sleep(ctx, h.span()), p.read()
 		percent := 100 * (to.cpu - from.cpu) / to.at.Sub(from.at).Seconds()
 		say("  %-13s %.2f%% of a core", s, percent)
 		return percent, errors.Join(settleErr, waitErr, from.err, to.err, p.stop())

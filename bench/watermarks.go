@@ -162,7 +162,7 @@ func (h *harness) measureFinals(ctx context.Context, s side, d finalDelay) (late
 	defer client.Close()
 
 	from := time.Now().Add(5 * time.Second)
-	until := from.Add(h.span(steadySpan))
+	until := from.Add(h.span())
 	ctx, cancel := context.WithDeadlineCause(ctx, until.Add(patience), errors.New("the last final results never came"))
 	defer cancel()
 	var group errgroup.Group

@@ -68,7 +68,7 @@ func settled(t *testing.T, d dumped) dumped {
 		entries["~era"] = 0
 	}
 	maps.DeleteFunc(entries, func(name string, _ int64) bool { return name == "~next" || name == "~end" || name == "~:r" })
-	d.commit = fmt.Sprint(offset, metadata[:min(1, len(metadata))], time, entries)
+	d.commit = fmt.Sprintf("%s %x %d %v", offset, metadata[:min(1, len(metadata))], time, entries)
 	if len(d.records) > 0 && strings.HasPrefix(d.records[0], "now ") {
 		last := map[string]string{}
 		for _, line := range d.records {

@@ -50,7 +50,7 @@ func (t *Task) pickAround() *Input {
 }
 
 func (in *Input) before(other *Input) bool {
-	return in.headTime < other.headTime || (in.headTime == other.headTime && other.looksUp && !in.looksUp)
+	return in.headTime < other.headTime || (in.headTime == other.headTime && in.Rank < other.Rank)
 }
 
 func anyInput(*Input) bool { return true }

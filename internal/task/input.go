@@ -39,9 +39,9 @@ type Input struct {
 	// reported is how far the last commit said that it had reached.
 	reported int64
 
-	// If its records are looked up, tables are Role.Tables.
-	looksUp, feedsTable bool
-	tables              []*Input
+	// tables are Role.Tables. feedsTable is set if its own records go into a table that is looked up.
+	tables     []*Input
+	feedsTable bool
 	// flushFirst has the nodes whose output its records must not overtake.
 	flushFirst []*node
 

@@ -47,6 +47,8 @@ type Role struct {
 	InOrder bool
 	// Tables are the task's other inputs that must reach a record's time before it is looked up.
 	Tables []string
+	// Rank orders heads with equal times: a table's is lower than that of a stream that looks it up.
+	Rank int
 	// Yields are the streams whose records it must never pass.
 	Yields []string
 	// HeldTable is set if results that an operator held back go into one of those tables, or into
@@ -91,8 +93,8 @@ type node struct {
 	// would be without that.
 	buffers, inOrder bool
 	// lags is set if records may reach it later than newer ones, for no fault of the input's.
-	// behindCalls is set if an asynchronous operator delays them, in order.
-	lags, behindCalls bool
+	// delayed is set if an asynchronous operator or a topic with one writer delays them, in order.
+	lags, delayed bool
 	// races is set if its own paths are the cause of that, rather than the task's other inputs.
 	races bool
 
@@ -135,15 +137,16 @@ func (t *Task) Wire(w Wiring) {
 		n.Node, f.nodes = given, append(f.nodes, n)
 		n.lags = f.marked && (len(t.inputs) > 1 || !t.inputs[0].InOrder)
 		n.races = slices.ContainsFunc(t.inputs, func(in *Input) bool { return in.Marked && !in.InOrder && in.source == n })
+		n.delayed = slices.ContainsFunc(t.inputs, func(in *Input) bool { return in.Marked && in.source == n })
 		for _, id := range n.Parents {
 			p := f.node(id)
 			n.parents = append(n.parents, p)
 			n.lags = n.lags || p.lags || p.Holds || (p.buffers && !p.inOrder)
 			n.races = n.races || p.races || p.Holds || (p.buffers && !p.inOrder)
-			n.behindCalls = n.behindCalls || p.behindCalls || p.buffers
+			n.delayed = n.delayed || p.delayed || p.buffers
 		}
-		n.races = n.races || (n.behindCalls && len(n.parents) > 1)
-		n.lags = (n.lags || (n.behindCalls && len(n.parents) > 1)) && !w.NoWatermarks
+		n.races = n.races || (n.delayed && len(n.parents) > 1)
+		n.lags = (n.lags || (n.delayed && len(n.parents) > 1)) && !w.NoWatermarks
 		f.relays = f.relays || n.Writes != ""
 	}
 	t.wireInputs()
@@ -181,7 +184,7 @@ func (f *flow) wireLookup(lookup *node) {
 	calls := slices.DeleteFunc(slices.Clone(stream), func(n *node) bool { return !n.inOrder })
 	for _, n := range stream {
 		for _, in := range n.inputs {
-			in.looksUp, in.flushFirst = true, append(in.flushFirst, updates...)
+			in.flushFirst = append(in.flushFirst, updates...)
 		}
 	}
 	for _, n := range f.upstream(stores...) {
