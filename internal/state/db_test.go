@@ -123,9 +123,9 @@ func TestLockAndDestroy(t *testing.T) {
 
 func TestNewerFormatIsLeftAlone(t *testing.T) {
 	dir := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(dir, formatName), []byte("freshet state format 2\nanything else"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, formatName), fmt.Appendf(nil, "freshet state format %d\nanything else", formatVersion+1), 0o600))
 	_, err := Open(dir, Options{})
-	require.ErrorContains(t, err, "newer release (format 2")
+	require.ErrorContains(t, err, fmt.Sprint("newer release (format ", formatVersion+1))
 	require.NotErrorIs(t, err, ErrDamaged)
 	entries, err := os.ReadDir(dir)
 	require.NoError(t, err)
