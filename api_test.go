@@ -58,7 +58,7 @@ var foreignTypes = []string{
 }
 
 func TestTheLeakCheckFindsEachKind(t *testing.T) {
-	const header = `package p; import ("time"; "github.com/freshet-go/freshet/internal/task"; k "github.com/twmb/franz-go/pkg/kgo"); `
+	const header = `package p; import ("time"; "github.com/freshet-go/freshet/internal/dataflow/task"; k "github.com/twmb/franz-go/pkg/kgo"); `
 	for code, want := range map[string][]string{
 		"type E = task.Error":                        {"task.Error"},
 		"type S struct{ task.Box[int, int]; n own }": {"task.Box"},
@@ -181,7 +181,7 @@ func receiverIsExported(receiver ast.Expr) bool {
 func TestAProgramLinksOnlyWhatItUses(t *testing.T) {
 	for pkg, unwanted := range map[string][]string{
 		"./producer": {"cockroachdb/pebble", "kfake"},
-		"./streams":  {"kfake", "avro", "cobra", "opentelemetry", "internal/meter/prom"},
+		"./streams":  {"kfake", "avro", "cobra", "opentelemetry", "internal/base/meter/prom"},
 	} {
 		deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", pkg).Output()
 		require.NoError(t, err)

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"github.com/freshet-go/freshet/internal/budget"
+	"github.com/freshet-go/freshet/internal/base/budget"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/security"
+	"github.com/freshet-go/freshet/internal/kafka/security"
 )
 
 func TestFilesThatUsersBring(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/base/record"
 )
 
 // A kind is the set of values that a setting takes.

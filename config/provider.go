@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/freshet-go/freshet/internal/properties"
+	"github.com/freshet-go/freshet/internal/base/properties"
 )
 
 const providersKey = "config.providers"

@@ -5,7 +5,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/freshet-go/freshet/internal/security"
+	"github.com/freshet-go/freshet/internal/kafka/security"
 )
 
 // checkSecurity finds what is wrong without opening a file. Settings that merely

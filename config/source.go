@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/properties"
+	"github.com/freshet-go/freshet/internal/base/properties"
 )
 
 // A Source supplies settings: a [Map], a [File] or the environment ([Env]).

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/properties"
+	"github.com/freshet-go/freshet/internal/base/properties"
 )
 
 // A View is one client's effective settings, already validated. It is

@@ -3,7 +3,7 @@ package globalstate
 import (
 	"time"
 
-	"github.com/freshet-go/freshet/internal/global"
+	"github.com/freshet-go/freshet/internal/storage/global"
 )
 
 var (

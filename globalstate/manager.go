@@ -19,25 +19,25 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/global"
-	"github.com/freshet-go/freshet/internal/kafka"
-	"github.com/freshet-go/freshet/internal/state"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
+	"github.com/freshet-go/freshet/internal/storage/global"
+	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
 // An Option sets what a [config.Config] cannot express.
-type Option struct{ apply func(*kafka.Env) }
+type Option struct{ apply func(*conn.Env) }
 
 // Logger sets the logger. The default is [slog.Default].
 func Logger(logger *slog.Logger) Option {
-	return Option{func(env *kafka.Env) { env.Logger = logger }}
+	return Option{func(env *conn.Env) { env.Logger = logger }}
 }
 
 // TLS turns TLS on, in place of the ssl.* settings.
-func TLS(c *tls.Config) Option { return Option{func(env *kafka.Env) { env.TLS = c }} }
+func TLS(c *tls.Config) Option { return Option{func(env *conn.Env) { env.TLS = c }} }
 
 // SASL logs in with mechanism, in place of the sasl.* settings.
 func SASL(mechanism sasl.Mechanism) Option {
-	return Option{func(env *kafka.Env) { env.SASL = mechanism }}
+	return Option{func(env *conn.Env) { env.SASL = mechanism }}
 }
 
 // Progress is how far one partition has been read.
@@ -58,7 +58,7 @@ type Progress struct {
 // one Load or Run may be under way at a time.
 type Manager struct {
 	cfg *config.Config
-	env kafka.Env
+	env conn.Env
 	db  *state.DB
 
 	inner   atomic.Pointer[global.Manager] // made by the first Load or Run

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/codec"
-	"github.com/freshet-go/freshet/internal/global"
-	"github.com/freshet-go/freshet/internal/state"
+	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/storage/global"
+	"github.com/freshet-go/freshet/internal/storage/state"
 	"github.com/freshet-go/freshet/serde"
 )
 

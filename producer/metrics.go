@@ -4,7 +4,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/meter"
+	"github.com/freshet-go/freshet/internal/base/meter"
 )
 
 // Metrics is what a producer has sent to one topic, at its acks level or in total.

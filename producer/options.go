@@ -6,14 +6,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sasl"
 
-	"github.com/freshet-go/freshet/internal/kafka"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
 // Option gives [New] something that a setting cannot express.
 type Option struct{ apply func(*options) }
 
 type options struct {
-	env         kafka.Env
+	env         conn.Env
 	partitioner func(topic string, key, value []byte, partitions int32) int32
 }
 

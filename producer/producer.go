@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/produce"
+	"github.com/freshet-go/freshet/internal/kafka/produce"
 )
 
 // Errors to test for with [errors.Is]. An error that comes from a broker also matches its code in

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/produce"
-	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/produce"
 	"github.com/freshet-go/freshet/serde"
 )
 

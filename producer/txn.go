@@ -3,8 +3,8 @@ package producer
 import (
 	"context"
 
-	"github.com/freshet-go/freshet/internal/produce"
-	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/produce"
 )
 
 // Group is a consumer group, and the member of it that read the records. With a MemberID, the

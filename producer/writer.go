@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/freshet-go/freshet/internal/codec"
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/serde"
 )
 

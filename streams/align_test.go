@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/internal/bridge"
-	"github.com/freshet-go/freshet/internal/engine"
 	"github.com/freshet-go/freshet/internal/kafkatest"
+	"github.com/freshet-go/freshet/internal/runtime/engine"
 	"github.com/freshet-go/freshet/streams"
 )
 

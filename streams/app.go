@@ -11,13 +11,19 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/engine"
-	"github.com/freshet-go/freshet/internal/upgrade"
+	"github.com/freshet-go/freshet/internal/bridge"
+	"github.com/freshet-go/freshet/internal/dataflow/upgrade"
+	"github.com/freshet-go/freshet/internal/runtime/engine"
 )
 
 // App is one instance of a topology. Instances with the same application.id share its tasks.
 // Its methods are safe for concurrent use. It runs once.
-type App struct{ engine *engine.Engine }
+type App struct {
+	bridgedApp
+	engine *engine.Engine
+}
+
+type bridgedApp = bridge.App
 
 // New checks that the topology can run with the settings. It neither connects nor opens anything.
 // It takes [Logger], [TLS], [SASL], [OnPhase], [OnRestore], [StopTimeout], [AllowEmptyState],
@@ -27,7 +33,7 @@ func New(topology *Topology, cfg *config.Config, opts ...Option) (*App, error) {
 		return nil, errors.New("streams.New needs a topology and settings")
 	}
 	c := newCall("New", opts)
-	o := engine.Options{Graph: topology.graph, Config: cfg, StopTimeout: 20 * time.Second, AllowEmptyState: flag(c, "AllowEmptyState")}
+	o := engine.Options{Graph: bridge.Graph(topology), Config: cfg, StopTimeout: 20 * time.Second, AllowEmptyState: flag(c, "AllowEmptyState")}
 	if o.Env.Logger, _ = option[*slog.Logger](c, "Logger"); o.Env.Logger == nil {
 		o.Env.Logger = slog.Default()
 	}
@@ -55,7 +61,7 @@ func New(topology *Topology, cfg *config.Config, opts ...Option) (*App, error) {
 	if err = errors.Join(append(c.finish(), err)...); err != nil {
 		return nil, err
 	}
-	return &App{e}, nil
+	return &App{bridge.NewApp(e), e}, nil
 }
 
 // Run processes records until ctx ends. It then commits, leaves the group, and returns nil.

@@ -268,19 +268,14 @@ func TestAsyncInTheDriver(t *testing.T) {
 	asyncCheckAttempts(t, &attempts)
 }
 
-func TestAsyncMustFitInATransaction(t *testing.T) {
+func TestAsyncCallsMustFitOnlyInThePollInterval(t *testing.T) {
 	try := func(settings config.Map, opts ...streams.Option) error {
 		cfg, err := config.New(config.Map{config.ApplicationID: "app", config.BootstrapServers: "localhost:1"}, settings)
 		require.NoError(t, err)
 		_, err = streams.New(build(t, asyncBuilder("in", "out", asyncMoody(nil), opts...)), cfg)
 		return err
 	}
-	const limit = "must be below transaction.timeout.ms=10000 less commit.interval.ms=100"
-	assert.NoError(t, try(exactlyOnce))
-	assert.NoError(t, try(exactlyOnce, streams.CallTimeout(4949*time.Millisecond)))
-	assert.ErrorContains(t, try(exactlyOnce, streams.CallTimeout(4950*time.Millisecond)), limit)
-	assert.ErrorContains(t, try(exactlyOnce, streams.CallRetries(2, 0)), limit)
-	assert.ErrorContains(t, try(exactlyOnce, streams.CallRetries(1, time.Second)), limit)
+	assert.NoError(t, try(exactlyOnce, streams.CallTimeout(time.Minute), streams.CallRetries(1, time.Second)))
 	assert.NoError(t, try(config.Map{}, streams.CallTimeout(time.Minute)))
 	assert.ErrorContains(t, try(config.Map{}, streams.CallTimeout(time.Hour)), "max.poll.interval.ms=300000")
 }

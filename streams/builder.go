@@ -8,9 +8,10 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/bridge"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
 // Builder collects a topology. It is not safe for concurrent use.
@@ -18,7 +19,7 @@ type Builder struct {
 	graph  *graph.Graph
 	serdes map[reflect.Type]any
 	// stores maps the spec in a processor store's handle to this topology's copy.
-	stores    map[*store.Spec]*store.Spec
+	stores    map[*layout.Spec]*layout.Spec
 	calls     []*call
 	placement *placement
 	built     bool
@@ -26,7 +27,7 @@ type Builder struct {
 
 // NewBuilder starts a topology. It takes [DefaultSerde] options and [IdleTimeout].
 func NewBuilder(opts ...Option) *Builder {
-	b := &Builder{graph: new(graph.Graph), serdes: builtinSerdes(), stores: map[*store.Spec]*store.Spec{}, placement: newPlacement()}
+	b := &Builder{graph: new(graph.Graph), serdes: builtinSerdes(), stores: map[*layout.Spec]*layout.Spec{}, placement: newPlacement()}
 	c := b.call("NewBuilder", opts)
 	b.graph.IdleTimeout = timeSpan(c, "IdleTimeout").Milliseconds()
 	for _, given := range all[map[reflect.Type]any](c, "DefaultSerde") {
@@ -52,7 +53,7 @@ func (b *Builder) Build() (*Topology, error) {
 		return nil, errors.Join(errs...)
 	}
 	b.built = true
-	return &Topology{b.graph}, nil
+	return &Topology{bridge.NewTopology(b.graph, publicError)}, nil
 }
 
 // call is one use of the DSL: where it is, its options, and what is wrong with it.

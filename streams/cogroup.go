@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -105,7 +106,7 @@ func (g Cogrouped[K, A]) Aggregate(name string, opts ...Option) Table[K, A] {
 	}
 	var t windowedTable[K, A]
 	if windows == nil {
-		t.storedTable = newStoredTable[K, A](c, store.KeyValue(name), key, nil)
+		t.storedTable = newStoredTable[K, A](c, layout.KeyValue(name), key, nil)
 	} else {
 		t = newWindowedTable(c, name, windows, key, nil, sessionMerger[K, A](c, windows.Windows))
 	}

@@ -4,10 +4,11 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -44,7 +45,7 @@ func deduplicate[K, V any](c *call, s Stream[K, V], name string, span time.Durat
 ) Stream[K, V] {
 	s.key, s.value = keySerde(c, s.key), given(c, "ValueSerde", s.value)
 	s = s.keyed(c, name)
-	spec := store.KeyValue(name)
+	spec := layout.KeyValue(name)
 	spec.SetTTL(positiveMillis(c, "the span", span))
 	configureStore[K, int64](c, spec)
 	// Most ids come once, so a cache would only cost.

@@ -1,10 +1,11 @@
 package streams
 
 import (
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -30,7 +31,7 @@ func LeftJoinForeignKey[K, L, FK, R, O any](left Table[K, L], right Table[FK, R]
 }
 
 func joinForeignKey[K, L, FK, R, O any](c *call, left Table[K, L], right Table[FK, R], name string, leftAlone bool, foreignKey func(K, L) (FK, bool), f func(K, L, serde.Optional[R]) (O, error)) Table[K, O] {
-	result := newStoredTable(c, store.KeyValue(name), left.key, inherit[O](left.value))
+	result := newStoredTable(c, layout.KeyValue(name), left.key, inherit[O](left.value))
 	if !c.owns(right.at) {
 		return Table[K, O]{left.at, result.key, result.value, result.view}
 	}
@@ -55,7 +56,7 @@ func joinForeignKey[K, L, FK, R, O any](c *call, left Table[K, L], right Table[F
 	}, left.at)
 	subscribe.node.Sink = &graph.Sink{Internal: subscriptions}
 
-	subscribed := store.Subscriptions(renamed(c, name+"-subscription-store"))
+	subscribed := layout.Subscriptions(renamed(c, name+"-subscription-store"))
 	subscribed.KeyType, subscribed.ValueType, subscribed.InMemory = "[]uint8", "[]uint8", result.spec.InMemory
 	responder := func(op *task.Op) *operator.Responder[K, FK, R] {
 		return in(op).Responder(op, op.Stores[subscribed.Name], right.view.getter(op))

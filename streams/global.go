@@ -6,12 +6,12 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/record"
-	"github.com/freshet-go/freshet/internal/state"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
+	"github.com/freshet-go/freshet/internal/storage/state"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -47,11 +47,11 @@ func FromGlobal[K, V any](b *Builder, topic serde.Topic[K, V], opts ...Option) G
 }
 
 // addGlobal declares a store that is filled from a topic, with the serdes of its own entries.
-func addGlobal[K, V any](c *call, name string, from serde.Topic[K, V], layout func(context.Context) state.Layout) GlobalTable[K, V] {
-	spec := store.KeyValue(name)
+func addGlobal[K, V any](c *call, name string, from serde.Topic[K, V], newLayout func(context.Context) state.Layout) GlobalTable[K, V] {
+	spec := layout.KeyValue(name)
 	spec.KeyType, spec.ValueType = reflect.TypeFor[K]().String(), reflect.TypeFor[V]().String()
 	spec.SourceTopic, spec.InMemory = from.Name, flag(c, "InMemory")
-	c.b.graph.Globals = append(c.b.graph.Globals, &graph.Global{Spec: spec, Topic: from.Name, Site: c.site, NewLayout: layout})
+	c.b.graph.Globals = append(c.b.graph.Globals, &graph.Global{Spec: spec, Topic: from.Name, Site: c.site, NewLayout: newLayout})
 	return GlobalTable[K, V]{Store[K, V]{name: name, key: from.Key, value: from.Value, spec: spec, global: c.b}}
 }
 

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/codec"
-	"github.com/freshet-go/freshet/internal/record"
-	"github.com/freshet-go/freshet/internal/state"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/state"
 	"github.com/freshet-go/freshet/serde"
 )
 

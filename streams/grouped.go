@@ -1,10 +1,11 @@
 package streams
 
 import (
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -104,7 +105,7 @@ func foldOf[K, V, A any](c *call, f func(K, V, A) (A, error)) operator.Fold[K, V
 func aggregate[K, V, A any](c *call, g Grouped[K, V], name string, result serde.Serde[A], fold operator.Fold[K, V, A]) Table[K, A] {
 	g.stream.key = keySerde(c, g.stream.key)
 	s := g.stream.keyed(c, name)
-	t := newStoredTable(c, store.KeyValue(name), s.key, result)
+	t := newStoredTable(c, layout.KeyValue(name), s.key, result)
 	return fill(c, t, func(op *task.Op, rows *store.Rows[K, A], _ graph.Outputs) task.Sink[K, V] {
 		return operator.Aggregate(op, rows, operator.Unshared(rows, fold, false))
 	}, s.at)

@@ -14,10 +14,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafkatest"
 	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
-	"github.com/freshet-go/freshet/internal/record"
-	"github.com/freshet-go/freshet/internal/task"
 	"github.com/freshet-go/freshet/streams"
 )
 

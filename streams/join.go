@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -99,10 +100,10 @@ func joinStreams[K, L, R, O any](c *call, left Stream[K, L], right Stream[K, R],
 	key = keySerde(c, key)
 	left, leftSpec := joinInput(c, left, key, name+"-left-repartition", joinStoreName(name, "this", config.RightAlone), retention, config.After+config.Grace)
 	right, rightSpec := joinInput(c, right, key, name+"-right-repartition", joinStoreName(name, "other", config.LeftAlone), retention, config.Before+config.Grace)
-	specs := []*store.Spec{leftSpec, rightSpec}
+	specs := []*layout.Spec{leftSpec, rightSpec}
 	if config.LeftAlone {
 		kind := map[bool]string{false: "-left", true: "-outer"}[config.RightAlone]
-		specs = append(specs, store.Unmatched(renamed(c, name+kind+"-shared-join-store")))
+		specs = append(specs, layout.Unmatched(renamed(c, name+kind+"-shared-join-store")))
 		configureStore[K, []byte](c, specs[2])
 	}
 
@@ -139,11 +140,11 @@ func joinStoreName(name, side string, outer bool) string {
 }
 
 // joinInput repartitions one side if need be, and describes its store.
-func joinInput[K, V any](c *call, s Stream[K, V], key serde.Serde[K], topic, name string, retention, reach int64) (Stream[K, V], *store.Spec) {
+func joinInput[K, V any](c *call, s Stream[K, V], key serde.Serde[K], topic, name string, retention, reach int64) (Stream[K, V], *layout.Spec) {
 	if s.key, s.value = key, sideSerde(c, s.value); s.rekeyed {
 		s = s.repartition(c, renamed(c, topic))
 	}
-	spec := store.JoinWindow(renamed(c, name), retention, reach)
+	spec := layout.JoinWindow(renamed(c, name), retention, reach)
 	if configureStore[K, V](c, spec); !spec.NoChangelog {
 		spec.TopicConfig["cleanup.policy"] = "delete" // Java's keys can repeat, so compaction would lose records.
 	}

@@ -3,10 +3,10 @@ package streams
 import (
 	"time"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -64,7 +64,7 @@ func (s Stream[K, V]) delay(c *call, name string, grace time.Duration, key serde
 	case grace.Milliseconds() > table.history:
 		c.fail("the grace period of %s is longer than the table's history of %s", grace, time.Duration(table.history)*time.Millisecond)
 	}
-	buffer := newStoredTable(c, store.GraceBuffer(name), key, s.value)
+	buffer := newStoredTable(c, layout.GraceBuffer(name), key, s.value)
 	s.at = add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
 		return operator.Delay(op, buffer.open(op), name, grace.Milliseconds(), graph.Next[K, V](out))
 	}, s.at)

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
 // meeting is a set of sources whose equal keys must be in one task, through any chain of operators.
@@ -132,7 +132,7 @@ func (p *placement) bystander(m *meeting, in *input) *graph.Node {
 	}
 	after := reach(results, children)
 	for _, n := range reach([]*graph.Node{in.node}, children) {
-		owner := slices.ContainsFunc(n.Stores, func(spec *store.Spec) bool { return spec.Node == n.ID })
+		owner := slices.ContainsFunc(n.Stores, func(spec *layout.Spec) bool { return spec.Node == n.ID })
 		// A table's rows are checked when its task starts, but nothing is known of a processor's.
 		if owner && !slices.Contains(after, n) && (!slices.Contains(before, n) || n.Processor) {
 			return n
@@ -143,10 +143,10 @@ func (p *placement) bystander(m *meeting, in *input) *graph.Node {
 
 func (m *meeting) chooseReference() {
 	inputs := m.byAuthority()
-	m.Operator, m.Windowed, m.reference = m.sites[0][0], map[*graph.Node]store.WindowedKeys{}, inputs[0]
+	m.Operator, m.Windowed, m.reference = m.sites[0][0], map[*graph.Node]layout.WindowedKeys{}, inputs[0]
 	for _, in := range inputs {
 		m.Sources = append(m.Sources, in.node)
-		m.Windowed[in.node], _ = in.serde.(store.WindowedKeys)
+		m.Windowed[in.node], _ = in.serde.(layout.WindowedKeys)
 	}
 	if i := slices.IndexFunc(inputs, (*input).internal); i >= 0 {
 		m.reference, m.Lead, m.Custom = inputs[i], inputs[i].node, inputs[i].placedAs().custom

@@ -4,10 +4,10 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -165,7 +165,7 @@ func guard[K any](p *placement, op *task.Op, n *graph.Node) func(K) bool {
 }
 
 // guardStore checks the rows that a node's table starts with.
-func guardStore[K any](p *placement, op *task.Op, n *graph.Node, spec *store.Spec, key serde.Serde[K]) {
+func guardStore[K any](p *placement, op *task.Op, n *graph.Node, spec *layout.Spec, key serde.Serde[K]) {
 	if m := p.scanned[n]; m != nil {
 		if rule := ruleOf[K](m.reference); rule != nil {
 			operator.GuardStore(op, &m.Meeting, rule, spec, key)

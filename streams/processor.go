@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/codec"
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 )
 
 // Processor handles one task's records, one at a time.

@@ -5,15 +5,11 @@ import (
 	"iter"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/bridge"
-	"github.com/freshet-go/freshet/internal/codec"
-	"github.com/freshet-go/freshet/internal/engine"
-	"github.com/freshet-go/freshet/internal/query"
-	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/runtime/query"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
-
-func init() { bridge.Engine = func(app any) *engine.Engine { return app.(*App).engine } }
 
 // ErrUnavailable is matched by a query's error if trying again later can succeed: the app is
 // starting, a task is moving or restoring, or an instance cannot be reached.
@@ -60,7 +56,7 @@ func QueryTimeout(d time.Duration) Option { return Option{"QueryTimeout", d} }
 // it finds a key however the input was partitioned. If several have it, that first one wins, and
 // then the lowest.
 func (q *Query[K, V]) Get(ctx context.Context, key K) (value V, found bool, err error) {
-	e, found, err := q.get(ctx, key, store.Latest)
+	e, found, err := q.get(ctx, key, layout.Latest)
 	return e.Value, found, err
 }
 

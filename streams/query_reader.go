@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/query"
-	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/runtime/query"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -16,11 +16,11 @@ import (
 type reader struct {
 	router   *query.Router
 	options  query.Options
-	spec     *store.Spec
-	topic    string             // for the serdes
-	windowed store.WindowedKeys // set if the keys end with a window
-	windows  bool               // the store orders its keys apart from their windows
-	err      error              // returned by every read
+	spec     *layout.Spec
+	topic    string              // for the serdes
+	windowed layout.WindowedKeys // set if the keys end with a window
+	windows  bool                // the store orders its keys apart from their windows
+	err      error               // returned by every read
 }
 
 func newReader(app *App, name string, keySerde, valueSerde any, opts []Option) *reader {
@@ -33,14 +33,14 @@ func newReader(app *App, name string, keySerde, valueSerde any, opts []Option) *
 			c.fail("QueryTimeout is %s, but must be positive", d)
 		}
 	}
-	r.windowed, _ = keySerde.(store.WindowedKeys)
+	r.windowed, _ = keySerde.(layout.WindowedKeys)
 	if app == nil || keySerde == nil || valueSerde == nil {
 		c.fail("it needs an app, and a Store with both serdes")
 	} else if r.spec, _ = app.engine.Graph.Store(name); r.spec == nil {
 		c.fail("the app's topology has no store %q", name)
 	} else {
 		r.router, r.topic = app.engine.Queries(), app.engine.SerdeTopic(r.spec)
-		if _, r.windows = r.spec.NewFormat().(*store.Windows); r.windows && r.windowed == nil {
+		if _, r.windows = r.spec.NewFormat().(*layout.Windows); r.windows && r.windowed == nil {
 			c.fail("store %q is a %s store: give its handle a WindowedSerde", name, r.spec.Kind)
 		}
 	}
@@ -74,7 +74,7 @@ func (r *reader) scan(ctx context.Context, sel selection, opts []Option, yield f
 		return
 	}
 	var hashed []byte // what picks the partition, if the range is of one key
-	if r.windows && len(sel.bounds) == 2 && string(span.To) == string(store.Successor(span.From)) {
+	if r.windows && len(sel.bounds) == 2 && string(span.To) == string(layout.Successor(span.From)) {
 		hashed = span.From
 	}
 	r.router.Scan(ctx, r.options, span, hashed)(yield)

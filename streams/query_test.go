@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafkatest"
-	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/serde"
 	"github.com/freshet-go/freshet/streams"
 )

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/globalstate"
-	"github.com/freshet-go/freshet/internal/global"
-	"github.com/freshet-go/freshet/internal/record"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/global"
 	"github.com/freshet-go/freshet/serde"
 )
 

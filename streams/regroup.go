@@ -3,10 +3,11 @@ package streams
 import (
 	"time"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -78,7 +79,7 @@ func aggregateTable[K, V, A any](c *call, g GroupedTable[K, V], name string, res
 	write(c, name, topic, to, false, g.regroup(c, topic))
 	changes := read(c, name, &graph.Source{Internal: topic}, to.Key, to.Value, nil)
 	placeBy(changes, to.Key, to.Partition)
-	return fill(c, newStoredTable(c, store.KeyValue(name), g.key, result), func(op *task.Op, rows *store.Rows[K, A], _ graph.Outputs) task.Sink[K, store.Change[V]] {
+	return fill(c, newStoredTable(c, layout.KeyValue(name), g.key, result), func(op *task.Op, rows *store.Rows[K, A], _ graph.Outputs) task.Sink[K, store.Change[V]] {
 		return operator.AggregateChanges(op, rows, operator.Unshared(rows, add, false), subtract)
 	}, changes)
 }

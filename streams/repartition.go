@@ -4,9 +4,9 @@ import (
 	"math"
 	"strings"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 )
 
 // Repartition sends the stream through the topic <application.id>-<name>-repartition, so that

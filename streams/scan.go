@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
 // Reverse makes a scan run from its last entry to its first.
@@ -16,12 +16,12 @@ var errNullKey = errors.New("a store's key cannot be null")
 type selection struct {
 	bounds [][]byte
 	// windowed is set if the keys end with a window.
-	windowed store.WindowedKeys
+	windowed layout.WindowedKeys
 	err      error
 }
 
 func selectKeys[K any](keySerde any, encode func(K) ([]byte, error), bounds []K) (sel selection) {
-	sel.windowed, _ = keySerde.(store.WindowedKeys)
+	sel.windowed, _ = keySerde.(layout.WindowedKeys)
 	for _, k := range bounds {
 		key, err := encode(k)
 		if err != nil {
@@ -33,22 +33,22 @@ func selectKeys[K any](keySerde any, encode func(K) ([]byte, error), bounds []K)
 }
 
 // resolve gives the range to scan. Mistakes in opts are reported as made at site.
-func (sel selection) resolve(format store.Format, site string, opts []Option) (store.Range, error) {
-	r := store.All()
+func (sel selection) resolve(format layout.Format, site string, opts []Option) (layout.Range, error) {
+	r := layout.All()
 	if sel.err != nil {
 		return r, sel.err
 	}
 	switch len(sel.bounds) {
 	case 1:
 		r.From, _ = sel.split(0, 0)
-		r.To = store.PrefixEnd(r.From)
+		r.To = layout.PrefixEnd(r.From)
 	case 2:
-		if _, windows := format.(*store.Windows); !windows {
+		if _, windows := format.(*layout.Windows); !windows {
 			sel.windowed = nil // In any other store, a window is just the end of its key.
 		}
 		r.From, r.Since = sel.split(0, r.Since)
 		r.To, r.Until = sel.split(1, r.Until)
-		r.To = store.Successor(r.To)
+		r.To = layout.Successor(r.To)
 	}
 	if len(opts) == 0 {
 		return r, nil

@@ -7,7 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -28,7 +29,7 @@ type Entry[K, V any] struct {
 
 // Open returns the task's part of the store. The processor must have been given [UseStore].
 func (s Store[K, V]) Open(t *Task) (*State[K, V], error) {
-	i := slices.IndexFunc(t.node.Stores, func(spec *store.Spec) bool { return spec.Name == s.name })
+	i := slices.IndexFunc(t.node.Stores, func(spec *layout.Spec) bool { return spec.Name == s.name })
 	if s.global != nil {
 		return nil, fmt.Errorf("store %q is global, and can only be read: call Open on its GlobalTable", s.name)
 	}
@@ -40,7 +41,7 @@ func (s Store[K, V]) Open(t *Task) (*State[K, V], error) {
 
 // Get returns a key's value, and whether it has one.
 func (s *State[K, V]) Get(key K) (value V, found bool, err error) {
-	row, err := s.get(key, store.Latest)
+	row, err := s.get(key, layout.Latest)
 	return row.Value, row.Found, err
 }
 

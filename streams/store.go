@@ -4,7 +4,7 @@ import (
 	"maps"
 	"reflect"
 
-	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -14,7 +14,7 @@ type Store[K, V any] struct {
 	name   string
 	key    serde.Serde[K]
 	value  serde.Serde[V]
-	spec   *store.Spec
+	spec   *layout.Spec
 	table  port     // set for a table's store, whose spec belongs to that builder
 	global *Builder // set for a global table's store
 	errs   []error  // reported when a topology uses it
@@ -26,10 +26,10 @@ type Store[K, V any] struct {
 // A handle with the name and serdes of a table's store can also query that store.
 func NewStore[K, V any](name string, key serde.Serde[K], value serde.Serde[V], opts ...Option) Store[K, V] {
 	c := newCall("NewStore", opts)
-	return newStore(c, expiringSpec(c, store.KeyValue(name)), key, value)
+	return newStore(c, expiringSpec(c, layout.KeyValue(name)), key, value)
 }
 
-func newStore[K, V any](c *call, spec *store.Spec, key serde.Serde[K], value serde.Serde[V]) Store[K, V] {
+func newStore[K, V any](c *call, spec *layout.Spec, key serde.Serde[K], value serde.Serde[V]) Store[K, V] {
 	if key == nil || value == nil {
 		c.fail("a serde is nil")
 	}
@@ -60,7 +60,7 @@ func ChangelogConfig(settings map[string]string) Option {
 }
 
 // configureStore applies the options that every kind of store takes.
-func configureStore[K, V any](c *call, spec *store.Spec) {
+func configureStore[K, V any](c *call, spec *layout.Spec) {
 	spec.KeyType, spec.ValueType = reflect.TypeFor[K]().String(), reflect.TypeFor[V]().String()
 	spec.InMemory, spec.NoChangelog = flag(c, "InMemory"), flag(c, "WithoutChangelog")
 	spec.NoCache = flag(c, "WithoutCache") || spec.NoCache

@@ -4,11 +4,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
-	"github.com/freshet-go/freshet/internal/window"
+	"github.com/freshet-go/freshet/internal/base/window"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
 // Suppress passes on at most one change of a key for each wait of event time: its latest value,
@@ -29,7 +30,7 @@ func (t Table[K, V]) Suppress(name string, wait time.Duration, opts ...Option) T
 func (t Table[K, V]) SuppressUntilClosed(name string, opts ...Option) Table[K, V] {
 	c := t.at.b.call("SuppressUntilClosed", opts)
 	t.key = keySerde(c, t.key)
-	keys, windowed := t.key.(store.WindowedKeys)
+	keys, windowed := t.key.(layout.WindowedKeys)
 	shapes := upstreamWindows(t.at.node, map[*graph.Node]bool{})
 	if !windowed || len(shapes) == 0 {
 		c.fail("it needs a table with the keys of a windowed aggregate upstream: use Suppress for others")
@@ -82,7 +83,7 @@ func (t Table[K, V]) suppress(c *call, config operator.SuppressConfig, grace int
 		c.fail("a versioned table cannot be suppressed, since that would drop versions")
 	}
 	t.view.wantOld()
-	buffer := newStoredTable(c, store.Suppress(config.Store), t.key, t.value)
+	buffer := newStoredTable(c, layout.Suppress(config.Store), t.key, t.value)
 	at := add(c, config.Store, func(op *task.Op, out graph.Outputs) task.Sink[K, store.Change[V]] {
 		return operator.Suppress(op, buffer.open(op), config, graph.Next[K, store.Change[V]](out))
 	}, t.at)

@@ -4,10 +4,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -24,9 +25,9 @@ type Table[K, V any] struct {
 type view[K, V any] struct {
 	// getter makes a task's lookup. The node that calls it must first use the table's stores.
 	getter func(*task.Op) operator.Getter[K, V]
-	stores []*store.Spec
+	stores []*layout.Spec
 	// own is the table's store, if it has one of its own.
-	own *store.Spec
+	own *layout.Spec
 	// sendsOld is set if changes carry the old value. It is final only once the topology is built.
 	sendsOld bool
 	// upstream, if set, asks the table's parents for old values.
@@ -51,7 +52,7 @@ func (v *view[K, V]) wantOld() {
 }
 
 // uses ties a node to stores, so that it runs in the task that has them.
-func uses(p port, specs ...*store.Spec) {
+func uses(p port, specs ...*layout.Spec) {
 	for _, spec := range specs {
 		if !slices.Contains(p.node.Stores, spec) {
 			p.node.Stores = append(p.node.Stores, spec)
@@ -60,7 +61,7 @@ func uses(p port, specs ...*store.Spec) {
 }
 
 // owns makes a node the first user of stores.
-func owns(p port, specs ...*store.Spec) {
+func owns(p port, specs ...*layout.Spec) {
 	for _, spec := range specs {
 		spec.Node = p.node.ID
 	}
@@ -73,13 +74,13 @@ type storedTable[K, V any] struct {
 	key   serde.Serde[K]
 	value serde.Serde[V]
 	view  *view[K, V]
-	spec  *store.Spec
+	spec  *layout.Spec
 }
 
 // newStoredTable applies the call's store options to spec, and resolves the serdes.
-func newStoredTable[K, V any](c *call, spec *store.Spec, key serde.Serde[K], value serde.Serde[V]) *storedTable[K, V] {
+func newStoredTable[K, V any](c *call, spec *layout.Spec, key serde.Serde[K], value serde.Serde[V]) *storedTable[K, V] {
 	var traits traits
-	if spec.Kind == store.KeyValue("").Kind {
+	if spec.Kind == layout.KeyValue("").Kind {
 		if history, ok := option[time.Duration](c, "Versioned"); ok {
 			traits.versioned, traits.history = true, history.Milliseconds()
 			spec = versionedSpec(c, spec.Name, history)
@@ -90,7 +91,7 @@ func newStoredTable[K, V any](c *call, spec *store.Spec, key serde.Serde[K], val
 	configureStore[K, V](c, spec)
 	spec.Node = -1
 	t := &storedTable[K, V]{key: keySerde(c, key), value: valueSerde(c, value), spec: spec}
-	t.view = &view[K, V]{own: spec, traits: traits, stores: []*store.Spec{spec}, getter: func(op *task.Op) operator.Getter[K, V] {
+	t.view = &view[K, V]{own: spec, traits: traits, stores: []*layout.Spec{spec}, getter: func(op *task.Op) operator.Getter[K, V] {
 		return operator.StoreGetter(t.open(op))
 	}}
 	return t
@@ -125,7 +126,7 @@ func FromTable[K, V any](b *Builder, topic serde.Topic[K, V], opts ...Option) Ta
 	s := from(c, topic)
 	t := s.materialize(c, name)
 	if flag(c, "SourceAsChangelog") {
-		if len(s.at.node.Source.Topics) != 1 || t.view.own.NoChangelog || t.view.own.Kind != store.KeyValue("").Kind || len(all[any](c, "EventTime")) > 0 {
+		if len(s.at.node.Source.Topics) != 1 || t.view.own.NoChangelog || t.view.own.Kind != layout.KeyValue("").Kind || len(all[any](c, "EventTime")) > 0 {
 			c.fail("SourceAsChangelog needs a plain table of exactly one topic, without EventTime or WithoutChangelog")
 		}
 		if t.view.own.TTL > 0 {
@@ -151,7 +152,7 @@ func (s Stream[K, V]) ToTable(name string, opts ...Option) Table[K, V] {
 }
 
 func (s Stream[K, V]) materialize(c *call, name string) Table[K, V] {
-	t := newStoredTable(c, store.KeyValue(name), s.key, s.value)
+	t := newStoredTable(c, layout.KeyValue(name), s.key, s.value)
 	return fill(c, t, func(op *task.Op, rows *store.Rows[K, V], _ graph.Outputs) task.Sink[K, V] {
 		return operator.Materialize(op, rows)
 	}, s.at)

@@ -3,10 +3,11 @@ package streams
 import (
 	"slices"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -61,11 +62,11 @@ func joinTables[K, L, R, O any](c *call, left Table[K, L], right Table[K, R], j 
 }
 
 // keepWindowsAlike has each windowed store of a join keep a window for as long as it is open in any.
-func keepWindowsAlike(stores []*store.Spec) {
-	var windowed []*store.Spec
+func keepWindowsAlike(stores []*layout.Spec) {
+	var windowed []*layout.Spec
 	var longest int64
 	for _, spec := range stores {
-		if w, ok := spec.NewFormat().(*store.Windows); ok {
+		if w, ok := spec.NewFormat().(*layout.Windows); ok {
 			windowed, longest = append(windowed, spec), max(longest, w.Shape.Retention())
 		}
 	}
@@ -89,7 +90,7 @@ func tableJoinSide[K, A, B, O any](c *call, own Table[K, A], other Table[K, B], 
 func shareStore(a, b *graph.Node) bool {
 	above := ancestors(a, map[*graph.Node]bool{})
 	for n := range ancestors(b, map[*graph.Node]bool{}) {
-		if above[n] && slices.ContainsFunc(n.Stores, func(spec *store.Spec) bool { return spec.Node == n.ID }) {
+		if above[n] && slices.ContainsFunc(n.Stores, func(spec *layout.Spec) bool { return spec.Node == n.ID }) {
 			return true
 		}
 	}

@@ -1,10 +1,11 @@
 package streams
 
 import (
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -48,7 +49,7 @@ func mapTable[K, V, V2 any](c *call, t Table[K, V], value serde.Serde[V2], quiet
 // the options of stores.
 func (t Table[K, V]) Materialize(name string, opts ...Option) Table[K, V] {
 	c := t.at.b.call("Materialize", opts)
-	return fill(c, newStoredTable(c, store.KeyValue(name), t.key, t.value), func(op *task.Op, rows *store.Rows[K, V], _ graph.Outputs) task.Sink[K, store.Change[V]] {
+	return fill(c, newStoredTable(c, layout.KeyValue(name), t.key, t.value), func(op *task.Op, rows *store.Rows[K, V], _ graph.Outputs) task.Sink[K, store.Change[V]] {
 		return operator.NewValues(operator.Materialize(op, rows))
 	}, t.at)
 }

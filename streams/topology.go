@@ -2,20 +2,16 @@ package streams
 
 import (
 	"github.com/freshet-go/freshet/internal/bridge"
-	"github.com/freshet-go/freshet/internal/graph"
 )
 
 // Topology is a checked graph of operators. It never changes, so any number of apps and test
 // drivers may share it.
-type Topology struct{ graph *graph.Graph }
+type Topology struct{ bridgedTopology }
+
+type bridgedTopology = bridge.Topology
 
 // Describe lists the sub-topologies with their operators, topics and stores.
-func (t *Topology) Describe() string { return t.graph.Text() }
+func (t *Topology) Describe() string { return bridge.Graph(t).Text() }
 
 // Mermaid draws what Describe lists, as a Mermaid flowchart.
-func (t *Topology) Mermaid() string { return t.graph.Mermaid() }
-
-func init() {
-	bridge.Graph = func(t any) *graph.Graph { return t.(*Topology).graph }
-	bridge.PublicError = publicError
-}
+func (t *Topology) Mermaid() string { return bridge.Graph(t).Mermaid() }

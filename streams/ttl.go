@@ -3,9 +3,10 @@ package streams
 import (
 	"time"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
 // TimeToLive deletes a row once its task's stream time is that far past the row's time, which is
@@ -18,7 +19,7 @@ import (
 func TimeToLive(d time.Duration) Option { return Option{"TimeToLive", d} }
 
 // expiringSpec applies TimeToLive to the spec of a key-value store.
-func expiringSpec(c *call, spec *store.Spec) *store.Spec {
+func expiringSpec(c *call, spec *layout.Spec) *layout.Spec {
 	if ttl, ok := option[time.Duration](c, "TimeToLive"); ok {
 		spec.SetTTL(positiveMillis(c, "TimeToLive", ttl))
 	}
@@ -33,7 +34,7 @@ func positiveMillis(c *call, what string, d time.Duration) int64 {
 }
 
 // openWithTask starts a store's expiry with its task, whenever the processor may open it.
-func (s Store[K, V]) openWithTask(p port, spec *store.Spec) {
+func (s Store[K, V]) openWithTask(p port, spec *layout.Spec) {
 	if create := p.node.Make; spec.TTL > 0 {
 		p.node.Make = func(op *task.Op, out graph.Outputs) any {
 			store.Open(op, spec, s.key, s.value)

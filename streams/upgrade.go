@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/freshet-go/freshet/internal/upgrade"
+	"github.com/freshet-go/freshet/internal/dataflow/upgrade"
 )
 
 // Risk is what a change of topology would do to an app's state.

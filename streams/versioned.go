@@ -5,7 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -23,11 +24,11 @@ func NewVersionedStore[K, V any](name string, key serde.Serde[K], value serde.Se
 	return newStore(c, versionedSpec(c, name, history), key, value)
 }
 
-func versionedSpec(c *call, name string, history time.Duration) *store.Spec {
+func versionedSpec(c *call, name string, history time.Duration) *layout.Spec {
 	if err := checkWindowSpan("the history", history, 0); err != nil {
 		c.fail("%w", err)
 	}
-	spec := store.Versioned(name, history.Milliseconds())
+	spec := layout.Versioned(name, history.Milliseconds())
 	lag := history.Milliseconds() + (24 * time.Hour).Milliseconds()
 	spec.TopicConfig = map[string]string{"min.compaction.lag.ms": strconv.FormatInt(lag, 10)}
 	return spec
@@ -68,8 +69,8 @@ func (s *State[K, V]) putVersion(key K, row store.Row[V]) (bool, error) {
 	return err == nil && !versions.Refused, err
 }
 
-func (s *State[K, V]) versions() (*store.Versions, error) {
-	versions, ok := s.rows.Format.(*store.Versions)
+func (s *State[K, V]) versions() (*layout.Versions, error) {
+	versions, ok := s.rows.Format.(*layout.Versions)
 	if !ok {
 		return nil, fmt.Errorf("store %q has no versions: make it with NewVersionedStore, or give its table the option Versioned", s.rows.Part.ID().Store)
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/window"
+	"github.com/freshet-go/freshet/internal/base/window"
 	"github.com/freshet-go/freshet/serde"
 )
 

@@ -3,11 +3,12 @@ package streams
 import (
 	"time"
 
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/operator"
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/task"
-	"github.com/freshet-go/freshet/internal/window"
+	"github.com/freshet-go/freshet/internal/base/window"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -135,7 +136,7 @@ func Final[K, V any](t Table[Windowed[K], V], opts ...Option) Stream[Windowed[K]
 func aggregatedWindows(n *graph.Node) (window.Shape, bool) {
 	for _, spec := range n.Stores {
 		// A processor can have a window store too, but nothing closes its windows.
-		if w, ok := spec.NewFormat().(*store.Windows); ok && spec.Node == n.ID && spec.Name == n.Name && !n.Processor {
+		if w, ok := spec.NewFormat().(*layout.Windows); ok && spec.Node == n.ID && spec.Name == n.Name && !n.Processor {
 			return w.Shape, true
 		}
 	}
@@ -156,7 +157,7 @@ func newWindowedTable[K, A any](c *call, name string, w *windowKeys[K], key serd
 		}
 		retention = d.Milliseconds()
 	}
-	t := newStoredTable(c, store.Window(name, w.shape, retention), key, result)
+	t := newStoredTable(c, layout.Window(name, w.shape, retention), key, result)
 	if t.key != key {
 		c.fail("KeySerde must be for the key without its window")
 	}

@@ -3,8 +3,8 @@ package streams
 import (
 	"time"
 
-	"github.com/freshet-go/freshet/internal/store"
-	"github.com/freshet-go/freshet/internal/window"
+	"github.com/freshet-go/freshet/internal/base/window"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -37,7 +37,7 @@ func newWindowStore[K, V any](c *call, name string, key serde.Serde[K], value se
 	if key != nil {
 		windowed = WindowedSerde(key, w)
 	}
-	spec := store.Window(name, w.shape, retention.Milliseconds())
+	spec := layout.Window(name, w.shape, retention.Milliseconds())
 	spec.NoCache = true // A cache would show windows that have expired.
 	return newStore(c, spec, windowed, value)
 }

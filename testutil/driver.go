@@ -16,10 +16,9 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/bridge"
-	"github.com/freshet-go/freshet/internal/driver"
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/state"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/runtime/driver"
+	"github.com/freshet-go/freshet/internal/storage/state"
 	"github.com/freshet-go/freshet/streams"
 )
 
@@ -27,8 +26,8 @@ import (
 // through internal topics. It is not safe for concurrent use. Once a record has failed, every
 // call returns that error.
 type Driver struct {
-	core  *driver.Driver
-	graph *graph.Graph
+	core     *driver.Driver
+	topology *streams.Topology
 }
 
 // Option adjusts [NewDriver].
@@ -118,9 +117,9 @@ func NewDriver(topology *streams.Topology, opts ...Option) (*Driver, error) {
 	}
 	core, err := driver.New(bridge.Graph(topology), o.Options)
 	if err != nil {
-		return nil, bridge.PublicError(err)
+		return nil, bridge.PublicError(topology, err)
 	}
-	return &Driver{core, bridge.Graph(topology)}, nil
+	return &Driver{core, topology}, nil
 }
 
 // Now returns the fake wall clock.
@@ -132,18 +131,18 @@ func (d *Driver) Advance(by time.Duration) error {
 	if by < 0 {
 		return fmt.Errorf("the clock cannot go back by %s", -by)
 	}
-	return bridge.PublicError(d.core.Advance(by.Milliseconds()))
+	return bridge.PublicError(d.topology, d.core.Advance(by.Milliseconds()))
 }
 
 // CloseWindows closes every window, as [streams.CloseWindowsAtEnd] does. No record can be sent afterwards.
-func (d *Driver) CloseWindows() error { return bridge.PublicError(d.core.CloseWindows()) }
+func (d *Driver) CloseWindows() error { return bridge.PublicError(d.topology, d.core.CloseWindows()) }
 
 // Commit flushes the caches, and processes what comes out of them.
-func (d *Driver) Commit() error { return bridge.PublicError(d.core.Commit()) }
+func (d *Driver) Commit() error { return bridge.PublicError(d.topology, d.core.Commit()) }
 
 // Restart commits, and then acts as if the app had moved to a new machine: processors start again,
 // and stores are rebuilt from their changelogs.
-func (d *Driver) Restart() error { return bridge.PublicError(d.core.Restart()) }
+func (d *Driver) Restart() error { return bridge.PublicError(d.topology, d.core.Restart()) }
 
 // Dropped counts the records dropped so far, by reason, such as "null_key" or "late".
 func (d *Driver) Dropped() map[string]int64 { return d.core.Dropped() }

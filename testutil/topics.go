@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/bridge"
-	"github.com/freshet-go/freshet/internal/codec"
-	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/serde"
 	"github.com/freshet-go/freshet/streams"
 )
@@ -55,7 +55,7 @@ func (in InputTopic[K, V]) SendRecord(r streams.Record[K, V]) (err error) {
 		}
 	}
 	out.Headers = c.Headers
-	return bridge.PublicError(in.d.core.Send(out))
+	return bridge.PublicError(in.d.topology, in.d.core.Send(out))
 }
 
 // OutputTopic reads what the topology wrote to a topic.
@@ -84,7 +84,7 @@ func (d *Driver) checkWrites(topic string) error {
 	if d.core.DeadLetterTopic != "" {
 		written = append(written, d.core.DeadLetterTopic)
 	}
-	for _, n := range d.graph.Nodes {
+	for _, n := range bridge.Graph(d.topology).Nodes {
 		for _, spec := range n.Stores {
 			if !spec.NoChangelog {
 				written = append(written, spec.Changelog(app))
@@ -147,7 +147,7 @@ func Latest[K comparable, V any](d *Driver, topic serde.Topic[K, V]) (map[K]V, e
 func Entries[K, V any](d *Driver, store streams.Store[K, V]) ([]streams.Entry[K, V], error) {
 	raw, changelog, err := d.core.Entries(store.Name())
 	if err != nil {
-		return nil, bridge.PublicError(err)
+		return nil, bridge.PublicError(d.topology, err)
 	}
 	key, value := store.Serdes()
 	entries := make([]streams.Entry[K, V], len(raw))

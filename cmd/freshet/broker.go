@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/freshet-go/freshet/internal/meter"
+	"github.com/freshet-go/freshet/internal/base/meter"
 	"github.com/freshet-go/freshet/testutil/broker"
 )
 

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/kafka"
-	"github.com/freshet-go/freshet/internal/security"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
+	"github.com/freshet-go/freshet/internal/kafka/security"
 )
 
 func newConfigCommand() *cobra.Command {
@@ -76,7 +76,7 @@ func checkSecurity(cfg *config.Config) (missing []string, err error) {
 	}
 	found := []error{registryErr}
 	for _, view := range []config.View{cfg.Producer(), cfg.MainConsumer(), cfg.RestoreConsumer(), cfg.GlobalConsumer(), cfg.Admin()} {
-		found = append(found, kafka.Check(view)...)
+		found = append(found, conn.Check(view)...)
 	}
 	seen := map[string]bool{}
 	for _, problem := range found {

@@ -68,7 +68,7 @@ func TestExplainFailsOnAFileThatCannotWork(t *testing.T) {
 	for content, want := range map[string]string{
 		"retries=-1":                 `retries="-1"`,
 		"security.protocol=SASL_SSL": "GSSAPI",
-		"security.protocol=SSL\nssl.keystore.location=../../internal/security/keystore/testdata/client.jks\nssl.keystore.password=no": "check ssl.keystore.password",
+		"security.protocol=SSL\nssl.keystore.location=../../internal/kafka/security/keystore/testdata/client.jks\nssl.keystore.password=no": "check ssl.keystore.password",
 		"schema.registry.ssl.truststore.certificates=x": "schema.registry.ssl.truststore.certificates: it is not",
 	} {
 		_, _, err := explainFile(t, "application.id=app\n"+content)

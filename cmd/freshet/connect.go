@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/admin"
-	"github.com/freshet-go/freshet/internal/kafka"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
 // appFlags name one app on one cluster.
@@ -73,7 +73,7 @@ func (f *appFlags) run(cmd *cobra.Command, do func(ctx context.Context, cluster 
 	for _, warning := range cfg.Warnings() {
 		log.Warn(warning)
 	}
-	cluster, err := admin.New(cfg.Admin(), kafka.Env{Logger: log}, "freshet-"+cmd.Name())
+	cluster, err := admin.New(cfg.Admin(), conn.Env{Logger: log}, "freshet-"+cmd.Name())
 	if err != nil {
 		return err
 	}

@@ -13,9 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/freshet-go/freshet/internal/admin"
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/kafkatest"
-	"github.com/freshet-go/freshet/internal/record"
 )
 
 // create makes topics whose names are the app's ID, a hyphen and each of names.

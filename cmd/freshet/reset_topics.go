@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/freshet-go/freshet/internal/admin"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
 )
 
 // Kafka does not record which app made a topic, and a name does not always tell: shop-eu-counts-changelog

@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/freshet-go/freshet/internal/admin"
-	"github.com/freshet-go/freshet/internal/assign"
-	"github.com/freshet-go/freshet/internal/group"
-	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/kafka/group"
+	"github.com/freshet-go/freshet/internal/runtime/assign"
 )
 
 func newStatusCommand() *cobra.Command {

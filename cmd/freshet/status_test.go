@@ -15,12 +15,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/admin"
-	"github.com/freshet-go/freshet/internal/assign"
-	"github.com/freshet-go/freshet/internal/group"
-	"github.com/freshet-go/freshet/internal/kafka"
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
+	"github.com/freshet-go/freshet/internal/kafka/group"
 	"github.com/freshet-go/freshet/internal/kafkatest"
-	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/runtime/assign"
 )
 
 func TestMain(m *testing.M) { kafkatest.Main(m) }
@@ -51,7 +51,7 @@ func newTestApp(t *testing.T, c *kafkatest.Cluster, id string) *testApp {
 	t.Helper()
 	cfg, err := config.New(config.Map{"bootstrap.servers": c.Addr(), "application.id": id})
 	require.NoError(t, err)
-	client, err := admin.New(cfg.Admin(), kafka.Env{}, "test")
+	client, err := admin.New(cfg.Admin(), conn.Env{}, "test")
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	return &testApp{Cluster: c, t: t, id: id, cfg: cfg, admin: client}
@@ -95,7 +95,7 @@ func (m soleMember) Balance(_ context.Context, _ int32, peers []group.Peer) (map
 
 func (a *testApp) join(h soleMember) (leave func()) {
 	a.t.Helper()
-	m, err := group.New(a.cfg.MainConsumer(), kafka.Env{}, "shop-client", a.id, h)
+	m, err := group.New(a.cfg.MainConsumer(), conn.Env{}, "shop-client", a.id, h)
 	require.NoError(a.t, err)
 	a.t.Cleanup(m.Close)
 	go func() { _ = m.Run(a.t.Context()) }() // AwaitNewer returns its error

@@ -6,9 +6,9 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/examples/internal/cli"
-	"github.com/freshet-go/freshet/internal/admin"
-	"github.com/freshet-go/freshet/internal/kafka"
-	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
 // settle is how long a topic may stop growing before the missing records count as lost.
@@ -29,7 +29,7 @@ func newCounter(ctx context.Context, env *cli.Env, topic string) (*counter, erro
 		return nil, err
 	}
 	c := &counter{timeout: cfg.Admin().Duration(config.DefaultAPITimeoutMs)}
-	if c.client, err = admin.New(cfg.Admin(), kafka.Env{Logger: env.Logger}, "acks-admin"); err != nil {
+	if c.client, err = admin.New(cfg.Admin(), conn.Env{Logger: env.Logger}, "acks-admin"); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)

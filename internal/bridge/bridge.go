@@ -1,17 +1,40 @@
 // Package bridge lets this module's other packages reach what package streams does not export.
-// Package streams sets the functions as it is initialised.
+// Its types embed these, which adds nothing to their API.
 package bridge
 
 import (
-	"github.com/freshet-go/freshet/internal/engine"
-	"github.com/freshet-go/freshet/internal/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/runtime/engine"
 )
 
-var (
-	// Graph returns the graph of a *streams.Topology.
-	Graph func(topology any) *graph.Graph
-	// Engine returns the engine of a *streams.App.
-	Engine func(app any) *engine.Engine
-	// PublicError turns a task's error into the one that users see.
-	PublicError func(error) error
-)
+// Topology is the inside of a streams.Topology.
+type Topology struct {
+	nodes       *graph.Graph
+	publicError func(error) error
+}
+
+// NewTopology wraps a graph. publicError turns a task's error into the one that users see.
+func NewTopology(g *graph.Graph, publicError func(error) error) Topology {
+	return Topology{g, publicError}
+}
+
+func (t Topology) inside() Topology { return t }
+
+type topology interface{ inside() Topology }
+
+// Graph returns the graph of a *streams.Topology.
+func Graph(t topology) *graph.Graph { return t.inside().nodes }
+
+// PublicError turns the error of one of a *streams.Topology's tasks into the one that users see.
+func PublicError(t topology, err error) error { return t.inside().publicError(err) }
+
+// App is the inside of a streams.App.
+type App struct{ instance *engine.Engine }
+
+// NewApp wraps an engine.
+func NewApp(e *engine.Engine) App { return App{e} }
+
+func (a App) inside() App { return a }
+
+// Engine returns the engine of a *streams.App.
+func Engine(app interface{ inside() App }) *engine.Engine { return app.inside().instance }

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/freshet-go/freshet/internal/state"
+	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
 // eachPin runs f for every format version there has been.

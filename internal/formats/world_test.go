@@ -22,8 +22,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/dataflow/upgrade"
 	"github.com/freshet-go/freshet/internal/kafkatest"
-	"github.com/freshet-go/freshet/internal/upgrade"
 	"github.com/freshet-go/freshet/streams"
 )
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/state"
+	"github.com/freshet-go/freshet/internal/storage/state"
 	"github.com/freshet-go/freshet/interop/chaos/app"
 	"github.com/freshet-go/freshet/interop/chaos/check"
 )

@@ -15,8 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/admin"
-	"github.com/freshet-go/freshet/internal/kafka"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
 	"github.com/freshet-go/freshet/interop/observe"
 	"github.com/freshet-go/freshet/interop/twins"
 	"github.com/freshet-go/freshet/streams"
@@ -66,7 +66,7 @@ func (h *harness) run(ctx context.Context) (mismatches int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if h.admin, err = admin.New(cfg.Admin(), kafka.Env{}, "handover"); err != nil {
+	if h.admin, err = admin.New(cfg.Admin(), conn.Env{}, "handover"); err != nil {
 		return 0, err
 	}
 	defer h.admin.Close()

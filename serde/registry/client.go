@@ -19,7 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/security"
+	"github.com/freshet-go/freshet/internal/kafka/security"
 )
 
 // Client reaches one registry for any number of serdes. It is safe for concurrent use. It needs

@@ -16,9 +16,9 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/freshet-go/freshet/internal/codec"
-	"github.com/freshet-go/freshet/internal/query"
-	"github.com/freshet-go/freshet/internal/store"
+	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/runtime/query"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 	"github.com/freshet-go/freshet/streams"
 )
@@ -31,7 +31,7 @@ const (
 )
 
 // decoder turns an entry of a store, whose serdes are told topic, into text.
-type decoder func(ctx context.Context, topic string, e store.Entry) (key, value string)
+type decoder func(ctx context.Context, topic string, e layout.Entry) (key, value string)
 
 // Decode makes the page show a store's entries through its serdes. Without it, the page shows
 // text as it is, integers and floats as numbers, and all else in hexadecimal.
@@ -41,7 +41,7 @@ func Decode[K, V any](s streams.Store[K, V]) Option {
 		if keys == nil || values == nil {
 			return errors.New("the Store given to Decode is empty")
 		}
-		o.decoders[s.Name()] = func(ctx context.Context, topic string, e store.Entry) (string, string) {
+		o.decoders[s.Name()] = func(ctx context.Context, topic string, e layout.Entry) (string, string) {
 			return decodeText(keys, &serde.Context{Context: ctx, Topic: topic, IsKey: true}, e.Key),
 				decodeText(values, &serde.Context{Context: ctx, Topic: topic}, e.Value)
 		}
@@ -82,9 +82,9 @@ func rawText(data []byte, goType string) string {
 	return "0x" + hex.EncodeToString(data[:min(len(data), maxText)])
 }
 
-func rawDecoder(spec *store.Spec) decoder {
-	windows, windowed := spec.NewFormat().(*store.Windows)
-	return func(_ context.Context, _ string, e store.Entry) (string, string) {
+func rawDecoder(spec *layout.Spec) decoder {
+	windows, windowed := spec.NewFormat().(*layout.Windows)
+	return func(_ context.Context, _ string, e layout.Entry) (string, string) {
 		value := rawText(e.Value, spec.ValueType)
 		if !windowed || len(e.Key) < windows.Shape.KeyBytes() {
 			return rawText(e.Key, spec.KeyType), value
@@ -124,14 +124,14 @@ func (m *Monitor) browse(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the topology has no such store", http.StatusNotFound)
 		return
 	}
-	span := store.All()
+	span := layout.All()
 	span.From = []byte(params.Get("prefix"))
 	if digits, ok := strings.CutPrefix(params.Get("prefix"), "0x"); ok {
 		if decoded, err := hex.DecodeString(digits); err == nil {
 			span.From = decoded
 		}
 	}
-	if span.To = store.PrefixEnd(span.From); params.Has("after") {
+	if span.To = layout.PrefixEnd(span.From); params.Has("after") {
 		after, err := hex.DecodeString(params.Get("after"))
 		if err != nil {
 			http.Error(w, "after must be the next of an earlier answer", http.StatusBadRequest)

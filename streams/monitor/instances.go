@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/assign"
-	"github.com/freshet-go/freshet/internal/engine"
-	"github.com/freshet-go/freshet/internal/query"
+	"github.com/freshet-go/freshet/internal/runtime/assign"
+	"github.com/freshet-go/freshet/internal/runtime/engine"
+	"github.com/freshet-go/freshet/internal/runtime/query"
 )
 
 // listLife is how long a list of instances is reused, however many pages ask for it.

@@ -33,7 +33,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/bridge"
-	"github.com/freshet-go/freshet/internal/engine"
+	"github.com/freshet-go/freshet/internal/runtime/engine"
 	"github.com/freshet-go/freshet/streams"
 )
 

@@ -270,7 +270,7 @@ func TestStreamsAloneLinksNoMetricsHandler(t *testing.T) {
 	t.Parallel()
 	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{if not .Standard}}{{.ImportPath}}: {{join .Imports " "}}{{end}}`, "-deps", "..").Output()
 	require.NoError(t, err)
-	require.Contains(t, string(out), "internal/query:")
+	require.Contains(t, string(out), "internal/runtime/query:")
 	for line := range strings.Lines(string(out)) {
 		if strings.HasPrefix(line, "github.com/freshet-go/") {
 			assert.NotContains(t, line, "prometheus")

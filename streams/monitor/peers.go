@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/query"
+	"github.com/freshet-go/freshet/internal/runtime/query"
 )
 
 // The routes between instances. They are versioned, as a rolling upgrade mixes releases.

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/engine"
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/runtime/engine"
 )
 
 // about is what the page asks for once.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/engine"
-	"github.com/freshet-go/freshet/internal/graph"
-	"github.com/freshet-go/freshet/internal/task"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/runtime/engine"
 )
 
 // finding is one answer to "why is nothing coming out?". It never quotes a record or an error.

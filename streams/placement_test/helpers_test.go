@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafkatest"
-	"github.com/freshet-go/freshet/internal/record"
 	"github.com/freshet-go/freshet/serde"
 	"github.com/freshet-go/freshet/streams"
 	"github.com/freshet-go/freshet/testutil"

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/serde"
 	"github.com/freshet-go/freshet/streams"
 	"github.com/freshet-go/freshet/testutil"

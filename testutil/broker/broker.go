@@ -16,7 +16,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 
-	"github.com/freshet-go/freshet/internal/meter"
+	"github.com/freshet-go/freshet/internal/base/meter"
 )
 
 // maxPartitions keeps a mistyped count from exhausting memory.

@@ -6,8 +6,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/freshet-go/freshet/internal/meter"
-	"github.com/freshet-go/freshet/internal/meter/prom"
+	"github.com/freshet-go/freshet/internal/base/meter"
+	"github.com/freshet-go/freshet/internal/base/meter/prom"
 )
 
 // MetricsHandler serves the bytes, records and batches that the broker has

@@ -4,7 +4,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/meter"
+	"github.com/freshet-go/freshet/internal/base/meter"
 )
 
 // Option configures a broker.

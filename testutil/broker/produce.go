@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/freshet-go/freshet/internal/meter"
+	"github.com/freshet-go/freshet/internal/base/meter"
 )
 
 const (

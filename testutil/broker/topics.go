@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/freshet-go/freshet/internal/record"
+	"github.com/freshet-go/freshet/internal/base/record"
 )
 
 // CreateTopic creates a topic. One that exists already is left as it is.

@@ -15,8 +15,8 @@ import (
 	"syscall"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/admin"
-	"github.com/freshet-go/freshet/internal/kafka"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
 	"github.com/freshet-go/freshet/testutil/broker"
 )
 
@@ -149,7 +149,7 @@ func (e *Env) CreateTopics(ctx context.Context, names ...string) error {
 	if err != nil {
 		return err
 	}
-	client, err := admin.New(cfg.Admin(), kafka.Env{Logger: e.Logger}, e.name+"-admin")
+	client, err := admin.New(cfg.Admin(), conn.Env{Logger: e.Logger}, e.name+"-admin")
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/freshet-go/freshet/internal/await"
+	"github.com/freshet-go/freshet/internal/base/await"
 )
 
 // Proxy stands in front of a cluster. It is safe for concurrent use.

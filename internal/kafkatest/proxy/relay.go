@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/freshet-go/freshet/internal/await"
+	"github.com/freshet-go/freshet/internal/base/await"
 )
 
 // maxInFlight bounds a connection's unanswered requests.

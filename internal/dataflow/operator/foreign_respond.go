@@ -1,0 +1,141 @@
+package operator
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
+	"github.com/freshet-go/freshet/internal/storage/state"
+	"github.com/freshet-go/freshet/serde"
+)
+
+// Responder is the right table's part of a foreign-key join, for one task.
+type Responder[K, FK, R any] struct {
+	op    *task.Op
+	part  *state.Partition
+	right Getter[FK, R]
+	topic string
+
+	foreign           *task.Coder[FK]
+	subscribed, keyed *task.Coder[K] // a primary key within a subscription, and as a response's key
+	values            *task.Coder[R]
+	partitions        int32
+	place, response   []byte
+}
+
+// Responder answers from the right table, and keeps the subscriptions in part.
+func (j ForeignJoin[K, L, FK, R]) Responder(op *task.Op, part *state.Partition, right Getter[FK, R]) *Responder[K, FK, R] {
+	return &Responder[K, FK, R]{
+		op: op, part: part, right: right, topic: j.Responses,
+		foreign: task.NewCoder(op, j.ForeignKey, j.Subscriptions+"-fk", true), subscribed: task.NewCoder(op, j.Key, j.Subscriptions+"-pk", true),
+		keyed: task.NewCoder(op, j.Key, j.Responses, true), values: task.NewCoder(op, j.Right, j.Responses, false),
+	}
+}
+
+// prefix sets place to what the store's keys for a foreign key start with.
+func (r *Responder[K, FK, R]) prefix(fk FK) bool {
+	key, ok := r.foreign.Bytes(fk)
+	r.place = append(binary.BigEndian.AppendUint32(r.place[:0], uint32(len(key))), key...)
+	return ok
+}
+
+// Subscription stores or removes one, and answers it as it asks.
+func (r *Responder[K, FK, R]) Subscription(fk FK, data []byte, m task.Meta) {
+	s, err := layout.ReadSubscription(data)
+	if err != nil {
+		r.op.Reject(task.Decoding, err)
+		return
+	}
+	var row store.Row[R]
+	switch {
+	case m.NullKey && s.Instruction != layout.AlwaysAnswer:
+		r.op.Drop(task.NullKey)
+		return
+	case m.NullKey:
+	case !r.keep(fk, s, data, m.Time) || s.Instruction == layout.Unsubscribe:
+		return
+	default:
+		// A row that is only in the cache may be deleted there, and no change would then withdraw the answer.
+		if row = r.right(fk, layout.Forwarded); row.Found {
+			m.Time = max(m.Time, row.Time)
+		}
+	}
+	if !row.Found && s.Instruction == layout.AnswerOnMatch {
+		return
+	}
+	if value, ok := r.encode(row.Value, row.Found && s.Instruction != layout.UnsubscribeAndAnswer); ok {
+		r.respond(s, value, m.Time)
+	}
+}
+
+func (r *Responder[K, FK, R]) keep(fk FK, s layout.Subscription, data []byte, time int64) bool {
+	if !r.prefix(fk) {
+		return false
+	}
+	if r.place = append(r.place, s.PrimaryKey...); s.Instruction <= layout.UnsubscribeAndAnswer {
+		r.part.Delete(r.place)
+		r.part.Log(r.place, nil, time, nil)
+	} else if fitsChangelog(r.op, r.part.Logged(), len(r.place)+len(data), r.op.Headers) {
+		state.PutValue(r.part, r.place, data, time)
+		r.part.Log(r.place, data, time, r.op.Headers)
+	}
+	return r.op.Check(r.part.Err())
+}
+
+// Change answers every row that refers to the one that changed.
+func (r *Responder[K, FK, R]) Change(fk FK, c store.Change[R], m task.Meta) {
+	if c.Stale {
+		r.op.Drop(task.Late)
+		return
+	}
+	value, ok := r.encode(c.New, c.HasNew)
+	if !ok || !r.prefix(fk) {
+		return
+	}
+	for _, stored := range r.part.Scan(r.place, layout.PrefixEnd(r.place), false) {
+		data, _ := state.SplitValue(stored)
+		s, err := layout.ReadSubscription(bytes.Clone(data)) // A serde may keep the key's bytes.
+		if !r.op.Check(err) {
+			break
+		}
+		r.respond(s, value, m.Time)
+	}
+	r.op.Check(r.part.Err())
+}
+
+func (r *Responder[K, FK, R]) encode(v R, has bool) ([]byte, bool) {
+	if !has {
+		return nil, true
+	}
+	return r.values.Bytes(v)
+}
+
+func (r *Responder[K, FK, R]) respond(s layout.Subscription, value []byte, time int64) {
+	k, ok := r.subscribed.Read(s.PrimaryKey)
+	if !ok {
+		return
+	}
+	key, ok := r.keyed.Bytes(k)
+	var err error
+	if r.partitions == 0 {
+		r.partitions, err = r.op.Partitions(r.topic)
+	}
+	if !r.op.Check(err) || !ok {
+		return
+	}
+	to := record.TopicPartition{Topic: r.topic}
+	if to.Partition, err = partitionOf(s, key, r.partitions); err != nil {
+		r.op.Reject(task.Decoding, err)
+		return
+	}
+	headers := r.op.Headers
+	if value != nil && len(value) == 0 {
+		headers = append(slices.Clip(headers), serde.Header{Key: emptyValue})
+	}
+	r.response = layout.AppendResponse(r.response[:0], s.Hash, value)
+	r.op.Produce(to, key, r.response, headers, time)
+}

@@ -1,0 +1,199 @@
+package operator
+
+import (
+	"fmt"
+
+	"github.com/freshet-go/freshet/internal/base/window"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
+	"github.com/freshet-go/freshet/serde"
+)
+
+// StreamJoinConfig shapes a join of two streams.
+type StreamJoinConfig struct {
+	Name string
+	// A left record meets the right records from Before its time to After it.
+	Before, After, Grace int64
+	// LeftAlone and RightAlone say whether a side's record gives a result with no partner.
+	LeftAlone, RightAlone bool
+}
+
+// StreamJoin is one task's join of two streams.
+type StreamJoin[K, L, R any] struct {
+	Left  task.Sink[K, L]
+	Right task.Sink[K, R]
+}
+
+// JoinStreams joins each record to the other side's records in its window, and then stores it.
+// parked is nil for an inner join.
+func JoinStreams[K, L, R, O any](op *task.Op, config StreamJoinConfig, left *store.Rows[K, L], right *store.Rows[K, R], parked *store.Rows[[]byte, []byte], f Joiner[K, L, R, O], next task.Sink[K, O]) StreamJoin[K, L, R] {
+	var parking *parking
+	clock := op.EventClock(config.Name+"@join", func() {
+		if parking != nil {
+			parking.release(-1)
+		}
+	})
+	l := &joinSide[K, L, R, O]{
+		op: op, clock: clock, id: leftSide, before: config.Before, after: config.After, alone: config.LeftAlone, otherAlone: config.RightAlone,
+		own: newJoinStore(op, left), join: f, nulls: NullsOf[O](), next: next,
+	}
+	r := &joinSide[K, R, L, O]{
+		op: op, clock: clock, id: rightSide, before: config.After, after: config.Before, alone: config.RightAlone, otherAlone: config.LeftAlone,
+		own: newJoinStore(op, right), join: f.Flip(), nulls: l.nulls, next: next,
+	}
+	l.other, r.other = r.own, l.own
+	if parked != nil {
+		parking = newParking(op, config, clock, parked, [2]func(key, value []byte, time int64){rightSide: r.unmatched, leftSide: l.unmatched})
+		l.parking, r.parking = parking, parking
+	}
+	return StreamJoin[K, L, R]{l.process, r.process}
+}
+
+// joinSide handles one stream's records.
+type joinSide[K, A, B, O any] struct {
+	op                *task.Op
+	clock             *task.EventClock // of both sides
+	id                byte
+	before, after     int64
+	alone, otherAlone bool
+	own               *joinStore[K, A]
+	other             *joinStore[K, B]
+	parking           *parking // nil for an inner join
+	join              Joiner[K, A, B, O]
+	nulls             Nulls[O]
+	next              task.Sink[K, O]
+}
+
+func (s *joinSide[K, A, B, O]) process(k K, v A, m task.Meta) {
+	if s.clock.Observe(m.Time); s.parking != nil {
+		s.parking.release(m.Time)
+	}
+	if m.NullKey {
+		if s.alone && !m.NullValue {
+			s.emit(k, v, serde.Optional[B]{}, m)
+		} else {
+			s.op.Drop(task.NullKey)
+		}
+		return
+	}
+	key, value, ok := s.own.encode(k, v, m)
+	if !ok {
+		return
+	}
+	if m.NullValue {
+		s.op.Drop(task.NullValue)
+	} else {
+		s.probe(k, v, key, value, m.Time)
+	}
+	s.own.add(key, value, m.Time)
+}
+
+func (s *joinSide[K, A, B, O]) probe(k K, v A, key, value []byte, time int64) {
+	// A record that may have been passed on as having no partner gets none afterwards.
+	open := int64(0)
+	if s.otherAlone {
+		open = s.parking.openFrom(1 - s.id)
+	}
+	var matched, late bool
+	s.other.records.Find(s.other.Part, key, window.Add(time, -s.before), window.Add(time, s.after), func(data []byte, at int64) {
+		if at < open {
+			late = true
+			return
+		}
+		partner, ok := s.other.Values.Stored(data)
+		if matched = true; s.otherAlone {
+			s.parking.remove(1-s.id, key, at, time)
+		}
+		if ok {
+			s.emit(k, v, serde.Some(partner), task.Meta{Time: max(time, at)})
+		}
+	})
+	if late {
+		s.op.Drop(task.Late)
+	}
+	switch {
+	case !s.op.Check(s.other.Part.Err()) || matched || !s.alone:
+	case time < s.parking.openFrom(s.id):
+		s.emit(k, v, serde.Optional[B]{}, task.Meta{Time: time})
+	default:
+		s.parking.add(s.id, key, value, time)
+	}
+}
+
+func (s *joinSide[K, A, B, O]) unmatched(key, value []byte, time int64) {
+	k, keyOK := s.own.Keys.Stored(key)
+	if v, ok := s.own.Values.Stored(value); ok && keyOK {
+		s.op.Released(key, value, time, func() { s.emit(k, v, serde.Optional[B]{}, task.Meta{Time: time}) })
+	}
+}
+
+func (s *joinSide[K, A, B, O]) emit(k K, v A, partner serde.Optional[B], m task.Meta) {
+	var result O
+	if s.op.Try(func() (err error) { result, err = s.join(k, serde.Some(v), partner); return err }) {
+		m.NullValue = s.nulls.Is(result)
+		s.next(k, result, m)
+	}
+}
+
+// joinStore is one side's records. Its index in memory counts as part of the task's cache.
+type joinStore[K, V any] struct {
+	*store.Rows[K, V]
+	op      *task.Op
+	records *layout.JoinRecords
+	charged int64
+}
+
+func newJoinStore[K, V any](op *task.Op, rows *store.Rows[K, V]) *joinStore[K, V] {
+	s := &joinStore[K, V]{Rows: rows, op: op, records: rows.Format.(*layout.JoinRecords)}
+	s.records.Attach(s.Part)
+	op.Check(s.Part.Err())
+	op.AddCache(op.Node, s)
+	s.charge()
+	return s
+}
+
+// encode returns a record's bytes, which are valid until the next call.
+func (s *joinStore[K, V]) encode(k K, v V, m task.Meta) (key, value []byte, ok bool) {
+	if key, ok = s.Keys.Bytes(k); ok && !m.NullValue {
+		value, ok = s.Values.Bytes(v)
+	}
+	return key, value, ok && fitsChangelog(s.op, s.Part.Logged(), len(key)+len(value), s.op.Headers)
+}
+
+// fitsChangelog hands a record that is too large to be logged to the error policy.
+func fitsChangelog(op *task.Op, logged bool, size int, headers []serde.Header) bool {
+	for _, h := range headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	if logged && size > op.MaxRecordBytes {
+		op.Reject(task.Producing, fmt.Errorf("a record of %d bytes is over the changelog's limit of %d: raise max.request.size and the topic's max.message.bytes",
+			size, op.MaxRecordBytes))
+		return false
+	}
+	return true
+}
+
+func (s *joinStore[K, V]) add(key, value []byte, time int64) {
+	s.records.Add(s.Part, key, value, time, s.op.Headers, s.op.CacheBytes > 0)
+	s.charge()
+}
+
+func (s *joinStore[K, V]) charge() {
+	if size := s.records.IndexBytes(); size != s.charged && s.op.CacheBytes > 0 {
+		s.op.Charge(size - s.charged)
+		s.charged = size
+	}
+}
+
+// Flush implements task.Cache. Nothing is held back, so it has nothing to pass on.
+func (s *joinStore[K, V]) Flush() bool {
+	s.records.Save(s.Part)
+	return false
+}
+
+// Shrink implements task.Cache.
+func (s *joinStore[K, V]) Shrink() {
+	s.records.Spill(s.Part, 0.49)
+	s.charge()
+}

@@ -1,0 +1,268 @@
+package operator
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/freshet-go/freshet/internal/base/window"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
+)
+
+// changedKeyBytes is what a key costs in the list of those to log, apart from its own length.
+const changedKeyBytes = 64
+
+// SuppressConfig says how long changes are held, and how many.
+type SuppressConfig struct {
+	// Store is the name of the buffer.
+	Store string
+	// Wait is the event time for which a key is held, from its first change or its window's end.
+	Wait int64
+	// Windows, if set, makes it wait from the end of each key's window, and leave out deletes.
+	Windows layout.WindowedKeys
+	// WindowSize is the most by which a result's time is before its window's end.
+	WindowSize int64
+	// MaxRecords and MaxBytes bound the buffer, if positive.
+	MaxRecords, MaxBytes int64
+	// EmitEarly makes a full buffer release its oldest keys, rather than fail.
+	EmitEarly bool
+}
+
+// Suppress holds back each key's changes, and passes on their sum. The format of rows must be
+// layout.SuppressBuffer. The buffer lives in its partition, so its size costs no memory.
+func Suppress[K, V any](op *task.Op, rows *store.Rows[K, V], config SuppressConfig, next task.Sink[K, store.Change[V]]) task.Sink[K, store.Change[V]] {
+	s := &suppressor[K, V]{
+		SuppressConfig: config, op: op, rows: rows, buffer: rows.Format.(*layout.SuppressBuffer), next: next,
+		oldest: task.NothingHeld, changed: map[string]struct{}{},
+		key: []byte{}, // never nil, or an empty key would be logged as null
+	}
+	for key, since := range s.buffer.Oldest(rows.Part, s.buffer.AppendPlace(nil, nil, math.MinInt64)) {
+		if s.noteFirst(key, since); s.MaxRecords <= 0 && s.MaxBytes <= 0 {
+			break
+		}
+		s.count(key, s.buffer.Entry(rows.Part, key), 1)
+	}
+	op.Check(rows.Part.Err())
+	op.AddCache(op.Node, s)
+	s.clock = op.EventClock(config.Store+"@", s.release)
+	op.Holds(op.Node, s.clock, func() int64 {
+		if s.oldest == task.NothingHeld {
+			return s.oldest
+		}
+		return s.oldest - s.WindowSize
+	})
+	op.Holding = func() string {
+		if s.oldest == task.NothingHeld {
+			return ""
+		}
+		return heldUntil("suppressed results", window.Add(s.oldest, s.Wait), s.clock.Now())
+	}
+	return s.add
+}
+
+type suppressor[K, V any] struct {
+	SuppressConfig
+	op     *task.Op
+	rows   *store.Rows[K, V]
+	buffer *layout.SuppressBuffer
+	next   task.Sink[K, store.Change[V]]
+	clock  *task.EventClock
+
+	// The first entry's buffer time and place. Scans start there, past all that was released.
+	oldest int64
+	first  []byte
+	// The buffer's totals, which are right only if it has a bound.
+	records, bytes int64
+
+	// The keys to log at the next flush.
+	changed      map[string]struct{}
+	order        []string
+	changedBytes int64
+
+	key, old, entry, place []byte
+}
+
+func (s *suppressor[K, V]) add(k K, c store.Change[V], m task.Meta) {
+	if m.NullKey {
+		s.op.Drop(task.NullKey)
+		return
+	}
+	closed := s.clock.Now() - s.Wait
+	s.clock.Observe(m.Time)
+	switch h, ok := s.encode(k, c, m.Time); {
+	case !ok:
+	case s.Windows == nil || h.Since > closed:
+		s.hold(s.key, h)
+	case c.HasNew:
+		// One input of a join or cogroup has taken a late record, after the window's result went out.
+		s.op.Drop(task.Late)
+	}
+	s.release()
+}
+
+func (s *suppressor[K, V]) encode(k K, c store.Change[V], at int64) (h layout.Held, ok bool) {
+	key, ok := s.rows.Keys.Bytes(k)
+	s.key = append(s.key[:0], key...)
+	h = layout.Held{Time: at, Since: at, Origin: s.op.Position(), Headers: s.op.Headers}
+	if ok && s.Windows != nil {
+		_, _, h.Since = s.Windows.SplitKey(s.key)
+	}
+	if ok && c.HasOld {
+		if h.Old, ok = s.rows.Values.Bytes(c.Old); len(h.Old) > 0 {
+			s.old = append(s.old[:0], h.Old...)
+			h.Old = s.old
+		}
+	}
+	if ok && c.HasNew {
+		h.New, ok = s.rows.Values.Bytes(c.New)
+	}
+	h.Prior = h.Old
+	return h, ok
+}
+
+func (s *suppressor[K, V]) hold(key []byte, h layout.Held) {
+	old := s.buffer.Entry(s.rows.Part, key)
+	if !s.op.Check(s.rows.Part.Err()) {
+		return
+	}
+	if old != nil {
+		before, _ := layout.ReadHeld(old)
+		h.Prior, h.Since = before.Prior, before.Since
+		s.count(key, old, -1)
+	} else {
+		s.noteFirst(key, h.Since)
+	}
+	s.entry = h.Append(s.entry[:0])
+	s.count(key, s.entry, 1)
+	s.buffer.Replace(s.rows.Part, key, old, s.entry)
+	s.noteChange(key)
+}
+
+func (s *suppressor[K, V]) count(key, entry []byte, sign int64) {
+	if s.records += sign; s.MaxBytes > 0 {
+		h, _ := layout.ReadHeld(entry)
+		s.bytes += sign * (int64(len(key)) + h.Size)
+	}
+}
+
+func (s *suppressor[K, V]) noteFirst(key []byte, since int64) {
+	if since > s.oldest {
+		return
+	}
+	if s.place = s.buffer.AppendPlace(s.place[:0], key, since); since < s.oldest || bytes.Compare(s.place, s.first) < 0 {
+		s.oldest, s.first, s.place = since, s.place, s.first
+	}
+}
+
+func (s *suppressor[K, V]) noteChange(key []byte) {
+	s.op.Touch()
+	if _, noted := s.changed[string(key)]; !noted && s.rows.Part.Logged() {
+		s.order = append(s.order, string(key))
+		s.changed[s.order[len(s.order)-1]] = struct{}{}
+		s.changedBytes += changedKeyBytes + int64(len(key))
+		s.op.Charge(changedKeyBytes + int64(len(key)))
+	}
+}
+
+func (s *suppressor[K, V]) full() bool {
+	return (s.MaxRecords > 0 && s.records > s.MaxRecords) || (s.MaxBytes > 0 && s.bytes > s.MaxBytes)
+}
+
+func (s *suppressor[K, V]) releases(since int64) bool {
+	return s.op.Err() == nil && (since <= s.clock.Now()-s.Wait || (s.EmitEarly && s.full()))
+}
+
+// release passes on what is due, and then enforces the bound.
+func (s *suppressor[K, V]) release() {
+	if s.oldest != task.NothingHeld && s.releases(s.oldest) {
+		s.oldest = task.NothingHeld
+		for key, since := range s.buffer.Oldest(s.rows.Part, s.first) {
+			if !s.releases(since) {
+				s.noteFirst(key, since)
+				break
+			}
+			s.emit(key)
+		}
+	}
+	if s.op.Check(s.rows.Part.Err()) && s.full() {
+		limit := fmt.Sprintf("%d bytes, over its BufferBytes of %d", s.bytes, s.MaxBytes)
+		if s.MaxRecords > 0 && s.records > s.MaxRecords {
+			limit = fmt.Sprintf("%d keys, over its BufferRecords of %d", s.records, s.MaxRecords)
+		}
+		s.stop(errors.New("the buffer is full: it holds " + limit + "; raise the limit, or hold results for less time"))
+	}
+}
+
+func (s *suppressor[K, V]) emit(key []byte) {
+	// A copy, since the headers are in use until the output is sent.
+	entry := bytes.Clone(s.buffer.Entry(s.rows.Part, key))
+	if entry == nil {
+		return // The read failed, which release reports.
+	}
+	h, _ := layout.ReadHeld(entry)
+	s.count(key, entry, -1)
+	s.buffer.Replace(s.rows.Part, key, entry, nil)
+	s.noteChange(key)
+	if h.New == nil && s.Windows != nil {
+		return
+	}
+	headers := s.op.Headers
+	s.op.Headers = h.Headers
+	// The old value is the last that was passed on, not one that nobody downstream has seen.
+	c := store.Change[V]{HasNew: h.New != nil, HasOld: h.Prior != nil}
+	c.New, _ = s.rows.Values.Stored(h.New)
+	c.Old, _ = s.rows.Values.Stored(h.Prior)
+	if k, _ := s.rows.Keys.Stored(key); s.op.Err() == nil {
+		s.op.Released(key, h.New, h.Time, func() { s.next(k, c, task.Meta{Time: h.Time}) })
+	}
+	s.op.Headers = headers
+}
+
+// stop fails the task whatever the error policy: skipping a record would not mend the buffer.
+func (s *suppressor[K, V]) stop(err error) {
+	s.op.Fail(&task.RecordError{Position: s.op.Position(), Operator: s.op.Name, Stage: task.Processing, Err: err})
+}
+
+// Flush implements task.Cache. It logs each changed key once.
+func (s *suppressor[K, V]) Flush() bool {
+	for _, key := range s.order {
+		s.key = append(s.key[:0], key...)
+		entry := s.buffer.Entry(s.rows.Part, s.key)
+		if size := len(key) + len(entry); size > s.op.MaxRecordBytes {
+			s.stop(fmt.Errorf("an entry of %d bytes, which holds up to three values, is over the changelog's limit of %d: raise max.request.size and the topic's max.message.bytes",
+				size, s.op.MaxRecordBytes))
+		}
+		s.buffer.Log(s.rows.Part, s.key, entry)
+	}
+	s.op.Check(s.rows.Part.Err())
+	clear(s.changed)
+	clear(s.order)
+	s.op.Charge(-s.changedBytes)
+	s.order, s.changedBytes = s.order[:0], 0
+	return false
+}
+
+// Shrink implements task.Cache. Flush has left nothing charged.
+func (s *suppressor[K, V]) Shrink() {}
+
+// SuppressGetter reads a suppressed table: a key that is held back shows its value from before,
+// whose time is not known.
+func SuppressGetter[K, V any](op *task.Op, rows *store.Rows[K, V], parent Getter[K, V]) Getter[K, V] {
+	buffer := rows.Format.(*layout.SuppressBuffer)
+	return func(k K, asOf int64) store.Row[V] {
+		key, ok := rows.Keys.Bytes(k)
+		if !ok || key == nil {
+			return store.Row[V]{}
+		}
+		entry := buffer.Entry(rows.Part, key)
+		if op.Check(rows.Part.Err()) && entry == nil {
+			return parent(k, asOf)
+		}
+		h, _ := layout.ReadHeld(entry)
+		v, ok := rows.Values.Stored(h.Prior)
+		return store.Row[V]{Value: v, Time: -1, Found: ok && h.Prior != nil}
+	}
+}

@@ -1,0 +1,161 @@
+package operator
+
+import (
+	"github.com/freshet-go/freshet/internal/base/window"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/storage/layout"
+)
+
+// A key's set of records changes only where one enters a window or leaves it. So each record has
+// an entry window, which ends at it, and an exit window, which starts just after it and exists
+// once it holds something. A new window copies its aggregate from a neighbour with the same records.
+//
+// Windows start at 0 at the earliest, so all records before Size share one entry window.
+
+// slidingStep is one record's pass over its key's windows.
+type slidingStep[K, V, A any] struct {
+	*windowWriter[K, V, A]
+	known *keySpans
+	k     K
+	v     V
+	t     int64
+	used  bool // the record is in some window
+	ok    bool // nothing has failed
+}
+
+// addSliding updates and makes windows in the order that Java does.
+func (w *windowWriter[K, V, A]) addSliding(k K, v V, t int64) bool {
+	if t <= w.closed {
+		return false
+	}
+	size := w.shape.Size
+	// The two highest expired windows still count: one can hold a record that belongs in this one's
+	// entry window, and the other the previous record, whose exit window is still open.
+	entryStart, from := max(0, t-size), max(0, t-2*size, window.Add(w.format.Visible(), -2))
+	s := slidingStep[K, V, A]{windowWriter: w, k: k, v: v, t: t, ok: true}
+	if s.known = w.spans.of(w.key[:w.inner], min(from, max(entryStart, w.closed+1))); s.known == nil {
+		return true
+	}
+	before, hasBefore := s.latest(from, entryStart-1)
+	entry, hasEntry := s.latest(max(from, entryStart), entryStart)
+	exit := s.exitRow(from, entryStart)
+
+	if t < size {
+		for i := s.known.search(max(from, 1)); i < len(s.known.list) && s.known.list[i].position <= t; {
+			start := s.known.list[i].position
+			s.update(start)
+			i = s.known.search(start + 1)
+		}
+		s.create(t+1, exit)
+		if hasEntry && entry.extra < t {
+			s.openAfter(entry.extra)
+		}
+		s.update(0)
+		return s.used
+	}
+	for span, more := s.latest(max(from, entryStart), t); more; span, more = s.latest(max(from, entryStart), span.position-1) {
+		s.update(span.position)
+	}
+	switch {
+	case hasEntry && entry.extra >= t:
+		return s.used // Another record has this time, and has made all that this one would.
+	case hasBefore:
+		s.openAfter(before.extra)
+	case hasEntry:
+		s.openAfter(entry.extra)
+	}
+	if !hasEntry && entryStart > w.closed {
+		var seed store.Row[A]
+		if hasBefore && before.extra >= entryStart {
+			seed = s.copyOf(before.position)
+		}
+		s.start(entryStart, seed)
+	}
+	s.create(window.Add(t, 1), exit)
+	return s.used
+}
+
+// latest returns the last window that starts from low to high.
+func (s *slidingStep[K, V, A]) latest(low, high int64) (windowSpan, bool) {
+	i := s.known.search(window.Add(high, 1)) - 1
+	if i < 0 || s.known.list[i].position < low {
+		return windowSpan{}, false
+	}
+	return s.known.list[i], true
+}
+
+// exitRow returns what the record's exit window must start with, if later records came first and
+// the window is missing. They are the contents of the last window that the record is in.
+func (s *slidingStep[K, V, A]) exitRow(from, entryStart int64) store.Row[A] {
+	if s.t >= s.shape.Size {
+		entryStart++
+	}
+	last, ok := s.latest(max(from, entryStart), window.Add(s.t, 1))
+	if !ok || last.position > s.t || last.extra <= s.t {
+		return store.Row[A]{}
+	}
+	return s.copyOf(last.position)
+}
+
+// openAfter makes the exit window of the record before this one, if this is its first content.
+func (s *slidingStep[K, V, A]) openAfter(previous int64) {
+	if _, exists := s.latest(previous+1, previous+1); !exists && previous+1 >= s.t-s.shape.Size {
+		s.start(previous+1, store.Row[A]{})
+	}
+}
+
+func (s *slidingStep[K, V, A]) copyOf(start int64) store.Row[A] {
+	return s.rows.Get(s.keyOf(start, 0), layout.Latest)
+}
+
+// update adds the record to a window as it stands.
+func (s *slidingStep[K, V, A]) update(start int64) {
+	if s.ok && start > s.closed {
+		s.addTo(start, s.rows.Load(s.keyOf(start, 0)))
+	}
+}
+
+// start adds the record to a window that starts out as seed.
+func (s *slidingStep[K, V, A]) start(start int64, seed store.Row[A]) {
+	if s.ok && start > s.closed {
+		s.addTo(start, s.slotFor(start, seed))
+	}
+}
+
+// create makes a window that the record is not in, unless it would be empty.
+func (s *slidingStep[K, V, A]) create(start int64, row store.Row[A]) {
+	if s.ok && row.Found {
+		s.save(s.in(s.k, start, window.Add(start, s.shape.Size)), start, s.slotFor(start, row))
+	}
+}
+
+func (s *slidingStep[K, V, A]) slotFor(start int64, row store.Row[A]) (slot store.Slot[A]) {
+	if s.rows.Cached() {
+		slot = s.rows.Load(s.keyOf(start, 0))
+	}
+	slot.Row = row
+	return slot
+}
+
+func (s *slidingStep[K, V, A]) addTo(start int64, slot store.Slot[A]) {
+	k := s.in(s.k, start, window.Add(start, s.shape.Size))
+	s.used = true
+	if s.ok = s.add(k, s.v, s.t, &slot.Row); s.ok {
+		s.save(k, start, slot)
+	}
+}
+
+func (s *slidingStep[K, V, A]) save(k K, start int64, slot store.Slot[A]) {
+	i := s.known.search(start)
+	j := i
+	if i < len(s.known.list) && s.known.list[i].position == start {
+		j++
+	}
+	if s.nulls.Is(slot.Value) {
+		s.spans.replace(s.known, i, j)
+	} else {
+		s.spans.replace(s.known, i, j, windowSpan{start, slot.Time})
+	}
+	s.wrote(start)
+	s.rows.Save(k, s.keyOf(start, 0), slot)
+}

@@ -1,0 +1,23 @@
+package operator
+
+import "github.com/freshet-go/freshet/internal/storage/layout"
+
+// recoverClock sets the table's event time after a commit by Java, which stores no such clock.
+// Without it, a late first record would reopen a closed window.
+//
+// The latest record is in one of the last windows, as its timestamp. The task's stream time bounds
+// that, since under at-least-once the store can be ahead of the commit.
+func (w *WindowTable[K, A]) recoverClock(highest int64) {
+	if w.clock.Committed() || highest < 0 || w.op.StreamTime() < 0 {
+		return
+	}
+	latest := highest
+	for key := range w.format.ByPosition(w.rows.Part, highest) {
+		if _, at, found := w.format.Get(w.rows.Part, key, layout.Latest); found {
+			latest = max(latest, at)
+		}
+	}
+	if w.op.Check(w.rows.Part.Err()) {
+		w.clock.Resume(min(latest, w.op.StreamTime()))
+	}
+}

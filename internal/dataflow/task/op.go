@@ -1,0 +1,87 @@
+package task
+
+import "github.com/freshet-go/freshet/internal/base/codec"
+
+// Reason is why a record was dropped.
+type Reason int
+
+// The reasons.
+const (
+	NullKey Reason = iota
+	NullValue
+	NegativeTime
+	Late
+	Duplicate
+	Skipped
+	DeadLettered
+	Reasons // their number
+)
+
+func (r Reason) String() string {
+	return [...]string{"null_key", "null_value", "negative_timestamp", "late", "duplicate", "skipped", "dead_lettered"}[r]
+}
+
+// Counts are one operator's totals.
+type Counts struct {
+	Forwarded int64
+	Dropped   [Reasons]int64
+}
+
+// Op is one operator's handle on its task.
+type Op struct {
+	*Task
+	Counts
+	Node int
+	Name string
+	// Holding, if set, says what the operator is holding back and until when, or "" for nothing.
+	Holding func() string
+}
+
+// NewOp adds an operator for the topology's node of that number.
+func (t *Task) NewOp(node int, name string) *Op {
+	op := &Op{Task: t, Node: node, Name: name}
+	t.ops = append(t.ops, op)
+	return op
+}
+
+// Drop counts the record in hand as dropped, and warns the first time for each reason.
+func (op *Op) Drop(reason Reason) {
+	if op.Dropped[reason]++; op.Dropped[reason] == 1 && reason != Duplicate {
+		at := op.Position()
+		op.Logger.Warn("dropped a record; more like it are only counted", "operator", op.Name, "reason", reason.String(),
+			"topic", at.Topic, "partition", at.Partition, "offset", at.Offset)
+	}
+}
+
+// Try runs a user's code and reports whether it succeeded. An error or panic goes to the error
+// policy. Once the task has failed, f is not run.
+func (op *Op) Try(f func() error) bool {
+	if op.err != nil {
+		return false
+	}
+	if err := protect(f); err != nil {
+		op.Reject(Processing, err)
+		return false
+	}
+	return true
+}
+
+func protect(f func() error) (err error) {
+	returned := false
+	defer func() {
+		if !returned {
+			err = codec.Caught(recover())
+		}
+	}()
+	err = f()
+	returned = true
+	return err
+}
+
+// Check stops the task if err, a failure of a store, is not nil. It reports whether all is well.
+func (op *Op) Check(err error) bool {
+	if err != nil {
+		op.Fail(err)
+	}
+	return op.err == nil
+}

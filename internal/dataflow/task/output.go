@@ -1,0 +1,112 @@
+package task
+
+import (
+	"fmt"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/serde"
+)
+
+// Output is handed over when it reaches either size, so one input may make any amount of it.
+const (
+	outputRecords = 512
+	outputBytes   = 64 << 10
+)
+
+type output struct {
+	records []record.Outgoing
+	arena   []byte
+	total   int64
+}
+
+// Rejection names output that the broker refused: the topic, the input record that caused it, and
+// a hash of its key and value.
+type Rejection struct {
+	Topic  string
+	Origin record.Position
+	Hash   uint64
+}
+
+// RejectionOf identifies r in a way that holds when its input is processed again.
+func RejectionOf(r *record.Outgoing) Rejection {
+	return Rejection{r.Topic, r.Origin, xxhash.Sum64(r.Key)*31 + xxhash.Sum64(r.Value)}
+}
+
+// Produce queues a record, copying its key and value. A record that is too large, or that the
+// broker refused before, goes to the error policy instead.
+func (op *Op) Produce(to record.TopicPartition, key, value []byte, headers []serde.Header, time int64) {
+	t := op.Task
+	size := len(key) + len(value)
+	for _, h := range headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	if size > t.MaxRecordBytes {
+		op.Reject(Producing, fmt.Errorf("a record of %d bytes for topic %s is over the limit of %d: raise max.request.size and the topic's max.message.bytes",
+			size, to.Topic, t.MaxRecordBytes))
+		return
+	}
+	if len(t.Rejected) > 0 {
+		if err := t.refusal(record.Outgoing{TopicPartition: to, Key: key, Value: value, Origin: t.Position()}); err != nil {
+			op.Reject(Producing, err)
+			return
+		}
+	}
+	op.Forwarded++
+	t.queue(to, key, value, headers, time)
+}
+
+// refusal returns why the broker refused r in an earlier attempt, or nil.
+func (t *Task) refusal(r record.Outgoing) error {
+	if !t.origin.combined {
+		return t.Rejected[RejectionOf(&r)]
+	}
+	// Records combine differently in each attempt, so the same result may never come again.
+	for rejection, err := range t.Rejected {
+		if rejection.Topic == r.Topic {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Task) queue(to record.TopicPartition, key, value []byte, headers []serde.Header, time int64) {
+	o := &t.out
+	o.records = append(o.records, record.Outgoing{
+		TopicPartition: to, Key: o.keep(key), Value: o.keep(value), Headers: headers, Time: time, Origin: t.Position(),
+	})
+	if len(o.records) >= outputRecords || len(o.arena) >= outputBytes {
+		t.send()
+	}
+}
+
+// keep copies b into the arena, preserving the difference between null and empty.
+func (o *output) keep(b []byte) []byte {
+	if len(b) == 0 {
+		if b == nil {
+			return nil
+		}
+		return []byte{}
+	}
+	start := len(o.arena)
+	o.arena = append(o.arena, b...)
+	return o.arena[start:len(o.arena):len(o.arena)]
+}
+
+func (t *Task) send() {
+	o := &t.out
+	if len(o.records) == 0 {
+		return
+	}
+	if t.err == nil {
+		o.total += int64(len(o.records))
+		t.changed = true
+		t.Fail(t.Send(o.records))
+	}
+	clear(o.records)
+	o.records, o.arena = o.records[:0], o.arena[:0]
+	if cap(o.arena) > 4*outputBytes {
+		o.arena = nil
+	}
+}

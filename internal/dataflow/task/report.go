@@ -1,0 +1,143 @@
+package task
+
+import (
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+)
+
+// The task's own entries in commit metadata. No store can have such a name.
+const (
+	idleEntry     = "~idle"   // the event time that the wall clock has led to
+	closedEntry   = "~closed" // the number of stages that CloseStages has done
+	frontierEntry = "~next"   // the highest frontier so far, for alignment
+	boundEntry    = "~end"    // the group's generation in which the task was at a bounded run's end
+
+	// These are true only of the commit that has them, and are never merged. A release that knows
+	// none of them carries them along, which shows by offsetEntry.
+	reportPrefix   = "~:"
+	offsetEntry    = reportPrefix + "at"
+	watermarkEntry = reportPrefix + "w"
+	reachedEntry   = reportPrefix + "r"
+	behindEntry    = reportPrefix + "b"
+)
+
+// Names are hashed, since all of a commit's metadata must fit in 4,096 bytes.
+func hashedEntry(prefix, name string) string {
+	return fmt.Sprintf("%s%08x", prefix, uint32(xxhash.Sum64String(name)))
+}
+
+func seenEntry(clock string) string  { return hashedEntry("~s", clock) }
+func storeEntry(store string) string { return hashedEntry("~x", store) }
+func heldEntry(topic string) string  { return hashedEntry(reportPrefix+"h", topic) }
+
+// Commits returns what a commit would store for each input now. Until a Flush, it tells of the
+// output that caches hold.
+func (t *Task) Commits() map[record.TopicPartition]record.Commit {
+	entries := make(map[string]int64, len(t.clocks))
+	for name, value := range t.clocks {
+		entries[name] = *value
+	}
+	reports := t.flow.relays || (t.flow.marked && t.flow.lags)
+	if reports && t.behind() {
+		entries[behindEntry] = 1
+	}
+	for _, n := range t.flow.nodes {
+		if n.Writes == "" || n.Loops || n.held >= EndOfTime {
+			continue
+		}
+		name, held := heldEntry(n.Writes), max(0, n.held)
+		if other, ok := entries[name]; ok {
+			held = min(held, other)
+		}
+		entries[name] = held
+	}
+	commits := make(map[record.TopicPartition]record.Commit, len(t.inputs))
+	for _, in := range t.inputs {
+		if reports {
+			entries[offsetEntry], entries[watermarkEntry], entries[reachedEntry] = in.next, in.watermark(), in.reached()
+		}
+		commits[in.TopicPartition] = record.Commit{Offset: in.next, Metadata: encodeMetadata(in.time, entries)}
+	}
+	return commits
+}
+
+// Report is a task's progress, as of a commit. The output that led to it had been acknowledged.
+type Report struct {
+	// Inputs are in the order of the commits given.
+	Inputs     []InputReport
+	StreamTime int64
+	entries    map[string]int64
+}
+
+// InputReport is how far a task had come in one input.
+type InputReport struct {
+	Offset int64
+	// Time is the latest that it had processed. The others are as in a [Mark].
+	Time, Watermark, Reached int64
+}
+
+// ReadReport reads the commits of a task's inputs. If Java or an earlier release wrote them, each
+// input has come as far as its latest record, and nothing is held back.
+func ReadReport(commits ...record.Commit) Report {
+	r, current := Report{StreamTime: -1, entries: map[string]int64{}}, true
+	for _, c := range commits {
+		time, entries := DecodeMetadata(c.Metadata)
+		current = current && entry(entries, offsetEntry) == c.Offset
+		r.Inputs = append(r.Inputs, InputReport{c.Offset, time, entry(entries, watermarkEntry), entry(entries, reachedEntry)})
+		r.StreamTime = max(r.StreamTime, time)
+		for name, value := range entries {
+			r.entries[name] = max(r.entries[name], value)
+		}
+	}
+	if !current {
+		maps.DeleteFunc(r.entries, func(name string, _ int64) bool { return strings.HasPrefix(name, reportPrefix) })
+		for i := range r.Inputs {
+			r.Inputs[i].Watermark, r.Inputs[i].Reached = r.Inputs[i].Time, r.Inputs[i].Time
+		}
+	}
+	return r
+}
+
+func entry(entries map[string]int64, name string) int64 {
+	if value, ok := entries[name]; ok {
+		return value
+	}
+	return -1
+}
+
+// Held returns the lowest time of a result that the task may yet release into a topic, or NothingHeld.
+func (r Report) Held(topic string) int64 {
+	if held, ok := r.entries[heldEntry(topic)]; ok {
+		return held
+	}
+	return NothingHeld
+}
+
+// Behind reports whether a later watermark would have closed, expired or fired anything.
+func (r Report) Behind() bool { return r.entries[behindEntry] > 0 }
+
+// Frontier is the highest that [Task.ShareFrontier] had returned, or -1.
+func (r Report) Frontier() int64 { return entry(r.entries, frontierEntry) }
+
+// AtBound reports whether a bounded run leaves the rest of the task's input alone, in that
+// generation of the group.
+func (r Report) AtBound(generation int32) bool {
+	return generation >= 0 && entry(r.entries, boundEntry) == int64(generation)
+}
+
+// ClosedStages is [Task.ClosedStages].
+func (r Report) ClosedStages() int { return int(r.entries[closedEntry]) }
+
+// StoreWatermark returns the event time past which nothing in a store had expired, and whether the
+// store went by a watermark rather than by its own records.
+func (r Report) StoreWatermark(store string) (time int64, lags bool) {
+	if time, lags = r.entries[storeEntry(store)]; lags {
+		return time, true
+	}
+	return r.StreamTime, false
+}

@@ -1,0 +1,259 @@
+// Package task runs one partition of one sub-topology: it picks the next record by timestamp,
+// keeps stream time, fires timers and applies the error policy.
+//
+// A task has no clock, network or goroutine. Records and the time are handed in, and output is
+// handed to a function, so the engine and the test driver run the same code. One goroutine uses a
+// task at a time.
+package task
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/storage/state"
+	"github.com/freshet-go/freshet/serde"
+)
+
+// Meta travels through the operators with each key and value. A null reads as the zero value.
+type Meta struct {
+	Time               int64
+	NullKey, NullValue bool
+}
+
+// Sink takes records. It returns no error: an operator reports one to its [Op].
+type Sink[K, V any] func(K, V, Meta)
+
+// Globals reads the instance's global stores.
+type Globals interface {
+	Get(store string, key, dst []byte) (value []byte, time int64, ok bool, err error)
+}
+
+// Env is everything that a task needs from outside.
+type Env struct {
+	Settings
+	Context   context.Context
+	Logger    *slog.Logger
+	Partition int32
+	// Send takes output, and copies what it keeps.
+	Send func([]record.Outgoing) error
+	// Partitions gives a topic's partition count.
+	Partitions func(topic string) (int32, error)
+	// Stores holds this task's partition of each store, restored.
+	Stores  map[string]*state.Partition
+	Globals Globals
+	// Interrupt, while set, ends a Step at the next record boundary. It may be nil.
+	Interrupt *atomic.Bool
+	// Rejected holds output that the broker refused in an earlier attempt, and why.
+	Rejected map[Rejection]error
+	// OnSkip, if set, hears of each record that the error policy skips or dead-letters.
+	OnSkip func(*RecordError)
+	// Wake, from any goroutine, asks for a Step soon. If it is nil, operators start no goroutines.
+	Wake func()
+}
+
+// Task is one instance of a sub-topology's operators.
+type Task struct {
+	Env
+	// Headers are those of the record in hand. An operator that changes them for its children puts
+	// them back afterwards, and never writes to the slice.
+	Headers []serde.Header
+
+	inputs []*Input
+	ops    []*Op
+	origin origin
+	out    output
+	timers timers
+	caches caches
+
+	participants []Participant
+
+	async     []Async
+	advancers []advancer
+	expirers  []expirer
+	expiring  bool // rows are due that the last step did not get to
+
+	flow        flow
+	eventClocks []*EventClock
+	advice      *Advice // for the next step
+	milestones  []milestone
+	// quiet times a stretch with no record, which began at the event time quietFrom. idleTime is
+	// where such stretches have led.
+	quiet     stillness
+	quietFrom int64
+	idleTime  *int64
+
+	now        int64
+	streamTime int64
+	clocks     map[string]*int64
+	shared     map[string]any
+	closers    []func()
+
+	changed   bool // since the last Seal
+	commitNow bool
+	err       error
+}
+
+// New returns a task with no operators or inputs, at wall-clock time now.
+func New(env Env, now int64) *Task {
+	if env.Interrupt == nil {
+		env.Interrupt = new(atomic.Bool)
+	}
+	t := &Task{Env: env, now: now, streamTime: -1, clocks: map[string]*int64{}, shared: map[string]any{}}
+	t.flow.byID, t.flow.stores = map[int]*node{}, map[string]*storeWatermark{}
+	t.idleTime = t.Clock(idleEntry)
+	t.timers.stream, t.timers.wall = noTimers(), noTimers()
+	t.timers.worked = map[int64]bool{}
+	t.caches.limit = env.CacheBytes
+	return t
+}
+
+// Step sets the wall clock, processes at most limit records, fires due timers and sends the
+// output. It returns the number of records processed and rows expired. After an error the task
+// must be discarded.
+func (t *Task) Step(now int64, limit int) (int, error) {
+	t.now = now
+	t.collect()
+	n, expiring := 0, false
+	for _, in := range t.inputs {
+		if in.next >= in.markAt {
+			in.passMarks()
+		}
+	}
+	for n < limit && t.err == nil && !t.Interrupt.Load() && !t.asyncFull() {
+		in := t.pick()
+		if in != nil {
+			t.clearWay(in)
+		}
+		if len(t.expirers) > 0 {
+			expired := t.expire(in, limit-n)
+			if t.expiring = expired > 0; t.expiring {
+				n, expiring = n+expired, true
+				continue
+			}
+		}
+		if in == nil {
+			break
+		}
+		t.process(in)
+		n++
+		if t.streamTime >= t.timers.stream.due {
+			t.fire(&t.timers.stream, t.streamTime)
+		}
+		if t.caches.bytes > t.caches.limit {
+			t.shrinkCaches()
+		}
+	}
+	if expiring {
+		t.ran(0)
+	}
+	if t.streamTime >= t.timers.stream.due {
+		t.fire(&t.timers.stream, t.streamTime)
+	}
+	if now >= t.timers.wall.due {
+		t.fire(&t.timers.wall, now)
+	}
+	t.followAdvice()
+	t.propagate(false)
+	t.noteNews()
+	if t.caches.bytes > t.caches.limit {
+		t.shrinkCaches()
+	}
+	return n, t.settle()
+}
+
+// Flush empties the caches into the stores and downstream, and sends the output.
+func (t *Task) Flush() error {
+	t.flushAll()
+	return t.settle()
+}
+
+// settle sends the output unless the task has failed, and returns the failure.
+func (t *Task) settle() error {
+	t.origin, t.Headers = origin{}, nil
+	t.send()
+	return t.err
+}
+
+// Seal returns what to commit for each input, or nil if nothing happened since the last call.
+// Flush comes first.
+func (t *Task) Seal() map[record.TopicPartition]record.Commit {
+	if !t.Changed() {
+		return nil
+	}
+	t.changed, t.commitNow = false, false
+	for period := range t.timers.worked {
+		t.timers.worked[period] = true
+	}
+	for _, in := range t.inputs {
+		in.reported = in.reached()
+	}
+	return t.Commits()
+}
+
+// Close releases the operators and the queued input. It sends nothing.
+func (t *Task) Close() {
+	t.Fail(errClosed)
+	for _, f := range t.closers {
+		f()
+	}
+	t.closers = nil
+	for _, in := range t.inputs {
+		in.discard()
+	}
+}
+
+// OnClose has Close call f.
+func (t *Task) OnClose(f func()) { t.closers = append(t.closers, f) }
+
+// Err returns the error that stopped the task.
+func (t *Task) Err() error { return t.err }
+
+// Now is the wall clock, as of the start of this step.
+func (t *Task) Now() int64 { return t.now }
+
+// StreamTime is the highest timestamp processed, or -1.
+func (t *Task) StreamTime() int64 { return t.streamTime }
+
+// Touch makes the next commit include this task, though it consumed nothing.
+func (t *Task) Touch() { t.changed = true }
+
+// Changed reports whether there is anything to commit.
+func (t *Task) Changed() bool { return t.changed || t.PendingBytes() > 0 }
+
+// RequestCommit asks for a commit soon.
+func (t *Task) RequestCommit() { t.changed, t.commitNow = true, true }
+
+// WantsCommit reports whether an operator asked for a commit.
+func (t *Task) WantsCommit() bool { return t.commitNow }
+
+// PendingBytes is the memory that only a commit frees.
+func (t *Task) PendingBytes() int64 {
+	n := t.caches.pinned
+	for _, p := range t.Stores {
+		n += p.PendingBytes()
+	}
+	return n
+}
+
+// Clock returns a number that is committed with the offsets, and so survives a restart. It starts
+// at -1 and may only grow, since copies are merged by maximum.
+func (t *Task) Clock(name string) *int64 {
+	c, ok := t.clocks[name]
+	if !ok {
+		c = new(int64(-1))
+		t.clocks[name] = c
+	}
+	return c
+}
+
+// Shared returns the task's one value of that name, made on first use.
+func Shared[T any](t *Task, name string, create func() T) T {
+	v, ok := t.shared[name]
+	if !ok {
+		v = create()
+		t.shared[name] = v
+	}
+	return v.(T)
+}

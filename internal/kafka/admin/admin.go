@@ -1,0 +1,172 @@
+// Package admin asks a cluster about topics, offsets and groups, and changes them.
+//
+// Answers come from the brokers, never from a cache. Every call retries retriable failures until its
+// context ends, and logs a warning meanwhile. Its error names the brokers, the subject and the cause.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
+)
+
+const (
+	firstWarning = time.Second
+	warnEvery    = 10 * time.Second
+
+	// brokerTimeoutMillis is how long a broker may work on one request that changes something.
+	brokerTimeoutMillis = 15_000
+)
+
+var (
+	errNoAnswer = errors.New("no answer from the brokers")
+	// errNotYet marks a state that should pass, where the broker gave no retriable code.
+	errNotYet = errors.New("not yet")
+)
+
+// Client is safe for use by many goroutines.
+type Client struct {
+	kafka   *kgo.Client
+	log     *slog.Logger
+	brokers string
+
+	mu       sync.Mutex
+	warnedAt time.Time
+}
+
+// New returns a client. It does not connect until it is used.
+func New(view config.View, env conn.Env, clientID string) (*Client, error) {
+	// Later versions name topics by ID, which the Kafka client would look up in its cache.
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), 9)
+	versions.SetMaxKeyVersion(kmsg.OffsetFetch.Int16(), 9)
+	// Retries are ours, so that the cause of each failure is seen.
+	client, err := conn.NewClient(view, env, clientID, kgo.MaxVersions(versions), kgo.RequestRetries(0))
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{kafka: client, log: env.Logger, brokers: strings.Join(view.List(config.BootstrapServers), ",")}
+	if c.log == nil {
+		c.log = slog.New(slog.DiscardHandler)
+	}
+	return c, nil
+}
+
+// Close releases the connections. Calls in progress fail.
+func (c *Client) Close() { c.kafka.Close() }
+
+// retry calls try until it succeeds, fails for good or ctx ends. What completes "cannot ...".
+func (c *Client) retry(ctx context.Context, what string, try func() error) error {
+	var cause atomic.Pointer[error]
+	cause.Store(&errNoAnswer)
+	defer c.warnUntilStopped(what, &cause)()
+
+	pause := backoff.NewExponentialBackOff(
+		backoff.WithInitialInterval(10*time.Millisecond), backoff.WithMaxInterval(500*time.Millisecond), backoff.WithMaxElapsedTime(0))
+	for ctx.Err() == nil {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		if c.kafka.Context().Err() != nil || !errors.Is(err, errNotYet) && !conn.Retriable(err) {
+			return fmt.Errorf("cannot %s on brokers %s: %w", what, c.brokers, conn.Explain(err))
+		}
+		explained := conn.Explain(err)
+		cause.Store(&explained)
+		if !answered(err) {
+			c.kafka.ForceMetadataRefresh() // forgets a broker that is gone, and what it led or coordinated
+		}
+		await.Sleep(ctx, pause.NextBackOff())
+	}
+	return fmt.Errorf("cannot %s on brokers %s: %w; last failure: %w", what, c.brokers, ctx.Err(), *cause.Load())
+}
+
+// warnUntilStopped runs beside the attempts, since one to a silent broker can take a long time.
+func (c *Client) warnUntilStopped(what string, cause *atomic.Pointer[error]) (stop func()) {
+	done := make(chan struct{})
+	timer := time.AfterFunc(firstWarning, func() {
+		for {
+			c.warn(what, *cause.Load())
+			select {
+			case <-done:
+				return
+			case <-time.After(firstWarning):
+			}
+		}
+	})
+	return func() {
+		timer.Stop()
+		close(done)
+	}
+}
+
+func (c *Client) warn(what string, cause error) {
+	c.mu.Lock()
+	due := time.Since(c.warnedAt) >= warnEvery
+	if due {
+		c.warnedAt = time.Now()
+	}
+	c.mu.Unlock()
+	if !due {
+		return
+	}
+	message := "brokers are unreachable; still trying"
+	if answered(cause) {
+		message = "brokers are not ready; still trying"
+	}
+	c.log.Warn(message, "brokers", c.brokers, "action", what, "cause", cause)
+}
+
+func answered(err error) bool {
+	var code *kerr.Error
+	return errors.As(err, &code) || errors.Is(err, errNotYet)
+}
+
+// failures picks the error to report from an answer with many codes: the first final one, or else
+// the first retriable one.
+type failures struct {
+	err   error
+	final bool
+}
+
+// ok reports whether code is success. Message, which may be nil, is the broker's explanation.
+func (f *failures) ok(subject string, code int16, message *string) bool {
+	err := kerr.ErrorForCode(code)
+	if err == nil {
+		return true
+	}
+	if final := !conn.Retriable(err); f.err == nil || final && !f.final {
+		f.err, f.final = fmt.Errorf("%s: %w", subject, err), final
+		if message != nil && *message != "" {
+			f.err = fmt.Errorf("%w (%s)", f.err, *message)
+		}
+	}
+	return false
+}
+
+// list names a few topics for a message.
+func list(names []string) string {
+	const most = 5
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,216 @@
+// Package fetch reads partitions with raw Fetch requests, and hands out their records in chunks
+// that are decoded as they are read.
+//
+// It replaces franz-go's consumer for three reasons: that one builds a 160-byte value for each
+// record, hides the position past markers and gaps, and cannot pause a partition without dropping
+// what was fetched. Connections, security and protocol versions are still franz-go's.
+package fetch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
+)
+
+// Besides the broker's own codes, such as kerr.OffsetOutOfRange, a subscription can end with these.
+var (
+	// ErrCorrupt matches data that cannot be decoded. Chunk.Next returns it too.
+	ErrCorrupt = errors.New("unreadable data")
+	// ErrRecreated matches a topic that was deleted and made again under the same name.
+	ErrRecreated = errors.New("the topic was deleted and created again")
+	// ErrTruncated matches a log that lost records after they were fetched.
+	ErrTruncated = errors.New("the log was truncated")
+)
+
+// Subscription asks for one partition's records from Offset on.
+type Subscription struct {
+	record.TopicPartition
+	Offset int64
+	// TopicID is the topic that Offset belongs to. If zero, it is the first one seen.
+	TopicID [16]byte
+	// Deliver gets the first answer, and each one that has records or moves Next or End. Calls are
+	// serial. It may release chunks, but must not block or call Add, Remove or Close.
+	Deliver func(Delivery)
+}
+
+// Delivery is one answer for one partition.
+type Delivery struct {
+	// Chunk is nil if there are no records. Its receiver must release it.
+	Chunk record.Chunk
+	// Next is the offset fetched up to, past markers and gaps.
+	Next int64
+	// End is the last stable offset under read_committed, and else the high watermark.
+	End           int64
+	HighWatermark int64
+	// Err ends the subscription. Of the other fields only Next is then set.
+	Err error
+}
+
+// Consumer fetches a changing set of partitions. It retries retriable failures for ever, and logs
+// them. It is safe for concurrent use.
+type Consumer struct {
+	settings
+	clients [lanes]*kgo.Client
+	codecs  kgo.Decompressor
+	log     *slog.Logger
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	lost    chan struct{} // a partition needs a leader
+
+	mu       sync.Mutex
+	parts    map[record.TopicPartition]*partition
+	leaders  map[int32]*leader
+	held     int64 // by unreleased chunks and requests in flight
+	starved  bool  // a partition waits for credit
+	turn     int64 // counts answers with records
+	warnedAt time.Time
+}
+
+type settings struct {
+	maxBytes       int64
+	partitionBytes int64
+	requestBytes   int32
+	minBytes       int32
+	wait, idleWait time.Duration
+	committed      bool
+	backoff        time.Duration
+	metadataAge    time.Duration
+}
+
+func readSettings(view config.View, maxBytes int64) settings {
+	s := settings{
+		maxBytes:       maxBytes,
+		partitionBytes: max(view.Int(config.MaxPartitionFetchBytes), 1),
+		requestBytes:   int32(view.Int(config.FetchMaxBytes)),
+		minBytes:       int32(view.Int(config.FetchMinBytes)),
+		wait:           view.Duration(config.FetchMaxWaitMs),
+		committed:      view.String(config.IsolationLevel) == "read_committed",
+		backoff:        max(view.Duration(config.RetryBackoffMs), time.Millisecond),
+		metadataAge:    max(view.Duration(config.MetadataMaxAgeMs), time.Second),
+	}
+	s.idleWait = s.wait
+	if s.minBytes <= 1 && !view.IsSet(config.FetchMaxWaitMs) {
+		s.idleWait = max(s.wait, quietWait) // the first byte ends the wait, so a longer one delays nothing
+	}
+	return s
+}
+
+// New returns a consumer with no subscriptions. It does not connect yet.
+//
+// maxBytes bounds unreleased chunks, by their size on the wire. Yet every partition may always
+// hold one, so that none starves, and a batch larger than those before it can overshoot.
+func New(view config.View, env conn.Env, clientID string, maxBytes int64) (*Consumer, error) {
+	c := &Consumer{
+		settings: readSettings(view, maxBytes),
+		log:      env.Logger,
+		lost:     make(chan struct{}, 1),
+		parts:    map[record.TopicPartition]*partition{},
+		leaders:  map[int32]*leader{},
+	}
+	if c.log == nil {
+		c.log = slog.New(slog.DiscardHandler)
+	}
+	c.log = c.log.With("client", clientID)
+	// An answer may pass fetch.max.bytes by one batch.
+	readLimit := int32(min(int64(c.requestBytes)+maxBatchBytes, 1<<30))
+	for i := range c.clients {
+		client, err := conn.NewClient(view, env, clientID, kgo.MaxDecompressBatchBytes(maxBatchBytes), kgo.BrokerMaxReadBytes(readLimit))
+		if err != nil {
+			for _, made := range c.clients[:i] {
+				made.Close()
+			}
+			return nil, err
+		}
+		c.clients[i] = client
+	}
+	c.codecs = decompressorOf(c.clients[0])
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.running.Go(c.findLeaders)
+	return c, nil
+}
+
+// decompressorOf borrows a client's decompressor, since franz-go makes a bounded one in no other way.
+func decompressorOf(client *kgo.Client) kgo.Decompressor {
+	codecs, _ := client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+	return codecs
+}
+
+// Add starts a subscription, in place of any that the partition has.
+func (c *Consumer) Add(s Subscription) {
+	p := &partition{Subscription: s, next: s.Offset, end: -1, lastEpoch: -1, behind: true}
+	c.mu.Lock()
+	old := c.parts[s.TopicPartition]
+	c.drop(old)
+	c.mu.Unlock()
+	old.silence()
+
+	c.mu.Lock()
+	c.parts[s.TopicPartition] = p
+	c.mu.Unlock()
+	await.Signal(c.lost)
+}
+
+// Remove ends a subscription, if there is one, and takes back the credit of its chunks, which stay
+// readable. It waits for a call of Deliver that is under way, and none follows.
+func (c *Consumer) Remove(tp record.TopicPartition) {
+	c.mu.Lock()
+	p := c.parts[tp]
+	c.drop(p)
+	c.mu.Unlock()
+	p.silence()
+}
+
+// Close ends all subscriptions. No call of Deliver follows it.
+func (c *Consumer) Close() {
+	c.cancel()
+	c.running.Wait()
+	for _, client := range c.clients {
+		client.Close()
+	}
+}
+
+// drop forgets p, which may be nil. The caller holds mu.
+func (c *Consumer) drop(p *partition) {
+	if p == nil || p.dropped {
+		return
+	}
+	c.stop(p)
+	p.dropped = true
+	c.held -= p.held
+	delete(c.parts, p.TopicPartition)
+	c.wakeLeaders() // the others' shares grew
+}
+
+// stop fetches no more of p. It stays in parts, where Remove finds it to wait for its last delivery.
+func (c *Consumer) stop(p *partition) {
+	p.stopped = true
+	p.setLeader(nil)
+}
+
+// fail stops p and returns its last delivery. The caller holds mu.
+func (c *Consumer) fail(p *partition, err error) parcel {
+	c.stop(p)
+	return parcel{p, Delivery{Next: p.next, Err: fmt.Errorf("fetch %s at offset %d: %w", p.TopicPartition, p.Offset, conn.Explain(err))}}
+}
+
+// logRetry warns at most once in five seconds, so that an outage does not flood the log. A first
+// failure is routine, as when a leader moves. The caller holds mu.
+func (c *Consumer) logRetry(p *partition, err error) {
+	p.failures++
+	level := slog.LevelDebug
+	if p.failures > 1 && time.Since(c.warnedAt) > 5*time.Second {
+		level, c.warnedAt = slog.LevelWarn, time.Now()
+	}
+	c.log.Log(c.ctx, level, "fetch failed; retrying", "topic", p.Topic, "partition", p.Partition, "failures", p.failures, "error", conn.Explain(err))
+}

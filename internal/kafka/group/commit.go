@@ -1,0 +1,100 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
+)
+
+// Commit stores offsets outside any transaction, retrying retriable failures until ctx ends. It works
+// during a rebalance, and after Run was stopped for as long as the session lasts.
+//
+// It returns kerr.IllegalGeneration and kerr.RebalanceInProgress as they are: nothing was stored,
+// and the caller may try again with the identity from AwaitNewer. It returns ErrLost if the group
+// does not know the member, and Run's error once Run has failed.
+func (m *Member) Commit(ctx context.Context, id Identity, commits map[record.TopicPartition]record.Commit) error {
+	if len(commits) == 0 {
+		return nil
+	}
+	if id.MemberID == "" || id.Generation < 0 {
+		// The broker would take this for a commit from outside the group, which nothing fences.
+		return m.lost(errors.New("cannot commit before the first assignment"))
+	}
+	req := conn.CommitRequest(m.group, commits)
+	req.MemberID, req.Generation, req.InstanceID = id.MemberID, id.Generation, m.instanceID()
+	var ended error
+	err := persist(ctx, func() error {
+		if ended = m.failure(); ended != nil {
+			return nil
+		}
+		_, err := m.coordinator.send(ctx, req, 0)
+		return err
+	})
+	switch {
+	case ended != nil:
+		return ended
+	case err == nil:
+		return nil
+	case errors.Is(err, kerr.IllegalGeneration):
+		return kerr.IllegalGeneration
+	case errors.Is(err, kerr.RebalanceInProgress):
+		return kerr.RebalanceInProgress
+	case errors.Is(err, kerr.GroupIDNotFound), errors.Is(err, kerr.StaleMemberEpoch):
+		err = fmt.Errorf("%w: %w", kerr.UnknownMemberID, err)
+		fallthrough
+	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.FencedInstanceID):
+		err = m.explain(err)
+		if id.MemberID == m.Identity().MemberID {
+			m.end(err)
+		}
+		return err
+	}
+	return fmt.Errorf("cannot commit offsets of group %s on brokers %s: %w", m.group, m.coordinator.brokers, err)
+}
+
+func commitError(resp *kmsg.OffsetCommitResponse) (failure error) {
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+				failure = fmt.Errorf("%s/%d: %w", t.Topic, p.Partition, err)
+				if !retriable(err) {
+					return failure
+				}
+			}
+		}
+	}
+	return failure
+}
+
+// Leave stops Run and leaves the group, so that the others need not wait for the session to time
+// out. It works after Run has returned, whatever the reason, also in the middle of a join. For a
+// static member it does nothing.
+func (m *Member) Leave(ctx context.Context) error {
+	if m.instance != "" {
+		return nil
+	}
+	m.end(ErrStopped)
+	m.enrolling.Lock()
+	memberID := m.currentMemberID()
+	m.enrolling.Unlock()
+	if memberID == "" {
+		return nil
+	}
+	req := kmsg.NewPtrLeaveGroupRequest()
+	req.Group, req.MemberID = m.group, memberID
+	req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: memberID}}
+	err := persist(ctx, func() error {
+		_, err := m.coordinator.send(ctx, req, m.patience())
+		return err
+	})
+	if err != nil && !errors.Is(err, kerr.UnknownMemberID) && !errors.Is(err, kerr.GroupIDNotFound) {
+		return fmt.Errorf("cannot leave group %s on brokers %s: %w", m.group, m.coordinator.brokers, err)
+	}
+	return nil
+}

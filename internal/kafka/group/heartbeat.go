@@ -1,0 +1,101 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/base/await"
+)
+
+const (
+	retryHeartbeat = 100 * time.Millisecond
+	firstWarning   = time.Second
+	warnEvery      = 10 * time.Second
+)
+
+var errSilence = errors.New("no answer, or this process was paused")
+
+// beat sends heartbeats until the membership ends, and returns why it did.
+//
+// It goes on during a rebalance. Then the answers decide nothing, but they keep the session alive
+// while the handler works, and they tell a coordinator that is waiting for other members from one
+// that has gone silent: a JoinGroup alone could wait on that for max.poll.interval.ms.
+func (m *Member) beat(ctx context.Context) error {
+	contact := time.Now() // the broker's session timer started no earlier than this
+	cause := errSilence
+	var failingSince, warnedAt time.Time
+	await.Sleep(ctx, m.heartbeatInterval)
+	for ctx.Err() == nil {
+		sent, deadline := time.Now(), contact.Add(m.sessionTimeout)
+		if !sent.Before(deadline) {
+			return m.lost(fmt.Errorf("no contact with its coordinator on brokers %s for session.timeout.ms=%d: %w",
+				m.coordinator.brokers, m.sessionTimeout.Milliseconds(), cause))
+		}
+		attempt, cancel := context.WithDeadline(ctx, deadline)
+		err := m.heartbeat(attempt)
+		cancel()
+		switch {
+		case ctx.Err() != nil:
+		case err == nil:
+			contact, failingSince = sent, time.Time{}
+			cause = errSilence
+			await.Sleep(ctx, m.heartbeatInterval)
+		case !time.Now().Before(deadline) && errors.Is(err, context.DeadlineExceeded):
+		case !retriable(err):
+			return m.explain(err)
+		default:
+			cause = err
+			if failingSince.IsZero() {
+				failingSince = sent
+			}
+			if time.Since(failingSince) >= firstWarning && time.Since(warnedAt) >= warnEvery {
+				warnedAt = time.Now()
+				m.log.Warn("the group coordinator is unreachable; still trying", "brokers", m.coordinator.brokers, "cause", err)
+			}
+			await.Sleep(ctx, retryHeartbeat)
+		}
+	}
+	return ErrStopped
+}
+
+// heartbeat sends one. It returns nil if the coordinator answered and the membership goes on.
+func (m *Member) heartbeat(ctx context.Context) error {
+	req := kmsg.NewPtrHeartbeatRequest()
+	m.mu.Lock()
+	req.Group, req.MemberID, req.Generation = m.group, m.memberID, m.joined
+	stable, joins := m.stable, m.joins
+	m.mu.Unlock()
+	if req.MemberID != "" {
+		req.InstanceID = m.instanceID()
+	}
+
+	_, err := m.coordinator.send(ctx, req, m.patience())
+	rebalancing := errors.Is(err, kerr.RebalanceInProgress)
+	if !rebalancing && !errors.Is(err, kerr.IllegalGeneration) && !errors.Is(err, kerr.UnknownMemberID) &&
+		!errors.Is(err, kerr.GroupIDNotFound) {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch {
+	case !stable || joins != m.joins:
+		return nil // the join or sync will tell
+	case rebalancing:
+		m.Rejoin()
+		return nil
+	case errors.Is(err, kerr.GroupIDNotFound):
+		return kerr.UnknownMemberID
+	}
+	return err
+}
+
+// patience is how long the coordinator may take over a simple request. It leaves time to find
+// another within the session.
+func (m *Member) patience() time.Duration {
+	return min(max(m.sessionTimeout/3, time.Second), 15*time.Second)
+}

@@ -1,0 +1,238 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/base/await"
+)
+
+const (
+	// maxStaleAnswers is how many joins in a row may be answered by something other than our leader.
+	maxStaleAnswers = 5
+	// enrolGrace is how long a stopping member still waits to hear its member ID.
+	enrolGrace = time.Second
+)
+
+var (
+	errStaleAnswer     = errors.New("the assignment answers an earlier join")
+	errForeignAssignor = errors.New("its assignments do not come from a Freshet leader")
+	errBalance         = errors.New("cannot assign tasks")
+)
+
+// participate takes part in one rebalance after another, and returns why it no longer can.
+func (m *Member) participate(ctx context.Context) error {
+	for stale := 0; ; {
+		err := m.rebalance(ctx)
+		owns := m.Identity().Generation >= 0
+		switch {
+		case ctx.Err() != nil:
+			return ErrStopped
+		case err == nil:
+			stale = 0
+			select {
+			case <-m.rejoin:
+			case <-ctx.Done():
+				return ErrStopped
+			}
+		case errors.Is(err, ErrLost), errors.Is(err, errBalance):
+			return err
+		case errors.Is(err, errStaleAnswer):
+			if stale++; stale == maxStaleAnswers {
+				return m.explain(errForeignAssignor)
+			}
+		case errors.Is(err, kerr.RebalanceInProgress):
+		case errors.Is(err, kerr.IllegalGeneration):
+			// A new coordinator has not heard of the generation that we joined, or the group is past
+			// it. Only a static member can be passed over and keep its ID; its next join must show that.
+			if m.instance != "" {
+				m.mu.Lock()
+				m.joined = m.identity.Generation
+				m.mu.Unlock()
+			}
+		case errors.Is(err, kerr.UnknownMemberID) && !owns:
+			m.setMemberID("")
+			await.Sleep(ctx, 50*time.Millisecond)
+		default:
+			return m.explain(err)
+		}
+	}
+}
+
+// rebalance joins and syncs once, and delivers the assignment.
+func (m *Member) rebalance(ctx context.Context) error {
+	// Wishes made so far are met by the Report below. Later ones stay for the next round.
+	m.mu.Lock()
+	m.stable = false
+	m.joins++
+	last := m.identity
+	select {
+	case <-m.rejoin:
+	default:
+	}
+	m.mu.Unlock()
+
+	asked := newToken()
+	joined, err := m.join(ctx, encodeReport(m.handler.Report(), last.Generation, asked))
+	if err != nil {
+		return err
+	}
+	req := kmsg.NewPtrSyncGroupRequest()
+	req.Group, req.Generation, req.MemberID, req.InstanceID = m.group, joined.Generation, joined.MemberID, m.instanceID()
+	req.ProtocolType, req.Protocol = kmsg.StringPtr(protocolType), kmsg.StringPtr(Protocol)
+	if joined.LeaderID == joined.MemberID && !joined.SkipAssignment {
+		if req.GroupAssignment, err = m.lead(ctx, joined); err != nil {
+			return fmt.Errorf("group %s: %w: %w", m.group, errBalance, err)
+		}
+	}
+	var data []byte
+	err = persist(ctx, func() error {
+		resp, err := m.coordinator.send(ctx, req, 0)
+		if synced, ok := resp.(*kmsg.SyncGroupResponse); ok {
+			data = synced.MemberAssignment
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	assignment, ok := decodeAssignment(data, asked)
+	switch {
+	case ok:
+		return m.announce(Identity{MemberID: joined.MemberID, InstanceID: m.instance, Generation: joined.Generation}, assignment)
+	case last.Generation >= 0 && joined.Generation != last.Generation:
+		return m.lost(fmt.Errorf("generation %d was assigned without this member's report", joined.Generation))
+	}
+	return errStaleAnswer
+}
+
+// join returns once the group has a generation with this member in it.
+func (m *Member) join(ctx context.Context, subscription []byte) (*kmsg.JoinGroupResponse, error) {
+	var joined *kmsg.JoinGroupResponse
+	var unanswered int32
+	err := persist(ctx, func() (err error) {
+		if joined, err = m.sendJoin(ctx, subscription); errors.Is(err, kerr.MemberIDRequired) {
+			joined, err = m.sendJoin(ctx, subscription)
+		}
+		if err != nil {
+			unanswered++
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// A join whose answer was lost may have made a generation. The broker evicts a dynamic member
+	// that misses one, so it was in that generation with this very report. A static one is not evicted.
+	expected := m.joined + 1
+	if m.instance == "" {
+		expected += unanswered
+	}
+	switch owns := m.identity.Generation >= 0; {
+	case owns && joined.MemberID != m.identity.MemberID:
+		return nil, m.lost(fmt.Errorf("its member ID changed from %s to %s", m.identity.MemberID, joined.MemberID))
+	case owns && (joined.Generation > expected || joined.Generation < m.identity.Generation):
+		return nil, m.lost(fmt.Errorf("the group went from generation %d to %d without this member", m.joined, joined.Generation))
+	}
+	m.joined = joined.Generation
+	return joined, nil
+}
+
+// sendJoin makes one attempt, and notes the member ID that the broker gives.
+func (m *Member) sendJoin(ctx context.Context, subscription []byte) (*kmsg.JoinGroupResponse, error) {
+	req := kmsg.NewPtrJoinGroupRequest()
+	req.Group, req.MemberID, req.InstanceID = m.group, m.currentMemberID(), m.instanceID()
+	req.SessionTimeoutMillis, req.RebalanceTimeoutMillis = millis(m.sessionTimeout), millis(m.rebalanceTimeout)
+	req.ProtocolType = protocolType
+	req.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: Protocol, Metadata: subscription}}
+
+	if req.MemberID == "" && m.instance == "" {
+		// The broker answers at once with an ID, and holds up rebalances for a session timeout until
+		// that ID joins or leaves. So hear the answer even when told to stop, for the sake of Leave.
+		if _, err := m.coordinator.link(ctx); err != nil {
+			return nil, err
+		}
+		m.enrolling.Lock()
+		defer m.enrolling.Unlock()
+		if m.life.Err() != nil {
+			return nil, ErrStopped
+		}
+		patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		defer cancel()
+		defer context.AfterFunc(ctx, func() { await.Sleep(patient, enrolGrace); cancel() })()
+		ctx = patient
+	}
+	resp, err := m.coordinator.send(ctx, req, 0)
+	joined, _ := resp.(*kmsg.JoinGroupResponse)
+	if err == nil || errors.Is(err, kerr.MemberIDRequired) {
+		m.setMemberID(joined.MemberID)
+	}
+	return joined, err
+}
+
+// lead asks the handler for everyone's assignment.
+func (m *Member) lead(ctx context.Context, joined *kmsg.JoinGroupResponse) ([]kmsg.SyncGroupRequestGroupAssignment, error) {
+	peers := make([]Peer, 0, len(joined.Members))
+	tokens := make(map[string]token, len(joined.Members))
+	for _, member := range joined.Members {
+		peer, t, err := decodePeer(member)
+		if err != nil {
+			return nil, err
+		}
+		peers, tokens[peer.MemberID] = append(peers, peer), t
+	}
+	slices.SortFunc(peers, func(a, b Peer) int { return cmp.Compare(a.MemberID, b.MemberID) })
+	assignments, err := m.handler.Balance(ctx, joined.Generation, peers)
+	if err != nil {
+		return nil, err
+	}
+	encoded := make([]kmsg.SyncGroupRequestGroupAssignment, len(joined.Members))
+	for i, member := range joined.Members {
+		encoded[i].MemberID = member.MemberID
+		encoded[i].MemberAssignment = encodeAssignment(assignments[member.MemberID], tokens[member.MemberID])
+	}
+	return encoded, nil
+}
+
+func (m *Member) announce(id Identity, a Assignment) error {
+	if m.life.Err() != nil {
+		return ErrStopped
+	}
+	m.mu.Lock()
+	m.identity, m.stable = id, true
+	m.mu.Unlock()
+
+	m.handler.Assigned(id, a)
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.announced = id
+	close(m.changed)
+	m.changed = make(chan struct{})
+	return nil
+}
+
+func (m *Member) currentMemberID() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.memberID
+}
+
+func (m *Member) setMemberID(id string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.memberID = id
+}
+
+func millis(d time.Duration) int32 { return int32(min(d.Milliseconds(), math.MaxInt32)) }

@@ -1,0 +1,237 @@
+package produce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+)
+
+const (
+	// batchOverhead is the most that a batch of one record adds to the record's Size.
+	batchOverhead = 96
+	// headerOverhead is the most that a header's two lengths take.
+	headerOverhead = 10
+	// maxTime is in April 2262. The client keeps timestamps as nanoseconds, so later ones would wrap.
+	maxTime = math.MaxInt64 / int64(time.Millisecond)
+)
+
+// Result is the outcome of one Send.
+type Result struct {
+	// LastOffset is the offset of the last of the records, or -1 after a failure or with acks=0.
+	LastOffset int64
+	// Partition and Time are the last record's too.
+	Partition int32
+	Time      int64
+	// Err is a *RecordError for the first record that failed. Others may have been written.
+	Err error
+}
+
+// Size is what counts against [Producer.MaxRecordBytes].
+func Size(r *record.Outgoing) int {
+	n := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		n += len(h.Key) + len(h.Value) + headerOverhead
+	}
+	return n
+}
+
+// Send copies recs and queues them, in order for each partition. It waits at most max.block.ms for
+// metadata and room in the buffer; ctx bounds only that wait.
+//
+// If Send returns an error, it has queued none of recs and done never runs. Otherwise done, which
+// may be nil, runs once all are settled. Callbacks share one goroutine and must not block. Either
+// kind of failure is kept for Err, and keeps the open transaction from committing.
+func (p *Producer) Send(ctx context.Context, recs []record.Outgoing, done func(Result)) error {
+	if len(recs) == 0 {
+		if done != nil {
+			done(Result{LastOffset: -1, Partition: record.AnyPartition})
+		}
+		return nil
+	}
+	p.mu.Lock()
+	err := p.accepting()
+	p.mu.Unlock()
+	if err != nil {
+		return err
+	}
+
+	var headers, bytes int
+	for i := range recs {
+		headers += len(recs[i].Headers)
+		bytes += Size(&recs[i])
+	}
+	pc := newParcel(len(recs), headers, bytes)
+	pc.p, pc.done, pc.sent, pc.unsettled = p, done, time.Now(), len(recs)
+	pc.cost = min(pc.cost, p.bufferMemory) // a send larger than the buffer has it to itself
+
+	if err = p.pack(ctx, pc, recs); err == nil {
+		err = p.reserve(ctx, pc, &recs[0])
+	}
+	if err != nil {
+		pc.recycle()
+		for i := range recs {
+			p.Refuse(recs[i].Topic, err)
+		}
+		return err
+	}
+	return p.dispatch(pc)
+}
+
+// SendSync is Send without lingering, and waits for the result. If ctx ends during that wait, the
+// records may still be written.
+func (p *Producer) SendSync(ctx context.Context, recs []record.Outgoing) Result {
+	defer p.hurry()()
+	settled := make(chan Result, 1)
+	err := p.Send(ctx, recs, func(r Result) { settled <- r })
+	if err == nil {
+		ctx, cancel := p.untilStuck(ctx)
+		defer cancel()
+		select {
+		case r := <-settled:
+			return r
+		case <-ctx.Done():
+			err = fmt.Errorf("stopped waiting for a record that may still be written: %w", context.Cause(ctx))
+		}
+	}
+	return Result{LastOffset: -1, Partition: record.AnyPartition, Err: err}
+}
+
+// accepting says why no record may be sent now. The caller holds p.mu.
+func (p *Producer) accepting() error {
+	switch {
+	case p.closed:
+		return ErrClosed
+	case p.fatal != nil:
+		return p.fatal
+	case p.txnID != "" && !p.open:
+		return errNoTransaction
+	}
+	return nil
+}
+
+// pack checks, places and copies the records.
+func (p *Producer) pack(ctx context.Context, pc *parcel, recs []record.Outgoing) error {
+	var err error
+	if pc.session, err = p.usable(ctx, pc.sent); err != nil {
+		return failed(&recs[0], err)
+	}
+	var t *topic
+	for i := range recs {
+		r := &recs[i]
+		size := Size(r)
+		if size > p.maxRecord || r.Time > maxTime || r.Partition < record.AnyPartition {
+			return failed(r, p.invalid(r, size))
+		}
+		if t == nil || t.name != r.Topic || r.Partition >= t.partitions.Load() {
+			if t, err = p.resolve(ctx, pc, r); err != nil {
+				return failed(r, err)
+			}
+		}
+		if size+batchOverhead > t.limit {
+			return failed(r, fmt.Errorf("a record of %d bytes, plus %d of framing, exceeds the topic's max.message.bytes=%d: %w",
+				size, batchOverhead, t.limit, kerr.MessageTooLarge))
+		}
+		partition := r.Partition
+		if partition == record.AnyPartition {
+			if partition, err = p.choose(t, r); err != nil {
+				return failed(r, err)
+			}
+		}
+		pc.add(r, t, partition, size, p.batchSize)
+	}
+	return nil
+}
+
+func (p *Producer) invalid(r *record.Outgoing, size int) error {
+	switch {
+	case size+batchOverhead > p.maxRequest:
+		return fmt.Errorf("a record of %d bytes, plus %d of framing, exceeds max.request.size=%d: %w",
+			size, batchOverhead, p.maxRequest, kerr.MessageTooLarge)
+	case size > p.maxRecord:
+		return fmt.Errorf("a record of %d bytes, plus %d of framing, exceeds buffer.memory=%d: %w",
+			size, batchOverhead, p.bufferMemory, kerr.MessageTooLarge)
+	case r.Time > maxTime:
+		return fmt.Errorf("timestamp %d is after the year 2262; it must be in milliseconds: %w", r.Time, kerr.InvalidTimestamp)
+	}
+	return fmt.Errorf("partition %d is negative", r.Partition)
+}
+
+// resolve returns r's topic, once it is known to have r's partition, and adds it to the parcel's.
+func (p *Producer) resolve(ctx context.Context, pc *parcel, r *record.Outgoing) (*topic, error) {
+	var t *topic
+	for _, seen := range pc.topics {
+		if seen.name == r.Topic {
+			t = seen
+			break
+		}
+	}
+	if t == nil {
+		if r.Topic == "" {
+			return nil, errors.New("the record has no topic")
+		}
+		if t = pc.session.known(r.Topic); t != nil {
+			pc.topics = append(pc.topics, t)
+		}
+	}
+	need := max(r.Partition, 0)
+	if t != nil && t.partitions.Load() > need {
+		return t, nil
+	}
+	ctx, cancel := p.bound(ctx, pc.sent.Add(p.maxBlock))
+	defer cancel()
+	loaded, err := pc.session.await(ctx, r.Topic, need)
+	if err == nil && t == nil {
+		pc.topics = append(pc.topics, loaded)
+	}
+	return loaded, err
+}
+
+// reserve takes the parcel's share of buffer.memory.
+func (p *Producer) reserve(ctx context.Context, pc *parcel, first *record.Outgoing) error {
+	if p.memory.TryAcquire(pc.cost) {
+		return nil
+	}
+	ctx, cancel := p.bound(ctx, pc.sent.Add(p.maxBlock))
+	defer cancel()
+	defer p.hurry()()
+	if p.memory.Acquire(ctx, pc.cost) != nil {
+		return failed(first, fmt.Errorf("wait for room in buffer.memory=%d, which is full of unacknowledged records: %w",
+			p.bufferMemory, context.Cause(ctx)))
+	}
+	return nil
+}
+
+// dispatch enters the parcel in the ledger and hands its records to the client.
+func (p *Producer) dispatch(pc *parcel) error {
+	p.mu.Lock()
+	if err := p.accepting(); err != nil {
+		p.mu.Unlock()
+		p.memory.Release(pc.cost)
+		pc.recycle()
+		return err
+	}
+	p.produced = true
+	full := p.fill(pc)
+	p.enter(pc)
+	p.mu.Unlock()
+
+	// Once its last record is handed over, the parcel may be settled and reused at any moment.
+	s, records, promise := pc.session, pc.records, pc.promise
+	if p.batchSize == 0 {
+		s.trickle.add(pc)
+		return nil
+	}
+	for i := range records {
+		s.client.Produce(context.Background(), &records[i], promise)
+	}
+	if full || p.hurried.Load() > 0 {
+		s.kick()
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package driver
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/runtime/assign"
+	"github.com/freshet-go/freshet/internal/storage/layout"
+	"github.com/freshet-go/freshet/internal/storage/state"
+)
+
+func (d *Driver) openStores(id assign.TaskID, restore bool) (map[string]*state.Partition, error) {
+	stores := map[string]*state.Partition{}
+	partition, report := id.Partition, d.plan.Report(id.Sub, id.Partition, d.commits)
+	for _, spec := range d.graph.Subs[id.Sub].Stores {
+		part, err := d.DB.Partition(state.ID{Store: spec.Name, Partition: partition}, spec.InMemory)
+		if err != nil {
+			return nil, err
+		}
+		changelog := spec.Changelog(d.ApplicationID)
+		if spec.SourceTopic == "" {
+			d.grow(changelog, partition+1)
+		}
+		if restore {
+			records := slices.DeleteFunc(slices.Clone(d.Records(changelog)), func(r Stored) bool {
+				return r.Partition != partition || (spec.SourceTopic != "" && r.Offset >= d.commits[r.TopicPartition].Offset)
+			})
+			if err := d.rebuild(part, spec.NewReplay(report), records); err != nil {
+				return nil, err
+			}
+		}
+		part.SetLogged(!spec.NoChangelog && spec.SourceTopic == "")
+		stores[spec.Name] = part
+	}
+	return stores, nil
+}
+
+func (d *Driver) rebuild(part *state.Partition, layout state.Layout, records []Stored) error {
+	if err := part.Wipe(); err != nil {
+		return err
+	}
+	return d.replay(part, layout, records...)
+}
+
+func (d *Driver) replay(part *state.Partition, layout state.Layout, records ...Stored) error {
+	for _, r := range records {
+		err := layout.Apply(part, &r.Record)
+		if global, ok := layout.(policed); ok && err != nil {
+			if err := global.policy(record.Position{TopicPartition: r.TopicPartition, Offset: r.Offset}, err); err != nil {
+				return err
+			}
+		} else if err != nil {
+			return fmt.Errorf("topic %s, partition %d, offset %d: %w", r.Topic, r.Partition, r.Offset, err)
+		}
+	}
+	return d.DB.Commit(part.Seal())
+}
+
+// policed is a global store's layout, with the error policy for its failures.
+type policed struct {
+	state.Layout
+	policy func(record.Position, error) error
+}
+
+type globals map[string]globalStore
+
+type globalStore struct {
+	part   *state.Partition
+	layout state.Layout
+}
+
+func (g globals) Get(name string, key, dst []byte) ([]byte, int64, bool, error) {
+	value, time, ok := state.GetValue(g[name].part, key)
+	return append(dst, value...), time, ok, g[name].part.Err()
+}
+
+func (d *Driver) openGlobals(restore bool) error {
+	d.globals = globals{}
+	for _, g := range d.graph.Globals {
+		part, err := d.DB.Partition(state.ID{Store: g.Spec.Name}, g.Spec.InMemory)
+		if err != nil {
+			return err
+		}
+		d.globals[g.Spec.Name] = globalStore{part, policed{g.NewLayout(d.ctx), d.GlobalPolicy(d.ctx, d.Logger)}}
+		if restore {
+			if err := d.rebuild(part, d.globals[g.Spec.Name].layout, d.Records(g.Topic)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d *Driver) applyGlobal(r Stored) error {
+	for _, g := range d.graph.Globals {
+		if s := d.globals[g.Spec.Name]; g.Topic == r.Topic {
+			if err := d.replay(s.part, s.layout, r); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Entries commits, and returns a store's entries from all its partitions, in the store's order.
+// It also returns the topic that the store's serdes are told.
+func (d *Driver) Entries(name string) (entries []layout.Entry, topic string, err error) {
+	spec, sub := d.graph.Store(name)
+	if spec == nil {
+		return nil, "", fmt.Errorf("the topology has no store %q", name)
+	}
+	if err := d.Commit(); err != nil {
+		return nil, "", err
+	}
+	partitions := int32(1)
+	if sub != nil {
+		partitions = d.plan.Tasks[sub.ID]
+	}
+	for p := range partitions {
+		part, err := d.DB.Partition(state.ID{Store: name, Partition: p}, spec.InMemory)
+		if err != nil {
+			return nil, "", err
+		}
+		for e := range spec.NewFormat().Scan(part, layout.All()) {
+			entries = append(entries, layout.Entry{Key: bytes.Clone(e.Key), Value: bytes.Clone(e.Value), Time: e.Time, Cursor: bytes.Clone(e.Cursor)})
+		}
+		if err := part.Err(); err != nil {
+			return nil, "", err
+		}
+	}
+	slices.SortStableFunc(entries, func(a, b layout.Entry) int { return bytes.Compare(a.Cursor, b.Cursor) })
+	return entries, spec.Changelog(d.ApplicationID), nil
+}

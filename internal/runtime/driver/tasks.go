@@ -1,0 +1,124 @@
+package driver
+
+import (
+	"maps"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/runtime/assign"
+)
+
+// running is a task with what it has yet to commit.
+type running struct {
+	*task.Task
+	id assign.TaskID
+	// output waits here while the driver is transactional.
+	output []record.Outgoing
+	// dropped has the task's totals as of its last commit, if the driver can crash it.
+	dropped map[string]int64
+}
+
+func (d *Driver) startTask(id assign.TaskID, restore bool) (*running, error) {
+	stores, err := d.openStores(id, restore)
+	if err != nil {
+		return nil, err
+	}
+	t := &running{id: id}
+	t.Task, err = d.plan.NewTask(d.graph.Subs[id.Sub], task.Env{
+		Settings: d.Settings, Context: d.ctx, Logger: d.Logger, Partition: id.Partition, Stores: stores, Globals: d.globals,
+		Partitions: func(name string) (int32, error) { return int32(len(d.topic(name).logs)), nil },
+		Send: func(records []record.Outgoing) error {
+			for _, r := range records {
+				t.output = append(t.output, owned(r))
+			}
+			if d.transactional {
+				return nil
+			}
+			return d.publish(t)
+		},
+	}, d.commits, d.Now)
+	if err != nil {
+		return nil, err
+	}
+	for _, in := range t.Inputs() {
+		in.Offer(nil, in.Position(), int64(len(d.log(in.TopicPartition))))
+	}
+	return t, nil
+}
+
+func (d *Driver) reader(tp record.TopicPartition) (*running, *task.Input) {
+	for _, t := range d.tasks {
+		for _, in := range t.Inputs() {
+			if in.TopicPartition == tp {
+				return t, in
+			}
+		}
+	}
+	return nil, nil
+}
+
+func (d *Driver) publish(t *running) error {
+	output := t.output
+	t.output = nil
+	for _, r := range output {
+		if c := d.plan.Flow.Channel(r.Topic); d.transactional && c != nil && c.Node.Source.Internal == nil {
+			d.looped++
+		}
+		if err := d.append(r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Driver) commit(t *running) error {
+	if err := t.Flush(); err != nil {
+		return err
+	}
+	if err := d.publish(t); err != nil {
+		return err
+	}
+	offsets := t.Seal()
+	if maps.Copy(d.commits, offsets); offsets != nil && d.Shuffle != nil {
+		t.dropped = map[string]int64{}
+		t.Status().AddDropped(t.dropped)
+	}
+	for _, spec := range d.graph.Subs[t.id.Sub].Stores {
+		to := record.TopicPartition{Topic: spec.Changelog(d.ApplicationID), Partition: t.Partition}
+		sealed := t.Stores[spec.Name].Seal()
+		for r := range sealed.Log.All() {
+			if err := d.append(owned(record.Outgoing{TopicPartition: to, Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time})); err != nil {
+				return err
+			}
+		}
+		if err := d.DB.Commit(sealed); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Driver) commitEach() error {
+	for _, t := range d.tasks {
+		if err := d.commit(t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// close ends a task. In a crash, what it has not committed is lost, and so is not counted.
+func (d *Driver) close(t *running) {
+	if !d.transactional {
+		t.Status().AddDropped(d.dropped)
+		t.Close()
+		return
+	}
+	for reason, n := range t.dropped {
+		d.dropped[reason] += n
+	}
+	t.Close()
+	for _, part := range t.Stores {
+		part.Rollback()
+	}
+}

@@ -1,0 +1,109 @@
+// Package layout says how each kind of store lies in local state and in its changelog.
+package layout
+
+import (
+	"iter"
+	"math"
+
+	"github.com/freshet-go/freshet/internal/storage/state"
+)
+
+// Latest is the time of a read that asks for the newest version.
+const Latest = math.MaxInt64
+
+// Forwarded is Latest without the changes that a cache has yet to pass on.
+const Forwarded = Latest - 1
+
+// Spec describes a store. Each task of the sub-topology that uses it holds one partition.
+type Spec struct {
+	Name string
+	// Kind says how the bytes are to be read, with any size that shapes them, such as
+	// "key-value" or "window(size=10s)". A store cannot be reopened under another kind.
+	Kind string
+	// KeyType and ValueType are the Go types, for descriptions.
+	KeyType, ValueType string
+	// Node is the number of the first node that uses it.
+	Node int
+	// NewFormat makes the layout for one partition, on one goroutine.
+	NewFormat func() Format
+
+	InMemory, NoChangelog, NoCache bool
+	// Timed is set if its entries expire, or are released, by event time.
+	Timed bool
+	// SourceTopic, if set, is an input topic that serves as the changelog and is never written.
+	SourceTopic string
+	// Retention, if positive, is how long entries are needed, in milliseconds. The changelog then
+	// keeps them for that long plus windowstore.changelog.additional.retention.ms.
+	Retention int64
+	// TTL, if positive, is how long a row lives, in milliseconds. See SetTTL.
+	TTL int64
+	// TopicDefaults are changelog settings that topic.* overrides; TopicConfig overrides both.
+	TopicDefaults, TopicConfig map[string]string
+}
+
+// Changelog returns the topic that backs the store. Its serdes are told this name even if the
+// store has no changelog.
+func (s *Spec) Changelog(applicationID string) string {
+	if s.SourceTopic != "" {
+		return s.SourceTopic
+	}
+	return applicationID + "-" + s.Name + "-changelog"
+}
+
+// Format lays one kind of store out, locally and in its changelog. A key here is what the store's
+// key serde writes: for a windowed store, the key and its window as in an output topic.
+// Whatever a reader needs, such as the expiry clock, is kept in the partition, so that a format
+// made for a snapshot gives the same answers.
+type Format interface {
+	state.Layout
+	// Get reads one entry. Only versioned stores look at asOf. The value is valid until the next
+	// call on r.
+	Get(r state.Reader, key []byte, asOf int64) (value []byte, time int64, ok bool)
+	// Put writes and logs an entry; a nil value deletes it. It reports false if the entry was too
+	// old to be stored.
+	Put(p *state.Partition, key, value []byte, time int64) bool
+	// Scan yields the entries in a range, in the order of their cursors.
+	Scan(r state.Reader, q Range) iter.Seq[Entry]
+}
+
+// Range selects entries.
+type Range struct {
+	// From is the first key and To the first that is left out; nil is open. In a windowed store
+	// they bound the key without its window.
+	From, To []byte
+	// Since and Until, both inclusive, select in a windowed store the windows that start between
+	// them, or the sessions that overlap them.
+	Since, Until int64
+	Reverse      bool
+	// After resumes a scan past the entry with this cursor.
+	After []byte
+}
+
+// All selects every entry.
+func All() Range { return Range{Since: math.MinInt64, Until: math.MaxInt64} }
+
+// Entry is one step of a scan. Its slices are valid for that step.
+type Entry struct {
+	Key, Value []byte
+	Time       int64
+	// Cursor orders the entries of a store, also across its partitions.
+	Cursor []byte
+}
+
+// Successor returns the first key after key.
+func Successor(key []byte) []byte { return append(key[:len(key):len(key)], 0) }
+
+// PrefixEnd returns the first key after all that start with prefix, or nil if there is none.
+func PrefixEnd(prefix []byte) []byte {
+	for i := len(prefix) - 1; i >= 0; i-- {
+		if prefix[i] != 0xff {
+			return append(prefix[:i:i], prefix[i]+1)
+		}
+	}
+	return nil
+}
+
+// WindowedKeys is a key serde whose bytes are an inner key followed by a window.
+type WindowedKeys interface {
+	SplitKey(key []byte) (inner []byte, start, end int64)
+}

@@ -1,0 +1,202 @@
+package layout
+
+import (
+	"encoding/binary"
+	"iter"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/storage/state"
+)
+
+// A versioned store's partition has four areas, told apart by the first byte of the local key.
+// A version is a byte that is 0 for a delete and 1 otherwise, and then the value.
+const (
+	versionMeta    = iota // -> highest time stored, time swept up to
+	versionLatest         // + key -> time + version
+	versionHistory        // + escaped key + 00 00 + time -> a version that has been replaced
+	versionSweep          // + time + key -> nothing; the key has something to free once that time expires
+)
+
+// minSweepStep is the least event time between two sweeps.
+const minSweepStep = 1000
+
+// VersionedKind is the Kind of a versioned store.
+const VersionedKind = "versioned"
+
+// Versioned returns the spec of a store that answers reads as of any time in the last history
+// milliseconds.
+func Versioned(name string, history int64) *Spec {
+	return &Spec{Name: name, Kind: VersionedKind, Timed: true, NoCache: true, NewFormat: func() Format { return &Versions{history: history} }}
+}
+
+// Versions is the format of versioned stores. Its changelog is that of a key-value store, with each
+// version's time as the record's.
+type Versions struct {
+	expiry
+	history int64
+	// Stale and Refused describe the last Put: its key has a later version, or it was too old to store.
+	Stale, Refused bool
+
+	local, value []byte
+}
+
+var versionMetaKey = []byte{versionMeta}
+
+func (*Versions) meta(r state.Reader) (clock, swept int64) {
+	if meta, ok := r.Get(versionMetaKey); ok && len(meta) == 16 {
+		return int64(binary.BigEndian.Uint64(meta)), int64(binary.BigEndian.Uint64(meta[8:]))
+	}
+	return -1, 0
+}
+
+// historyStart is the earliest time that can be read or written. A watermark can go back, but what
+// has been swept is gone: a delete among it would no longer hide an older version.
+func (v *Versions) historyStart(clock, swept int64) int64 {
+	return max(0, swept, v.expiresBy(clock)-v.history)
+}
+
+// Get implements Format. Beyond the history, only a key's latest version is found.
+func (v *Versions) Get(r state.Reader, key []byte, asOf int64) ([]byte, int64, bool) {
+	version, time, ok := state.GetValue(r, v.latestKey(key))
+	if !ok {
+		return nil, 0, false
+	}
+	if time <= asOf {
+		return version[1:], time, version[0] == 1
+	}
+	if asOf < v.historyStart(v.meta(r)) {
+		return nil, 0, false
+	}
+	for local, version := range v.upTo(r, key, asOf) {
+		v.value = append(v.value[:0], version...)
+		return v.value[1:], readOrdered(local[len(local)-8:]), version[0] == 1
+	}
+	return nil, 0, false
+}
+
+// upTo yields a key's replaced versions from a time back.
+func (v *Versions) upTo(r state.Reader, key []byte, time int64) iter.Seq2[[]byte, []byte] {
+	last := v.historyKey(key, time)
+	return r.Scan(last[:len(last)-8], Successor(last), true)
+}
+
+// Put implements Format. Compaction keeps a key's last record, so that must be its latest version:
+// a write that is too old is not logged, and one that is out of order is followed by the latest
+// again. Replaying a version twice changes nothing, in Java either.
+func (v *Versions) Put(p *state.Partition, key, value []byte, time int64) bool {
+	if v.write(p, key, value, time); v.Refused {
+		return false
+	}
+	p.Log(key, value, time, nil)
+	if v.Stale {
+		v.logLatest(p, key)
+	}
+	return true
+}
+
+func (v *Versions) logLatest(p *state.Partition, key []byte) {
+	version, time, found := state.GetValue(p, v.latestKey(key))
+	switch {
+	case !found: // The disk has failed, so nothing will be committed.
+	case version[0] == 0:
+		p.Log(key, nil, time, nil)
+	default:
+		p.Log(key, version[1:], time, nil)
+	}
+}
+
+// Apply implements state.Layout.
+func (v *Versions) Apply(p *state.Partition, r *record.Record) error {
+	if r.Key != nil {
+		v.write(p, r.Key, r.Value, r.Time)
+	}
+	return nil
+}
+
+func (v *Versions) write(p *state.Partition, key, value []byte, time int64) {
+	clock, swept := v.meta(p)
+	if v.Stale, v.Refused = false, !v.trusted && time < v.historyStart(clock, swept); v.Refused {
+		return
+	}
+	latest, since, found := state.GetValue(p, v.latestKey(key))
+	if found && since < time {
+		v.value = append(v.value[:0], latest...)
+		p.Put(v.historyKey(key, since), v.value)
+	}
+	if v.value = append(append(v.value[:0], 1), value...); value == nil {
+		v.value[0] = 0
+	}
+	if v.Stale = found && time < since; v.Stale {
+		p.Put(v.historyKey(key, time), v.value)
+	} else {
+		state.PutValue(p, v.latestKey(key), v.value, time)
+	}
+	if found || value == nil {
+		v.local = append(appendOrdered(append(v.local[:0], versionSweep), max(time, since)), key...)
+		p.Put(v.local, nil)
+	}
+	clock = max(clock, time)
+	if expired := v.expiresBy(clock) - v.history; expired-swept >= max(minSweepStep, v.history/16) {
+		v.sweep(p, swept, expired)
+		swept = expired
+	}
+	v.value = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(v.value[:0], uint64(clock)), uint64(swept))
+	p.Put(versionMetaKey, v.value)
+}
+
+// sweep frees what no read as of expired or later can find.
+func (v *Versions) sweep(p *state.Partition, from, expired int64) {
+	first, end := appendOrdered([]byte{versionSweep}, from), appendOrdered([]byte{versionSweep}, expired)
+	done := map[string]bool{}
+	for local := range p.Scan(first, end, false) {
+		key := local[9:]
+		if done[string(key)] {
+			continue
+		}
+		done[string(key)] = true
+		latest, since, found := state.GetValue(p, v.latestKey(key))
+		needed := found && since > expired // the version that was current at that time
+		if found && !needed && latest[0] == 0 {
+			p.Delete(v.latestKey(key))
+		}
+		for old := range v.upTo(p, key, expired) {
+			if !needed {
+				p.Delete(old)
+			}
+			needed = false
+		}
+	}
+	if len(done) > 0 {
+		p.DeleteRange([]byte{versionSweep}, end)
+	}
+}
+
+// Scan implements Format. It yields each key's latest value.
+func (*Versions) Scan(r state.Reader, q Range) iter.Seq[Entry] {
+	from, to := append([]byte{versionLatest}, q.From...), []byte{versionLatest + 1}
+	if q.To != nil {
+		to = append([]byte{versionLatest}, q.To...)
+	}
+	from, to = q.Resume(from, to)
+	return func(yield func(Entry) bool) {
+		for local, stored := range r.Scan(from, to, q.Reverse) {
+			if version, time := state.SplitValue(stored); version[0] == 1 && !yield(Entry{Key: local[1:], Value: version[1:], Time: time, Cursor: local}) {
+				return
+			}
+		}
+	}
+}
+
+// latestKey and historyKey return memory that the next call of either reuses.
+func (v *Versions) latestKey(key []byte) []byte {
+	v.local = append(append(v.local[:0], versionLatest), key...)
+	return v.local
+}
+
+func (v *Versions) historyKey(key []byte, time int64) []byte {
+	v.local = appendOrdered(append(appendWindowEscaped(append(v.local[:0], versionHistory), key), 0, 0), time)
+	return v.local
+}
+
+// readOrdered undoes appendOrdered.
+func readOrdered(b []byte) int64 { return int64(binary.BigEndian.Uint64(b) ^ 1<<63) }
