@@ -3,17 +3,28 @@
 
 export CGO_ENABLED := 0
 
-PKGS      ?= ./...
+# The library, and the harnesses that need Java, a browser or a cluster.
+MODULES := . interop bench
+
+PKGS      ?= ./... ./interop/... ./bench/...
 TESTFLAGS ?=
 
 LINT_VERSION := 2.12.2
 LINT_HOME    := $(CURDIR)/bin/.golangci-lint-$(LINT_VERSION)
-LINT         := bin/.golangci-lint-$(LINT_VERSION)/bin/golangci-lint
+LINT         := $(LINT_HOME)/bin/golangci-lint
 
 # $(call flag,name,VARIABLE) is -name='value' if the variable is set.
 flag = $(if $($(2)),-$(1)='$($(2))')
 
-.PHONY: help build demo test test-race test-kafka lint kafka bench determinism conformance chaos backlog handover pin release-check
+# $(call within,module) is the part of PKGS in that module, as seen from its folder.
+within = $(strip $(if $(filter .,$(1)), \
+	$(filter-out $(foreach m,$(filter-out .,$(MODULES)),./$(m) ./$(m)/%),$(PKGS)), \
+	$(patsubst ./$(1)%,.%,$(filter ./$(1) ./$(1)/%,$(PKGS)))))
+
+# $(call each,command) runs a command on PKGS in each module, and fails at the end if any run did.
+each = failed=0; $(foreach m,$(MODULES),$(if $(call within,$(m)),(cd $(m) && $(1) $(call within,$(m))) || failed=1;)) exit $$failed
+
+.PHONY: help build tidy demo test test-race test-kafka lint kafka bench determinism conformance chaos backlog handover pin release-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -21,50 +32,53 @@ help: ## List the targets
 build: ## Build the tool as bin/freshet
 	go build -o bin/ ./cmd/freshet
 
+tidy: ## Tidy the go.mod of each module
+	for module in $(MODULES); do go mod tidy -C $$module || exit; done
+
 demo: ## Count the words of Newton's Opticks on the embedded broker
 	go run ./examples/wordcount "$$(go env GOROOT)/src/testdata/Isaac.Newton-Opticks.txt"
 
 test: ## Run the tests on the embedded broker (PKGS, TESTFLAGS)
-	go test $(TESTFLAGS) $(PKGS)
+	$(call each,go test $(TESTFLAGS))
 
 test-race: ## The same, with the race detector
-	CGO_ENABLED=1 go test -race -timeout 20m $(TESTFLAGS) $(PKGS)
+	$(call each,CGO_ENABLED=1 go test -race -timeout 20m $(TESTFLAGS))
 
 # Each package starts its own broker, so only two run at a time.
 test-kafka: ## The same, on Apache Kafka too
-	FRESHET_TEST_KAFKA=1 go test -count 1 -p 2 -timeout 30m $(TESTFLAGS) $(PKGS)
+	$(call each,FRESHET_TEST_KAFKA=1 go test -count 1 -p 2 -timeout 30m $(TESTFLAGS))
 
 lint: $(LINT) ## Run go vet and golangci-lint, which it installs into bin/
-	go vet $(PKGS)
-	$(LINT) run $(PKGS)
+	$(call each,go vet)
+	$(call each,$(LINT) run)
 
 # A prebuilt linter saves minutes of compiling.
 $(LINT):
 	{ command -v micromamba >/dev/null && \
 		micromamba create -q -y -p "$(LINT_HOME)" -c conda-forge golangci-lint=$(LINT_VERSION); } || \
 		GOBIN="$(LINT_HOME)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
-	ln -sf ../$(LINT) bin/golangci-lint
+	ln -sf $(LINT) bin/golangci-lint
 
 kafka: ## Run Apache Kafka on 127.0.0.1:9092 until interrupted (PORT, NODES, KAFKA_VERSION, DATA_DIR)
-	go run ./interop/kafka $(call flag,port,PORT) $(call flag,nodes,NODES) $(call flag,version,KAFKA_VERSION) $(call flag,data-dir,DATA_DIR)
+	go run -C interop ./kafka $(call flag,port,PORT) $(call flag,nodes,NODES) $(call flag,version,KAFKA_VERSION) $(if $(DATA_DIR),-data-dir='$(if $(filter /%,$(firstword $(DATA_DIR))),,$(CURDIR)/)$(DATA_DIR)')
 
 bench: ## Compare speed with Java Kafka Streams (ONLY, SCALE)
-	go run ./bench $(call flag,only,ONLY) $(call flag,scale,SCALE)
+	go run -C bench . $(call flag,only,ONLY) $(call flag,scale,SCALE)
 
 determinism: ## Compare generated topologies with a model, under shuffled schedules (SEED)
 	go run ./internal/determinism $(call flag,seed,SEED)
 
 conformance: ## Compare results with Java Kafka Streams (SEED, CASES)
-	go run ./interop/conformance $(call flag,seed,SEED) $(call flag,cases,CASES)
+	go run -C interop ./conformance $(call flag,seed,SEED) $(call flag,cases,CASES)
 
 chaos: ## Check results while processes and brokers crash (ROUNDS, SEED)
-	go run ./interop/chaos $(call flag,rounds,ROUNDS) $(call flag,seed,SEED)
+	go run -C interop ./chaos $(call flag,rounds,ROUNDS) $(call flag,seed,SEED)
 
 backlog: ## Check the examples on a backlog, through crashes and a rolling upgrade (ONLY)
-	go run ./interop/backlog $(call flag,only,ONLY)
+	go run -C interop ./backlog $(call flag,only,ONLY)
 
 handover: ## Hand an app's state over between Java and Freshet
-	go run ./interop/handover
+	go run -C interop ./handover
 
 pin: ## Pin today's format version in internal/formats/testdata (REPLACE)
 	go test ./internal/formats -count 1 -run TestTodaysCodeWritesThePin -pin $(call flag,replace,REPLACE)

@@ -69,8 +69,8 @@ func main() {
 	flag.BoolVar(&o.profile, "profile", false, "write Freshet's CPU and allocation profiles beside the results")
 	flag.BoolVar(&o.keep, "keep", false, "leave the input topics on the broker, for the next invocation")
 	flag.BoolVar(&o.report, "report", false, "run nothing, and rewrite the page's tables and chart from the results")
-	flag.StringVar(&o.out, "out", "bench/out", "the `folder` of the results, into which new ones are merged")
-	flag.StringVar(&o.page, "page", "docs/performance.md", "the `file` that -report rewrites")
+	flag.StringVar(&o.out, "out", "out", "the `folder` of the results, into which new ones are merged")
+	flag.StringVar(&o.page, "page", "../docs/performance.md", "the `file` that -report rewrites")
 	flag.Func("set", "give both sides this `key=value` setting; may be repeated", func(s string) error {
 		key, value, found := strings.Cut(s, "=")
 		if o.settings[key] = value; !found {

@@ -29,8 +29,10 @@ func checks() []check {
 	for _, system := range []string{"linux", "darwin", "windows"} {
 		for _, arch := range []string{"amd64", "arm64"} {
 			all = append(all, check{system + "/" + arch, func(ctx context.Context, _ string) error {
-				_, err := shell{env: []string{"GOOS=" + system, "GOARCH=" + arch}}.run(ctx, "go", "build", "-trimpath", "./...")
-				return err
+				return shell{env: []string{"GOOS=" + system, "GOARCH=" + arch}}.runAll(ctx,
+					[]string{"go", "build", "-trimpath", "./..."},
+					[]string{"go", "build", "-C", "interop", "-trimpath", "./..."},
+					[]string{"go", "build", "-C", "bench", "-trimpath", "./..."})
 			}})
 		}
 	}

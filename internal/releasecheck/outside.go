@@ -36,7 +36,7 @@ func useFromZip(ctx context.Context, dir string) error {
 		}
 	}
 	_, err = shell{}.run(ctx, "git", "-c", "core.autocrlf=false", "archive", "--prefix="+module+"@"+version+"/",
-		"--output="+filepath.Join(versions, version+".zip"), "HEAD")
+		"--output="+filepath.Join(versions, version+".zip"), "HEAD", ".", ":!bench", ":!interop") // A zip holds one module.
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func fileURL(path string) string {
 	return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}).String()
 }
 
-// use installs the tool, builds word count in a new module, and runs the one against the other.
+// use installs the tool and an example, builds word count in a new module, and runs it against the tool.
 // It has a module cache of its own, and takes dependencies from the user's, so it needs no network
 // and leaves no made-up version behind.
 func use(ctx context.Context, dir, proxies string, env ...string) error {
@@ -84,6 +84,7 @@ func use(ctx context.Context, dir, proxies string, env ...string) error {
 	}
 	err = outside.runAll(ctx,
 		[]string{"go", "install", module + "/cmd/freshet@" + version},
+		[]string{"go", "install", module + "/examples/orders@" + version},
 		[]string{"go", "mod", "init", "example.com/wordcount"},
 		[]string{"go", "get", module + "@" + version},
 		[]string{"go", "install", "-mod=mod", "."})

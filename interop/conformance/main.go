@@ -6,7 +6,7 @@
 // It needs a JDK and Maven. Its tests need neither: they check Freshet against answers that Java
 // gave earlier, which this command records again:
 //
-//	go run ./interop/conformance -seed 2 -cases 6 -record interop/conformance/testdata/java.jsonl.gz
+//	go run -C interop ./conformance -seed 2 -cases 6 -record conformance/testdata/java.jsonl.gz
 package main
 
 import (

@@ -13,10 +13,9 @@ import (
 // Commit is the release that has format version 1, and no watermarks.
 const Commit = "6c079aa"
 
-// Root returns the folder of the module that the working directory is in.
+// Root returns the library's folder. The working directory must be in one of the repository's modules.
 func Root(ctx context.Context) (string, error) {
-	module, err := command(ctx, "", "go", "env", "GOMOD")
-	return filepath.Dir(module), err
+	return command(ctx, "", "go", "list", "-m", "-f", "{{.Dir}}", "github.com/freshet-go/freshet")
 }
 
 // Extract writes the files of one of root's commits to a new folder.

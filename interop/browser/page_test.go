@@ -1,59 +1,59 @@
-package monitor_test
+package browser
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
-	"os/exec"
-	"strings"
+	"net/http/httptest"
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest"
+	"github.com/freshet-go/freshet/serde"
 	"github.com/freshet-go/freshet/streams"
 	"github.com/freshet-go/freshet/streams/monitor"
 )
 
-// tab is a page in a headless Chromium that can reach only the loopback address.
-type tab struct {
-	t   *testing.T
-	ctx context.Context
-}
+const token = "a-test-token"
 
-func openTab(t *testing.T, url string) tab {
-	path, err := exec.LookPath("chromium")
-	require.NoError(t, err, "this test needs Chromium")
-	ctx, stop := chromedp.NewExecAllocator(t.Context(), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(path), chromedp.NoSandbox, chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
-	t.Cleanup(stop)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	t.Cleanup(closeTab)
-	require.NoError(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900), chromedp.Navigate(url)))
-	return tab{t, ctx}
-}
-
-func (b tab) eval(script string) string {
-	b.t.Helper()
-	result, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+script+")"))
-	require.NoError(b.t, err)
-	return result
-}
-
-func (b tab) awaitText(id, text string) {
-	b.t.Helper()
-	await(b.t, fmt.Sprintf("#%s to show %s", id, text), func() bool {
-		return strings.Contains(b.eval(fmt.Sprintf("document.getElementById(%q)?.textContent", id)), text)
+// serve runs an app for the length of the test, with its monitor under /ops/app.
+func serve(t *testing.T, c *kafkatest.Cluster, b *streams.Builder) (*streams.App, *httptest.Server) {
+	topology, err := b.Build()
+	require.NoError(t, err)
+	server := httptest.NewUnstartedServer(nil)
+	cfg, err := config.New(config.Map{
+		config.ApplicationID: c.Name("app"), config.BootstrapServers: c.Addr(), config.StateDir: t.TempDir(),
+		config.ApplicationServer: server.Listener.Addr().String(), config.CommitIntervalMs: 50,
+		config.ErrorsProcessingPolicy: "skip", config.ClientRack: "<u>rack</u>",
 	})
+	require.NoError(t, err)
+	app, err := streams.New(topology, cfg, streams.Logger(slog.New(slog.NewTextHandler(t.Output(), nil))))
+	require.NoError(t, err)
+	m, err := monitor.New(app, monitor.Token(token))
+	require.NoError(t, err)
+	server.Config.Handler = http.StripPrefix("/ops/app", m)
+	server.Start()
+
+	ctx, stop := context.WithCancel(context.Background())
+	ended := make(chan error)
+	go func() { ended <- app.Run(ctx) }()
+	t.Cleanup(func() {
+		stop()
+		assert.NoError(t, <-ended)
+		m.Close()
+		server.Close()
+	})
+	return app, server
 }
 
-func (b tab) unlock(token string) {
-	b.eval(fmt.Sprintf("(document.getElementById('token').value = %q, document.querySelector('#unlock button').click())", token))
+func pair(topic, key, value string) *kgo.Record {
+	return &kgo.Record{Topic: topic, Key: []byte(key), Value: []byte(value)}
 }
 
 func TestThePageShowsMarkupAsText(t *testing.T) {
@@ -61,20 +61,22 @@ func TestThePageShowsMarkupAsText(t *testing.T) {
 	const key, value, label = `<img src=x onerror="document.title='hit'">`, `</td><script>document.title='hit'</script>&amp;`, "<i>check</i>"
 	c := kafkatest.Embedded(t)
 	topic := c.CreateTopic(t, "in", 2)
-	fill(t, c, topic, 30, "")
-	c.Produce(t, pair(topic, key, value))
+	var rows []*kgo.Record
+	for i := range 30 {
+		rows = append(rows, pair(topic, fmt.Sprintf("k%04d", i), fmt.Sprint(i)))
+	}
+	c.Produce(t, append(rows, pair(topic, key, value))...)
 	b := streams.NewBuilder()
-	streams.FromTable(b, texts(topic), streams.StoreName("rows")).ToStream().ForEach(func(k, v string) error {
+	streams.FromTable(b, serde.NewTopic(topic, serde.String(), serde.String()), streams.StoreName("rows")).ToStream().ForEach(func(k, v string) error {
 		if k == key {
 			return errors.New("bad " + v)
 		}
 		return nil
 	}, streams.Named(label))
-	n := newNode(t, c, build(t, b), config.Map{config.ErrorsProcessingPolicy: "skip", config.ClientRack: "<u>rack</u>"}, monitor.Token(token)).start()
-	n.serve(http.StripPrefix("/ops/app", n.monitor))
-	await(t, "a commit", func() bool { return n.Totals().Processed == 31 })
+	app, server := serve(t, c, b)
+	await(t, "a commit", func() bool { return app.Totals().Processed == 31 })
 
-	page := openTab(t, n.server.URL+"/ops/app")
+	page := openTab(t, server.URL+"/ops/app")
 	page.awaitText("phase", "running")
 	page.awaitText("graph", label)
 	page.awaitText("graph", "1 dropped")
@@ -105,8 +107,9 @@ func TestThePageShowsMarkupAsText(t *testing.T) {
 	page.awaitText("no-access", "refused")
 	page.eval("location.hash = '#token=" + token + "'")
 	page.awaitText("errors", "bad "+value)
-	assert.Equal(t, n.server.URL+"/ops/app/", page.eval("location.href"), "the token leaves the address")
+	assert.Equal(t, server.URL+"/ops/app/", page.eval("location.href"), "the token leaves the address")
 
-	n.kill()
+	server.CloseClientConnections()
+	server.Close()
 	page.awaitText("phase", "no answer")
 }
