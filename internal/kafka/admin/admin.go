@@ -14,14 +14,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/base/retry"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -76,27 +75,25 @@ func (c *Client) retry(ctx context.Context, what string, try func() error) error
 	cause.Store(&errNoAnswer)
 	defer c.warnUntilStopped(what, &cause)()
 
-	pause := backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(10*time.Millisecond), backoff.WithMaxInterval(500*time.Millisecond), backoff.WithMaxElapsedTime(0))
-	for ctx.Err() == nil {
-		err := try()
-		if err == nil {
-			return nil
-		}
-		if ctx.Err() != nil {
-			break
-		}
-		if c.kafka.Context().Err() != nil || !errors.Is(err, errNotYet) && !conn.Retriable(err) {
-			return fmt.Errorf("cannot %s on brokers %s: %w", what, c.brokers, conn.Explain(err))
-		}
-		explained := conn.Explain(err)
-		cause.Store(&explained)
-		if !answered(err) {
-			c.kafka.ForceMetadataRefresh() // forgets a broker that is gone, and what it led or coordinated
-		}
-		await.Sleep(ctx, pause.NextBackOff())
+	err := retry.Policy{
+		Wait: 10 * time.Millisecond, MaxWait: 500 * time.Millisecond,
+		Retriable: func(err error) bool {
+			return c.kafka.Context().Err() == nil && (errors.Is(err, errNotYet) || conn.Retriable(err))
+		},
+		OnRetry: func(err error, _ int64) {
+			cause.Store(new(conn.Explain(err)))
+			if !answered(err) {
+				c.kafka.ForceMetadataRefresh() // forgets a broker that is gone, and what it led or coordinated
+			}
+		},
+	}.Do(ctx, try)
+	if interrupted, ok := errors.AsType[*retry.Interrupted](err); ok {
+		interrupted.Last = *cause.Load()
 	}
-	return fmt.Errorf("cannot %s on brokers %s: %w; last failure: %w", what, c.brokers, ctx.Err(), *cause.Load())
+	if err != nil {
+		return fmt.Errorf("cannot %s on brokers %s: %w", what, c.brokers, conn.Explain(err))
+	}
+	return nil
 }
 
 // warnUntilStopped runs beside the attempts, since one to a silent broker can take a long time.
@@ -150,16 +147,19 @@ type failures struct {
 // ok reports whether code is success. Message, which may be nil, is the broker's explanation.
 func (f *failures) ok(subject string, code int16, message *string) bool {
 	err := kerr.ErrorForCode(code)
-	if err == nil {
-		return true
+	if err != nil {
+		f.add(subject, err, message)
 	}
+	return err == nil
+}
+
+func (f *failures) add(subject string, err error, message *string) {
 	if final := !conn.Retriable(err); f.err == nil || final && !f.final {
 		f.err, f.final = fmt.Errorf("%s: %w", subject, err), final
 		if message != nil && *message != "" {
 			f.err = fmt.Errorf("%w (%s)", f.err, *message)
 		}
 	}
-	return false
 }
 
 // list names a few topics for a message.

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
 // Topic describes a topic that exists.
@@ -56,28 +59,23 @@ type metadata struct {
 
 // describe asks for all topics if names is nil.
 func describe(ctx context.Context, broker kmsg.Requestor, names []string) (metadata, error) {
-	req := kmsg.NewPtrMetadataRequest()
-	for _, name := range names {
-		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
-	}
-	resp, err := req.RequestWith(ctx, broker)
+	answer, err := conn.FetchMetadata(ctx, broker, conn.MetadataQuery{Topics: names, All: names == nil})
 	if err != nil {
 		return metadata{}, err
 	}
-	view := metadata{topics: make(map[string]Topic, len(resp.Topics))}
-	for _, b := range resp.Brokers {
-		view.brokers = append(view.brokers, b.NodeID)
-	}
+	view := metadata{brokers: answer.Brokers, topics: make(map[string]Topic, len(answer.Topics))}
 	var failed failures
-	for _, t := range resp.Topics {
-		if t.Topic == nil || t.ErrorCode == kerr.UnknownTopicOrPartition.Code || names == nil && t.IsInternal ||
-			!failed.ok("topic "+*t.Topic, t.ErrorCode, nil) {
-			continue
-		}
-		view.topics[*t.Topic] = Topic{ID: t.TopicID, Partitions: int32(len(t.Partitions))}
-		for _, p := range t.Partitions {
-			if p.Leader < 0 {
-				view.leaderless = fmt.Errorf("%s/%d: %w", *t.Topic, p.Partition, kerr.LeaderNotAvailable)
+	for _, name := range slices.Sorted(maps.Keys(answer.Topics)) {
+		switch t := answer.Topics[name]; {
+		case errors.Is(t.Err, kerr.UnknownTopicOrPartition), names == nil && t.Internal:
+		case t.Err != nil:
+			failed.add("topic "+name, t.Err, nil)
+		default:
+			view.topics[name] = Topic{ID: t.ID, Partitions: int32(len(t.Leaders))}
+			for partition, leader := range t.Leaders {
+				if leader.Broker < 0 {
+					view.leaderless = fmt.Errorf("%s/%d: %w", name, partition, kerr.LeaderNotAvailable)
+				}
 			}
 		}
 	}

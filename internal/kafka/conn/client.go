@@ -26,7 +26,7 @@ type Env struct {
 	TLS *tls.Config
 	// SASL turns logging in on, and replaces the sasl.* settings.
 	SASL sasl.Mechanism
-	// Dial, if set, stands for the network. It is not used under TLS.
+	// Dial, if set, makes every connection to a broker. TLS runs over what it returns.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 }
 

@@ -14,6 +14,7 @@ import (
 
 // A tlsDialer turns refusals into errors that franz-go does not retry.
 type tlsDialer struct {
+	connect func(ctx context.Context, network, addr string) (net.Conn, error)
 	config  func() *tls.Config // a new one for each call
 	timeout time.Duration
 }
@@ -21,7 +22,7 @@ type tlsDialer struct {
 func (d *tlsDialer) dial(ctx context.Context, network, addr string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, d.timeout)
 	defer cancel()
-	raw, err := new(net.Dialer).DialContext(ctx, network, addr)
+	raw, err := d.connect(ctx, network, addr)
 	if err != nil {
 		return nil, err
 	}
@@ -35,7 +36,7 @@ func (d *tlsDialer) dial(ctx context.Context, network, addr string) (net.Conn, e
 		if refusal := tlsRefusal(err, addr, c.Certificates); refusal != nil {
 			return nil, refusal
 		}
-		if speaksPlaintext(ctx, network, addr) {
+		if d.speaksPlaintext(ctx, network, addr) {
 			return nil, noTLS(addr)
 		}
 		// As a dial error, so that a handshake that timed out is retried like one.
@@ -47,8 +48,8 @@ func (d *tlsDialer) dial(ctx context.Context, network, addr string) (net.Conn, e
 // speaksPlaintext tells a listener without TLS from a broker that is going
 // down, as both just hang up on a handshake. It sends only an anonymous
 // ApiVersions request, and the connection is never used for more.
-func speaksPlaintext(ctx context.Context, network, addr string) bool {
-	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+func (d *tlsDialer) speaksPlaintext(ctx context.Context, network, addr string) bool {
+	conn, err := d.connect(ctx, network, addr)
 	if err != nil {
 		return false
 	}

@@ -3,6 +3,7 @@ package conn
 import (
 	"crypto/tls"
 	"errors"
+	"net"
 	"slices"
 	"strings"
 
@@ -43,7 +44,10 @@ func tlsOptions(view config.View, env Env) ([]kgo.Opt, error) {
 	default:
 		return nil, nil
 	}
-	d := &tlsDialer{config: source, timeout: view.Duration(config.SocketConnectionSetupTimeoutMs)}
+	d := &tlsDialer{connect: env.Dial, config: source, timeout: view.Duration(config.SocketConnectionSetupTimeoutMs)}
+	if d.connect == nil {
+		d.connect = new(net.Dialer).DialContext
+	}
 	return []kgo.Opt{kgo.Dialer(d.dial)}, nil
 }
 

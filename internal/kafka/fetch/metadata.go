@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
@@ -36,17 +35,13 @@ func (c *Consumer) findLeaders() {
 
 // refresh makes one request, and reports whether it left no partition without a leader.
 func (c *Consumer) refresh() bool {
-	req, parts := c.metadataRequest()
+	topics, parts := c.subscribed()
 	if len(parts) == 0 {
 		return true
 	}
-	resp, err := req.RequestWith(c.ctx, c.clients[prompt])
+	metadata, err := conn.FetchMetadata(c.ctx, c.clients[prompt], conn.MetadataQuery{Topics: topics})
 	if c.ctx.Err() != nil {
 		return true
-	}
-	var index metadata
-	if err == nil {
-		index = indexMetadata(resp)
 	}
 
 	var parcels []parcel
@@ -59,7 +54,7 @@ func (c *Consumer) refresh() bool {
 		var final bool
 		cause := err
 		if err == nil {
-			cause = c.locate(p, index)
+			cause = c.locate(p, metadata.Topics[p.Topic])
 			final = cause != nil && !retriableCode(cause)
 		} else if p.leader == nil {
 			final = p.refused(err)
@@ -76,10 +71,8 @@ func (c *Consumer) refresh() bool {
 	return settled
 }
 
-func (c *Consumer) metadataRequest() (*kmsg.MetadataRequest, []*partition) {
-	req := kmsg.NewPtrMetadataRequest()
-	req.AllowAutoTopicCreation = false
-	var parts []*partition
+// subscribed lists the partitions that are neither stopped nor backing off, and their topics.
+func (c *Consumer) subscribed() (topics []string, parts []*partition) {
 	asked := map[string]bool{}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -90,58 +83,33 @@ func (c *Consumer) metadataRequest() (*kmsg.MetadataRequest, []*partition) {
 		parts = append(parts, p)
 		if !asked[tp.Topic] {
 			asked[tp.Topic] = true
-			req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &tp.Topic})
+			topics = append(topics, tp.Topic)
 		}
 	}
-	return req, parts
-}
-
-// metadata is an answer by topic name.
-type metadata map[string]topicMetadata
-
-type topicMetadata struct {
-	id    [16]byte
-	err   error
-	parts map[int32]*kmsg.MetadataResponseTopicPartition
-}
-
-func indexMetadata(resp *kmsg.MetadataResponse) metadata {
-	index := metadata{}
-	for _, t := range resp.Topics {
-		if t.Topic == nil {
-			continue
-		}
-		parts := make(map[int32]*kmsg.MetadataResponseTopicPartition, len(t.Partitions))
-		for i := range t.Partitions {
-			parts[t.Partitions[i].Partition] = &t.Partitions[i]
-		}
-		index[*t.Topic] = topicMetadata{t.TopicID, kerr.ErrorForCode(t.ErrorCode), parts}
-	}
-	return index
+	return topics, parts
 }
 
 // locate gives p its leader, or says why it has none. The caller holds mu.
-func (c *Consumer) locate(p *partition, index metadata) error {
+func (c *Consumer) locate(p *partition, t conn.TopicMetadata) error {
 	var noID [16]byte
-	t := index[p.Topic]
-	found := t.parts[p.Partition]
+	found, exists := t.Leaders[p.Partition]
 	switch {
-	case t.err != nil:
-		return t.err
-	case p.TopicID != noID && t.id != noID && t.id != p.TopicID:
+	case t.Err != nil:
+		return t.Err
+	case p.TopicID != noID && t.ID != noID && t.ID != p.TopicID:
 		return ErrRecreated
-	case found == nil:
+	case !exists:
 		return kerr.UnknownTopicOrPartition
-	case found.Leader < 0:
+	case found.Broker < 0:
 		return kerr.LeaderNotAvailable
-	case found.LeaderEpoch >= 0 && found.LeaderEpoch < p.lastEpoch:
+	case found.Epoch >= 0 && found.Epoch < p.lastEpoch:
 		return fmt.Errorf("stale metadata: %w", kerr.FencedLeaderEpoch)
 	}
-	if t.id != noID {
-		p.TopicID = t.id
+	if t.ID != noID {
+		p.TopicID = t.ID
 	}
-	p.leaderEpoch = found.LeaderEpoch
-	if l := c.leader(found.Leader); l != p.leader {
+	p.leaderEpoch = found.Epoch
+	if l := c.leader(found.Broker); l != p.leader {
 		p.setLeader(l)
 	}
 	return nil

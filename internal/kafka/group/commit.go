@@ -29,7 +29,7 @@ func (m *Member) Commit(ctx context.Context, id Identity, commits map[record.Top
 	req := conn.CommitRequest(m.group, commits)
 	req.MemberID, req.Generation, req.InstanceID = id.MemberID, id.Generation, m.instanceID()
 	var ended error
-	err := persist(ctx, func() error {
+	err := requestRetries.Do(ctx, func() error {
 		if ended = m.failure(); ended != nil {
 			return nil
 		}
@@ -80,16 +80,16 @@ func (m *Member) Leave(ctx context.Context) error {
 		return nil
 	}
 	m.end(ErrStopped)
-	m.enrolling.Lock()
+	m.enrolling <- struct{}{}
 	memberID := m.currentMemberID()
-	m.enrolling.Unlock()
+	<-m.enrolling
 	if memberID == "" {
 		return nil
 	}
 	req := kmsg.NewPtrLeaveGroupRequest()
 	req.Group, req.MemberID = m.group, memberID
 	req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: memberID}}
-	err := persist(ctx, func() error {
+	err := requestRetries.Do(ctx, func() error {
 		_, err := m.coordinator.send(ctx, req, m.patience())
 		return err
 	})

@@ -11,14 +11,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/base/retry"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -144,9 +143,7 @@ func (c *coordinator) adopt(addr string) (*link, error) {
 func (c *coordinator) find(ctx context.Context) (string, error) {
 	if len(c.finder.DiscoveredBrokers()) == 0 {
 		// Learn the other brokers while a bootstrap server is up.
-		req := kmsg.NewPtrMetadataRequest()
-		req.Topics = []kmsg.MetadataRequestTopic{}
-		if _, err := req.RequestWith(ctx, c.finder); err != nil {
+		if _, err := conn.FetchMetadata(ctx, c.finder, conn.MetadataQuery{}); err != nil {
 			return "", err
 		}
 	}
@@ -247,21 +244,5 @@ func retriable(err error) bool {
 	return errors.Is(err, errReconnected) || !errors.Is(err, errClosed) && conn.Retriable(err)
 }
 
-// persist calls try until it succeeds, fails for good or ctx ends.
-func persist(ctx context.Context, try func() error) error {
-	pause := backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(20*time.Millisecond), backoff.WithMaxInterval(500*time.Millisecond), backoff.WithMaxElapsedTime(0))
-	last := errors.New("no answer from the brokers")
-	for ctx.Err() == nil {
-		err := try()
-		if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-			break
-		}
-		if err == nil || !retriable(err) {
-			return err
-		}
-		last = err
-		await.Sleep(ctx, pause.NextBackOff())
-	}
-	return fmt.Errorf("%w; last failure: %w", ctx.Err(), last)
-}
+// requestRetries is the policy for every request but heartbeats.
+var requestRetries = retry.Policy{Retriable: retriable, Wait: 20 * time.Millisecond, MaxWait: 500 * time.Millisecond}

@@ -83,7 +83,7 @@ type Member struct {
 	end    context.CancelCauseFunc
 	rejoin chan struct{} // holds a wish to join again
 
-	enrolling sync.Mutex // held while the broker may know a member ID that we do not
+	enrolling chan struct{} // holds a token while the broker may know a member ID that we do not
 
 	mu        sync.Mutex
 	ran       bool
@@ -107,6 +107,7 @@ func New(view config.View, env conn.Env, clientID, groupID string, h Handler) (*
 		rebalanceTimeout:  view.Duration(config.MaxPollIntervalMs),
 		heartbeatInterval: view.Duration(config.HeartbeatIntervalMs),
 		rejoin:            make(chan struct{}, 1),
+		enrolling:         make(chan struct{}, 1),
 		joined:            -1,
 		changed:           make(chan struct{}),
 	}

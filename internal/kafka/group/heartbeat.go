@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/base/retry"
 )
 
 const (
@@ -27,40 +29,40 @@ var errSilence = errors.New("no answer, or this process was paused")
 // that has gone silent: a JoinGroup alone could wait on that for max.poll.interval.ms.
 func (m *Member) beat(ctx context.Context) error {
 	contact := time.Now() // the broker's session timer started no earlier than this
-	cause := errSilence
-	var failingSince, warnedAt time.Time
-	await.Sleep(ctx, m.heartbeatInterval)
-	for ctx.Err() == nil {
-		sent, deadline := time.Now(), contact.Add(m.sessionTimeout)
-		if !sent.Before(deadline) {
-			return m.lost(fmt.Errorf("no contact with its coordinator on brokers %s for session.timeout.ms=%d: %w",
-				m.coordinator.brokers, m.sessionTimeout.Milliseconds(), cause))
-		}
-		attempt, cancel := context.WithDeadline(ctx, deadline)
-		err := m.heartbeat(attempt)
-		cancel()
-		switch {
+	for await.Sleep(ctx, m.heartbeatInterval) {
+		var err error
+		contact, err = m.renewSession(ctx, contact.Add(m.sessionTimeout))
+		switch expired, ok := errors.AsType[*retry.Interrupted](err); {
 		case ctx.Err() != nil:
-		case err == nil:
-			contact, failingSince = sent, time.Time{}
-			cause = errSilence
-			await.Sleep(ctx, m.heartbeatInterval)
-		case !time.Now().Before(deadline) && errors.Is(err, context.DeadlineExceeded):
-		case !retriable(err):
+		case ok:
+			return m.lost(fmt.Errorf("no contact with its coordinator on brokers %s for session.timeout.ms=%d: %w",
+				m.coordinator.brokers, m.sessionTimeout.Milliseconds(), cmp.Or(expired.Last, errSilence)))
+		case err != nil:
 			return m.explain(err)
-		default:
-			cause = err
-			if failingSince.IsZero() {
-				failingSince = sent
-			}
-			if time.Since(failingSince) >= firstWarning && time.Since(warnedAt) >= warnEvery {
-				warnedAt = time.Now()
-				m.log.Warn("the group coordinator is unreachable; still trying", "brokers", m.coordinator.brokers, "cause", err)
-			}
-			await.Sleep(ctx, retryHeartbeat)
 		}
 	}
 	return ErrStopped
+}
+
+// renewSession sends heartbeats until one is answered or the session expires, and returns when the
+// last one was sent.
+func (m *Member) renewSession(ctx context.Context, expiry time.Time) (sent time.Time, err error) {
+	ctx, cancel := context.WithDeadline(ctx, expiry)
+	defer cancel()
+	nextWarning := time.Now().Add(firstWarning)
+	err = retry.Policy{Retriable: retriable, Wait: retryHeartbeat, OnRetry: func(err error, _ int64) {
+		if time.Now().After(nextWarning) {
+			nextWarning = time.Now().Add(warnEvery)
+			m.log.Warn("the group coordinator is unreachable; still trying", "brokers", m.coordinator.brokers, "cause", err)
+		}
+	}}.Do(ctx, func() error {
+		if sent = time.Now(); !sent.Before(expiry) {
+			<-ctx.Done() // after a pause of the process, its timer may not have fired yet
+			return ctx.Err()
+		}
+		return m.heartbeat(ctx)
+	})
+	return sent, err
 }
 
 // heartbeat sends one. It returns nil if the coordinator answered and the membership goes on.

@@ -94,7 +94,7 @@ func (m *Member) rebalance(ctx context.Context) error {
 		}
 	}
 	var data []byte
-	err = persist(ctx, func() error {
+	err = requestRetries.Do(ctx, func() error {
 		resp, err := m.coordinator.send(ctx, req, 0)
 		if synced, ok := resp.(*kmsg.SyncGroupResponse); ok {
 			data = synced.MemberAssignment
@@ -118,7 +118,7 @@ func (m *Member) rebalance(ctx context.Context) error {
 func (m *Member) join(ctx context.Context, subscription []byte) (*kmsg.JoinGroupResponse, error) {
 	var joined *kmsg.JoinGroupResponse
 	var unanswered int32
-	err := persist(ctx, func() (err error) {
+	err := requestRetries.Do(ctx, func() (err error) {
 		if joined, err = m.sendJoin(ctx, subscription); errors.Is(err, kerr.MemberIDRequired) {
 			joined, err = m.sendJoin(ctx, subscription)
 		}
@@ -163,8 +163,8 @@ func (m *Member) sendJoin(ctx context.Context, subscription []byte) (*kmsg.JoinG
 		if _, err := m.coordinator.link(ctx); err != nil {
 			return nil, err
 		}
-		m.enrolling.Lock()
-		defer m.enrolling.Unlock()
+		m.enrolling <- struct{}{}
+		defer func() { <-m.enrolling }()
 		if m.life.Err() != nil {
 			return nil, ErrStopped
 		}
