@@ -144,6 +144,8 @@ func (r *resolver) deriveStandaloneProducer(p View) {
 		}
 	case p.Bool(EnableIdempotence):
 		r.checkIdempotence(p, p.cite(EnableIdempotence))
+	default:
+		keepOrder(p)
 	}
 	if !p.IsSet(TransactionalID) {
 		p.markIdle(TransactionTimeoutMs, TransactionalID+" is not set")
@@ -190,9 +192,14 @@ func (r *resolver) deriveAppProducer(s, p, topic View) {
 		return
 	}
 	p.derive(MaxInFlightRequestsPerConnection, "1", derivedFrom+EnableIdempotence)
+	keepOrder(p)
+}
+
+// keepOrder notes that a producer without idempotence, if it retries, sends one request at a time.
+func keepOrder(p View) {
 	if p.Int(MaxInFlightRequestsPerConnection) > 1 && p.Int(Retries) > 0 {
-		r.warnf("%s without idempotence lets a retry reorder a changelog, which restores old values; set it to 1",
-			p.cite(MaxInFlightRequestsPerConnection))
+		p.markIdle(MaxInFlightRequestsPerConnection,
+			"without idempotence a retry could reorder records, so one request is in flight at a time; set "+EnableIdempotence+"=true for more")
 	}
 }
 

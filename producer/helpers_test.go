@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -154,11 +155,14 @@ func (r *rig) requireValues(want ...string) {
 
 // refuse answers the next n Produce requests with code, in the broker's place.
 func (r *rig) refuse(n int, code int16) {
-	var mu sync.Mutex
+	r.refuseIf(func(request int) bool { return request <= n }, code)
+}
+
+// refuseIf is refuse for the requests that pick chooses. They count from 1.
+func (r *rig) refuseIf(pick func(request int) bool, code int16) {
+	var requests atomic.Int64
 	r.proxy.Intercept(func(req *proxy.Request) proxy.Action {
-		mu.Lock()
-		defer mu.Unlock()
-		if n--; n < 0 {
+		if !pick(int(requests.Add(1))) {
 			return proxy.Action{}
 		}
 		body, _ := req.Body.(*kmsg.ProduceRequest)

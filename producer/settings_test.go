@@ -2,6 +2,7 @@ package producer_test
 
 import (
 	"fmt"
+	"log/slog"
 	"math"
 	"strings"
 	"testing"
@@ -162,15 +163,53 @@ func TestIdempotenceDecidesWhetherARetryRepeats(t *testing.T) {
 	})
 }
 
+func TestARefusedRequestNeitherReordersNorRepeats(t *testing.T) {
+	t.Parallel()
+	app := func(sources ...config.Source) (*config.Config, error) {
+		return config.New(append(sources, config.Map{"application.id": "app", "linger.ms": 0})...)
+	}
+	for name, c := range map[string]struct {
+		build    func(...config.Source) (*config.Config, error)
+		settings config.Map
+	}{
+		"standalone":                 {config.NewProducer, nil},
+		"standalone, five in flight": {config.NewProducer, config.Map{"max.in.flight.requests.per.connection": 5}},
+		"app":                        {app, config.Map{"acks": 1}},
+		"app, five in flight":        {app, config.Map{"enable.idempotence": false, "max.in.flight.requests.per.connection": 5}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			each(t, 1, func(t *testing.T, r *rig) {
+				cfg, err := c.build(config.Map{"bootstrap.servers": r.proxy.Addr()}, c.settings)
+				require.NoError(t, err)
+				p, err := producer.New(cfg, producer.Logger(slog.New(slog.DiscardHandler)))
+				require.NoError(t, err)
+				r.refuseIf(func(request int) bool { return request%9 == 0 }, kerr.NotEnoughReplicas.Code)
+				r.proxy.Apply(proxy.Action{DelayReply: tick}, kmsg.Produce) // so that sends overlap a request
+				values := numbers(400)
+				for i, v := range values {
+					require.NoError(t, p.Send(t.Context(), producer.Record{Topic: r.topic, Key: []byte("k"), Value: []byte(v)}, nil))
+					time.Sleep(time.Millisecond)
+					if i%20 == 19 {
+						require.NoError(t, p.Flush(t.Context())) // so that there are enough requests, however slow the broker
+					}
+				}
+				require.NoError(t, p.Close(t.Context()))
+				r.requireValues(values...)
+				assert.Greater(t, r.sent(), len(values), "some requests were refused")
+			})
+		})
+	}
+}
+
 func TestMaxInFlight(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
 		settings config.Map
 		want     int
 	}{
-		{config.Map{}, 5},
-		{config.Map{"max.in.flight.requests.per.connection": 1}, 1},
-		{config.Map{"max.in.flight.requests.per.connection": 3}, 3},
+		{config.Map{}, 1},
+		{config.Map{"retries": 0}, 5},
+		{config.Map{"retries": 0, "max.in.flight.requests.per.connection": 3}, 3},
 		{config.Map{"enable.idempotence": true}, 5},
 		{config.Map{"enable.idempotence": true, "max.in.flight.requests.per.connection": 1}, 1},
 	} {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -22,14 +23,14 @@ func (p *Producer) claim(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := p.findCoordinator(ctx); err != nil {
-		return err
-	}
 	err := p.retry(ctx, "read the cluster's transaction version", func() (err error) {
 		t.v2, err = p.supportsV2(ctx)
 		return err
 	})
 	if err != nil {
+		return err
+	}
+	if err := p.findCoordinator(ctx); err != nil {
 		return err
 	}
 	if err := p.renew(p.session.Load(), t.v2, errAborted); err != nil {
@@ -41,9 +42,6 @@ func (p *Producer) claim(ctx context.Context) error {
 		t.id, t.epoch, err = s.client.ProducerID(ctx)
 		return err
 	})
-	if errors.Is(err, kerr.InvalidTransactionTimeout) {
-		return fmt.Errorf("transaction.timeout.ms=%d is above the broker's transaction.max.timeout.ms: %w", p.txnTimeout.Milliseconds(), err)
-	}
 	if err == nil {
 		t.known, t.phase = true, idle
 		t.unanswered.Store(false)
@@ -53,6 +51,7 @@ func (p *Producer) claim(ctx context.Context) error {
 
 // findCoordinator waits for the transaction log, which the first such request makes the cluster create.
 func (p *Producer) findCoordinator(ctx context.Context) error {
+	var unavailableSince, checked time.Time
 	return p.retry(ctx, "find the transaction coordinator", func() error {
 		const transactions = 1
 		req := kmsg.NewPtrFindCoordinatorRequest()
@@ -64,15 +63,26 @@ func (p *Producer) findCoordinator(ctx context.Context) error {
 		if err == nil && len(resp.Coordinators) > 0 {
 			err = kerr.ErrorForCode(resp.Coordinators[0].ErrorCode)
 		}
-		if errors.Is(err, kerr.CoordinatorNotAvailable) {
-			return fmt.Errorf("%w (a cluster with fewer brokers than transaction.state.log.replication.factor, 3 by default, "+
-				"cannot host the transaction log: lower it and transaction.state.log.min.isr on the brokers)", err)
+		if !errors.Is(err, kerr.CoordinatorNotAvailable) {
+			unavailableSince = time.Time{}
+			return err
 		}
-		return err
+		if unavailableSince.IsZero() {
+			unavailableSince = time.Now()
+		}
+		if time.Since(unavailableSince) >= startGrace && time.Since(checked) >= time.Second {
+			checked = time.Now()
+			if err := p.checkBrokerCount(ctx); err != nil {
+				return err
+			}
+		}
+		return fmt.Errorf("%w (if the cluster has fewer brokers than %s, %d by default, it cannot host the transaction log: %s)",
+			err, replicationFactor, defaultReplication, lowerReplication)
 	})
 }
 
-// supportsV2 reports whether the cluster has finalised KIP-890's transactions.
+// supportsV2 reports whether the cluster has finalised KIP-890's transactions. It fails if the
+// cluster has no transactions at all.
 func (p *Producer) supportsV2(ctx context.Context) (bool, error) {
 	req := kmsg.NewPtrApiVersionsRequest()
 	req.ClientSoftwareName, req.ClientSoftwareVersion = "freshet", "1"
@@ -83,11 +93,15 @@ func (p *Producer) supportsV2(ctx context.Context) (bool, error) {
 	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
 		return false, err
 	}
-	needed := map[kmsg.Key]int16{kmsg.Produce: 12, kmsg.EndTxn: 5, kmsg.TxnOffsetCommit: 5}
+	offered := make(map[kmsg.Key]int16, len(resp.ApiKeys))
 	for _, api := range resp.ApiKeys {
-		if api.MaxVersion < needed[kmsg.Key(api.ApiKey)] {
-			return false, nil
-		}
+		offered[kmsg.Key(api.ApiKey)] = api.MaxVersion
+	}
+	if err := p.checkVersions(offered); err != nil {
+		return false, err
+	}
+	if offered[kmsg.Produce] < 12 || offered[kmsg.EndTxn] < 5 || offered[kmsg.TxnOffsetCommit] < 5 {
+		return false, nil
 	}
 	for _, feature := range resp.FinalizedFeatures {
 		if feature.Name == "transaction.version" {

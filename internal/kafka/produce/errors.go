@@ -21,6 +21,9 @@ var (
 	ErrOutcomeUnknown = errors.New("the transaction may or may not have committed; a new producer with this transactional.id settles it")
 	// ErrMustAbort is matched when a commit was refused, and Abort will let the producer go on.
 	ErrMustAbort = errors.New("the transaction cannot commit and must be aborted")
+	// ErrNoTransactions is matched when the cluster or its ACLs rule transactions out. The error
+	// names the cause and the fix, and no retry mends it.
+	ErrNoTransactions = errors.New("the cluster refuses transactions")
 	// ErrRejected is matched by a RecordError that is Rejected.
 	ErrRejected = errors.New("the record was refused")
 

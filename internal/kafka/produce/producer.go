@@ -40,6 +40,10 @@ func NewMeters(view config.View) *Meters {
 type Options struct {
 	// ClientID and TransactionalID, when set, override the view's.
 	ClientID, TransactionalID string
+	// ApplicationID is that of the app whose TransactionalID this is. ErrNoTransactions names it.
+	ApplicationID string
+	// TransactionTimeout, unless it is zero, overrides transaction.timeout.ms.
+	TransactionTimeout time.Duration
 	// Partitioner places records whose partition is record.AnyPartition. It may return
 	// record.AnyPartition to leave the choice to partitioner.class. It runs within Send.
 	Partitioner func(topic string, key, value []byte, partitions int32) int32

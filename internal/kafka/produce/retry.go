@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/base/retry"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -32,39 +32,33 @@ func (p *Producer) bound(ctx context.Context, deadline time.Time) (context.Conte
 // retry calls try until it succeeds, fails for good, or ctx ends. Then the error holds both the
 // reason for the end and the last failure.
 func (p *Producer) retry(ctx context.Context, what string, try func() error) error {
-	var last error
 	warned := time.Now()
-	for {
-		err := try()
-		if err == nil {
-			return nil
-		}
-		if ctx.Err() == nil {
-			if !conn.Retriable(err) && !errors.Is(err, kerr.ConcurrentTransactions) {
-				return fmt.Errorf("%s: %w", what, conn.Explain(err))
+	err := retry.Policy{
+		Retriable: func(err error) bool { return conn.Retriable(err) || errors.Is(err, kerr.ConcurrentTransactions) },
+		Wait:      p.backoff,
+		WaitAfter: func(err error) time.Duration {
+			if errors.Is(err, kerr.ConcurrentTransactions) {
+				return minBackoff // the previous transaction's markers are being written
 			}
-			last = err
+			return 0
+		},
+		OnRetry: func(err error, _ int64) {
 			if time.Since(warned) >= warnEvery {
 				warned = time.Now()
 				p.log.Warn("the producer is still trying to "+what, "error", err)
 			}
-			if await.Sleep(ctx, p.pause(err)) {
-				continue
-			}
-		}
-		if last == nil {
-			return fmt.Errorf("%s: %w", what, context.Cause(ctx))
-		}
-		return fmt.Errorf("%s: %w; last error: %w", what, context.Cause(ctx), conn.Explain(last))
+		},
+	}.Do(ctx, try)
+	switch interrupted, ok := errors.AsType[*retry.Interrupted](err); {
+	case err == nil:
+		return nil
+	case !ok:
+		return fmt.Errorf("%s: %w", what, conn.Explain(err))
+	case interrupted.Last == nil:
+		return fmt.Errorf("%s: %w", what, context.Cause(ctx))
+	default:
+		return fmt.Errorf("%s: %w; last error: %w", what, context.Cause(ctx), conn.Explain(interrupted.Last))
 	}
-}
-
-// pause is the wait before retrying after err.
-func (p *Producer) pause(err error) time.Duration {
-	if errors.Is(err, kerr.ConcurrentTransactions) {
-		return minBackoff // the previous transaction's markers are being written
-	}
-	return p.backoff
 }
 
 // explain replaces an error that only says that ctx ended with the reason why it did.

@@ -23,7 +23,8 @@ type session struct {
 	client  *kgo.Client
 	ctx     context.Context // ends at close, with the cause that its records fail with
 	cancel  context.CancelCauseFunc
-	once    sync.Once
+	closing atomic.Bool
+	closed  chan struct{}
 	trickle trickle
 	// outdated says that the client is closed, or refuses a topic for good because it was deleted.
 	outdated atomic.Bool
@@ -34,7 +35,7 @@ type session struct {
 }
 
 func (p *Producer) newSession(v2 bool) (*session, error) {
-	s := &session{p: p, topics: map[string]*topic{}, loading: map[string]*load{}}
+	s := &session{p: p, closed: make(chan struct{}), topics: map[string]*topic{}, loading: map[string]*load{}}
 	opts := append(p.clientOptions(v2),
 		kgo.RecordPartitioner(s), kgo.ProducerBatchMaxBytesFn(s.batchLimit), kgo.WithHooks(s, &p.txn.unanswered),
 		kgo.ProducerOnDataLossDetected(func(topic string, partition int32) {
@@ -88,7 +89,11 @@ func (p *Producer) usable(ctx context.Context, since time.Time) (*session, error
 func (s *session) close(cause error) {
 	s.outdated.Store(true)
 	s.cancel(cause)
-	s.once.Do(s.client.Close)
+	if !s.closing.Swap(true) {
+		s.client.Close()
+		close(s.closed)
+	}
+	<-s.closed
 }
 
 // explain turns the client's error for a record into one that names its cause.
@@ -101,7 +106,7 @@ func (s *session) explain(err error) error {
 	case s.p.txnID != "" && Fenced(err):
 		return fmt.Errorf("%w: %w", ErrFenced, err)
 	}
-	return conn.Explain(err)
+	return s.p.explainRefusal(conn.Explain(err))
 }
 
 // expired is a context that has already ended.

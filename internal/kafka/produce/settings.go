@@ -35,6 +35,7 @@ const (
 // settings are a view's values, read once.
 type settings struct {
 	clientID, txnID string
+	appID           string // empty unless the transactions are an app's
 	acks            int16
 	idempotent      bool
 	compression     string
@@ -65,9 +66,17 @@ func readSettings(v config.View, o Options) settings {
 		metadataAge:     v.Duration(config.MetadataMaxAgeMs),
 		requestTimeout:  max(v.Duration(config.RequestTimeoutMs), minTimeout),
 		deliveryTimeout: v.Duration(config.DeliveryTimeoutMs),
-		txnTimeout:      v.Duration(config.TransactionTimeoutMs),
+		txnTimeout:      cmp.Or(o.TransactionTimeout, v.Duration(config.TransactionTimeoutMs)),
+	}
+	if o.TransactionalID != "" {
+		s.appID = cmp.Or(o.ApplicationID, "<application.id>")
 	}
 	s.idempotent = v.Bool(config.EnableIdempotence) || s.txnID != ""
+	if !s.idempotent && s.retries > 0 {
+		// Without sequence numbers a retry would land behind the batches that followed it, and the
+		// client would then send those again. It has no limit for one partition alone.
+		s.inFlight = 1
+	}
 	s.maxRecord = int(min(int64(s.maxRequest), s.bufferMemory)) - batchOverhead
 	if s.batchSize == 0 {
 		s.linger = 0

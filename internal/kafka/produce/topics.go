@@ -10,9 +10,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
-// describeTimeout bounds the optional look at a topic's max.message.bytes.
+// describeTimeout bounds an optional look at a setting of a topic or broker.
 const describeTimeout = 2 * time.Second
 
 // topic is what a session knows of one topic.
@@ -60,23 +62,15 @@ func (p *Producer) Partitions(ctx context.Context, topic string) (int32, error) 
 // lookUp asks a broker for a topic's partition count. Like Java's producer, it lets the broker
 // create the topic if auto.create.topics.enable is on.
 func (p *Producer) lookUp(ctx context.Context, name string) (int32, error) {
-	req := kmsg.NewPtrMetadataRequest()
-	req.AllowAutoTopicCreation = true
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
-	resp, err := req.RequestWith(ctx, p.control)
+	metadata, err := conn.FetchMetadata(ctx, p.control, conn.MetadataQuery{Topics: []string{name}, Create: true})
 	if err != nil {
 		return 0, err
 	}
-	if len(resp.Topics) != 1 {
-		return 0, kerr.UnknownTopicOrPartition
-	}
-	if err := kerr.ErrorForCode(resp.Topics[0].ErrorCode); err != nil {
+	t, err := metadata.Topic(name)
+	if err != nil {
 		return 0, err
 	}
-	n := int32(len(resp.Topics[0].Partitions))
-	if n == 0 {
-		return 0, kerr.LeaderNotAvailable
-	}
+	n := int32(len(t.Leaders))
 	p.counts.Store(name, partitionCount{n, time.Now()})
 	return n, nil
 }
@@ -84,25 +78,33 @@ func (p *Producer) lookUp(ctx context.Context, name string) (int32, error) {
 // describeLimit returns the largest batch to build for a topic. Batches can outgrow batch.size, so
 // they must be kept from outgrowing the topic's limit. Without the right to read it, the limit is ours alone.
 func (p *Producer) describeLimit(ctx context.Context, name string) int {
-	const key = "max.message.bytes"
+	if limit, err := p.describeSetting(ctx, kmsg.ConfigResourceTypeTopic, name, "max.message.bytes"); err == nil {
+		return min(limit, p.maxRequest)
+	}
+	return p.maxRequest
+}
+
+// describeSetting reads a numeric setting of a topic or broker.
+func (p *Producer) describeSetting(ctx context.Context, kind kmsg.ConfigResourceType, name, key string) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
 	req := kmsg.NewPtrDescribeConfigsRequest()
-	req.Resources = []kmsg.DescribeConfigsRequestResource{
-		{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name, ConfigNames: []string{key}},
-	}
+	req.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kind, ResourceName: name, ConfigNames: []string{key}}}
 	resp, err := req.RequestWith(ctx, p.control)
-	if err != nil || len(resp.Resources) != 1 {
-		return p.maxRequest
+	if err != nil {
+		return 0, err
 	}
-	for _, c := range resp.Resources[0].Configs {
-		if c.Name == key && c.Value != nil {
-			if limit, err := strconv.Atoi(*c.Value); err == nil {
-				return min(limit, p.maxRequest)
+	for _, resource := range resp.Resources {
+		if err := kerr.ErrorForCode(resource.ErrorCode); err != nil {
+			return 0, err
+		}
+		for _, c := range resource.Configs {
+			if c.Name == key && c.Value != nil {
+				return strconv.Atoi(*c.Value)
 			}
 		}
 	}
-	return p.maxRequest
+	return 0, fmt.Errorf("the broker does not show %s", key)
 }
 
 func (s *session) known(name string) *topic {

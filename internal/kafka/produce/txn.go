@@ -66,7 +66,7 @@ func (p *Producer) exclusively(ctx context.Context, what string, method func(con
 		if err = method(ctx); err == nil {
 			return nil
 		}
-		err = p.noteFatal(err)
+		err = p.noteFatal(p.explainRefusal(err))
 	}
 	return fmt.Errorf("%s (transactional.id %q): %w", what, p.txnID, err)
 }
@@ -94,7 +94,8 @@ func (p *Producer) seal() (produced bool) {
 }
 
 // Init fences earlier producers with this transactional id and settles their transaction. It must
-// precede Begin, and does nothing if the producer is ready.
+// precede Begin, and does nothing if the producer is ready. A cluster that refuses transactions
+// gives ErrNoTransactions: at once, or after startGrace if it has too few brokers.
 func (p *Producer) Init(ctx context.Context) error {
 	return p.exclusively(ctx, "initialise transactions", func(ctx context.Context) error {
 		if p.txn.phase != needsInit {
