@@ -101,10 +101,8 @@ func TestAllErrorsComeAtOnce(t *testing.T) {
 func TestInvalidSettings(t *testing.T) {
 	const eos = config.ExactlyOnceV2
 	for want, settings := range map[string]config.Source{
-		"acks=1 (map): must be all for idempotence":                config.Map{"processing.guarantee": eos, "acks": 1},
-		"producer.retries sets it for the producer alone":          config.Map{"processing.guarantee": eos, "retries": 0},
-		"transaction.timeout.ms=10000 (default under exactly_once": config.Map{"processing.guarantee": eos, "commit.interval.ms": "30s"},
-		"must be at most 5": config.Map{"max.in.flight.requests.per.connection": 6},
+		"acks=1 (map): must be all for idempotence":                  config.Map{"processing.guarantee": eos, "acks": 1},
+		"producer.retries sets it for the producer alone":            config.Map{"processing.guarantee": eos, "retries": 0},
 		"topic.segment.bytes=100 (map) must be at least batch.size":  config.Map{"topic.segment.bytes": 100},
 		"set errors.dead.letter.queue.topic.name":                    config.Map{"errors.decode.policy": "dead_letter"},
 		"must be below session.timeout.ms":                           config.Map{"heartbeat.interval.ms": 45000},
@@ -146,7 +144,9 @@ func TestSettingsWithoutEffectAreReported(t *testing.T) {
 		"restored from their own checkpoints":            {"restore.consumer.auto.offset.reset": "latest"},
 		"reads only committed records":                   {"processing.guarantee": config.ExactlyOnceV2, "main.consumer.isolation.level": "read_uncommitted"},
 		"needs idempotence":                              {"processing.guarantee": config.ExactlyOnceV2, "enable.idempotence": false},
-		"only exactly_once_v2 uses transactions":         {"transaction.timeout.ms": 1000},
+		"only exactly_once_v2 uses transactions":         {"processing.guarantee": config.AtLeastOnce, "transaction.timeout.ms": 1000},
+		"at most 5 requests in flight":                   {"max.in.flight.requests.per.connection": 6},
+		"a retry could reorder records":                  {"processing.guarantee": config.AtLeastOnce, "enable.idempotence": false, "max.in.flight": 2},
 		"security.protocol is PLAINTEXT, without TLS":    {"ssl.truststore.location": "x"},
 		"security.protocol is SSL, without SASL":         {"security.protocol": "SSL", "sasl.username": "x"},
 		"the prefix SASL_SSL://":                         {"bootstrap.servers": "SASL_SSL://localhost:1"},
@@ -171,9 +171,62 @@ func TestExactlyOnce(t *testing.T) {
 	require.True(t, cfg.Producer().Bool(config.EnableIdempotence))
 }
 
+func TestExactlyOnceAndCommittedReadsAreTheDefaults(t *testing.T) {
+	const committed = "||read_committed|read_committed|read_committed|"
+	cfg := app(t)
+	require.Equal(t, config.Setting{Value: config.ExactlyOnceV2, Origin: "default"}, cfg.Explain()["streams"][config.ProcessingGuarantee])
+	require.EqualValues(t, 100, cfg.Streams().Int(config.CommitIntervalMs))
+	require.Equal(t, committed, across(cfg, config.IsolationLevel))
+
+	cfg = app(t, config.Map{"processing.guarantee": config.AtLeastOnce})
+	require.Empty(t, cfg.Warnings())
+	require.EqualValues(t, 1000, cfg.Streams().Int(config.CommitIntervalMs))
+	require.Equal(t, committed, across(cfg, config.IsolationLevel))
+
+	cfg, err := config.NewReader(config.Map{"bootstrap.servers": "localhost:9092"})
+	require.NoError(t, err)
+	require.Equal(t, committed, across(cfg, config.IsolationLevel))
+}
+
+func TestSettingsThatRuleOutTransactions(t *testing.T) {
+	for _, setting := range []string{
+		"acks=1", "acks=0", "producer.acks=1", "retries=0", "producer.retries=0", "enable.idempotence=false", "producer.enable.idempotence=false",
+		"isolation.level=read_uncommitted", "consumer.isolation.level=read_uncommitted", "main.consumer.isolation.level=read_uncommitted",
+		"restore.consumer.isolation.level=read_uncommitted", "global.consumer.isolation.level=read_uncommitted",
+	} {
+		key, value, _ := strings.Cut(setting, "=")
+		cfg := app(t, config.Map{key: value})
+		require.Equal(t, config.Setting{Value: config.AtLeastOnce, Origin: "derived from " + setting + " (map)"},
+			cfg.Explain()["streams"][config.ProcessingGuarantee])
+		require.Contains(t, cfg.Warnings()[0], setting+" (map) rules out transactions, so the app runs at_least_once")
+		require.NotContains(t, strings.Join(cfg.Warnings(), "\n"), "has no effect")
+
+		chosen := app(t, config.Map{key: value, "processing.guarantee": config.AtLeastOnce})
+		require.Equal(t, cfg.Warnings()[1:], append([]string{}, chosen.Warnings()...), setting)
+	}
+
+	cfg, err := config.NewReader(config.Map{"bootstrap.servers": "localhost:9092", "isolation.level": "read_uncommitted"})
+	require.NoError(t, err)
+	require.Equal(t, "read_uncommitted", cfg.GlobalConsumer().String(config.IsolationLevel))
+	require.Empty(t, cfg.Warnings(), "a reader runs no app")
+}
+
+func TestOtherSettingsKeepExactlyOnce(t *testing.T) {
+	for _, settings := range []config.Map{
+		{"commit.interval.ms": 30000}, {"commit.interval.ms": "1h", "transaction.timeout.ms": 1000}, {"linger.ms": "20s"},
+		{"max.in.flight.requests.per.connection": 1}, {"max.in.flight.requests.per.connection": 100},
+		{"transactional.id": "mine"}, {"delivery.timeout.ms": 1000}, {"request.timeout.ms": "5m"}, {"max.block.ms": 0},
+		{"acks": -1, "retries": 1, "enable.idempotence": true, "isolation.level": "read_committed"},
+		{"retries": 0, "producer.retries": 3}, {"consumer.retries": 0, "admin.retries": 0}, {"consumer.acks": 1},
+		{"isolation.level": "read_uncommitted", "consumer.isolation.level": "read_committed"},
+	} {
+		require.Equal(t, config.ExactlyOnceV2, app(t, settings).Streams().String(config.ProcessingGuarantee), settings)
+	}
+}
+
 func TestAnAppGivesUpIdempotenceOnlyIfItWasNotAskedFor(t *testing.T) {
 	for _, settings := range []config.Map{{"acks": 1}, {"retries": 0}} {
-		cfg := app(t, settings)
+		cfg := app(t, settings, config.Map{"processing.guarantee": config.AtLeastOnce})
 		require.False(t, cfg.Producer().Bool(config.EnableIdempotence))
 		require.EqualValues(t, 1, cfg.Producer().Int(config.MaxInFlightRequestsPerConnection))
 		require.Len(t, cfg.Warnings(), 1)

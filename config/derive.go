@@ -29,6 +29,7 @@ func (r *resolver) derive(topic View) {
 			r.require(ApplicationID, streams, "a name that all instances of the app share")
 		}
 		s := r.views[streams]
+		r.deriveGuarantee(s)
 		r.deriveStreams(s)
 		r.deriveMemory(s, r.views[producer])
 		r.deriveAppProducer(s, r.views[producer], topic)
@@ -53,13 +54,11 @@ func (r *resolver) require(key string, s scope, what string) {
 
 func itoa(n int64) string { return strconv.FormatInt(n, 10) }
 
-func exactlyOnce(s View) bool { return s.String(ProcessingGuarantee) == ExactlyOnceV2 }
-
 func (r *resolver) deriveStreams(s View) {
 	s.derive(NumStreamThreads, strconv.Itoa(runtime.GOMAXPROCS(0)), derivedFrom+"GOMAXPROCS")
 	s.derive(StateDir, filepath.Join(os.TempDir(), "freshet"), "default")
-	if exactlyOnce(s) {
-		s.derive(CommitIntervalMs, "100", eosDefault)
+	if !exactlyOnce(s) {
+		s.derive(CommitIntervalMs, "1000", "default under "+AtLeastOnce)
 	}
 
 	if s.String(ClientID) == "" {
@@ -114,7 +113,7 @@ func (r *resolver) deriveConsumers(s View) {
 	for _, c := range []scope{mainConsumer, restoreConsumer, globalConsumer} {
 		v := r.views[c]
 		if exactlyOnce(s) {
-			v.force(IsolationLevel, "read_committed", ExactlyOnceV2+" reads only committed records")
+			v.force(IsolationLevel, readCommitted, ExactlyOnceV2+" reads only committed records")
 		}
 		if c != mainConsumer {
 			v.force(AutoOffsetReset, "none", "stores are restored from their own checkpoints")
@@ -172,12 +171,7 @@ func (r *resolver) deriveAppProducer(s, p, topic View) {
 	if exactlyOnce(s) {
 		p.force(EnableIdempotence, "true", ExactlyOnceV2+" needs idempotence")
 		r.checkIdempotence(p, s.cite(ProcessingGuarantee))
-		p.derive(DeliveryTimeoutMs, itoa(maxInt32), eosDefault)
 		p.derive(TransactionTimeoutMs, "10000", eosDefault)
-		if p.Int(TransactionTimeoutMs) < s.Int(CommitIntervalMs) {
-			r.errorf("%s must be at least %s, or transactions time out before they commit",
-				p.cite(TransactionTimeoutMs), s.cite(CommitIntervalMs))
-		}
 		return
 	}
 
@@ -203,16 +197,6 @@ func keepOrder(p View) {
 	}
 }
 
-func rulesOutIdempotence(p View) (key string) {
-	switch {
-	case p.Int(Acks) != -1:
-		return Acks
-	case p.Int(Retries) == 0:
-		return Retries
-	}
-	return ""
-}
-
 // checkIdempotence blames cause, the setting that turned idempotence on.
 func (r *resolver) checkIdempotence(p View, cause string) {
 	const needs = "%s: must be %s for idempotence, which is on because of %s"
@@ -226,8 +210,12 @@ func (r *resolver) checkIdempotence(p View, cause string) {
 		}
 		r.errorf(needs, p.cite(Retries), want, cause)
 	}
-	if p.Int(MaxInFlightRequestsPerConnection) > 5 {
+	switch {
+	case p.Int(MaxInFlightRequestsPerConnection) <= 5:
+	case r.mode == standalone:
 		r.errorf(needs, p.cite(MaxInFlightRequestsPerConnection), "at most 5", cause)
+	default:
+		p.force(MaxInFlightRequestsPerConnection, "5", "idempotence allows at most 5 requests in flight")
 	}
 }
 

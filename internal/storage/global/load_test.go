@@ -23,7 +23,7 @@ import (
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
-var exactlyOnce = config.Map{config.ProcessingGuarantee: config.ExactlyOnceV2}
+var readUncommitted = config.Map{config.IsolationLevel: "read_uncommitted"}
 
 // transact writes records to a topic of one partition, and waits until the marker shows.
 func transact(t *testing.T, c *kafkatest.Cluster, end kgo.TransactionEndTry, records ...*kgo.Record) {
@@ -43,7 +43,7 @@ func TestTopicsThatEndInMarkers(t *testing.T) {
 	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
 		topic := c.CreateTopic(t, "committed", 1)
 		transact(t, c, kgo.TryCommit, pair(topic, "a", "1"), pair(topic, "b", "2"))
-		for _, settings := range []config.Map{nil, exactlyOnce} {
+		for _, settings := range []config.Map{nil, readUncommitted} {
 			assert.Equal(t, map[string]string{"a": "1", "b": "2"}, setup{addr: c.Addr(), topic: topic, settings: settings}.load(t).contents())
 		}
 
@@ -51,15 +51,15 @@ func TestTopicsThatEndInMarkers(t *testing.T) {
 		transact(t, c, kgo.TryCommit, pair(topic, "a", "1"))
 		transact(t, c, kgo.TryAbort, pair(topic, "a", "2"), pair(topic, "b", "9"))
 		dir := t.TempDir()
-		uncommitted := setup{addr: c.Addr(), topic: topic, dir: dir}.load(t)
+		uncommitted := setup{addr: c.Addr(), topic: topic, dir: dir, settings: readUncommitted}.load(t)
 		assert.Equal(t, map[string]string{"a": "2", "b": "9"}, uncommitted.contents())
 		uncommitted.stop(t)
-		// The directory now holds aborted data, which a change of guarantee must not inherit.
-		assert.Equal(t, map[string]string{"a": "1"}, setup{addr: c.Addr(), topic: topic, dir: dir, settings: exactlyOnce}.load(t).contents())
+		// The directory now holds aborted data, which a change of isolation.level must not inherit.
+		assert.Equal(t, map[string]string{"a": "1"}, setup{addr: c.Addr(), topic: topic, dir: dir}.load(t).contents())
 
 		topic = c.CreateTopic(t, "aborted", 1)
 		transact(t, c, kgo.TryAbort, pair(topic, "a", "2"))
-		assert.Empty(t, setup{addr: c.Addr(), topic: topic, settings: exactlyOnce}.load(t).contents())
+		assert.Empty(t, setup{addr: c.Addr(), topic: topic}.load(t).contents())
 	})
 }
 
@@ -70,7 +70,7 @@ func TestAnOpenTransactionDoesNotBlockTheLoad(t *testing.T) {
 		writer := c.Client(t, kgo.TransactionalID(c.Name("writer")))
 		require.NoError(t, writer.BeginTransaction())
 		require.NoError(t, writer.ProduceSync(t.Context(), pair(topic, "a", "2")).FirstErr())
-		r := setup{addr: c.Addr(), topic: topic, settings: exactlyOnce}.load(t)
+		r := setup{addr: c.Addr(), topic: topic}.load(t)
 		assert.Equal(t, map[string]string{"a": "1"}, r.contents())
 		background(t.Context(), t, r.Follow)
 		require.NoError(t, writer.EndTransaction(t.Context(), kgo.TryCommit))
@@ -236,7 +236,7 @@ func TestACrashBetweenPositionsAndData(t *testing.T) {
 	r := s.load(t)
 	// The next commit gets only as far as its positions.
 	table := r.stores[0]
-	require.NoError(t, table.announce(positions{s.topic, table.topicID, false, []int64{20, 20, 20}}.encode()))
+	require.NoError(t, table.announce(positions{s.topic, table.topicID, true, []int64{20, 20, 20}}.encode()))
 	r.stop(t)
 	spread(t, c, s.topic, 30)
 	r = s.load(t)
