@@ -2,16 +2,16 @@ package global
 
 import (
 	"context"
-	"errors"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/storage/replay"
 )
 
-// followPause is the least time between commits while following. An update that comes after a
-// pause is committed at once.
-const followPause = 10 * time.Millisecond
+// followCommitInterval is the least time between commits while following. An update that comes
+// after a pause is committed at once.
+const followCommitInterval = 10 * time.Millisecond
 
 // Follow applies updates until ctx ends or the manager is closed, and then returns nil. It rides
 // out outages of any length. After an error the stores stay as they were last committed, and
@@ -21,75 +21,51 @@ func (m *Manager) Follow(ctx context.Context) error {
 		if !m.ready.Load() {
 			return ErrNotReady
 		}
-		if m.failure != nil {
-			return m.failure
+		if m.failure == nil {
+			m.failure = m.eachStore(ctx, m.follow)
 		}
-		if !m.subscribed {
-			m.subscribeAll()
-		}
-		defer m.unsubscribe()
-		m.failure = errors.Join(m.follow(ctx), m.commit())
 		return m.failure
 	})
 }
 
-// growth is a topic that has gained partitions, with the start offsets of all.
-type growth struct {
-	store  *store
-	starts []int64
-}
-
-func (m *Manager) follow(ctx context.Context) error {
-	var watchers sync.WaitGroup
-	defer watchers.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	grown := make(chan growth)
-	for _, s := range m.stores {
-		known := int32(len(s.feeds))
-		watchers.Go(func() { m.watch(ctx, s, known, grown) })
-	}
-
+// follow replays a store's topic, and starts a new replay whenever the topic has grown.
+func (m *Manager) follow(ctx context.Context, s *store) error {
 	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case g := <-grown:
-			m.log.Info("a global topic has new partitions", "topic", g.store.Topic, "partitions", len(g.starts))
-			for _, start := range g.starts[len(g.store.feeds):] {
-				m.subscribe(g.store.addFeed(start, start))
-			}
-			m.publish()
-		case <-m.inbox.filled:
-			began := time.Now()
-			if err := m.drain(ctx); err != nil {
-				return err
-			}
-			if err := m.commit(); err != nil {
-				return err
-			}
-			time.Sleep(followPause - time.Since(began))
+		known := int32(len(s.committed))
+		r := s.start(ctx, followCommitInterval)
+		running, cancel := context.WithCancel(ctx)
+		go func() {
+			<-r.Done()
+			cancel()
+		}()
+		starts := m.awaitNewPartitions(running, s, known)
+		if err := s.stop(r); err != nil || starts == nil {
+			return err
 		}
+		m.log.Info("a global topic has new partitions", "topic", s.Topic, "partitions", len(starts))
+		partitions := slices.Clone(s.committed)
+		for _, start := range starts[known:] {
+			partitions = append(partitions, replay.Progress{Start: start, Position: start, End: start})
+		}
+		s.setPartitions(partitions)
 	}
 	return nil
 }
 
-// watch looks for new partitions every metadata.max.age.ms.
-func (m *Manager) watch(ctx context.Context, s *store, known int32, grown chan<- growth) {
+// awaitNewPartitions looks every metadata.max.age.ms. It returns the start offsets of all the
+// partitions, or nil when ctx ends.
+func (m *Manager) awaitNewPartitions(ctx context.Context, s *store, known int32) []int64 {
 	for await.Sleep(ctx, m.metadataAge) {
-		var starts []int64
 		info, err := m.lookup.partitions(ctx, s.Topic)
 		if err == nil && info.partitions > known && info.id == s.topicID {
-			starts, err = m.lookup.offsets(ctx, s.Topic, info.partitions, logStart)
+			var starts []int64
+			if starts, err = m.lookup.offsets(ctx, s.Topic, info.partitions, logStart); err == nil {
+				return starts
+			}
 		}
 		if err != nil && ctx.Err() == nil {
 			m.log.Warn("could not check a global topic for new partitions", "topic", s.Topic, "error", err)
 		}
-		if err == nil && starts != nil {
-			known = info.partitions
-			select {
-			case <-ctx.Done():
-			case grown <- growth{s, starts}:
-			}
-		}
 	}
+	return nil
 }

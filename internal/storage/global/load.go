@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
-	"github.com/freshet-go/freshet/internal/kafka/fetch"
+	"github.com/freshet-go/freshet/internal/storage/replay"
 )
 
 const (
@@ -30,7 +28,6 @@ func (m *Manager) Load(ctx context.Context) error {
 				m.ready.Store(true)
 				break
 			}
-			m.unsubscribe()
 			if m.life.Err() != nil {
 				return ErrClosed
 			}
@@ -50,29 +47,52 @@ func (m *Manager) load(ctx context.Context) error {
 			return err
 		}
 	}
-	m.publish()
-	m.subscribeAll()
-	if err := errors.Join(m.catchUp(ctx), m.commit()); err != nil {
-		return err
-	}
-	for _, s := range m.stores {
-		var records int64
-		for _, f := range s.feeds {
-			records += f.Records
+	return m.eachStore(ctx, func(ctx context.Context, s *store) error {
+		if err := m.catchUp(ctx, s); err != nil {
+			return err
 		}
-		m.log.Info("global store loaded", "store", s.Name, "topic", s.Topic, "partitions", len(s.feeds), "records", records, "took", time.Since(began))
+		var records int64
+		for _, p := range s.committed {
+			records += p.Records
+		}
+		m.log.Info("global store loaded", "store", s.Name, "topic", s.Topic, "partitions", len(s.committed), "records", records, "took", time.Since(began))
+		return nil
+	})
+}
+
+// catchUp replays a store's topic up to the planned ends, and commits.
+func (m *Manager) catchUp(ctx context.Context, s *store) error {
+	planned := s.committed
+	policyCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	r := s.start(policyCtx, loadCommitInterval)
+	for i, p := range planned {
+		err := r.CatchUpPartition(ctx, int32(i), p.End, m.stall)
+		if err == nil {
+			continue
+		}
+		cancel()
+		failure := s.stop(r)
+		switch {
+		case errors.Is(err, replay.ErrStalled):
+			return fmt.Errorf("loading global store %s made no progress for %v (%s): topic %s, partition %d is at offset %d of %d; check its leader, or raise the setting",
+				s.Name, m.stall, m.stallCause, s.Topic, i, r.Partitions()[i].Position, p.End)
+		case failure != nil:
+			return failure
+		}
+		return fmt.Errorf("load global state: %w", err)
 	}
-	return nil
+	return s.stop(r)
 }
 
 // plan finds where each of a store's partitions starts and ends, and wipes data that cannot be resumed.
 func (m *Manager) plan(ctx context.Context, s *store) error {
-	info, err := retry(ctx, m.retrier, opPartitions, s.Topic, func() (topicInfo, error) { return m.lookup.partitions(ctx, s.Topic) })
+	info, err := withRetries(ctx, m.retrier, opPartitions, s.Topic, func() (topicInfo, error) { return m.lookup.partitions(ctx, s.Topic) })
 	if err != nil {
 		return err
 	}
 	offsets := func(operation string, which bound) ([]int64, error) {
-		return retry(ctx, m.retrier, operation, s.Topic, func() ([]int64, error) { return m.lookup.offsets(ctx, s.Topic, info.partitions, which) })
+		return withRetries(ctx, m.retrier, operation, s.Topic, func() ([]int64, error) { return m.lookup.offsets(ctx, s.Topic, info.partitions, which) })
 	}
 	ends, err := offsets(opEnds, logEnd)
 	if err != nil {
@@ -83,7 +103,7 @@ func (m *Manager) plan(ctx context.Context, s *store) error {
 		return err
 	}
 
-	saved, known, err := s.recall()
+	saved, known, err := s.loadPositions()
 	if err != nil {
 		return fmt.Errorf("global store %s: %w", s.Name, err)
 	}
@@ -102,137 +122,11 @@ func (m *Manager) plan(ctx context.Context, s *store) error {
 			return err
 		}
 	}
-	s.topicID, s.feeds = info.id, nil
-	for p := range from {
-		s.addFeed(from[p], max(from[p], ends[p]))
+	partitions := make([]replay.Progress, len(from))
+	for p, start := range from {
+		partitions[p] = replay.Progress{Start: start, Position: start, End: max(start, ends[p])}
 	}
+	s.topicID = info.id
+	s.setPartitions(partitions)
 	return nil
-}
-
-func (m *Manager) subscribe(f *feed) {
-	m.consumer.Add(fetch.Subscription{
-		TopicPartition: f.name(), TopicID: f.store.topicID, Offset: f.Position,
-		Deliver: func(d fetch.Delivery) { m.inbox.put(f, d) },
-	})
-}
-
-func (m *Manager) subscribeAll() {
-	for _, s := range m.stores {
-		for _, f := range s.feeds {
-			m.subscribe(f)
-		}
-	}
-	m.subscribed = true
-}
-
-func (m *Manager) unsubscribe() {
-	for _, s := range m.stores {
-		for _, f := range s.feeds {
-			m.consumer.Remove(f.name())
-		}
-	}
-	m.inbox.clear()
-	m.subscribed = false
-}
-
-// lag sums what is left to load. Updates to partitions that are done do not change it, and so
-// cannot hide that another is stuck.
-func (m *Manager) lag() (sum int64, first *feed) {
-	for _, s := range m.stores {
-		for _, f := range s.feeds {
-			if f.Position < f.End && first == nil {
-				first = f
-			}
-			sum += max(f.End-f.Position, 0)
-		}
-	}
-	return sum, first
-}
-
-func (m *Manager) catchUp(ctx context.Context) error {
-	progressed, committed := time.Now(), time.Now()
-	stalled := time.NewTimer(m.stall)
-	defer stalled.Stop()
-	for left, _ := m.lag(); left > 0; {
-		select {
-		case <-ctx.Done():
-		case <-m.inbox.filled:
-		case <-stalled.C:
-		}
-		if err := m.drain(ctx); err != nil {
-			return err
-		}
-		if ctx.Err() != nil {
-			return fmt.Errorf("load global state: %w", ctx.Err())
-		}
-		if time.Since(committed) >= loadCommitInterval {
-			if err := m.commit(); err != nil {
-				return err
-			}
-			committed = time.Now()
-		}
-		if now, waiting := m.lag(); now < left {
-			left, progressed = now, time.Now()
-			stalled.Reset(m.stall)
-		} else if time.Since(progressed) >= m.stall {
-			return fmt.Errorf("loading global store %s made no progress for %v (%s): topic %s, partition %d is at offset %d of %d; check its leader, or raise the setting",
-				waiting.Store, m.stall, m.stallCause, waiting.Topic, waiting.Partition, waiting.Position, waiting.End)
-		}
-	}
-	return nil
-}
-
-// drain applies what has been delivered. If it fails or ctx ends, deliveries are lost, and the
-// caller must unsubscribe.
-func (m *Manager) drain(ctx context.Context) error {
-	loading := !m.ready.Load()
-	shown := time.Now()
-	for _, d := range m.inbox.take() {
-		s := d.feed.store
-		if d.Err != nil {
-			return s.fetchFailed(d.Err)
-		}
-		if err := s.apply(ctx, d); err != nil || ctx.Err() != nil {
-			return err
-		}
-		if !loading {
-			d.feed.End = d.End
-		} else if time.Since(shown) > 100*time.Millisecond {
-			m.publish()
-			shown = time.Now()
-		}
-	}
-	if loading {
-		m.publish()
-	}
-	return nil
-}
-
-func (m *Manager) commit() error {
-	defer m.publish()
-	for _, s := range m.stores {
-		if err := s.commit(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// staleError says that a store's data no longer matches its topic.
-type staleError struct {
-	store string
-	err   error
-}
-
-func (e *staleError) Error() string {
-	return fmt.Sprintf("global store %s no longer matches its topic, and the next start will reload it: %v", e.store, e.err)
-}
-
-func (e *staleError) Unwrap() error { return e.err }
-
-func (s *store) fetchFailed(err error) error {
-	if errors.Is(err, kerr.OffsetOutOfRange) || errors.Is(err, fetch.ErrRecreated) || errors.Is(err, fetch.ErrTruncated) {
-		return errors.Join(&staleError{s.Name, err}, s.disown())
-	}
-	return fmt.Errorf("global store %s: %w", s.Name, err)
 }

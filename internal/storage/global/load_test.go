@@ -176,6 +176,19 @@ func TestAStuckPartitionFailsTheLoad(t *testing.T) {
 	assert.Equal(t, map[string]string{"a": "1", "b": "1"}, r.contents())
 }
 
+func TestASlowLayoutIsNotAStall(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	topic := c.CreateTopic(t, "slow", 1)
+	c.Produce(t, pair(topic, "a", "1"))
+	const limit = 2 * time.Second
+	r := setup{addr: c.Addr(), topic: topic, settings: config.Map{"task.timeout.ms": limit}, layout: func(p *state.Partition, r *record.Record) error {
+		time.Sleep(limit + limit/10)
+		return count(p, r)
+	}}.load(t)
+	assert.Equal(t, "1", r.contents()["n"])
+}
+
 func TestLiveAndLoadedRecordsTakeTheSamePath(t *testing.T) {
 	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
 		s := setup{addr: c.Addr(), topic: c.CreateTopic(t, "upper", 1), layout: func(p *state.Partition, r *record.Record) error {
@@ -236,7 +249,7 @@ func TestACrashBetweenPositionsAndData(t *testing.T) {
 	r := s.load(t)
 	// The next commit gets only as far as its positions.
 	table := r.stores[0]
-	require.NoError(t, table.announce(positions{s.topic, table.topicID, true, []int64{20, 20, 20}}.encode()))
+	require.NoError(t, table.savePositions(positions{s.topic, table.topicID, true, []int64{20, 20, 20}}.encode()))
 	r.stop(t)
 	spread(t, c, s.topic, 30)
 	r = s.load(t)

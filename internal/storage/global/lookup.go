@@ -1,6 +1,7 @@
 package global
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/base/retry"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -64,66 +65,54 @@ func (b brokers) attempt(parent context.Context, try func(context.Context, *kgo.
 	ctx, cancel := context.WithTimeout(parent, b.view.Duration(config.DefaultAPITimeoutMs))
 	defer cancel()
 
-	last := errNoAnswer
 	var missingSince time.Time
-	for ctx.Err() == nil {
-		err := try(ctx, client)
-		pause := max(b.view.Duration(config.RetryBackoffMs), time.Millisecond)
-		switch {
-		case err == nil:
-			return nil
-		case ctx.Err() != nil:
-			continue
-		case errors.Is(err, errNoTopic):
+	err = retry.Policy{
+		Wait: max(b.view.Duration(config.RetryBackoffMs), time.Millisecond),
+		WaitAfter: func(err error) time.Duration {
+			if errors.Is(err, errNoTopic) {
+				return creationGrace / 4
+			}
+			return 0
+		},
+		Retriable: func(err error) bool {
+			if !errors.Is(err, errNoTopic) {
+				return conn.Retriable(err)
+			}
 			if missingSince.IsZero() {
 				missingSince = time.Now()
-			} else if time.Since(missingSince) >= creationGrace {
-				return err
 			}
-			pause = creationGrace / 4
-		case !conn.Retriable(err):
-			return conn.Explain(err)
-		}
-		last = err
-		await.Sleep(ctx, pause)
-	}
-	switch {
+			return time.Since(missingSince) < creationGrace
+		},
+	}.Do(ctx, func() error { return try(ctx, client) })
+	switch interrupted, ok := errors.AsType[*retry.Interrupted](err); {
+	case !ok:
+		return conn.Explain(err)
 	case parent.Err() != nil:
 		return parent.Err()
-	case errors.Is(last, errNoTopic):
-		return last
+	case errors.Is(interrupted.Last, errNoTopic):
+		return interrupted.Last
+	default:
+		return &timedOut{last: conn.Explain(cmp.Or(interrupted.Last, errNoAnswer))}
 	}
-	return &timedOut{last: conn.Explain(last)}
 }
 
-func describe(ctx context.Context, client *kgo.Client, topic string) (*kmsg.MetadataResponseTopic, error) {
-	req := kmsg.NewPtrMetadataRequest()
-	req.AllowAutoTopicCreation = false
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	resp, err := req.RequestWith(ctx, client)
+func describe(ctx context.Context, client *kgo.Client, topic string) (conn.TopicMetadata, error) {
+	metadata, err := conn.FetchMetadata(ctx, client, conn.MetadataQuery{Topics: []string{topic}})
 	if err != nil {
-		return nil, err
+		return conn.TopicMetadata{}, err
 	}
-	if len(resp.Topics) != 1 {
-		return nil, fmt.Errorf("the broker described %d topics when asked for one", len(resp.Topics))
+	t, err := metadata.Topic(topic)
+	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+		err = errNoTopic
 	}
-	t := &resp.Topics[0]
-	switch err := kerr.ErrorForCode(t.ErrorCode); {
-	case errors.Is(err, kerr.UnknownTopicOrPartition):
-		return nil, errNoTopic
-	case err != nil:
-		return nil, err
-	case len(t.Partitions) == 0:
-		return nil, kerr.LeaderNotAvailable
-	}
-	return t, nil
+	return t, err
 }
 
 func (b brokers) partitions(ctx context.Context, topic string) (info topicInfo, err error) {
 	err = b.attempt(ctx, func(ctx context.Context, client *kgo.Client) error {
 		t, err := describe(ctx, client, topic)
 		if err == nil {
-			info = topicInfo{t.TopicID, int32(len(t.Partitions))}
+			info = topicInfo{t.ID, int32(len(t.Leaders))}
 		}
 		return err
 	})
@@ -160,11 +149,11 @@ func (b brokers) fillOffsets(ctx context.Context, client *kgo.Client, topic stri
 		return err
 	}
 	byLeader := map[int32][]kmsg.ListOffsetsRequestTopicPartition{}
-	for _, p := range t.Partitions {
-		if p.Leader >= 0 && uint(p.Partition) < uint(len(offsets)) && offsets[p.Partition] < 0 {
+	for _, p := range unknown(offsets) {
+		if leader, ok := t.Leaders[p]; ok && leader.Broker >= 0 {
 			ask := kmsg.NewListOffsetsRequestTopicPartition()
-			ask.Partition, ask.CurrentLeaderEpoch, ask.Timestamp = p.Partition, p.LeaderEpoch, int64(which)
-			byLeader[p.Leader] = append(byLeader[p.Leader], ask)
+			ask.Partition, ask.CurrentLeaderEpoch, ask.Timestamp = p, leader.Epoch, int64(which)
+			byLeader[leader.Broker] = append(byLeader[leader.Broker], ask)
 		}
 	}
 	var group errgroup.Group

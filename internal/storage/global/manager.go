@@ -9,14 +9,17 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/base/retry"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
+	"github.com/freshet-go/freshet/internal/storage/replay"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
@@ -73,22 +76,17 @@ type Manager struct {
 	lookup   lookup
 	retrier  *retrier
 	consumer *fetch.Consumer
-	inbox    *inbox
 	log      *slog.Logger
 
 	stall       time.Duration
 	stallCause  string
 	metadataAge time.Duration
 
-	life       context.Context // ends at Close
-	end        context.CancelFunc
-	running    sync.Mutex // held by Load or Follow
-	failure    error      // of Follow; guarded by running
-	subscribed bool       // guarded by running
-	ready      atomic.Bool
-
-	mu       sync.Mutex
-	progress []Progress
+	life    context.Context // ends at Close
+	end     context.CancelFunc
+	running chan struct{} // holds a token during Load, Follow or Close
+	failure error         // of Follow; guarded by running
+	ready   atomic.Bool
 }
 
 // New returns a manager of stores, whose partitions must belong to db. It does not connect.
@@ -99,13 +97,12 @@ func New(cfg *config.Config, env conn.Env, db *state.DB, stores []Store, o Optio
 	m := &Manager{
 		byName:      map[string]*store{},
 		lookup:      brokers{view, env, clientID},
-		inbox:       newInbox(),
+		running:     make(chan struct{}, 1),
 		log:         cmp.Or(env.Logger, slog.New(slog.DiscardHandler)),
 		metadataAge: max(view.Duration(config.MetadataMaxAgeMs), 100*time.Millisecond),
 	}
 	m.retrier = &retrier{
-		retries: int(settings.Int(config.Retries)),
-		wait:    settings.Duration(config.RetryBackoffMs),
+		policy:  retry.Policy{Attempts: settings.Int(config.Retries) + 1, Wait: settings.Duration(config.RetryBackoffMs), Retriable: isTimeout},
 		timeout: view.Duration(config.DefaultAPITimeoutMs),
 		log:     m.log,
 	}
@@ -123,15 +120,17 @@ func New(cfg *config.Config, env conn.Env, db *state.DB, stores []Store, o Optio
 		if i := slices.IndexFunc(m.stores, func(other *store) bool { return other.Topic == s.Topic }); i >= 0 {
 			return nil, fmt.Errorf("global stores %s and %s both read topic %s; keep one", m.stores[i].Name, s.Name, s.Topic)
 		}
-		m.byName[s.Name] = &store{
-			Store: s, db: db, readCommitted: readsCommitted(view),
-			maxPending: memory / 2 / int64(len(stores)), readers: newReaders(s.Part),
-		}
+		m.byName[s.Name] = &store{Store: s, db: db, readCommitted: readsCommitted(view), readers: newReaders(s.Part)}
 		m.stores = append(m.stores, m.byName[s.Name])
 	}
 	var err error
 	if m.consumer, err = fetch.New(view, env, clientID, memory/2); err != nil {
 		return nil, err
+	}
+	// One at a time, since the functions of a user's stores may share memory.
+	restorer := replay.New(m.consumer, db, replay.Options{MemoryBytes: memory / 2, Logger: m.log, Serial: true})
+	for _, s := range m.stores {
+		s.restorer = restorer
 	}
 	m.life, m.end = context.WithCancel(context.Background())
 	return m, nil
@@ -139,9 +138,12 @@ func New(cfg *config.Config, env conn.Env, db *state.DB, stores []Store, o Optio
 
 // exclusively runs f with a context that also ends at Close.
 func (m *Manager) exclusively(ctx context.Context, f func(context.Context) error) error {
-	locked := m.running.TryLock()
-	if locked {
-		defer m.running.Unlock()
+	locked := false
+	select {
+	case m.running <- struct{}{}:
+		locked = true
+		defer func() { <-m.running }()
+	default:
 	}
 	switch {
 	case m.life.Err() != nil:
@@ -153,6 +155,15 @@ func (m *Manager) exclusively(ctx context.Context, f func(context.Context) error
 	defer cancel()
 	defer context.AfterFunc(m.life, cancel)()
 	return f(ctx)
+}
+
+// eachStore runs f for all the stores at once. The first failure ends the others' context.
+func (m *Manager) eachStore(ctx context.Context, f func(context.Context, *store) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, s := range m.stores {
+		group.Go(func() error { return f(ctx, s) })
+	}
+	return group.Wait()
 }
 
 // Ready reports whether Load has succeeded and Close has not been called.
@@ -181,25 +192,14 @@ func (m *Manager) Get(store string, key, dst []byte) (value []byte, time int64, 
 	return s.readers.get(key, dst)
 }
 
-// Progress returns every partition's, by store and then partition. It is empty until the offsets
-// have been listed. Once the manager is ready, all before Position can be read.
+// Progress returns every partition's, by store and then partition. A store has none until its
+// offsets have been listed. Once the manager is ready, all before Position can be read.
 func (m *Manager) Progress() []Progress {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.Clone(m.progress)
-}
-
-func (m *Manager) publish() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.progress = m.progress[:0]
+	var all []Progress
 	for _, s := range m.stores {
-		for _, f := range s.feeds {
-			p := f.Progress
-			p.End = max(p.End, p.Position)
-			m.progress = append(m.progress, p)
-		}
+		all = append(all, s.progress(m.ready.Load())...)
 	}
+	return all
 }
 
 // Retries counts the lookups that were tried again after a timeout.
@@ -208,11 +208,10 @@ func (m *Manager) Retries() int64 { return m.retrier.count.Load() }
 // Close stops a running Load or Follow, waits for it, and disconnects. It leaves the DB open.
 func (m *Manager) Close() {
 	m.end()
-	m.running.Lock()
-	defer m.running.Unlock()
+	m.running <- struct{}{}
+	defer func() { <-m.running }()
 	m.ready.Store(false)
 	m.consumer.Close()
-	m.inbox.clear()
 	for _, s := range m.stores {
 		s.readers.release()
 	}

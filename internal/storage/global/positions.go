@@ -81,8 +81,8 @@ func (p positions) mismatch(now positions, starts, ends []int64) string {
 
 func (s *store) metaName() string { return "global/" + s.Name }
 
-// announce stores the positions of the commit that is about to be made.
-func (s *store) announce(next []byte) error {
+// savePositions stores the positions of the commit that is about to be made.
+func (s *store) savePositions(next []byte) error {
 	if s.Part.InMemory() {
 		return nil
 	}
@@ -93,8 +93,8 @@ func (s *store) announce(next []byte) error {
 	return s.db.SetMeta(s.metaName(), both)
 }
 
-// recall returns the positions of the committed data, if they are known.
-func (s *store) recall() (p positions, ok bool, err error) {
+// loadPositions returns the positions of the committed data, if they are known.
+func (s *store) loadPositions() (p positions, ok bool, err error) {
 	candidates := [][]byte{s.saved}
 	if !s.Part.InMemory() {
 		meta, err := s.db.Meta(s.metaName())
@@ -116,9 +116,8 @@ func (s *store) recall() (p positions, ok bool, err error) {
 	return p, ok, nil
 }
 
-// disown makes the next load start afresh. The data stays readable until then.
-func (s *store) disown() error {
-	s.rollback()
+// forgetPositions makes the next load start afresh. The data stays readable until then.
+func (s *store) forgetPositions() error {
 	s.saved = nil
-	return s.announce(nil)
+	return s.savePositions(nil)
 }

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
+	"github.com/freshet-go/freshet/internal/base/retry"
 )
 
 // The operations that a TimeoutError names.
@@ -71,37 +71,38 @@ type timedOut struct {
 
 func (e *timedOut) Error() string { return "timed out: " + e.last.Error() }
 
+func isTimeout(err error) bool {
+	_, ok := errors.AsType[*timedOut](err)
+	return ok
+}
+
 // retrier is the bounded retry of KIP-224.
 type retrier struct {
-	retries int
-	wait    time.Duration
+	policy  retry.Policy
 	timeout time.Duration // of an attempt; only reported
-	timer   backoff.Timer // nil for the real one
 	log     *slog.Logger
 	count   atomic.Int64
 }
 
-// retry makes up to retries + 1 attempts.
-func retry[T any](ctx context.Context, r *retrier, operation, topic string, attempt func() (T, error)) (T, error) {
-	attempts := 0
-	policy := backoff.WithContext(backoff.WithMaxRetries(backoff.NewConstantBackOff(r.wait), uint64(r.retries)), ctx)
-	result, err := backoff.RetryNotifyWithTimerAndData(func() (T, error) {
-		attempts++
-		result, err := attempt()
-		if _, again := errors.AsType[*timedOut](err); err != nil && !again {
-			err = backoff.Permanent(err)
-		}
-		return result, err
-	}, policy, func(err error, wait time.Duration) {
+// withRetries makes up to retries + 1 attempts.
+func withRetries[T any](ctx context.Context, r *retrier, operation, topic string, attempt func() (T, error)) (result T, err error) {
+	policy, retries := r.policy, int(r.policy.Attempts-1)
+	policy.OnRetry = func(err error, attempt int64) {
 		r.count.Add(1)
 		r.log.Warn("global state lookup timed out; retrying",
-			"operation", operation, "topic", topic, "attempt", attempts, "retries", r.retries, "backoff", wait, "error", err)
-	}, r.timer)
-
+			"operation", operation, "topic", topic, "attempt", attempt, "retries", retries, "backoff", policy.Wait, "error", err)
+	}
+	err = policy.Do(ctx, func() (err error) {
+		result, err = attempt()
+		return err
+	})
+	if interrupted, ok := errors.AsType[*retry.Interrupted](err); ok {
+		err = interrupted.Err
+	}
 	if last, ok := errors.AsType[*timedOut](err); ok {
 		return result, &TimeoutError{
 			Operation: operation, Topic: topic, Partitions: last.partitions,
-			Attempts: attempts, Retries: r.retries, Timeout: r.timeout, Err: last.last,
+			Attempts: retries + 1, Retries: retries, Timeout: r.timeout, Err: last.last,
 		}
 	}
 	if err != nil {

@@ -62,7 +62,7 @@ func TestAttemptsAndWaits(t *testing.T) {
 			"global.consumer.retries": 9, "consumer.retry.backoff.ms": 7, // the manager must ignore these
 		}}.start(t)
 		consumer, timer, log := &fakeConsumer{timeouts, map[string]int{}}, &fakeTimer{}, &bytes.Buffer{}
-		r.lookup, r.retrier.timer, r.retrier.log = consumer, timer, slog.New(slog.NewTextHandler(log, nil))
+		r.lookup, r.retrier.policy.Timer, r.retrier.log = consumer, timer, slog.New(slog.NewTextHandler(log, nil))
 		return r, consumer, timer, log
 	}
 	for _, operation := range []string{opPartitions, opEnds, opStarts} {

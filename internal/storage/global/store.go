@@ -2,129 +2,141 @@ package global
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/fetch"
+	"github.com/freshet-go/freshet/internal/storage/replay"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
-// store is a Store at work. It belongs to the running Load or Follow, except for readers.
+// store is a Store at work. It belongs to the running Load or Follow, which lends it to a replay.
+// Only readers and what mu guards are for other goroutines.
 type store struct {
 	Store
 	db            *state.DB
+	restorer      *replay.Restorer
 	readCommitted bool
-	maxPending    int64
 	readers       *readers
 
 	topicID [16]byte
-	feeds   []*feed // by partition
-	saved   []byte  // the encoded positions of the last commit; nil if unknown
-	dirty   bool
-	record  record.Record
+	saved   []byte // the encoded positions of the last commit; nil if unknown
+
+	mu        sync.Mutex
+	committed []replay.Progress // by partition; End is the one to load up to
+	replay    *replay.Replay    // the latest since the offsets were listed, or nil
 }
 
-// feed is one partition of a store's topic.
-type feed struct {
-	Progress
-	store *store
+// setPartitions says where the next replay starts. None may be running.
+func (s *store) setPartitions(partitions []replay.Progress) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.committed, s.replay = partitions, nil
 }
 
-func (f *feed) name() record.TopicPartition {
-	return record.TopicPartition{Topic: f.Topic, Partition: f.Partition}
+// start replays the topic from the last commit. ctx is for the Policy.
+func (s *store) start(ctx context.Context, commitInterval time.Duration) *replay.Replay {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.replay = s.restorer.StartTopic(replay.TopicJob{
+		Part: s.Part, Topic: s.Topic, TopicID: s.topicID, From: s.committed,
+		Apply:  func(partition int32, r *record.Record) error { return s.apply(ctx, partition, r) },
+		Commit: s.commit, CommitInterval: commitInterval,
+	})
+	return s.replay
 }
 
-func (s *store) addFeed(from, end int64) *feed {
-	f := &feed{Progress{Store: s.Name, Topic: s.Topic, Partition: int32(len(s.feeds)), Start: from, Position: from, End: end}, s}
-	s.feeds = append(s.feeds, f)
-	return f
-}
-
-// apply writes a delivery to the store, or as much of it as ctx leaves time for.
-func (s *store) apply(ctx context.Context, d *delivery) error {
-	f := d.feed
-	if d.Chunk != nil {
-		defer d.Chunk.Release()
-		for {
-			if ctx.Err() != nil {
-				return nil //nolint:nilerr // The caller sees ctx too, and commits what was applied.
-			}
-			ok, err := d.Chunk.Next(&s.record)
-			if err != nil {
-				return fmt.Errorf("global store %s: %w", s.Name, err)
-			}
-			if !ok {
-				break
-			}
-			offset := s.record.Offset
-			if err := s.applyRecord(); err != nil {
-				if err := s.failed(ctx, f, err); err != nil {
-					s.rollback()
-					return err
-				}
-			}
-			f.Position, s.dirty = offset+1, true
-			f.Records++
-			if s.Part.PendingBytes() >= s.maxPending {
-				if err := s.commit(); err != nil {
-					return err
-				}
-			}
-		}
-		s.record = record.Record{} // or it would keep the chunk alive
-	}
-	if d.Next > f.Position {
-		f.Position, s.dirty = d.Next, true
-	}
-	return nil
-}
-
-// failed decides what becomes of the record in hand, which Layout failed on.
-func (s *store) failed(ctx context.Context, f *feed, err error) error {
-	if s.Policy == nil {
-		return fmt.Errorf("global store %s: topic %s, partition %d, offset %d: %w", s.Name, s.Topic, f.Partition, s.record.Offset, err)
-	}
-	return s.Policy(ctx, record.Position{TopicPartition: f.name(), Offset: s.record.Offset}, err, s.applyRecord)
-}
-
-func (s *store) applyRecord() (err error) {
-	defer codec.Recover(&err)
-	return s.Layout.Apply(s.Part, &s.record)
-}
-
-// rollback goes back to the last commit, since a record that failed may have been half written.
-func (s *store) rollback() {
-	s.Part.Rollback()
-	s.dirty = false
-	saved, _ := decodePositions(s.saved)
-	for p, f := range s.feeds {
-		f.Position = f.Start
-		if p < len(saved.offsets) {
-			f.Position = saved.offsets[p]
-		}
-	}
-}
-
-func (s *store) commit() error {
-	if !s.dirty {
+// stop ends a replay, which commits what it has applied, and returns its failure.
+func (s *store) stop(r *replay.Replay) error {
+	switch err := r.Stop(); {
+	case err == nil:
 		return nil
+	case errors.Is(err, kerr.OffsetOutOfRange), errors.Is(err, fetch.ErrRecreated), errors.Is(err, fetch.ErrTruncated):
+		return errors.Join(&staleError{s.Name, err}, s.forgetPositions())
+	default:
+		return fmt.Errorf("global store %s: %w", s.Name, err)
 	}
-	s.dirty = false
+}
+
+// apply leaves a record that Layout fails on to the Policy.
+func (s *store) apply(ctx context.Context, partition int32, r *record.Record) error {
+	offset := r.Offset
+	switch err := s.applyLayout(r); {
+	case err == nil:
+		return nil
+	case s.Policy == nil:
+		return fmt.Errorf("topic %s, partition %d, offset %d: %w", s.Topic, partition, offset, err)
+	default:
+		at := record.Position{TopicPartition: record.TopicPartition{Topic: s.Topic, Partition: partition}, Offset: offset}
+		return s.Policy(ctx, at, err, func() error { return s.applyLayout(r) })
+	}
+}
+
+func (s *store) applyLayout(r *record.Record) (err error) {
+	defer codec.Recover(&err)
+	return s.Layout.Apply(s.Part, r)
+}
+
+func (s *store) commit(reached []replay.Progress) error {
 	now := positions{topic: s.Topic, topicID: s.topicID, readCommitted: s.readCommitted}
-	for _, f := range s.feeds {
-		now.offsets = append(now.offsets, f.Position)
+	for _, p := range reached {
+		now.offsets = append(now.offsets, p.Position)
 	}
 	encoded := now.encode()
-	err := s.announce(encoded)
+	err := s.savePositions(encoded)
 	if err == nil {
 		sealed := s.Part.Seal()
 		sealed.Checkpoint = now.checkpoint(encoded)
 		err = s.readers.during(func() error { return s.db.Commit(sealed) })
 	}
 	if err != nil {
-		s.rollback()
-		return fmt.Errorf("commit global store %s: %w", s.Name, err)
+		return fmt.Errorf("commit: %w", err)
 	}
 	s.saved = encoded
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.committed = slices.Clone(reached)
 	return nil
 }
+
+// progress shows what is applied while the store loads. Once it is ready, it shows what can be
+// read, and the latest ends.
+func (s *store) progress(ready bool) []Progress {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	latest := s.committed
+	if s.replay != nil {
+		latest = s.replay.Partitions()
+	}
+	all := make([]Progress, len(latest))
+	for i, p := range latest {
+		end := s.committed[i].End
+		if ready {
+			p, end = s.committed[i], p.End
+		}
+		all[i] = Progress{
+			Store: s.Name, Topic: s.Topic, Partition: int32(i),
+			Start: p.Start, Position: p.Position, End: max(end, p.Position), Records: p.Records,
+		}
+	}
+	return all
+}
+
+// staleError says that a store's data no longer matches its topic.
+type staleError struct {
+	store string
+	err   error
+}
+
+func (e *staleError) Error() string {
+	return fmt.Sprintf("global store %s no longer matches its topic, and the next start will reload it: %v", e.store, e.err)
+}
+
+func (e *staleError) Unwrap() error { return e.err }

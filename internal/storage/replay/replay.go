@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/record"
-	"github.com/freshet-go/freshet/internal/kafka/fetch"
 )
 
 var (
@@ -29,38 +30,51 @@ type Progress struct {
 	Records  int64 // applied since Start
 }
 
-// Replay is a running [Job]. It is safe for concurrent use.
+// Replay is a running [Job] or [TopicJob]. It is safe for concurrent use.
 type Replay struct {
-	from    record.TopicPartition
 	bounded bool
 	cancel  context.CancelFunc
 	wake    chan struct{} // there is news for the worker
 	done    chan struct{}
 
 	mu       sync.Mutex
-	inbox    []fetch.Delivery // bounded by the consumer's credit
+	sources  []source
+	queue    []*delivery // bounded by the consumer's credit
 	limit    int64
 	logStart int64
-	stable   int64 // how far the broker lets us read
-	promised int64 // the offset that CatchUp last reported as reached
-	progress Progress
-	moved    chan struct{} // closed when Position changes; nil while nobody waits
 	err      error
 }
 
-// CatchUp waits until the records before offset have been applied. It fails with [ErrStalled] if
-// the replay makes no progress for as long as stall, which callers take from task.timeout.ms.
+// source is one of the partitions that a replay reads. Replay.mu guards all but its name.
+type source struct {
+	record.TopicPartition
+	progress  Progress
+	stable    int64         // how far the broker lets us read
+	promised  int64         // the offset that CatchUp last reported as reached
+	unapplied int           // deliveries that are queued or being applied
+	moved     chan struct{} // closed when Position changes; nil while nobody waits
+	empty     *delivery     // its last in the queue, if that has no records
+}
+
+// CatchUp waits until a Job's records before offset have been applied. It fails with [ErrStalled] if
+// nothing arrives to apply for as long as stall, which callers take from task.timeout.ms.
 // A stall of zero or less never runs out.
 func (p *Replay) CatchUp(ctx context.Context, offset int64, stall time.Duration) error {
+	return p.CatchUpPartition(ctx, p.sources[0].Partition, offset, stall)
+}
+
+// CatchUpPartition is CatchUp for one partition of a TopicJob. The others' progress does not count.
+func (p *Replay) CatchUpPartition(ctx context.Context, partition int32, offset int64, stall time.Duration) error {
+	s := &p.sources[partition-p.sources[0].Partition]
 	for {
 		p.mu.Lock()
-		if p.moved == nil {
-			p.moved = make(chan struct{})
+		if s.moved == nil {
+			s.moved = make(chan struct{})
 		}
-		position, moved, err := p.progress.Position, p.moved, p.err
+		position, moved, err := s.progress.Position, s.moved, p.err
 		reached := position >= offset && !p.overshot(position)
 		if reached {
-			p.promised = offset
+			s.promised = offset
 		}
 		p.mu.Unlock()
 		if err != nil || reached {
@@ -78,15 +92,21 @@ func (p *Replay) CatchUp(ctx context.Context, offset int64, stall time.Duration)
 			if err := p.Err(); err != nil {
 				return err
 			}
-			if p.Progress().Position == position {
-				return fmt.Errorf("restoring from %v: %w", p.from, ErrStopped)
+			if p.position(s) == position {
+				return fmt.Errorf("restoring from %v: %w", s.TopicPartition, ErrStopped)
 			}
 		case <-stalled:
-			if p.Progress().Position == position {
-				return p.stallError(offset, stall)
+			if err := p.stallError(s, position, offset, stall); err != nil {
+				return err
 			}
 		}
 	}
+}
+
+func (p *Replay) position(s *source) int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return s.progress.Position
 }
 
 // overshot reports whether position is past what a bounded replay may hold. The caller holds mu.
@@ -94,37 +114,65 @@ func (p *Replay) overshot(position int64) bool {
 	return p.bounded && position > max(p.limit, p.logStart)
 }
 
-func (p *Replay) stallError(offset int64, stall time.Duration) error {
+// limitFor returns the first offset that may not be applied, and whether position has overshot.
+func (p *Replay) limitFor(position int64) (limit int64, overshot bool) {
+	if !p.bounded {
+		return math.MaxInt64, false
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	position := p.progress.Position
+	return p.limit, p.overshot(position)
+}
+
+// stallError returns nil if s has left position, or has records that the worker will get to.
+func (p *Replay) stallError(s *source, position, offset int64, stall time.Duration) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.progress.Position != position || s.unapplied > 0 && (!p.bounded || position < p.limit) {
+		return nil
+	}
 	hint := "check that its leader is up and reachable"
-	if position >= p.stable && p.stable < p.progress.End {
+	if position >= s.stable && s.stable < s.progress.End {
 		hint = "an open transaction holds it back, so wait for that to end or time out"
 	}
 	return fmt.Errorf("restoring from topic %q partition %d: %w for %v, at offset %d of %d; %s, or raise task.timeout.ms",
-		p.from.Topic, p.from.Partition, ErrStalled, stall, position, offset, hint)
+		s.Topic, s.Partition, ErrStalled, stall, position, offset, hint)
 }
 
 // SetLimit moves the limit of a bounded replay. A limit below what has been applied means that the
 // input offsets were reset, so the replay wipes the partition and starts again.
 func (p *Replay) SetLimit(offset int64) {
 	p.mu.Lock()
-	p.limit, p.promised = offset, min(p.promised, offset)
+	p.limit, p.sources[0].promised = offset, min(p.sources[0].promised, offset)
 	p.mu.Unlock()
-	p.notify()
+	await.Signal(p.wake)
 }
 
-// Progress returns the latest figures.
+// Progress returns a Job's latest figures.
 func (p *Replay) Progress() Progress {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	progress := p.progress
+	progress := p.sources[0].progress
 	if p.bounded {
 		progress.End = p.limit
 	}
 	return progress
 }
+
+// Partitions returns a TopicJob's latest figures, by partition. End is how far the broker lets it read.
+func (p *Replay) Partitions() []Progress {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	all := make([]Progress, len(p.sources))
+	for i := range p.sources {
+		all[i] = p.sources[i].progress
+		all[i].End = p.sources[i].stable
+	}
+	return all
+}
+
+// Done is closed once the replay has ended, by a failure or by Stop.
+func (p *Replay) Done() <-chan struct{} { return p.done }
 
 // Err returns the failure that has ended the replay, if any.
 func (p *Replay) Err() error {
@@ -143,52 +191,25 @@ func (p *Replay) Stop() error {
 
 func (p *Replay) finish(err error) {
 	p.mu.Lock()
-	if err == nil && p.progress.Position < p.promised {
-		err = fmt.Errorf("restoring from %v: %w", p.from, ErrRewound)
+	for i := range p.sources {
+		if s := &p.sources[i]; err == nil && s.progress.Position < s.promised {
+			err = fmt.Errorf("restoring from %v: %w", s.TopicPartition, ErrRewound)
+		}
 	}
 	p.err = err
 	p.mu.Unlock()
 	close(p.done)
 }
 
-func (p *Replay) notify() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
-}
-
-func (p *Replay) deliver(d fetch.Delivery) {
-	p.mu.Lock()
-	if last := len(p.inbox) - 1; last >= 0 && p.inbox[last].Chunk == nil {
-		p.inbox = p.inbox[:last] // d supersedes it, and deliveries without records take no credit
-	}
-	p.inbox = append(p.inbox, d)
-	if d.Err == nil {
-		p.progress.End, p.stable = d.HighWatermark, d.End
-	}
-	p.mu.Unlock()
-	p.notify()
-}
-
-func (p *Replay) take() (d fetch.Delivery, ok bool) {
+// report publishes the worker's figures for a source.
+func (p *Replay) report(source int, at Progress) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.inbox) == 0 {
-		return d, false
+	s := &p.sources[source]
+	if at.Position != s.progress.Position && s.moved != nil {
+		close(s.moved)
+		s.moved = nil
 	}
-	d, p.inbox[0] = p.inbox[0], d
-	p.inbox = p.inbox[1:]
-	return d, true
-}
-
-// report publishes the worker's figures.
-func (p *Replay) report(start, position, records int64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if position != p.progress.Position && p.moved != nil {
-		close(p.moved)
-		p.moved = nil
-	}
-	p.progress.Start, p.progress.Position, p.progress.Records = start, position, records
+	at.End = s.progress.End
+	s.progress = at
 }

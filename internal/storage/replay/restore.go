@@ -1,6 +1,7 @@
-// Package replay replays changelogs into local state, to rebuild a store or keep a standby.
+// Package replay replays topics into local state: a changelog's partition, to rebuild a store or
+// keep a standby, or all the partitions of a global store's topic.
 //
-// Each partition has a goroutine. While it is behind, it gathers as much as its share of the memory
+// Each replay has a goroutine. While it is behind, it gathers as much as its share of the memory
 // allows and commits that as one sorted table. Once it has caught up it commits promptly, and
 // sleeps until there is more.
 package replay
@@ -8,11 +9,11 @@ package replay
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
@@ -31,8 +32,10 @@ type Options struct {
 	MemoryBytes int64
 	Logger      *slog.Logger // nil is silent
 	// LogStart asks the broker for a partition's first offset, when a replay must start again.
-	// It is required.
+	// Start requires it.
 	LogStart func(ctx context.Context, tp record.TopicPartition) (int64, error)
+	// Serial makes the replays take turns, so that their layouts never run at the same time.
+	Serial bool
 }
 
 // Restorer runs replays over one consumer. It is safe for concurrent use.
@@ -45,56 +48,43 @@ type Restorer struct {
 	turns   chan struct{}
 	pending atomic.Int64 // uncommitted bytes of all replays
 	busy    atomic.Int64 // replays that have any
-	running sync.Map     // the record.TopicPartition of each replay
+	running sync.Map     // the record.TopicPartition of each Job
 }
 
 // New returns a Restorer. It needs no closing, once its replays have been stopped.
 func New(c *fetch.Consumer, db *state.DB, o Options) *Restorer {
 	o.MemoryBytes = cmp.Or(o.MemoryBytes, defaultMemory)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
-	return &Restorer{consumer: c, db: db, options: o, turns: make(chan struct{}, runtime.GOMAXPROCS(0)+1)}
-}
-
-// Job says what to replay, and into what.
-type Job struct {
-	Part    *state.Partition
-	Layout  state.Layout
-	From    record.TopicPartition
-	TopicID [16]byte
-	// Start and End are the log's start and high watermark. They must have been listed after
-	// Part's last commit, as a checkpoint outside them causes a wipe.
-	Start, End int64
-	// Bounded says never to apply offsets from the limit on, which starts as End. It is for a
-	// source topic that serves as a changelog, whose limit is the committed input offset.
-	Bounded bool
-}
-
-// Start replays a topic from the partition's checkpoint, and then follows it until Stop. It first
-// drops uncommitted writes, and wipes the partition if its checkpoint does not fit the topic.
-// The replay owns job.Part until Stop returns. A topic's partition can have one replay at a time.
-func (r *Restorer) Start(job Job) *Replay {
-	ctx, cancel := context.WithCancel(context.Background())
-	p := &Replay{from: job.From, bounded: job.Bounded, cancel: cancel, wake: make(chan struct{}, 1), done: make(chan struct{})}
-	p.limit, p.stable, p.logStart = job.End, job.End, job.Start
-	p.progress = Progress{Start: job.Start, Position: job.Start, End: job.End}
-	if _, taken := r.running.LoadOrStore(job.From, nil); taken {
-		p.finish(fmt.Errorf("restoring %v: %v is already being replayed; each store needs a changelog of its own", job.Part.ID(), job.From))
-		return p
+	turns := runtime.GOMAXPROCS(0) + 1
+	if o.Serial {
+		turns = 1
 	}
-	w := newWorker(r, p, job)
-	prepared := w.prepare()
-	go func() {
-		err := prepared
-		if err == nil {
-			err = w.run(ctx)
-		}
-		if err = w.close(err); err != nil {
-			err = fmt.Errorf("restoring %v from %v: %w", job.Part.ID(), job.From, err)
-		}
-		r.running.Delete(job.From)
-		p.finish(err)
-	}()
-	return p
+	return &Restorer{consumer: c, db: db, options: o, turns: make(chan struct{}, turns)}
+}
+
+// TopicJob replays several partitions of a topic into one partition of a store. No checkpoint can
+// hold their positions, so its owner keeps them.
+type TopicJob struct {
+	Part    *state.Partition
+	Topic   string
+	TopicID [16]byte
+	// From has the figures to go on from, by partition.
+	From []Progress
+	// Apply writes a record to Part. An error ends the replay, and drops the uncommitted writes.
+	Apply func(partition int32, r *record.Record) error
+	// Commit stores Part's open writes together with the positions that they reach, by partition.
+	Commit func(reached []Progress) error
+	// CommitInterval is the least time between commits that memory does not force.
+	CommitInterval time.Duration
+}
+
+// StartTopic replays a topic from the given positions, and then follows it until Stop. A position
+// that the log no longer has ends it, with the consumer's error. The replay owns job.Part until
+// Stop returns, and calls the job's functions from one goroutine.
+func (r *Restorer) StartTopic(job TopicJob) *Replay {
+	w := r.newWorker(job, 0)
+	go func() { w.replay.finish(w.close(w.run())) }()
+	return w.replay
 }
 
 // account moves a replay's uncommitted bytes from one figure to another, and reports whether it

@@ -5,108 +5,72 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
-	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
 const (
-	// The least time between commits that memory does not force.
+	// The least time between commits that memory does not force, for a job that names none.
 	followInterval = 100 * time.Millisecond // once caught up
 	loadInterval   = 10 * time.Second       // while behind, so that a slow restore keeps its progress
 
-	checkEvery = 64 // records between looks at the memory
+	accountEvery = 8 << 10 // bytes written between looks at the memory that all replays share
 )
 
-// worker is the goroutine of one replay.
+var errOvershot = errors.New("the input's offsets were reset")
+
+// worker is the goroutine of one replay. Its slices, like the replay's, are by source.
 type worker struct {
 	*Restorer
+	ctx    context.Context // ends at Stop
 	replay *Replay
-	job    Job
+	target TopicJob
 
-	start, position, records int64
-	stable                   int64 // the end of what could be read, at the last delivery
-	restarts                 int   // since it last caught up
+	reached, committed []Progress // with the open writes, and without
+	dirty              bool       // there is something to commit
+	torn               bool       // the open writes do not match reached
+	caughtUp           bool       // as of the last delivery
+	hasCaughtUp        bool       // as of any
 
-	current fetch.Delivery // being applied, if active
-	active  bool
+	current *delivery     // being applied
 	record  record.Record // read from current and not yet applied, if held
 	held    bool
 
 	accounted   int64
 	committedAt time.Time
-	torn        bool // the open writes do not match position
 }
 
-func newWorker(r *Restorer, p *Replay, job Job) *worker {
-	return &worker{Restorer: r, replay: p, job: job, stable: job.End, committedAt: time.Now()}
-}
-
-// prepare picks the offset to start from.
-func (w *worker) prepare() (err error) {
-	job := &w.job
-	job.Part.Rollback()
-	start := job.Start
-	switch c, ok := job.Part.Checkpoint(); {
-	case !ok:
-	case c.TopicID != job.TopicID:
-		err = w.wipe("the topic was deleted and created again")
-	case c.Offset < job.Start || c.Offset > max(job.End, job.Start):
-		err = w.wipe(fmt.Sprintf("its checkpoint, offset %d, is outside the topic's range of %d to %d", c.Offset, job.Start, job.End))
-	default:
-		start = c.Offset
+// newWorker makes a replay whose sources are consecutive partitions, from first on.
+func (r *Restorer) newWorker(job TopicJob, first int32) *worker {
+	ctx, cancel := context.WithCancel(context.Background())
+	p := &Replay{cancel: cancel, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	for i, from := range job.From {
+		tp := record.TopicPartition{Topic: job.Topic, Partition: first + int32(i)}
+		p.sources = append(p.sources, source{TopicPartition: tp, progress: from, stable: from.End})
 	}
-	w.begin(start)
-	return err
-}
-
-func (w *worker) begin(offset int64) {
-	w.start, w.position, w.records = offset, offset, 0
-	w.replay.report(offset, offset, 0)
-}
-
-func (w *worker) limit() int64 {
-	if !w.job.Bounded {
-		return math.MaxInt64
+	return &worker{
+		Restorer: r, ctx: ctx, replay: p, target: job,
+		reached: slices.Clone(job.From), committed: slices.Clone(job.From), committedAt: time.Now(),
 	}
-	return w.replay.Progress().End
 }
 
-func (w *worker) overshot() bool {
-	w.replay.mu.Lock()
-	defer w.replay.mu.Unlock()
-	return w.replay.overshot(w.position)
-}
-
-func (w *worker) subscribe(offset int64) {
-	w.consumer.Add(fetch.Subscription{TopicPartition: w.job.From, Offset: offset, TopicID: w.job.TopicID, Deliver: w.replay.deliver})
-}
-
-// unsubscribe drops all that was fetched. The consumer takes back its credit.
-func (w *worker) unsubscribe() {
-	w.consumer.Remove(w.job.From)
-	for ok := true; ok; {
-		_, ok = w.replay.take()
-	}
-	w.current, w.record, w.active, w.held = fetch.Delivery{}, record.Record{}, false, false
-}
-
-func (w *worker) run(ctx context.Context) error {
-	w.subscribe(w.position)
+// run applies and commits what is fetched from the positions reached, until Stop or a failure.
+func (w *worker) run() error {
+	w.subscribe()
+	defer w.unsubscribe()
 	timer := time.NewTimer(math.MaxInt64)
 	defer timer.Stop()
-	for ctx.Err() == nil {
-		worked, err := w.step(ctx)
+	for w.ctx.Err() == nil {
+		worked, err := w.step()
 		if err != nil {
 			return err
 		}
 		timer.Stop()
-		if w.dirty() {
-			if wait := time.Until(w.commitDue()); wait > 0 {
+		if w.dirty {
+			if wait := w.commitInterval() - time.Since(w.committedAt); wait > 0 {
 				timer.Reset(wait)
 			} else if err := w.commit(); err != nil {
 				return err
@@ -116,7 +80,7 @@ func (w *worker) run(ctx context.Context) error {
 			continue
 		}
 		select {
-		case <-ctx.Done():
+		case <-w.ctx.Done():
 		case <-w.replay.wake:
 		case <-timer.C:
 		}
@@ -124,47 +88,70 @@ func (w *worker) run(ctx context.Context) error {
 	return nil
 }
 
-// step handles at most one delivery, and reports whether there may be more to do.
-func (w *worker) step(ctx context.Context) (bool, error) {
-	limit := w.limit()
-	if w.overshot() {
-		return true, w.restart(ctx, fmt.Errorf("it reflects offsets up to %d, but the input is committed only up to %d", w.position, limit))
+func (w *worker) subscribe() {
+	w.caughtUp = w.reached[0].Position >= w.reached[0].End
+	for i := range w.replay.sources {
+		w.consumer.Add(fetch.Subscription{
+			TopicPartition: w.replay.sources[i].TopicPartition, Offset: w.reached[i].Position, TopicID: w.target.TopicID,
+			Deliver: func(d fetch.Delivery) { w.replay.deliver(i, d) },
+		})
 	}
-	if w.position >= limit {
+}
+
+// unsubscribe drops all that was fetched. The consumer takes back its credit.
+func (w *worker) unsubscribe() {
+	for i := range w.replay.sources {
+		w.consumer.Remove(w.replay.sources[i].TopicPartition)
+	}
+	w.replay.dropDeliveries()
+	w.current, w.record, w.held = nil, record.Record{}, false
+}
+
+// step handles at most one delivery, and reports whether there may be more to do.
+func (w *worker) step() (bool, error) {
+	position := w.reached[0].Position // only a replay of one source has a limit
+	limit, overshot := w.replay.limitFor(position)
+	if overshot {
+		return false, fmt.Errorf("%w: it reflects offsets up to %d, but they are committed only up to %d", errOvershot, position, limit)
+	}
+	if position >= limit {
+		w.caughtUp = true
 		return false, nil
 	}
-	if !w.active {
-		if w.current, w.active = w.replay.take(); !w.active {
+	if w.current == nil {
+		if w.current = w.replay.take(); w.current == nil {
 			return false, nil
 		}
 	}
-	if err := w.current.Err; err != nil {
-		if errors.Is(err, kerr.OffsetOutOfRange) || errors.Is(err, fetch.ErrTruncated) {
-			err = w.restart(ctx, err)
-		}
-		return true, err
+	d := w.current
+	if d.Err != nil {
+		return false, d.Err
 	}
 	select {
 	case w.turns <- struct{}{}:
 		defer func() { <-w.turns }()
-	case <-ctx.Done():
+	case <-w.ctx.Done():
 		return false, nil
 	}
-	if err := w.apply(limit); err != nil {
+	if err := w.apply(d, limit); err != nil {
 		return false, err
 	}
-	w.replay.report(w.start, w.position, w.records)
-	if w.caughtUp() {
-		w.restarts = 0
+	w.replay.report(d.source, w.reached[d.source])
+	if w.current == nil {
+		w.replay.applied(d.source)
 	}
+	w.caughtUp = w.reached[d.source].Position >= min(d.End, limit)
+	w.hasCaughtUp = w.hasCaughtUp || w.caughtUp
 	return true, nil
 }
 
-// apply works through the current delivery, as far as limit.
-func (w *worker) apply(limit int64) error {
-	d, r := &w.current, &w.record
-	w.stable = d.End
+// apply works through the current delivery, as far as limit or Stop allow.
+func (w *worker) apply(d *delivery, limit int64) error {
+	r, at, partition := &w.record, &w.reached[d.source], w.replay.sources[d.source].Partition
 	for d.Chunk != nil {
+		if w.ctx.Err() != nil {
+			return w.target.Part.Err()
+		}
 		if !w.held {
 			ok, err := d.Chunk.Next(r)
 			if err != nil {
@@ -172,53 +159,51 @@ func (w *worker) apply(limit int64) error {
 			}
 			if !ok {
 				d.Chunk.Release()
-				d.Chunk, *r = nil, record.Record{}
+				d.Chunk, *r = nil, record.Record{} // or it would keep the chunk alive
 				break
 			}
 		}
-		if w.held = r.Offset >= limit; w.held {
+		offset := r.Offset
+		if w.held = offset >= limit; w.held {
 			break
 		}
-		if err := w.job.Layout.Apply(w.job.Part, r); err != nil {
+		if err := w.target.Apply(partition, r); err != nil {
 			w.torn = true
-			return fmt.Errorf("the record at offset %d does not fit the store: %w", r.Offset, err)
+			return err
 		}
-		w.position = r.Offset + 1
-		if w.records++; w.records%checkEvery == 0 || len(r.Value) > 4<<10 {
+		at.Position, w.dirty = offset+1, true
+		at.Records++
+		if w.target.Part.PendingBytes()-w.accounted >= accountEvery {
 			if err := w.commitIfFull(); err != nil {
 				return err
 			}
 		}
 	}
-	w.position = max(w.position, min(d.Next, limit))
-	w.active = w.held || d.Next > limit
-	if err := w.job.Part.Err(); err != nil {
+	if next := min(d.Next, limit); next > at.Position {
+		at.Position, w.dirty = next, true
+	}
+	if !w.held && d.Next <= limit {
+		w.current = nil
+	}
+	if err := w.target.Part.Err(); err != nil {
 		return err
 	}
 	return w.commitIfFull()
 }
 
-func (w *worker) caughtUp() bool { return w.position >= min(w.stable, w.limit()) }
-
-func (w *worker) checkpoint() state.Checkpoint {
-	return state.Checkpoint{Offset: w.position, TopicID: w.job.TopicID}
-}
-
-func (w *worker) dirty() bool {
-	c, ok := w.job.Part.Checkpoint()
-	return !ok || c != w.checkpoint()
-}
-
-func (w *worker) commitDue() time.Time {
-	if w.caughtUp() {
-		return w.committedAt.Add(followInterval)
+func (w *worker) commitInterval() time.Duration {
+	switch {
+	case w.target.CommitInterval > 0:
+		return w.target.CommitInterval
+	case w.caughtUp:
+		return followInterval
 	}
-	return w.committedAt.Add(loadInterval)
+	return loadInterval
 }
 
 func (w *worker) commitIfFull() error {
 	before := w.accounted
-	w.accounted = w.job.Part.PendingBytes()
+	w.accounted = w.target.Part.PendingBytes()
 	if w.account(before, w.accounted) && w.accounted > 0 {
 		return w.commit()
 	}
@@ -226,32 +211,32 @@ func (w *worker) commitIfFull() error {
 }
 
 func (w *worker) commit() error {
-	sealed := w.job.Part.Seal()
-	sealed.Checkpoint = w.checkpoint()
-	err := w.db.Commit(sealed)
-	w.torn = err != nil
-	w.committedAt = time.Now()
-	w.settle()
+	err := w.target.Commit(w.reached)
+	if w.torn = err != nil; !w.torn {
+		copy(w.committed, w.reached)
+	}
+	w.dirty, w.committedAt = false, time.Now()
+	w.releaseMemory()
 	return err
 }
 
-// settle gives back the replay's share of the memory.
-func (w *worker) settle() {
+// releaseMemory gives back the replay's share.
+func (w *worker) releaseMemory() {
 	w.account(w.accounted, 0)
 	w.accounted = 0
 }
 
 // close keeps what was applied, even after a failure, and leaves the partition with no open writes.
 func (w *worker) close(err error) error {
-	w.unsubscribe()
-	if !w.torn && w.dirty() {
+	if !w.torn && w.dirty {
 		if commitErr := w.commit(); err == nil {
 			err = commitErr
 		}
 	}
-	w.job.Part.Rollback()
-	w.settle()
-	c, _ := w.job.Part.Checkpoint()
-	w.replay.report(w.start, min(w.position, c.Offset), w.records)
+	w.target.Part.Rollback()
+	w.releaseMemory()
+	for i, progress := range w.committed {
+		w.replay.report(i, progress)
+	}
 	return err
 }

@@ -1,0 +1,66 @@
+package replay
+
+import (
+	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/kafka/fetch"
+)
+
+// delivery is what the consumer has fetched for one of a replay's sources.
+type delivery struct {
+	source int
+	fetch.Delivery
+}
+
+// deliver queues d for the worker. A delivery without records takes none of the consumer's credit,
+// so it gives way to its source's next.
+func (p *Replay) deliver(source int, d fetch.Delivery) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := &p.sources[source]
+	item := s.empty
+	if item == nil {
+		item = &delivery{source: source}
+		p.queue = append(p.queue, item)
+		s.unapplied++
+	}
+	item.Delivery, s.empty = d, nil
+	if d.Chunk == nil {
+		s.empty = item
+	}
+	if d.Err == nil {
+		s.progress.End, s.stable = d.HighWatermark, d.End
+	}
+	await.Signal(p.wake)
+}
+
+// take returns the oldest delivery, or nil.
+func (p *Replay) take() *delivery {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.queue) == 0 {
+		return nil
+	}
+	d := p.queue[0]
+	p.queue[0], p.queue = nil, p.queue[1:]
+	if s := &p.sources[d.source]; s.empty == d {
+		s.empty = nil
+	}
+	return d
+}
+
+// applied notes that the worker is done with a delivery that it took.
+func (p *Replay) applied(source int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sources[source].unapplied--
+}
+
+// dropDeliveries forgets those of subscriptions that have ended.
+func (p *Replay) dropDeliveries() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.queue = nil
+	for i := range p.sources {
+		p.sources[i].empty, p.sources[i].unapplied = nil, 0
+	}
+}
