@@ -182,7 +182,7 @@ func (m *Manager) Ready() bool {
 	return err == nil
 }
 
-// Progress returns every partition's, by table and then partition. It is empty until the
+// Progress returns every partition's, by table and then partition. A table has none until its
 // partitions and their offsets have been listed.
 func (m *Manager) Progress() []Progress {
 	inner := m.inner.Load()

@@ -26,7 +26,7 @@ import (
 
 func TestMain(m *testing.M) { kafkatest.Main(m) }
 
-const patience = 60 * time.Second
+const testTimeout = 60 * time.Second
 
 func newManager(t *testing.T, c *kafkatest.Cluster, settings config.Map, options ...globalstate.Option) *globalstate.Manager {
 	t.Helper()
@@ -130,7 +130,7 @@ func TestRunFollowsUntilClose(t *testing.T) {
 		table := newTable(t, m, topic, serde.String())
 		ran := make(chan error)
 		go func() { ran <- m.Run(t.Context()) }()
-		require.Eventually(t, m.Ready, patience, time.Millisecond)
+		require.Eventually(t, m.Ready, testTimeout, time.Millisecond)
 
 		var seen []string
 		for e, err := range table.All(t.Context()) {
@@ -140,7 +140,7 @@ func TestRunFollowsUntilClose(t *testing.T) {
 			require.Eventually(t, func() bool {
 				value, _, _ := table.Get(t.Context(), "b")
 				return value == "2"
-			}, patience, time.Millisecond)
+			}, testTimeout, time.Millisecond)
 		}
 		assert.Equal(t, []string{"1", "1"}, seen, "a scan shows one moment")
 
@@ -154,7 +154,7 @@ func TestRunFollowsUntilClose(t *testing.T) {
 		require.ErrorIs(t, err, globalstate.ErrClosed)
 		require.ErrorIs(t, m.Load(t.Context()), globalstate.ErrClosed)
 		c.Fake.Close()
-		require.Eventually(t, func() bool { return goleak.Find(before) == nil }, patience, 10*time.Millisecond)
+		require.Eventually(t, func() bool { return goleak.Find(before) == nil }, testTimeout, 10*time.Millisecond)
 	})
 }
 
@@ -167,7 +167,7 @@ func TestReadsFailOnceUpdatesHaveStopped(t *testing.T) {
 	_, err := kadm.NewClient(c.Client(t)).DeleteTopic(t.Context(), topic)
 	require.NoError(t, err)
 	seed(t, c, "doomed", "a", "2")
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel()
 	failure := m.Run(ctx)
 	require.ErrorContains(t, failure, "deleted and created again")
@@ -223,13 +223,13 @@ func TestEveryConnectionLogsIn(t *testing.T) {
 		require.Eventually(t, func() bool {
 			_, ok, _ := table.Get(t.Context(), key)
 			return ok
-		}, patience, time.Millisecond)
+		}, testTimeout, time.Millisecond)
 	}
 
 	settings["sasl.password"], settings["retries"] = "wrong-secret", 5
 	m := newManager(t, c, settings)
 	newTable(t, m, topic, serde.String())
-	ctx, cancel := context.WithTimeout(t.Context(), patience/2)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout/2)
 	defer cancel()
 	err := m.Load(ctx)
 	require.ErrorContains(t, err, "check the user and password")

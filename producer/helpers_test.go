@@ -20,11 +20,11 @@ import (
 )
 
 const (
-	patience = 30 * time.Second
-	tick     = 5 * time.Millisecond
+	testTimeout = 30 * time.Second
+	tick        = 5 * time.Millisecond
 	// quiet is how long a test watches for something that must not happen.
 	quiet = 200 * time.Millisecond
-	// forever, as linger.ms, outlasts patience.
+	// forever, as linger.ms, outlasts testTimeout.
 	forever = 60000
 )
 
@@ -111,7 +111,7 @@ func (r *rig) send(p *producer.Producer, values ...string) {
 // warm sends one record, "warm", and forgets its batch. It outlasts a short max.block.ms on a slow machine.
 func (r *rig) warm(p *producer.Producer) {
 	r.t.Helper()
-	require.Eventually(r.t, func() bool { return p.Send(r.t.Context(), r.record("warm"), nil) == nil }, patience, tick)
+	require.Eventually(r.t, func() bool { return p.Send(r.t.Context(), r.record("warm"), nil) == nil }, testTimeout, tick)
 	require.NoError(r.t, p.Flush(r.t.Context()))
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -134,14 +134,14 @@ func (r *rig) sent() (n int) {
 
 func (r *rig) awaitSent(n int) {
 	r.t.Helper()
-	require.Eventually(r.t, func() bool { return r.sent() >= n }, patience, tick)
+	require.Eventually(r.t, func() bool { return r.sent() >= n }, testTimeout, tick)
 }
 
 // requireValues waits until the topic's committed values are exactly these.
 func (r *rig) requireValues(want ...string) {
 	r.t.Helper()
 	var got []string
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(tick) {
+	for deadline := time.Now().Add(testTimeout); time.Now().Before(deadline); time.Sleep(tick) {
 		got = nil
 		for _, rec := range r.ReadAll(r.t, r.topic) {
 			got = append(got, string(rec.Value))
@@ -201,7 +201,7 @@ func receive[T any](t *testing.T, ch <-chan T) T {
 	select {
 	case v := <-ch:
 		return v
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		require.FailNow(t, "nothing arrived")
 		panic("unreachable")
 	}

@@ -22,7 +22,7 @@ func awaitMessages(t *testing.T, p *producer.Producer, n int64) []producer.Metri
 	require.Eventually(t, func() bool {
 		all := p.Metrics()
 		return len(all) > 0 && all[0].Messages.Count == n
-	}, patience, tick)
+	}, testTimeout, tick)
 	return p.Metrics()
 }
 
@@ -85,6 +85,6 @@ func TestAcksSeriesCanBeOffOrExpire(t *testing.T) {
 	brief := r.open(config.Map{"metrics.acks.idle.ms": 100})
 	r.warm(brief)
 	awaitMessages(t, brief, 1)
-	require.Eventually(t, func() bool { return len(brief.Metrics()) == 1 }, patience, tick)
+	require.Eventually(t, func() bool { return len(brief.Metrics()) == 1 }, testTimeout, tick)
 	assert.EqualValues(t, 1, brief.Metrics()[0].Messages.Count, "the total stays")
 }

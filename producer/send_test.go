@@ -68,7 +68,7 @@ func TestRawRecords(t *testing.T) {
 			[][]byte{got[0].Key, got[0].Value, got[1].Key, got[1].Value, got[2].Key, got[2].Value})
 		assert.Equal(t, []kgo.RecordHeader{{Key: "h", Value: []byte("h")}, {Key: "null"}, {Key: "", Value: []byte{}}}, got[0].Headers)
 		assert.True(t, at.Equal(got[0].Timestamp))
-		assert.WithinDuration(t, time.Now(), got[1].Timestamp, patience)
+		assert.WithinDuration(t, time.Now(), got[1].Timestamp, testTimeout)
 	})
 }
 
@@ -204,7 +204,7 @@ func TestRecordsSurviveCutsBeforeAFirstReply(t *testing.T) {
 		each(t, 1, func(t *testing.T, r *rig) {
 			p := r.open(settings)
 			r.send(p, "v")
-			require.Eventually(t, cutRequests(r, kmsg.Metadata), patience, tick)
+			require.Eventually(t, cutRequests(r, kmsg.Metadata), testTimeout, tick)
 			require.NoError(t, p.Close(t.Context()))
 			r.requireValues("v")
 		})
@@ -221,7 +221,7 @@ func TestARecreatedTopicTakesRecordsAgain(t *testing.T) {
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
 			_, err := p.SendSync(t.Context(), r.record("again"))
 			assert.NoError(c, err)
-		}, patience, tick)
+		}, testTimeout, tick)
 		r.requireValues("again")
 	})
 }
@@ -235,7 +235,7 @@ func TestTLSAndSASLOptions(t *testing.T) {
 	c := kafkatest.Embedded(t, kfake.TLS(&tls.Config{Certificates: server.TLS.Certificates, MinVersion: tls.VersionTLS12}),
 		kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-256", "user", "secret"), kfake.SeedTopics(1, "secure"))
 	send := func(password string) error {
-		p := open(t, c.Addr(), config.Map{"max.block.ms": patience}, producer.TLS(&tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}),
+		p := open(t, c.Addr(), config.Map{"max.block.ms": testTimeout}, producer.TLS(&tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}),
 			producer.SASL(scram.Auth{User: "user", Pass: password}.AsSha256Mechanism()))
 		ctx := t.Context()
 		if password != "secret" {

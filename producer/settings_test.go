@@ -254,7 +254,7 @@ func TestMaxBlockOnAFullBuffer(t *testing.T) {
 
 func TestAFullBufferEndsTheLinger(t *testing.T) {
 	each(t, 1, func(t *testing.T, r *rig) {
-		p := r.open(config.Map{"buffer.memory": 5000, "linger.ms": forever, "max.block.ms": patience})
+		p := r.open(config.Map{"buffer.memory": 5000, "linger.ms": forever, "max.block.ms": testTimeout})
 		values := numbers(40)
 		r.send(p, values...)
 		require.NoError(t, p.Close(t.Context()))
@@ -327,7 +327,7 @@ func TestDeliveryTimeout(t *testing.T) {
 				require.Eventually(t, func() bool {
 					_, err := p.SendSync(t.Context(), old)
 					return err == nil
-				}, patience, tick)
+				}, testTimeout, tick)
 				first := r.ReadAll(t, r.topic)[0]
 				assert.Equal(t, "old", string(first.Value))
 				assert.Equal(t, old.Time.UnixMilli(), first.Timestamp.UnixMilli())

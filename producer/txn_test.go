@@ -108,7 +108,7 @@ func (r *rig) requireOffset(want int64) {
 		}
 		got = resp.Topics[0].Partitions[0]
 		return got.ErrorCode == 0
-	}, patience, tick)
+	}, testTimeout, tick)
 	require.Equal(r.t, want, got.Offset)
 	if want >= 0 {
 		require.Equal(r.t, "m", *got.Metadata)
@@ -282,7 +282,7 @@ func (r *rig) join() producer.Group {
 	require.Eventually(r.t, func() bool {
 		group.MemberID, group.Generation = client.GroupMetadata()
 		return group.Generation > 0
-	}, patience, tick)
+	}, testTimeout, tick)
 	return group
 }
 
@@ -408,7 +408,7 @@ func TestAClusterTooSmallForTheTransactionLog(t *testing.T) {
 			err := p.Begin(t.Context())
 			assert.ErrorIs(c, err, producer.ErrTimeout)
 			assert.ErrorContains(c, err, "transaction.state.log.replication.factor")
-		}, patience, tick)
+		}, testTimeout, tick)
 	}
 	t.Run("embedded", func(t *testing.T) {
 		px := kafkatest.NewProxy(t, kafkatest.Embedded(t))

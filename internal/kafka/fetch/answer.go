@@ -11,8 +11,8 @@ import (
 	"github.com/freshet-go/freshet/internal/base/await"
 )
 
-// match pairs a response with its asks and checks the batches. It takes no lock.
-func (c *Consumer) match(asks []ask, resp *kmsg.FetchResponse) {
+// match pairs a response with its fetches and checks the batches. It takes no lock.
+func (c *Consumer) match(fetches []partitionFetch, resp *kmsg.FetchResponse) {
 	type key struct {
 		topic     string
 		id        [16]byte
@@ -24,7 +24,7 @@ func (c *Consumer) match(asks []ask, resp *kmsg.FetchResponse) {
 		}
 		return key{topic: topic, partition: partition}
 	}
-	answers := make(map[key]*kmsg.FetchResponseTopicPartition, len(asks))
+	answers := make(map[key]*kmsg.FetchResponseTopicPartition, len(fetches))
 	total := 0
 	for _, t := range resp.Topics {
 		for i := range t.Partitions {
@@ -32,10 +32,10 @@ func (c *Consumer) match(asks []ask, resp *kmsg.FetchResponse) {
 			total += len(t.Partitions[i].RecordBatches)
 		}
 	}
-	for i := range asks {
-		a := &asks[i]
+	for i := range fetches {
+		a := &fetches[i]
 		a.answer = answers[keyOf(a.part.Topic, a.topicID, a.Partition)]
-		a.owed = i == 0 || total == 0
+		a.mustHaveBatch = i == 0 || total == 0
 		if a.err = kerr.ErrorForCode(resp.ErrorCode); a.err == nil && a.answer != nil {
 			a.span, a.err = c.check(a)
 		}
@@ -46,7 +46,7 @@ func (c *Consumer) match(asks []ask, resp *kmsg.FetchResponse) {
 	}
 }
 
-func (c *Consumer) check(a *ask) (span, error) {
+func (c *Consumer) check(a *partitionFetch) (span, error) {
 	if err := kerr.ErrorForCode(a.answer.ErrorCode); err != nil {
 		return span{}, err
 	}
@@ -62,14 +62,14 @@ func (c *Consumer) check(a *ask) (span, error) {
 
 // settle applies the outcome of a request to its partitions, and returns what to deliver.
 // A request that got no answer has an err.
-func (c *Consumer) settle(asks []ask, err error) []parcel {
-	var parcels []parcel
-	var failed, blank []*partition
+func (c *Consumer) settle(fetches []partitionFetch, err error) []pendingDelivery {
+	var deliveries []pendingDelivery
+	var failed, empty []*partition
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.turn++
-	for i := range asks {
-		a, p := &asks[i], asks[i].part
+	for i := range fetches {
+		a, p := &fetches[i], fetches[i].part
 		c.charge(p, -p.reserved)
 		cause := a.err
 		if err != nil {
@@ -78,38 +78,38 @@ func (c *Consumer) settle(asks []ask, err error) []parcel {
 		switch {
 		case p.stopped:
 		case err != nil && p.refused(err), a.err != nil && !retriableCode(a.err):
-			parcels = append(parcels, c.fail(p, cause))
+			deliveries = append(deliveries, c.fail(p, cause))
 		case cause != nil:
 			c.logRetry(p, cause)
 			p.setLeader(nil)
 			p.behind = true
 			failed = append(failed, p)
 		case a.answer == nil: // the answer was full, or the broker is throttling
-			if a.owed {
-				blank = append(blank, p)
+			if a.mustHaveBatch {
+				empty = append(empty, p)
 			} else {
 				p.behind = true
 			}
 		default:
 			if d, ok := c.advance(a); ok {
-				parcels = append(parcels, d)
+				deliveries = append(deliveries, d)
 			}
-			if p.blanks > 0 && a.owed {
-				blank = append(blank, p)
+			if p.empties > 0 && a.mustHaveBatch {
+				empty = append(empty, p)
 			}
 		}
 	}
 	if len(failed) > 0 {
-		c.rest(failed, c.backoff)
+		c.backOff(failed, c.backoff)
 	}
-	if len(blank) > 0 {
-		c.rest(blank, max(c.wait, mindingWait)) // such answers come at once, and asking again would spin
+	if len(empty) > 0 {
+		c.backOff(empty, max(c.wait, coverWait)) // such answers come at once, and asking again would spin
 	}
-	return parcels
+	return deliveries
 }
 
 // advance moves a partition past a good answer, and reports whether there is news to deliver.
-func (c *Consumer) advance(a *ask) (parcel, bool) {
+func (c *Consumer) advance(a *partitionFetch) (pendingDelivery, bool) {
 	p, s := a.part, a.span
 	if p.failures > 1 {
 		c.log.Info("fetching again", "topic", p.Topic, "partition", p.Partition, "failures", p.failures)
@@ -125,16 +125,16 @@ func (c *Consumer) advance(a *ask) (parcel, bool) {
 	case s.data != nil && p.next > p.Offset && batch(s.data).firstOffset() < p.next:
 		return c.fail(p, fmt.Errorf("the broker now has records before offset %d, where it had shown none; they were passed over", p.next)), true
 	case s.next > p.Offset:
-		p.Offset, p.lastEpoch, p.batchBytes, p.turn, p.blanks = s.next, s.epoch, s.largest, c.turn, 0
-	case a.owed && s.cut && p.blanks >= gapAnswers:
+		p.Offset, p.lastEpoch, p.batchBytes, p.turn, p.empties = s.next, s.epoch, s.largest, c.turn, 0
+	case a.mustHaveBatch && s.cut && p.empties >= gapAnswers:
 		return c.fail(p, fmt.Errorf("%w: the broker keeps answering without a whole batch", ErrCorrupt)), true
-	case a.owed && p.Offset < end:
-		next = c.noteBlank(p, end)
+	case a.mustHaveBatch && p.Offset < end:
+		next = c.noteEmpty(p, end)
 	}
 	end = max(end, next) // a broker notes its end before it reads
-	p.behind = next < end && (p.blanks == 0 || !a.owed)
+	p.behind = next < end && (p.empties == 0 || !a.mustHaveBatch)
 	if next == p.next && end == p.end {
-		return parcel{}, false
+		return pendingDelivery{}, false
 	}
 
 	d := Delivery{Next: next, End: end, HighWatermark: max(a.answer.HighWatermark, end)}
@@ -145,23 +145,23 @@ func (c *Consumer) advance(a *ask) (parcel, bool) {
 		d.Chunk = ch
 	}
 	p.next, p.end = next, end
-	return parcel{p, d}, true
+	return pendingDelivery{p, d}, true
 }
 
-// rest keeps partitions out of requests for a while. The caller holds mu.
-func (c *Consumer) rest(parts []*partition, d time.Duration) {
+// backOff keeps partitions out of requests for a while. The caller holds mu.
+func (c *Consumer) backOff(parts []*partition, d time.Duration) {
 	for _, p := range parts {
-		p.resting = true
+		p.backingOff = true
 	}
 	time.AfterFunc(d, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		for _, p := range parts {
-			p.resting = false
+			p.backingOff = false
 			if p.leader != nil {
 				p.leader.wake()
 			} else if !p.stopped {
-				await.Signal(c.lost)
+				await.Signal(c.needLeader)
 			}
 		}
 	})

@@ -60,13 +60,13 @@ type Delivery struct {
 // them. It is safe for concurrent use.
 type Consumer struct {
 	settings
-	clients [lanes]*kgo.Client
-	codecs  kgo.Decompressor
-	log     *slog.Logger
-	ctx     context.Context
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-	lost    chan struct{} // a partition needs a leader
+	clients    [connections]*kgo.Client
+	codecs     kgo.Decompressor
+	log        *slog.Logger
+	ctx        context.Context
+	cancel     context.CancelFunc
+	running    sync.WaitGroup
+	needLeader chan struct{} // signalled when a partition has none
 
 	mu       sync.Mutex
 	parts    map[record.TopicPartition]*partition
@@ -112,11 +112,11 @@ func readSettings(view config.View, maxBytes int64) settings {
 // hold one, so that none starves, and a batch larger than those before it can overshoot.
 func New(view config.View, env conn.Env, clientID string, maxBytes int64) (*Consumer, error) {
 	c := &Consumer{
-		settings: readSettings(view, maxBytes),
-		log:      env.Logger,
-		lost:     make(chan struct{}, 1),
-		parts:    map[record.TopicPartition]*partition{},
-		leaders:  map[int32]*leader{},
+		settings:   readSettings(view, maxBytes),
+		log:        env.Logger,
+		needLeader: make(chan struct{}, 1),
+		parts:      map[record.TopicPartition]*partition{},
+		leaders:    map[int32]*leader{},
 	}
 	if c.log == nil {
 		c.log = slog.New(slog.DiscardHandler)
@@ -153,12 +153,12 @@ func (c *Consumer) Add(s Subscription) {
 	old := c.parts[s.TopicPartition]
 	c.drop(old)
 	c.mu.Unlock()
-	old.silence()
+	old.stopDeliveries()
 
 	c.mu.Lock()
 	c.parts[s.TopicPartition] = p
 	c.mu.Unlock()
-	await.Signal(c.lost)
+	await.Signal(c.needLeader)
 }
 
 // Remove ends a subscription, if there is one, and takes back the credit of its chunks, which stay
@@ -168,7 +168,7 @@ func (c *Consumer) Remove(tp record.TopicPartition) {
 	p := c.parts[tp]
 	c.drop(p)
 	c.mu.Unlock()
-	p.silence()
+	p.stopDeliveries()
 }
 
 // Close ends all subscriptions. No call of Deliver follows it.
@@ -199,9 +199,9 @@ func (c *Consumer) stop(p *partition) {
 }
 
 // fail stops p and returns its last delivery. The caller holds mu.
-func (c *Consumer) fail(p *partition, err error) parcel {
+func (c *Consumer) fail(p *partition, err error) pendingDelivery {
 	c.stop(p)
-	return parcel{p, Delivery{Next: p.next, Err: fmt.Errorf("fetch %s at offset %d: %w", p.TopicPartition, p.Offset, conn.Explain(err))}}
+	return pendingDelivery{p, Delivery{Next: p.next, Err: fmt.Errorf("fetch %s at offset %d: %w", p.TopicPartition, p.Offset, conn.Explain(err))}}
 }
 
 // logRetry warns at most once in five seconds, so that an outage does not flood the log. A first

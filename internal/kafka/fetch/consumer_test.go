@@ -21,7 +21,7 @@ import (
 
 func TestMain(m *testing.M) { kafkatest.Main(m) }
 
-const patience = 60 * time.Second
+const testTimeout = 60 * time.Second
 
 func newConsumer(t testing.TB, addr string, maxBytes int64, settings config.Map) *Consumer {
 	t.Helper()
@@ -96,7 +96,7 @@ func (s *sink) await(t *testing.T, ok func(Delivery) bool) (Delivery, []record.R
 	require.Eventually(t, func() bool {
 		d, _, calls := s.state()
 		return calls > 0 && (d.Err != nil || ok(d))
-	}, patience, 2*time.Millisecond)
+	}, testTimeout, 2*time.Millisecond)
 	d, records, _ := s.state()
 	return d, records
 }
@@ -140,7 +140,7 @@ func TestAgreesWithKgosConsumer(t *testing.T) {
 			const start = 1 // within the first batch
 			at := kgo.NewOffset().At(start)
 			theirs := c.Client(t, kgo.FetchIsolationLevel(isolation), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {0: at, 1: at}}))
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 			defer cancel()
 			var want [2][]*kgo.Record
 			for done := 0; done < 2; {

@@ -59,13 +59,13 @@ func (c *Consumer) charge(p *partition, bytes int64) {
 // A fetch is at most half a share, so that the next arrives while the last is being read.
 func (c *Consumer) reserve(p *partition) (size int32, ok bool) {
 	share := c.maxBytes / int64(len(c.parts))
-	ask := min(c.partitionBytes, max(share/2-chunkOverhead, minFetchBytes, p.batchBytes))
-	cost := max(ask, p.batchBytes) + chunkOverhead // a broker sends a first batch whole, whatever was asked
+	want := min(c.partitionBytes, max(share/2-chunkOverhead, minFetchBytes, p.batchBytes))
+	cost := max(want, p.batchBytes) + chunkOverhead // a broker sends a first batch whole, whatever was asked
 	if p.held > 0 && (p.held+cost > share || c.held+cost > c.maxBytes) {
 		c.starved = true
 		return 0, false
 	}
 	p.reserved = cost
 	c.charge(p, cost)
-	return int32(ask), true
+	return int32(want), true
 }

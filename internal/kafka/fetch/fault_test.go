@@ -48,7 +48,7 @@ func TestSettingsReachTheWire(t *testing.T) {
 	subscribe(newConsumer(t, c.Addr(), 64<<20, config.Map{
 		"fetch.min.bytes": 7, "fetch.max.bytes": 800_000, "max.partition.fetch.bytes": 90_000, "fetch.max.wait.ms": 11, "isolation.level": "read_committed",
 	}), topic, 0, 0, false)
-	require.Eventually(t, func() bool { return polls.Load() > 2*quietPolls }, patience, time.Millisecond)
+	require.Eventually(t, func() bool { return polls.Load() > 2*quietPolls }, testTimeout, time.Millisecond)
 	req := polled.Load()
 	assert.Equal(t, []int32{7, 800_000, 90_000, 11, 1},
 		[]int32{req.MinBytes, req.MaxBytes, req.Topics[0].Partitions[0].PartitionMaxBytes, req.MaxWaitMillis, int32(req.IsolationLevel)})
@@ -72,7 +72,7 @@ func TestIdlePartitionsShareOneSlowPoll(t *testing.T) {
 		sinks = append(sinks, subscribe(consumer, topic, p, 0, false))
 		sinks[p].reach(t, 0)
 	}
-	require.Eventually(t, func() bool { return slow.Load() >= 2 }, patience, 10*time.Millisecond)
+	require.Eventually(t, func() bool { return slow.Load() >= 2 }, testTimeout, 10*time.Millisecond)
 	assert.Zero(t, afterwards.Load())
 	for _, s := range sinks {
 		_, _, calls := s.state()
@@ -202,7 +202,7 @@ func TestGapAtTheEnd(t *testing.T) {
 			})
 			s := subscribe(newConsumer(t, c.Addr(), 1<<20, config.Map{"fetch.max.wait.ms": 20}), topic, 0, 0, false)
 			if remote {
-				require.Eventually(t, func() bool { return probes.Load() >= 3 }, patience, 10*time.Millisecond)
+				require.Eventually(t, func() bool { return probes.Load() >= 3 }, testTimeout, 10*time.Millisecond)
 			} else {
 				requireRun(t, s.reach(t, 92), 91)
 			}

@@ -11,30 +11,30 @@ import (
 // A log can end in a gap: its end is 92, yet nothing is at 91. A reader that waits for Next to
 // reach End would hang there. But a broker also answers with nothing while it cannot get at its
 // remote storage, and passing over those records would lose them. So a gap counts only after
-// gapAnswers blank answers over gapTime, at an offset that the broker holds locally. Even then
+// gapAnswers empty answers over gapTime, at an offset that the broker holds locally. Even then
 // only Next moves: fetching stays where it was, and records that turn up after all are an error.
 const (
 	gapAnswers = 5
 	gapTime    = time.Second
 )
 
-// noteBlank notes an answer with no records though p is before end. The caller holds mu.
+// noteEmpty notes an answer with no records though p is before end. The caller holds mu.
 // It returns the offset that p is now known to be at.
-func (c *Consumer) noteBlank(p *partition, end int64) int64 {
-	if p.blanks == 0 || end != p.blankEnd {
-		p.blanks, p.blankSince, p.blankEnd, p.gap = 0, time.Now(), end, false
+func (c *Consumer) noteEmpty(p *partition, end int64) int64 {
+	if p.empties == 0 || end != p.emptyEnd {
+		p.empties, p.emptySince, p.emptyEnd, p.gap = 0, time.Now(), end, false
 	}
-	p.blanks++
+	p.empties++
 	if p.gap {
 		return max(p.next, end)
 	}
-	if p.blanks%gapAnswers == 0 && time.Since(p.blankSince) >= gapTime && p.leader != nil {
+	if p.empties%gapAnswers == 0 && time.Since(p.emptySince) >= gapTime && p.leader != nil {
 		leader, offset := p.leader.id, p.Offset
 		c.running.Go(func() {
 			local := c.isLocal(leader, p, offset)
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			if local && p.blanks > 0 && p.Offset == offset && p.blankEnd == end {
+			if local && p.empties > 0 && p.Offset == offset && p.emptyEnd == end {
 				p.gap = true
 			}
 		})
@@ -50,7 +50,7 @@ func (c *Consumer) isLocal(leader int32, p *partition, offset int64) bool {
 	req := kmsg.NewPtrListOffsetsRequest()
 	req.ReplicaID = -1
 	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: p.Topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{part}}}
-	resp, err := req.RequestWith(c.ctx, c.clients[prompt].Broker(int(leader)))
+	resp, err := req.RequestWith(c.ctx, c.clients[catchUp].Broker(int(leader)))
 	if err != nil || len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
 		return false
 	}

@@ -22,7 +22,7 @@ func (c *Consumer) findLeaders() {
 		select {
 		case <-c.ctx.Done():
 			return
-		case <-c.lost:
+		case <-c.needLeader:
 		case <-timer.C:
 		}
 		if c.refresh() {
@@ -39,16 +39,16 @@ func (c *Consumer) refresh() bool {
 	if len(parts) == 0 {
 		return true
 	}
-	metadata, err := conn.FetchMetadata(c.ctx, c.clients[prompt], conn.MetadataQuery{Topics: topics})
+	metadata, err := conn.FetchMetadata(c.ctx, c.clients[catchUp], conn.MetadataQuery{Topics: topics})
 	if c.ctx.Err() != nil {
 		return true
 	}
 
-	var parcels []parcel
+	var deliveries []pendingDelivery
 	settled := true
 	c.mu.Lock()
 	for _, p := range parts {
-		if p.stopped || p.resting {
+		if p.stopped || p.backingOff {
 			continue
 		}
 		var final bool
@@ -60,14 +60,14 @@ func (c *Consumer) refresh() bool {
 			final = p.refused(err)
 		}
 		if final {
-			parcels = append(parcels, c.fail(p, cause))
+			deliveries = append(deliveries, c.fail(p, cause))
 		} else if p.leader == nil {
 			c.logRetry(p, cause)
 			settled = false
 		}
 	}
 	c.mu.Unlock()
-	deliver(parcels)
+	deliver(deliveries)
 	return settled
 }
 
@@ -77,7 +77,7 @@ func (c *Consumer) subscribed() (topics []string, parts []*partition) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for tp, p := range c.parts {
-		if p.stopped || p.resting {
+		if p.stopped || p.backingOff {
 			continue
 		}
 		parts = append(parts, p)

@@ -15,25 +15,25 @@ type partition struct {
 	leader      *leader // nil while unknown
 	leaderEpoch int32
 
-	behind   bool // a fetch would be answered at once, or none has been yet
-	inFlight bool // from the request until its delivery has returned
-	resting  bool // backing off
-	stopped  bool // failed or removed
-	dropped  bool // removed, and its credit taken back
-	turn     int64
-	failures int // in a row
-	refusals int // requests in a row that failed in a way not known to be retriable
+	behind     bool // a fetch would be answered at once, or none has been yet
+	inFlight   bool // from the request until its delivery has returned
+	backingOff bool // after a failure or an empty answer
+	stopped    bool // failed or removed
+	dropped    bool // removed, and its credit taken back
+	turn       int64
+	failures   int // in a row
+	refusals   int // requests in a row that failed in a way not known to be retriable
 
-	blanks     int // answers since the last progress that should have had records and had none
-	blankSince time.Time
-	blankEnd   int64 // the end that the first of them gave
-	gap        bool  // nothing lies between Offset and blankEnd
+	empties    int // answers since the last progress that should have had records and had none
+	emptySince time.Time
+	emptyEnd   int64 // the end that the first of them gave
+	gap        bool  // nothing lies between Offset and emptyEnd
 
 	held, reserved int64
 	batchBytes     int64 // the largest batch of the last answer
 
-	delivering sync.Mutex
-	silent     bool // guarded by delivering
+	delivering        sync.Mutex
+	deliveriesStopped bool // guarded by delivering
 }
 
 func (p *partition) setLeader(l *leader) {
@@ -46,27 +46,27 @@ func (p *partition) setLeader(l *leader) {
 	}
 }
 
-// silence waits for a delivery under way and prevents further ones. p may be nil.
-func (p *partition) silence() {
+// stopDeliveries waits for a delivery under way and prevents further ones. p may be nil.
+func (p *partition) stopDeliveries() {
 	if p != nil {
 		p.delivering.Lock()
-		p.silent = true
+		p.deliveriesStopped = true
 		p.delivering.Unlock()
 	}
 }
 
-// parcel is a delivery that is made once Consumer.mu is unlocked.
-type parcel struct {
+// pendingDelivery is a delivery that is made once Consumer.mu is unlocked.
+type pendingDelivery struct {
 	to *partition
 	Delivery
 }
 
-func deliver(parcels []parcel) {
-	for _, d := range parcels {
+func deliver(deliveries []pendingDelivery) {
+	for _, d := range deliveries {
 		p := d.to
 		p.delivering.Lock()
-		if !p.silent {
-			p.silent = d.Err != nil
+		if !p.deliveriesStopped {
+			p.deliveriesStopped = d.Err != nil
 			p.Deliver(d.Delivery)
 		}
 		p.delivering.Unlock()

@@ -80,9 +80,9 @@ func (m *Member) Leave(ctx context.Context) error {
 		return nil
 	}
 	m.end(ErrStopped)
-	m.enrolling <- struct{}{}
+	m.awaitingID <- struct{}{}
 	memberID := m.currentMemberID()
-	<-m.enrolling
+	<-m.awaitingID
 	if memberID == "" {
 		return nil
 	}
@@ -90,7 +90,7 @@ func (m *Member) Leave(ctx context.Context) error {
 	req.Group, req.MemberID = m.group, memberID
 	req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: memberID}}
 	err := requestRetries.Do(ctx, func() error {
-		_, err := m.coordinator.send(ctx, req, m.patience())
+		_, err := m.coordinator.send(ctx, req, m.requestTimeout())
 		return err
 	})
 	if err != nil && !errors.Is(err, kerr.UnknownMemberID) && !errors.Is(err, kerr.GroupIDNotFound) {

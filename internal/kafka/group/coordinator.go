@@ -40,14 +40,14 @@ type coordinator struct {
 	connect        func(addr string) (*kgo.Client, error)
 
 	mu      sync.Mutex
-	current *link
+	current *connection
 	closed  bool
 }
 
-// link is the way to one coordinator. A broker answers a connection's requests in order, so the slow
+// connection is the way to one coordinator. A broker answers a connection's requests in order, so the slow
 // ones are kept apart: the session client has one connection for joins and syncs and another for
 // heartbeats, and commits, which wait for replicas, have a client to themselves.
-type link struct {
+type connection struct {
 	addr             string
 	session, commits *kgo.Client
 }
@@ -72,7 +72,7 @@ func newCoordinator(view config.View, env conn.Env, clientID, group string) (*co
 // send makes one attempt. The error is the transport's or, along with the response, the broker's.
 // If timeout is not zero, a coordinator that takes longer to answer is given up.
 func (c *coordinator) send(ctx context.Context, req kmsg.Request, timeout time.Duration) (kmsg.Response, error) {
-	l, err := c.link(ctx)
+	l, err := c.connection(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -100,9 +100,9 @@ func (c *coordinator) send(ctx context.Context, req kmsg.Request, timeout time.D
 	return nil, fmt.Errorf("coordinator %s: %w", l.addr, err)
 }
 
-// link returns the current link, or finds the coordinator and makes one.
-func (c *coordinator) link(ctx context.Context) (*link, error) {
-	if l, err := c.adopt(""); l != nil || err != nil {
+// connection returns the current one, or finds the coordinator and makes one.
+func (c *coordinator) connection(ctx context.Context) (*connection, error) {
+	if l, err := c.currentOrConnect(""); l != nil || err != nil {
 		return l, err
 	}
 	addr, err := c.find(ctx)
@@ -112,11 +112,11 @@ func (c *coordinator) link(ctx context.Context) (*link, error) {
 		}
 		return nil, fmt.Errorf("finding the coordinator on brokers %s: %w", c.brokers, err)
 	}
-	return c.adopt(addr)
+	return c.currentOrConnect(addr)
 }
 
-// adopt returns the current link. If there is none and addr is not empty, it makes one.
-func (c *coordinator) adopt(addr string) (*link, error) {
+// currentOrConnect returns the current connection. If there is none and addr is not empty, it makes one.
+func (c *coordinator) currentOrConnect(addr string) (*connection, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
@@ -134,7 +134,7 @@ func (c *coordinator) adopt(addr string) (*link, error) {
 		session.Close()
 		return nil, err
 	}
-	c.current = &link{addr: addr, session: session, commits: commits}
+	c.current = &connection{addr: addr, session: session, commits: commits}
 	return c.current, nil
 }
 
@@ -195,7 +195,7 @@ func shuffle(brokers []*kgo.Broker) {
 }
 
 // drop closes l, unless that has been done.
-func (c *coordinator) drop(l *link) {
+func (c *coordinator) drop(l *connection) {
 	c.mu.Lock()
 	isCurrent := l != nil && c.current == l
 	if isCurrent {

@@ -2,7 +2,7 @@
 //
 // It sends JoinGroup, SyncGroup and Heartbeat itself, because the engine needs what a general client
 // hides: one member ID for as long as it owns anything, an error whenever ownership may have lapsed,
-// and patience while the coordinator moves. Its bytes are the consumer protocol's, so that Kafka's
+// and retries while the coordinator moves. Its bytes are the consumer protocol's, so that Kafka's
 // tools can describe the group.
 package group
 
@@ -81,9 +81,9 @@ type Member struct {
 
 	life   context.Context // its cause is why the member ended
 	end    context.CancelCauseFunc
-	rejoin chan struct{} // holds a wish to join again
+	rejoin chan struct{} // holds a request to join again
 
-	enrolling chan struct{} // holds a token while the broker may know a member ID that we do not
+	awaitingID chan struct{} // holds a token while the broker may know a member ID that we do not
 
 	mu        sync.Mutex
 	ran       bool
@@ -107,7 +107,7 @@ func New(view config.View, env conn.Env, clientID, groupID string, h Handler) (*
 		rebalanceTimeout:  view.Duration(config.MaxPollIntervalMs),
 		heartbeatInterval: view.Duration(config.HeartbeatIntervalMs),
 		rejoin:            make(chan struct{}, 1),
-		enrolling:         make(chan struct{}, 1),
+		awaitingID:        make(chan struct{}, 1),
 		joined:            -1,
 		changed:           make(chan struct{}),
 	}
@@ -148,10 +148,10 @@ func (m *Member) Run(ctx context.Context) error {
 	defer context.AfterFunc(m.life, cancel)()
 	defer context.AfterFunc(ctx, func() { m.end(ErrStopped) })()
 	if ctx.Err() == nil && m.life.Err() == nil {
-		var heart sync.WaitGroup
-		heart.Go(func() { m.end(m.beat(running)) })
+		var heartbeats sync.WaitGroup
+		heartbeats.Go(func() { m.end(m.heartbeatLoop(running)) })
 		m.end(m.participate(running))
-		heart.Wait()
+		heartbeats.Wait()
 	}
 	m.end(ErrStopped)
 	return m.failure()

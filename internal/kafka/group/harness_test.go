@@ -20,7 +20,7 @@ import (
 	"github.com/freshet-go/freshet/internal/kafkatest"
 )
 
-const patience = 40 * time.Second
+const testTimeout = 40 * time.Second
 
 // stopsBroker lets goleak look only after the shared broker has been stopped.
 type stopsBroker struct{ *testing.M }
@@ -174,7 +174,7 @@ func (p *player) ended() error {
 	select {
 	case err := <-p.result:
 		return err
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		require.FailNow(p.t, "Run did not end")
 		return nil
 	}
@@ -190,13 +190,13 @@ func pair(t *testing.T, c *kafkatest.Cluster, settings ...config.Source) (a, b *
 
 func eventually(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !done(); time.Sleep(5 * time.Millisecond) {
 		require.True(t, time.Now().Before(deadline), "timed out waiting for %s", what)
 	}
 }
 
 func within(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }

@@ -20,14 +20,14 @@ const (
 	warnEvery      = 10 * time.Second
 )
 
-var errSilence = errors.New("no answer, or this process was paused")
+var errNoAnswer = errors.New("no answer, or this process was paused")
 
-// beat sends heartbeats until the membership ends, and returns why it did.
+// heartbeatLoop sends heartbeats until the membership ends, and returns why it did.
 //
 // It goes on during a rebalance. Then the answers decide nothing, but they keep the session alive
 // while the handler works, and they tell a coordinator that is waiting for other members from one
 // that has gone silent: a JoinGroup alone could wait on that for max.poll.interval.ms.
-func (m *Member) beat(ctx context.Context) error {
+func (m *Member) heartbeatLoop(ctx context.Context) error {
 	contact := time.Now() // the broker's session timer started no earlier than this
 	for await.Sleep(ctx, m.heartbeatInterval) {
 		var err error
@@ -36,7 +36,7 @@ func (m *Member) beat(ctx context.Context) error {
 		case ctx.Err() != nil:
 		case ok:
 			return m.lost(fmt.Errorf("no contact with its coordinator on brokers %s for session.timeout.ms=%d: %w",
-				m.coordinator.brokers, m.sessionTimeout.Milliseconds(), cmp.Or(expired.Last, errSilence)))
+				m.coordinator.brokers, m.sessionTimeout.Milliseconds(), cmp.Or(expired.Last, errNoAnswer)))
 		case err != nil:
 			return m.explain(err)
 		}
@@ -76,7 +76,7 @@ func (m *Member) heartbeat(ctx context.Context) error {
 		req.InstanceID = m.instanceID()
 	}
 
-	_, err := m.coordinator.send(ctx, req, m.patience())
+	_, err := m.coordinator.send(ctx, req, m.requestTimeout())
 	rebalancing := errors.Is(err, kerr.RebalanceInProgress)
 	if !rebalancing && !errors.Is(err, kerr.IllegalGeneration) && !errors.Is(err, kerr.UnknownMemberID) &&
 		!errors.Is(err, kerr.GroupIDNotFound) {
@@ -96,8 +96,8 @@ func (m *Member) heartbeat(ctx context.Context) error {
 	return err
 }
 
-// patience is how long the coordinator may take over a simple request. It leaves time to find
+// requestTimeout is how long the coordinator may take over a simple request. It leaves time to find
 // another within the session.
-func (m *Member) patience() time.Duration {
+func (m *Member) requestTimeout() time.Duration {
 	return min(max(m.sessionTimeout/3, time.Second), 15*time.Second)
 }

@@ -18,8 +18,8 @@ import (
 const (
 	// maxStaleAnswers is how many joins in a row may be answered by something other than our leader.
 	maxStaleAnswers = 5
-	// enrolGrace is how long a stopping member still waits to hear its member ID.
-	enrolGrace = time.Second
+	// memberIDGrace is how long a stopping member still waits to hear its member ID.
+	memberIDGrace = time.Second
 )
 
 var (
@@ -69,7 +69,7 @@ func (m *Member) participate(ctx context.Context) error {
 
 // rebalance joins and syncs once, and delivers the assignment.
 func (m *Member) rebalance(ctx context.Context) error {
-	// Wishes made so far are met by the Report below. Later ones stay for the next round.
+	// Requests to rejoin made so far are met by the Report below. Later ones stay for the next round.
 	m.mu.Lock()
 	m.stable = false
 	m.joins++
@@ -160,18 +160,18 @@ func (m *Member) sendJoin(ctx context.Context, subscription []byte) (*kmsg.JoinG
 	if req.MemberID == "" && m.instance == "" {
 		// The broker answers at once with an ID, and holds up rebalances for a session timeout until
 		// that ID joins or leaves. So hear the answer even when told to stop, for the sake of Leave.
-		if _, err := m.coordinator.link(ctx); err != nil {
+		if _, err := m.coordinator.connection(ctx); err != nil {
 			return nil, err
 		}
-		m.enrolling <- struct{}{}
-		defer func() { <-m.enrolling }()
+		m.awaitingID <- struct{}{}
+		defer func() { <-m.awaitingID }()
 		if m.life.Err() != nil {
 			return nil, ErrStopped
 		}
-		patient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		graceful, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
-		defer context.AfterFunc(ctx, func() { await.Sleep(patient, enrolGrace); cancel() })()
-		ctx = patient
+		defer context.AfterFunc(ctx, func() { await.Sleep(graceful, memberIDGrace); cancel() })()
+		ctx = graceful
 	}
 	resp, err := m.coordinator.send(ctx, req, 0)
 	joined, _ := resp.(*kmsg.JoinGroupResponse)

@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// claim takes a new epoch on a new session, which aborts whatever the transactional id has open.
-func (p *Producer) claim(ctx context.Context) error {
+// newEpoch takes a new epoch on a new session, which aborts whatever the transactional id has open.
+func (p *Producer) newEpoch(ctx context.Context) error {
 	t := &p.txn
 	if t.known {
 		// A new client fences everyone, so first make sure that we have no successor. An abort

@@ -28,7 +28,7 @@ func (p *Producer) SendOffsets(ctx context.Context, g Group, offsets map[record.
 		switch t.phase {
 		case needsInit, idle:
 			return errNoTransaction
-		case doomed:
+		case abortOnly:
 			return ErrMustAbort
 		case active:
 		}

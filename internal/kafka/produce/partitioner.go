@@ -30,7 +30,7 @@ func (p *Producer) choose(t *topic, r *record.Outgoing) (int32, error) {
 	case p.strategy == hashKeys && r.Key != nil:
 		return record.PartitionFor(r.Key, n), nil
 	case p.strategy == roundRobin, p.batchSize == 0:
-		return int32((t.robin.Add(1) - 1) % uint32(n)), nil
+		return int32((t.nextRoundRobin.Add(1) - 1) % uint32(n)), nil
 	}
 	return firstSticky, nil
 }

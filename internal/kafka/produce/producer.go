@@ -60,22 +60,22 @@ type Producer struct {
 	partitioner func(topic string, key, value []byte, partitions int32) int32
 	meters      *Meters
 
-	life    context.Context // ends with Close
-	end     context.CancelFunc
-	control *kgo.Client // for our own requests; outlives sessions
-	session atomic.Pointer[session]
-	memory  *semaphore.Weighted // buffer.memory
-	hurried atomic.Int32        // callers for whom nothing may linger
-	counts  sync.Map            // topic name to partitionCount
-	txn     transaction
+	life            context.Context // ends with Close
+	end             context.CancelFunc
+	control         *kgo.Client // for our own requests; outlives sessions
+	session         atomic.Pointer[session]
+	memory          *semaphore.Weighted // buffer.memory
+	lingerSuspended atomic.Int32        // callers for whom nothing may linger
+	counts          sync.Map            // topic name to partitionCount
+	txn             transaction
 
-	mu       sync.Mutex
-	ledger   ledger
-	closed   bool
-	open     bool // a transaction takes records
-	produced bool
-	fatal    error // why no transaction can ever follow
-	failure  error
+	mu        sync.Mutex
+	unsettled unsettled
+	closed    bool
+	open      bool // a transaction takes records
+	produced  bool
+	fatal     error // why no transaction can ever follow
+	failure   error
 }
 
 // New returns a producer. It connects on first use.
@@ -140,7 +140,7 @@ func (p *Producer) Close() {
 	p.mu.Lock()
 	again := p.closed
 	p.closed = true
-	p.ledger.disarm()
+	p.unsettled.disarm()
 	p.mu.Unlock()
 	if again {
 		return

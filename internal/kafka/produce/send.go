@@ -66,31 +66,31 @@ func (p *Producer) Send(ctx context.Context, recs []record.Outgoing, done func(R
 		headers += len(recs[i].Headers)
 		bytes += Size(&recs[i])
 	}
-	pc := newParcel(len(recs), headers, bytes)
-	pc.p, pc.done, pc.sent, pc.unsettled = p, done, time.Now(), len(recs)
-	pc.cost = min(pc.cost, p.bufferMemory) // a send larger than the buffer has it to itself
+	ps := newPendingSend(len(recs), headers, bytes)
+	ps.p, ps.done, ps.sent, ps.remaining = p, done, time.Now(), len(recs)
+	ps.cost = min(ps.cost, p.bufferMemory) // a send larger than the buffer has it to itself
 
-	if err = p.pack(ctx, pc, recs); err == nil {
-		err = p.reserve(ctx, pc, &recs[0])
+	if err = p.prepare(ctx, ps, recs); err == nil {
+		err = p.reserve(ctx, ps, &recs[0])
 	}
 	if err != nil {
-		pc.recycle()
+		ps.recycle()
 		for i := range recs {
 			p.Refuse(recs[i].Topic, err)
 		}
 		return err
 	}
-	return p.dispatch(pc)
+	return p.dispatch(ps)
 }
 
 // SendSync is Send without lingering, and waits for the result. If ctx ends during that wait, the
 // records may still be written.
 func (p *Producer) SendSync(ctx context.Context, recs []record.Outgoing) Result {
-	defer p.hurry()()
+	defer p.suspendLinger()()
 	settled := make(chan Result, 1)
 	err := p.Send(ctx, recs, func(r Result) { settled <- r })
 	if err == nil {
-		ctx, cancel := p.untilStuck(ctx)
+		ctx, cancel := p.withCallbackDeadline(ctx)
 		defer cancel()
 		select {
 		case r := <-settled:
@@ -115,10 +115,10 @@ func (p *Producer) accepting() error {
 	return nil
 }
 
-// pack checks, places and copies the records.
-func (p *Producer) pack(ctx context.Context, pc *parcel, recs []record.Outgoing) error {
+// prepare checks, places and copies the records.
+func (p *Producer) prepare(ctx context.Context, ps *pendingSend, recs []record.Outgoing) error {
 	var err error
-	if pc.session, err = p.usable(ctx, pc.sent); err != nil {
+	if ps.session, err = p.usable(ctx, ps.sent); err != nil {
 		return failed(&recs[0], err)
 	}
 	var t *topic
@@ -129,7 +129,7 @@ func (p *Producer) pack(ctx context.Context, pc *parcel, recs []record.Outgoing)
 			return failed(r, p.invalid(r, size))
 		}
 		if t == nil || t.name != r.Topic || r.Partition >= t.partitions.Load() {
-			if t, err = p.resolve(ctx, pc, r); err != nil {
+			if t, err = p.resolve(ctx, ps, r); err != nil {
 				return failed(r, err)
 			}
 		}
@@ -143,7 +143,7 @@ func (p *Producer) pack(ctx context.Context, pc *parcel, recs []record.Outgoing)
 				return failed(r, err)
 			}
 		}
-		pc.add(r, t, partition, size, p.batchSize)
+		ps.add(r, t, partition, size, p.batchSize)
 	}
 	return nil
 }
@@ -162,10 +162,10 @@ func (p *Producer) invalid(r *record.Outgoing, size int) error {
 	return fmt.Errorf("partition %d is negative", r.Partition)
 }
 
-// resolve returns r's topic, once it is known to have r's partition, and adds it to the parcel's.
-func (p *Producer) resolve(ctx context.Context, pc *parcel, r *record.Outgoing) (*topic, error) {
+// resolve returns r's topic, once it is known to have r's partition, and adds it to the send's.
+func (p *Producer) resolve(ctx context.Context, ps *pendingSend, r *record.Outgoing) (*topic, error) {
 	var t *topic
-	for _, seen := range pc.topics {
+	for _, seen := range ps.topics {
 		if seen.name == r.Topic {
 			t = seen
 			break
@@ -175,63 +175,63 @@ func (p *Producer) resolve(ctx context.Context, pc *parcel, r *record.Outgoing) 
 		if r.Topic == "" {
 			return nil, errors.New("the record has no topic")
 		}
-		if t = pc.session.known(r.Topic); t != nil {
-			pc.topics = append(pc.topics, t)
+		if t = ps.session.known(r.Topic); t != nil {
+			ps.topics = append(ps.topics, t)
 		}
 	}
 	need := max(r.Partition, 0)
 	if t != nil && t.partitions.Load() > need {
 		return t, nil
 	}
-	ctx, cancel := p.bound(ctx, pc.sent.Add(p.maxBlock))
+	ctx, cancel := p.bound(ctx, ps.sent.Add(p.maxBlock))
 	defer cancel()
-	loaded, err := pc.session.await(ctx, r.Topic, need)
+	loaded, err := ps.session.await(ctx, r.Topic, need)
 	if err == nil && t == nil {
-		pc.topics = append(pc.topics, loaded)
+		ps.topics = append(ps.topics, loaded)
 	}
 	return loaded, err
 }
 
-// reserve takes the parcel's share of buffer.memory.
-func (p *Producer) reserve(ctx context.Context, pc *parcel, first *record.Outgoing) error {
-	if p.memory.TryAcquire(pc.cost) {
+// reserve takes the send's share of buffer.memory.
+func (p *Producer) reserve(ctx context.Context, ps *pendingSend, first *record.Outgoing) error {
+	if p.memory.TryAcquire(ps.cost) {
 		return nil
 	}
-	ctx, cancel := p.bound(ctx, pc.sent.Add(p.maxBlock))
+	ctx, cancel := p.bound(ctx, ps.sent.Add(p.maxBlock))
 	defer cancel()
-	defer p.hurry()()
-	if p.memory.Acquire(ctx, pc.cost) != nil {
+	defer p.suspendLinger()()
+	if p.memory.Acquire(ctx, ps.cost) != nil {
 		return failed(first, fmt.Errorf("wait for room in buffer.memory=%d, which is full of unacknowledged records: %w",
 			p.bufferMemory, context.Cause(ctx)))
 	}
 	return nil
 }
 
-// dispatch enters the parcel in the ledger and hands its records to the client.
-func (p *Producer) dispatch(pc *parcel) error {
+// dispatch tracks the send and hands its records to the client.
+func (p *Producer) dispatch(ps *pendingSend) error {
 	p.mu.Lock()
 	if err := p.accepting(); err != nil {
 		p.mu.Unlock()
-		p.memory.Release(pc.cost)
-		pc.recycle()
+		p.memory.Release(ps.cost)
+		ps.recycle()
 		return err
 	}
 	p.produced = true
-	full := p.fill(pc)
-	p.enter(pc)
+	full := p.fill(ps)
+	p.track(ps)
 	p.mu.Unlock()
 
-	// Once its last record is handed over, the parcel may be settled and reused at any moment.
-	s, records, promise := pc.session, pc.records, pc.promise
+	// Once its last record is handed over, the send may be settled and reused at any moment.
+	s, records, promise := ps.session, ps.records, ps.promise
 	if p.batchSize == 0 {
-		s.trickle.add(pc)
+		s.unbatched.add(ps)
 		return nil
 	}
 	for i := range records {
 		s.client.Produce(context.Background(), &records[i], promise)
 	}
-	if full || p.hurried.Load() > 0 {
-		s.kick()
+	if full || p.lingerSuspended.Load() > 0 {
+		s.flushAsync()
 	}
 	return nil
 }

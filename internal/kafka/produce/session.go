@@ -19,13 +19,13 @@ const batchHeader = 61
 
 // session is one franz-go client, and what is known only for as long as it lives.
 type session struct {
-	p       *Producer
-	client  *kgo.Client
-	ctx     context.Context // ends at close, with the cause that its records fail with
-	cancel  context.CancelCauseFunc
-	closing atomic.Bool
-	closed  chan struct{}
-	trickle trickle
+	p         *Producer
+	client    *kgo.Client
+	ctx       context.Context // ends at close, with the cause that its records fail with
+	cancel    context.CancelCauseFunc
+	closing   atomic.Bool
+	closed    chan struct{}
+	unbatched unbatched
 	// outdated says that the client is closed, or refuses a topic for good because it was deleted.
 	outdated atomic.Bool
 
@@ -116,8 +116,8 @@ var expired = func() context.Context {
 	return ctx
 }()
 
-// kick sends what lingers, without waiting.
-func (s *session) kick() { _ = s.client.Flush(expired) }
+// flushAsync sends what lingers, without waiting.
+func (s *session) flushAsync() { _ = s.client.Flush(expired) }
 
 // OnProduceBatchWritten is the client's hook for each batch that succeeded.
 func (s *session) OnProduceBatchWritten(_ kgo.BrokerMetadata, name string, partition int32, m kgo.ProduceBatchMetrics) {
@@ -130,7 +130,7 @@ func (s *session) OnProduceBatchWritten(_ kgo.BrokerMetadata, name string, parti
 		missed := t.acknowledge(partition, m.NumRecords)
 		p.mu.Unlock()
 		if missed {
-			s.kick()
+			s.flushAsync()
 		}
 	}
 }

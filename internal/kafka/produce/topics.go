@@ -23,10 +23,10 @@ type topic struct {
 	// limit is the largest batch: the lesser of max.request.size and the topic's max.message.bytes.
 	limit int
 	// partitions is the count that the session's client works with, or 0 before it has one.
-	partitions atomic.Int32
-	changed    chan struct{} // signalled when partitions changes
-	robin      atomic.Uint32 // for round-robin
-	batching                 // guarded by Producer.mu
+	partitions     atomic.Int32
+	changed        chan struct{} // signalled when partitions changes
+	nextRoundRobin atomic.Uint32
+	batching       // guarded by Producer.mu
 }
 
 // load is one attempt to learn a topic's partitions. It outlives callers that give up.
@@ -182,15 +182,15 @@ func (s *session) load(name string) error {
 		s.topics[name] = t
 		s.mu.Unlock()
 	}
-	return s.teach(ctx, t, n)
+	return s.loadIntoClient(ctx, t, n)
 }
 
-// teach waits until the client knows n partitions of t. The client loads a topic only for a record,
+// loadIntoClient waits until the client knows n partitions of t. The client loads a topic only for a record,
 // and shows its count only to a partitioner, so it is given records that the partitioner refuses.
 //
 // Real records must never be the ones that load a topic. The client sends those before it lists
 // their partitions, and a commit in between would find none, abort, and report success.
-func (s *session) teach(ctx context.Context, t *topic, n int32) error {
+func (s *session) loadIntoClient(ctx context.Context, t *topic, n int32) error {
 	var refused atomic.Bool
 	refused.Store(true)
 	for {

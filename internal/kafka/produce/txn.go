@@ -19,7 +19,7 @@ const (
 	needsInit phase = iota
 	idle
 	active
-	doomed // only Abort may follow
+	abortOnly // only Abort may follow
 )
 
 // transaction is the state of the transactional methods, which take turns. Each ends within
@@ -85,8 +85,8 @@ func (p *Producer) noteFatal(err error) error {
 	return err
 }
 
-// seal makes Send refuse records, and reports whether the transaction has any.
-func (p *Producer) seal() (produced bool) {
+// stopSends makes Send refuse records, and reports whether the transaction has any.
+func (p *Producer) stopSends() (produced bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.open = false
@@ -101,7 +101,7 @@ func (p *Producer) Init(ctx context.Context) error {
 		if p.txn.phase != needsInit {
 			return nil
 		}
-		return p.claim(ctx)
+		return p.newEpoch(ctx)
 	})
 }
 
@@ -112,7 +112,7 @@ func (p *Producer) Begin() error {
 		switch t.phase {
 		case needsInit:
 			return errors.New("the producer has no epoch: call Init first")
-		case active, doomed:
+		case active, abortOnly:
 			return errors.New("a transaction is already open: commit or abort it first")
 		case idle:
 		}
@@ -146,12 +146,12 @@ func (p *Producer) Commit(ctx context.Context) error {
 		switch t.phase {
 		case needsInit, idle:
 			return errNoTransaction
-		case doomed:
+		case abortOnly:
 			return ErrMustAbort
 		case active:
 		}
-		t.phase = doomed
-		produced := p.seal()
+		t.phase = abortOnly
+		produced := p.stopSends()
 		if err := p.committable(ctx, s); err != nil {
 			if Fenced(err) {
 				return err
@@ -209,8 +209,8 @@ func (p *Producer) Abort(ctx context.Context) error {
 			return nil
 		}
 		healthy := t.phase == active
-		t.phase = doomed
-		produced := p.seal()
+		t.phase = abortOnly
+		produced := p.stopSends()
 		if healthy {
 			grace, cancel := context.WithTimeout(ctx, abortGrace)
 			healthy = p.committable(grace, s) == nil
@@ -226,7 +226,7 @@ func (p *Producer) Abort(ctx context.Context) error {
 			return err
 		}
 		p.clearProduced()
-		return p.claim(ctx)
+		return p.newEpoch(ctx)
 	})
 }
 
@@ -248,7 +248,7 @@ func (p *Producer) endTxn(ctx context.Context, s *session, produced, commit bool
 }
 
 // ended readies the producer for its next transaction. If it cannot, Begin asks for Init.
-func (p *Producer) ended(ctx context.Context, s *session, newEpoch bool) {
+func (p *Producer) ended(ctx context.Context, s *session, epochChanged bool) {
 	t := &p.txn
 	p.clearProduced()
 	t.phase = needsInit
@@ -260,9 +260,9 @@ func (p *Producer) ended(ctx context.Context, s *session, newEpoch bool) {
 	}
 	// A request that was given up and repeated may yet arrive. In the same epoch, it would end or
 	// alter the next transaction.
-	if lost := t.unanswered.Swap(false); err == nil && s.ctx.Err() == nil && (newEpoch || !lost) {
+	if lost := t.unanswered.Swap(false); err == nil && s.ctx.Err() == nil && (epochChanged || !lost) {
 		t.phase = idle
-	} else if err := p.claim(ctx); err != nil {
+	} else if err := p.newEpoch(ctx); err != nil {
 		p.log.Warn("the transaction ended, but the producer could not take a new epoch", "error", p.noteFatal(err))
 	}
 }

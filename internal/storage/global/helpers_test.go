@@ -18,7 +18,7 @@ import (
 
 func TestMain(m *testing.M) { kafkatest.Main(m) }
 
-const patience = 60 * time.Second
+const testTimeout = 60 * time.Second
 
 // setup describes a manager of one store, "table". Only addr and topic are needed.
 type setup struct {
@@ -71,7 +71,7 @@ func (s setup) load(t testing.TB) *rig {
 
 func (r *rig) tryLoad(t testing.TB) error {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel()
 	return r.Load(ctx)
 }
@@ -91,7 +91,7 @@ func background(ctx context.Context, t *testing.T, f func(context.Context) error
 		select {
 		case err := <-done:
 			return err
-		case <-time.After(patience):
+		case <-time.After(testTimeout):
 			require.FailNow(t, "the call never returned")
 			return nil
 		}
@@ -114,7 +114,7 @@ func (r *rig) await(t *testing.T, key, want string) {
 	require.Eventually(t, func() bool {
 		value, _, _, err := r.Get("table", []byte(key), nil)
 		return err == nil && string(value) == want
-	}, patience, 2*time.Millisecond, "%s never became %q", key, want)
+	}, testTimeout, 2*time.Millisecond, "%s never became %q", key, want)
 }
 
 func (r *rig) records() (n int64) {

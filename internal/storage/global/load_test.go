@@ -36,7 +36,7 @@ func transact(t *testing.T, c *kafkatest.Cluster, end kgo.TransactionEndTry, rec
 	require.Eventually(t, func() bool {
 		ends, err := kadm.NewClient(client).ListCommittedOffsets(t.Context(), last.Topic)
 		return err == nil && ends[last.Topic][0].Offset > last.Offset+1
-	}, patience, 5*time.Millisecond)
+	}, testTimeout, 5*time.Millisecond)
 }
 
 func TestTopicsThatEndInMarkers(t *testing.T) {
@@ -119,7 +119,7 @@ func TestASlowLoadShowsProgressAndCanBeCancelled(t *testing.T) {
 	r := s.start(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	loaded := background(ctx, t, r.Load)
-	require.Eventually(t, func() bool { return r.records() > 0 }, patience, time.Millisecond)
+	require.Eventually(t, func() bool { return r.records() > 0 }, testTimeout, time.Millisecond)
 	assert.EqualValues(t, n/3, r.Progress()[2].End)
 	_, _, _, err := r.Get("table", []byte("0"), nil)
 	require.ErrorIs(t, err, ErrNotReady)
@@ -336,7 +336,7 @@ func TestFollowsThroughAnOutageAndNewPartitions(t *testing.T) {
 
 		_, err := kadm.NewClient(c.Client(t)).UpdatePartitions(t.Context(), 2, topic)
 		require.NoError(t, err)
-		require.Eventually(t, func() bool { return len(r.Progress()) == 2 }, patience, 5*time.Millisecond)
+		require.Eventually(t, func() bool { return len(r.Progress()) == 2 }, testTimeout, 5*time.Millisecond)
 		c.ProduceAt(t, at(1, pair(topic, "b", "1")))
 		r.await(t, "b", "1")
 		cancel()

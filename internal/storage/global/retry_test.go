@@ -122,7 +122,7 @@ func downThenUp(t *testing.T, addr, topic string, limit time.Duration, retries i
 	s.settings["retries"] = 1000
 	patient := s.start(t)
 	loaded := background(t.Context(), t, patient.Load)
-	require.Eventually(t, func() bool { return patient.Retries() >= retries }, patience, 5*time.Millisecond)
+	require.Eventually(t, func() bool { return patient.Retries() >= retries }, testTimeout, 5*time.Millisecond)
 	assert.False(t, patient.Ready())
 	up()
 	require.NoError(t, loaded())
@@ -218,7 +218,7 @@ func TestNoLeaderTimesOut(t *testing.T) {
 	require.ErrorIs(t, err, kerr.LeaderNotAvailable)
 }
 
-// An attempt would last ten minutes here, far beyond the test's patience.
+// An attempt would last ten minutes here, far beyond the test's timeout.
 func TestSomeFailuresAreNotRetried(t *testing.T) {
 	settings := config.Map{"retries": 5, "default.api.timeout.ms": 600_000}
 	requireAtOnce := func(t *testing.T, addr, topic string, want error) {
@@ -257,7 +257,7 @@ func TestCancellingEndsTheWait(t *testing.T) {
 			}}.start(t)
 			ctx, cancel := context.WithCancel(t.Context())
 			loaded := background(ctx, t, r.Load)
-			require.Eventually(t, func() bool { return r.Retries() > 0 || limit > 1 && p.Count(kmsg.ApiVersions) > before }, patience, time.Millisecond)
+			require.Eventually(t, func() bool { return r.Retries() > 0 || limit > 1 && p.Count(kmsg.ApiVersions) > before }, testTimeout, time.Millisecond)
 			cancel()
 			require.ErrorIs(t, loaded(), context.Canceled)
 		})

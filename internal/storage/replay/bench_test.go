@@ -57,7 +57,7 @@ func BenchmarkRestore(b *testing.B) {
 	}
 	var records int64
 	for i, replay := range replays {
-		require.NoError(b, replay.CatchUp(b.Context(), jobs[i].End, patience))
+		require.NoError(b, replay.CatchUp(b.Context(), jobs[i].End, testTimeout))
 		require.NoError(b, replay.Stop())
 		records += replay.Progress().Records
 	}

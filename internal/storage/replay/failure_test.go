@@ -48,7 +48,7 @@ func TestWaitsForAnOpenTransaction(t *testing.T) {
 		assert.Zero(t, replay.Progress().Records)
 
 		endOpen(kgo.TryAbort)
-		require.NoError(t, replay.CatchUp(t.Context(), job.End, patience))
+		require.NoError(t, replay.CatchUp(t.Context(), job.End, testTimeout))
 		require.NoError(t, replay.Stop())
 		assert.Equal(t, []string{"k=7"}, committed(job.Part))
 	})
@@ -91,12 +91,12 @@ func TestOutageStallsAndThenRecovers(t *testing.T) {
 
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
-		assert.ErrorIs(t, replay.CatchUp(ctx, job.End, patience), context.Canceled)
+		assert.ErrorIs(t, replay.CatchUp(ctx, job.End, testTimeout), context.Canceled)
 		require.NoError(t, replay.Stop(), "stopping needs no broker")
 
 		replay = f.start(job)
 		p.Up()
-		require.NoError(t, replay.CatchUp(t.Context(), job.End, patience))
+		require.NoError(t, replay.CatchUp(t.Context(), job.End, testTimeout))
 		require.NoError(t, replay.Stop())
 		assert.Equal(t, []string{"a=1"}, committed(job.Part))
 	})
@@ -107,7 +107,7 @@ func TestTopicRecreatedAfterListing(t *testing.T) {
 		f.produce("a=1")
 		job := f.job(0)
 		job.TopicID[0]++
-		assert.ErrorIs(t, f.start(job).CatchUp(t.Context(), job.End, patience), fetch.ErrRecreated)
+		assert.ErrorIs(t, f.start(job).CatchUp(t.Context(), job.End, testTimeout), fetch.ErrRecreated)
 		assert.Empty(t, committed(job.Part))
 	})
 }
@@ -123,7 +123,7 @@ func TestStopReportsAWipeAfterCatchUp(t *testing.T) {
 	}})
 	f.produce("a=1")
 	replay := f.start(f.job(0))
-	require.NoError(t, replay.CatchUp(t.Context(), 1, patience))
+	require.NoError(t, replay.CatchUp(t.Context(), 1, testTimeout))
 	p.Down()
 	f.produce("b=2", "c=3")
 	f.deleteBefore(3)
@@ -141,7 +141,7 @@ func TestFailedCommitIsReported(t *testing.T) {
 	replay := f.start(job)
 	f.await(func() bool { return replay.Err() != nil })
 	assert.ErrorIs(t, replay.Stop(), state.ErrClosed)
-	assert.ErrorIs(t, replay.CatchUp(t.Context(), job.End, patience), state.ErrClosed)
+	assert.ErrorIs(t, replay.CatchUp(t.Context(), job.End, testTimeout), state.ErrClosed)
 }
 
 func containsAll(s string, parts ...string) bool {

@@ -26,7 +26,7 @@ import (
 
 func TestMain(m *testing.M) { kafkatest.Main(m) }
 
-const patience = 60 * time.Second
+const testTimeout = 60 * time.Second
 
 // fixture is a changelog, and a restorer that reads it through addr.
 type fixture struct {
@@ -107,7 +107,7 @@ func (f *fixture) start(job Job) *Replay {
 // restore runs a job to its end.
 func (f *fixture) restore(job Job) Progress {
 	replay := f.start(job)
-	require.NoError(f, replay.CatchUp(f.Context(), job.End, patience))
+	require.NoError(f, replay.CatchUp(f.Context(), job.End, testTimeout))
 	require.NoError(f, replay.Stop())
 	return replay.Progress()
 }
@@ -144,7 +144,7 @@ func (f *fixture) deleteBefore(offset int64) {
 
 func (f *fixture) await(done func() bool) {
 	f.Helper()
-	require.Eventually(f, done, patience, 5*time.Millisecond)
+	require.Eventually(f, done, testTimeout, 5*time.Millisecond)
 }
 
 func (f *fixture) awaitCheckpoint(p *state.Partition, offset int64) {
@@ -193,7 +193,7 @@ func TestStandbyCommitsAsItFollows(t *testing.T) {
 		}
 		assert.ErrorContains(t, f.start(job).Stop(), "already being replayed")
 		require.NoError(t, replay.Stop())
-		assert.ErrorIs(t, replay.CatchUp(t.Context(), 4, patience), ErrStopped)
+		assert.ErrorIs(t, replay.CatchUp(t.Context(), 4, testTimeout), ErrStopped)
 	})
 }
 
@@ -232,7 +232,7 @@ func TestStartsAgainWhenOutOfRange(t *testing.T) {
 		f.produce("d=4", "e=5")
 		f.deleteBefore(5) // past every offset that job knows of
 		replay := f.start(job)
-		require.NoError(t, replay.CatchUp(t.Context(), 6, patience))
+		require.NoError(t, replay.CatchUp(t.Context(), 6, testTimeout))
 		require.NoError(t, replay.Stop())
 		assert.Equal(t, []string{"e=5"}, committed(job.Part))
 	})
@@ -249,7 +249,7 @@ func TestBoundedStaysBelowItsLimit(t *testing.T) {
 			want  []string
 		}{{2, []string{"a=2"}}, {3, []string{"a=3"}}, {4, []string{"a=3", "b=4"}}, {5, []string{"a=3", "b=4"}}, {1, []string{"a=1"}}} {
 			replay.SetLimit(step.limit)
-			require.NoError(t, replay.CatchUp(t.Context(), step.limit, patience))
+			require.NoError(t, replay.CatchUp(t.Context(), step.limit, testTimeout))
 			assert.Equal(t, step.limit, replay.Progress().Position)
 			f.awaitCheckpoint(job.Part, step.limit)
 			assert.Equal(t, step.want, committed(job.Part), "limit %d", step.limit)
@@ -291,7 +291,7 @@ func TestLoadsPartitionsWithinTheMemoryBound(t *testing.T) {
 			replays = append(replays, f.start(job))
 		}
 		for _, replay := range replays {
-			require.NoError(t, replay.CatchUp(t.Context(), count, patience))
+			require.NoError(t, replay.CatchUp(t.Context(), count, testTimeout))
 			require.NoError(t, replay.Stop())
 		}
 		assert.False(t, over.Load(), "uncommitted writes passed the bound")
@@ -317,7 +317,7 @@ func TestBadRecordLeavesNoHalfAppliedState(t *testing.T) {
 		return errors.New("too short")
 	})
 	replay := f.start(job)
-	assert.ErrorContains(t, replay.CatchUp(t.Context(), 2, patience), "offset 1 does not fit the store: too short")
+	assert.ErrorContains(t, replay.CatchUp(t.Context(), 2, testTimeout), "offset 1 does not fit the store: too short")
 	assert.ErrorContains(t, replay.Stop(), f.topic+"/0")
 	assert.Equal(t, []string{"a=1"}, committed(job.Part))
 	assert.Zero(t, job.Part.PendingBytes())

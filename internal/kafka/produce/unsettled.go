@@ -6,56 +6,56 @@ import (
 	"time"
 )
 
-// stuckAfter is how long past delivery.timeout.ms a wait for callbacks goes on.
-const stuckAfter = 30 * time.Second
+// callbackGrace is how long past delivery.timeout.ms a wait for callbacks goes on.
+const callbackGrace = 30 * time.Second
 
-// ledger lists the unsettled parcels, oldest first. Flushes and delivery.timeout.ms go by it.
+// unsettled lists the pending sends, oldest first. Flushes and delivery.timeout.ms go by it.
 // Producer.mu guards it.
-type ledger struct {
-	head, tail *parcel
-	entered    uint64
-	kicks      uint64
-	advanced   chan struct{} // closed when head moves; nil unless someone waits
-	watchdog   *time.Timer
-	armed      bool
+type unsettled struct {
+	head, tail    *pendingSend
+	entered       uint64
+	flushes       uint64
+	advanced      chan struct{} // closed when head moves; nil unless someone waits
+	deliveryTimer *time.Timer
+	armed         bool
 }
 
-// enter lists a parcel, and starts its delivery.timeout.ms. The caller holds p.mu.
-func (p *Producer) enter(pc *parcel) {
-	l := &p.ledger
+// track lists a send, and starts its delivery.timeout.ms. The caller holds p.mu.
+func (p *Producer) track(ps *pendingSend) {
+	l := &p.unsettled
 	l.entered++
-	pc.seq, pc.prev, pc.entered = l.entered, l.tail, time.Now()
+	ps.seq, ps.prev, ps.entered = l.entered, l.tail, time.Now()
 	if l.tail == nil {
-		l.head = pc
+		l.head = ps
 	} else {
-		l.tail.next = pc
+		l.tail.next = ps
 	}
-	l.tail = pc
+	l.tail = ps
 	if !l.armed {
-		l.armed, l.watchdog = true, time.AfterFunc(p.deliveryTimeout, p.expire)
+		l.armed, l.deliveryTimer = true, time.AfterFunc(p.deliveryTimeout, p.expire)
 	}
 }
 
-func (l *ledger) remove(pc *parcel) {
-	if pc.next == nil {
-		l.tail = pc.prev
+func (l *unsettled) remove(ps *pendingSend) {
+	if ps.next == nil {
+		l.tail = ps.prev
 	} else {
-		pc.next.prev = pc.prev
+		ps.next.prev = ps.prev
 	}
-	if pc.prev != nil {
-		pc.prev.next = pc.next
+	if ps.prev != nil {
+		ps.prev.next = ps.next
 		return
 	}
-	l.head = pc.next
+	l.head = ps.next
 	if l.advanced != nil {
 		close(l.advanced)
 		l.advanced = nil
 	}
 }
 
-func (l *ledger) disarm() {
+func (l *unsettled) disarm() {
 	if l.armed {
-		l.watchdog.Stop()
+		l.deliveryTimer.Stop()
 	}
 }
 
@@ -63,14 +63,14 @@ func (l *ledger) disarm() {
 // and never gives up a batch in flight. So the whole session ends, and all its records fail.
 func (p *Producer) expire() {
 	p.mu.Lock()
-	l := &p.ledger
+	l := &p.unsettled
 	if l.head == nil || p.closed {
 		l.armed = false
 		p.mu.Unlock()
 		return
 	}
 	s, left := l.head.session, p.deliveryTimeout-time.Since(l.head.entered)
-	l.watchdog.Reset(max(left, minTimeout))
+	l.deliveryTimer.Reset(max(left, minTimeout))
 	p.mu.Unlock()
 	if left > 0 || s.ctx.Err() != nil {
 		return
@@ -84,24 +84,24 @@ func (p *Producer) expire() {
 	}
 }
 
-// hurry keeps records from lingering until the function it returns is called.
-func (p *Producer) hurry() (stop func()) {
+// suspendLinger keeps records from lingering until the function it returns is called.
+func (p *Producer) suspendLinger() (stop func()) {
 	if p.linger == 0 {
 		return func() {}
 	}
-	p.hurried.Add(1)
+	p.lingerSuspended.Add(1)
 	s := p.session.Load()
 	ctx, cancel := context.WithCancel(s.ctx)
 	go func() { _ = s.client.Flush(ctx) }()
 	return func() {
-		p.hurried.Add(-1)
+		p.lingerSuspended.Add(-1)
 		cancel()
 	}
 }
 
-// untilStuck ends once everything sent so far must have been settled, unless a callback blocks.
-func (p *Producer) untilStuck(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, p.deliveryTimeout+stuckAfter, errStuck)
+// withCallbackDeadline ends once everything sent so far must have been settled, unless a callback blocks.
+func (p *Producer) withCallbackDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, p.deliveryTimeout+callbackGrace, errStuck)
 }
 
 // Flush is Drain, and then returns Err.
@@ -116,15 +116,15 @@ func (p *Producer) Flush(ctx context.Context) error {
 // returned. That takes at most delivery.timeout.ms. It does not fail for a failed record.
 func (p *Producer) Drain(ctx context.Context) error {
 	p.mu.Lock()
-	l := &p.ledger
+	l := &p.unsettled
 	mark, idle := l.entered, l.head == nil
-	l.kicks++
+	l.flushes++
 	p.mu.Unlock()
 	if idle {
 		return nil
 	}
-	defer p.hurry()()
-	ctx, cancel := p.untilStuck(ctx)
+	defer p.suspendLinger()()
+	ctx, cancel := p.withCallbackDeadline(ctx)
 	defer cancel()
 	for {
 		p.mu.Lock()

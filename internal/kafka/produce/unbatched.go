@@ -7,29 +7,29 @@ import (
 	"github.com/freshet-go/freshet/internal/base/record"
 )
 
-// trickle gives a session batch.size=0. The client batches whatever it holds for a partition, so it
+// unbatched gives a session batch.size=0. The client batches whatever it holds for a partition, so it
 // is handed a partition's next record only when the previous one is settled.
-type trickle struct {
+type unbatched struct {
 	mu      sync.Mutex
-	queue   []*parcel // bounded by buffer.memory
+	queue   []*pendingSend // bounded by buffer.memory
 	running bool
 	busy    map[record.TopicPartition]bool // owned by the running goroutine
 }
 
-func (t *trickle) add(pc *parcel) {
+func (t *unbatched) add(ps *pendingSend) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.queue = append(t.queue, pc)
+	t.queue = append(t.queue, ps)
 	if t.busy == nil {
 		t.busy = map[record.TopicPartition]bool{}
 	}
 	if !t.running {
 		t.running = true
-		go t.run(pc.session)
+		go t.run(ps.session)
 	}
 }
 
-func (t *trickle) take() []*parcel {
+func (t *unbatched) take() []*pendingSend {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	queue := t.queue
@@ -37,10 +37,10 @@ func (t *trickle) take() []*parcel {
 	return queue
 }
 
-func (t *trickle) run(s *session) {
+func (t *unbatched) run(s *session) {
 	for queue := t.take(); len(queue) > 0; queue = t.take() {
-		for _, pc := range queue {
-			records, promise := pc.records, pc.promise
+		for _, ps := range queue {
+			records, promise := ps.records, ps.promise
 			for i := range records {
 				tp := record.TopicPartition{Topic: records[i].Topic, Partition: records[i].Partition}
 				if t.busy[tp] {
