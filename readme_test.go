@@ -39,9 +39,8 @@ func serve(ctx context.Context, brokers string) error {
 		return err
 	}
 	cfg, err := config.New(config.Map{
-		"application.id":       "wordcount",
-		"bootstrap.servers":    brokers,
-		"processing.guarantee": "exactly_once_v2",
+		"application.id":    "wordcount",
+		"bootstrap.servers": brokers,
 	}, config.Env("WORDCOUNT"))
 	if err != nil {
 		return err

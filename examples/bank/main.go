@@ -12,7 +12,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/examples/bank/ledger"
 	"github.com/freshet-go/freshet/examples/internal/cli"
 	"github.com/freshet-go/freshet/producer"
@@ -27,7 +26,6 @@ func command() cli.Command {
 		Name: "bank",
 		Usage: "\n\nPublishes random transfers to the topic transfers, one in ten of them twice, books them into\n" +
 			"statements, and prints each account's balance in cents.",
-		Defaults: config.Map{config.ProcessingGuarantee: config.ExactlyOnceV2},
 		Flags: func(f *flag.FlagSet) {
 			f.UintVar(&transfers, "transfers", 1000, "publish `N` transfers; with 0, book whatever comes until interrupted")
 		},
