@@ -118,7 +118,7 @@ func TestCoordinatorIsKilled(t *testing.T) {
 	c := kafkatest.At(t, cluster.Addr())
 	topic := c.CreateTopic(t, "in", 1)
 	a := start(t, c, "a").expect("a of 1")
-	l, err := a.coordinator.link(within(t))
+	l, err := a.coordinator.connection(within(t))
 	require.NoError(t, err)
 	b := start(t, c, "b", config.Map{"bootstrap.servers": l.addr}).expect("b of 2")
 	a.expect("a of 2")
