@@ -112,11 +112,12 @@ func (w *world) send(inputs func(pinCase) string) bool {
 }
 
 // run processes all input. It has no cache, so that every update shows, and no transactions, so that
-// a topic's offsets have no gaps and can be loaded again.
+// a topic's offsets have no gaps and can be loaded again. Its isolation level is that of the pins,
+// since another would load the global store afresh.
 func (w *world) run() error {
 	cfg, err := config.New(config.Map{
 		"application.id": applicationID, "bootstrap.servers": w.Addr(), "state.dir": filepath.Dir(w.dir),
-		"processing.guarantee": "at_least_once", "statestore.cache.max.bytes": 0,
+		"processing.guarantee": "at_least_once", "isolation.level": "read_uncommitted", "statestore.cache.max.bytes": 0,
 	})
 	require.NoError(w.t, err)
 	app, err := streams.New(topology(w.t, w.cases), cfg,

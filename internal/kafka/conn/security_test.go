@@ -234,3 +234,15 @@ func TestAKeyPastedAsAPathIsNotShown(t *testing.T) {
 	require.ErrorContains(t, err, "ssl.keystore.location must be a path, but holds base64")
 	require.NotContains(t, err.Error(), "hunter2")
 }
+
+func TestTLSRunsOverTheGivenDialer(t *testing.T) {
+	ca := secured.NewAuthority(t, "root")
+	_, brokers := fake(t, serving(ca.Issue(t, "broker"), nil))
+	var dials atomic.Int32
+	env := conn.Env{TLS: &tls.Config{RootCAs: ca.Pool()}, Dial: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		dials.Add(1)
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	}}
+	require.NoError(t, ask(t, connect(t, settings(t, brokers).Admin(), env)))
+	require.Positive(t, dials.Load())
+}

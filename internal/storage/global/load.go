@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/freshet-go/freshet/internal/storage/replay"
@@ -108,6 +109,14 @@ func (m *Manager) plan(ctx context.Context, s *store) error {
 		return fmt.Errorf("global store %s: %w", s.Name, err)
 	}
 	reason := "its offsets are unknown"
+	// A store from before read_committed was the default may hold aborted records, so it is loaded
+	// again. But nobody asked for that, and it must not cost rows that the log no longer has.
+	purged := slices.ContainsFunc(from, func(start int64) bool { return start > 0 })
+	if known && m.committedByDefault && !saved.readCommitted && purged {
+		saved.readCommitted = true
+		m.log.Warn("keeping a global store that was read uncommitted, since its topic has lost its oldest records; "+
+			"if the topic has had aborted transactions, delete the state directory", "store", s.Name, "topic", s.Topic)
+	}
 	if known {
 		reason = saved.mismatch(positions{topic: s.Topic, topicID: info.id, readCommitted: s.readCommitted}, from, ends)
 	}

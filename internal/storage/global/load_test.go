@@ -63,6 +63,17 @@ func TestTopicsThatEndInMarkers(t *testing.T) {
 	})
 }
 
+func TestTheDefaultIsolationCostsNoPurgedRows(t *testing.T) {
+	c := kafkatest.Embedded(t)
+	topic, dir := c.CreateTopic(t, "purged", 1), t.TempDir()
+	c.Produce(t, pair(topic, "a", "1"), pair(topic, "b", "2"))
+	setup{addr: c.Addr(), topic: topic, dir: dir, settings: readUncommitted}.load(t).stop(t)
+	_, err := kadm.NewClient(c.Client(t)).DeleteRecords(t.Context(), kadm.Offsets{topic: {0: {Topic: topic, At: 1}}})
+	require.NoError(t, err)
+	transact(t, c, kgo.TryAbort, pair(topic, "b", "9"))
+	assert.Equal(t, map[string]string{"a": "1", "b": "2"}, setup{addr: c.Addr(), topic: topic, dir: dir}.load(t).contents())
+}
+
 func TestAnOpenTransactionDoesNotBlockTheLoad(t *testing.T) {
 	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
 		topic := c.CreateTopic(t, "open", 1)

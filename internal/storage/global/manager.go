@@ -81,6 +81,8 @@ type Manager struct {
 	stall       time.Duration
 	stallCause  string
 	metadataAge time.Duration
+	// committedByDefault says that no setting of the user's asks for read_committed.
+	committedByDefault bool
 
 	life    context.Context // ends at Close
 	end     context.CancelFunc
@@ -106,6 +108,8 @@ func New(cfg *config.Config, env conn.Env, db *state.DB, stores []Store, o Optio
 		timeout: view.Duration(config.DefaultAPITimeoutMs),
 		log:     m.log,
 	}
+	m.committedByDefault = !view.IsSet(config.IsolationLevel) &&
+		(!settings.IsSet(config.ProcessingGuarantee) || settings.String(config.ProcessingGuarantee) == config.AtLeastOnce)
 	m.stall = settings.Duration(config.TaskTimeoutMs)
 	m.stallCause = fmt.Sprintf("task.timeout.ms=%d", m.stall.Milliseconds())
 	if m.stall == 0 { // "fail at the first timeout", as in Java
