@@ -31,7 +31,7 @@ func JoinStreams[K, L, R, O any](op *task.Op, config StreamJoinConfig, left *sto
 	var parking *parking
 	clock := op.EventClock(config.Name+"@join", func() {
 		if parking != nil {
-			parking.release(-1)
+			parking.release.Run()
 		}
 	})
 	l := &joinSide[K, L, R, O]{
@@ -44,7 +44,7 @@ func JoinStreams[K, L, R, O any](op *task.Op, config StreamJoinConfig, left *sto
 	}
 	l.other, r.other = r.own, l.own
 	if parked != nil {
-		parking = newParking(op, config, clock, parked, [2]func(key, value []byte, time int64){rightSide: r.unmatched, leftSide: l.unmatched})
+		parking = newParking(op, config, clock, parked.Part, parked.Format, [2]parkingSide{rightSide: {r.unmatched, r.resume}, leftSide: {l.unmatched, l.resume}})
 		l.parking, r.parking = parking, parking
 	}
 	return StreamJoin[K, L, R]{l.process, r.process}
@@ -66,9 +66,24 @@ type joinSide[K, A, B, O any] struct {
 }
 
 func (s *joinSide[K, A, B, O]) process(k K, v A, m task.Meta) {
-	if s.clock.Observe(m.Time); s.parking != nil {
-		s.parking.release(m.Time)
+	if s.parking != nil && !s.parking.clearWay(m.Time) {
+		key, value, ok := encodeRecord(s.own.Keys, s.own.Values, k, v, m)
+		if !ok || s.parking.postpone(s.id, key, value, m.Time) {
+			return
+		}
 	}
+	s.take(k, v, m)
+}
+
+// resume takes a record that was deferred.
+func (s *joinSide[K, A, B, O]) resume(r layout.Deferred) {
+	if k, v, ok := decodeRecord(s.own.Keys, s.own.Values, r.Key, r.Value); ok {
+		s.take(k, v, deferredMeta(r))
+	}
+}
+
+func (s *joinSide[K, A, B, O]) take(k K, v A, m task.Meta) {
+	s.clock.Observe(m.Time)
 	if m.NullKey {
 		if s.alone && !m.NullValue {
 			s.emit(k, v, serde.Optional[B]{}, m)

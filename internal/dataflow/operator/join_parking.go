@@ -3,11 +3,12 @@ package operator
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 
 	"github.com/freshet-go/freshet/internal/base/window"
-	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
+	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
 // The sides, as a parked record's key spells them.
@@ -16,27 +17,41 @@ const (
 	leftSide  = 1
 )
 
+// parkingSide is how parking hands records back to one side of its join.
+type parkingSide struct {
+	unmatched func(key, value []byte, time int64)
+	resume    func(layout.Deferred)
+}
+
 // parking holds the records of a left or outer join that have no partner yet.
 type parking struct {
-	op    *task.Op
-	clock *task.EventClock
-	rows  *store.Rows[[]byte, []byte]
-	// wait is how long each side's records stay, and emit passes one on.
+	op       *task.Op
+	clock    *task.EventClock
+	part     *state.Partition
+	format   layout.Format
+	sides    [2]parkingSide
+	release  *task.Release
+	deferred *deferrals
+	// wait is how long each side's records stay.
 	wait [2]int64
-	emit [2]func(key, value []byte, time int64)
 	// oldest is at most the time of any of a side's parked records.
 	oldest [2]int64
+	// next is the place before which the release has paused, or nil.
+	next []byte
 
 	key, list []byte
 }
 
-func newParking(op *task.Op, config StreamJoinConfig, clock *task.EventClock, rows *store.Rows[[]byte, []byte], emit [2]func(key, value []byte, time int64)) *parking {
+func newParking(op *task.Op, config StreamJoinConfig, clock *task.EventClock, part *state.Partition, format layout.Format, sides [2]parkingSide) *parking {
 	p := &parking{
-		op: op, clock: clock, rows: rows, emit: emit,
+		op: op, clock: clock, part: part, format: format, sides: sides, deferred: newDeferrals(op, part, format, layout.UnmatchedDeferrals()),
 		wait: [2]int64{rightSide: config.Before + config.Grace, leftSide: config.After + config.Grace},
 	}
 	if !config.RightAlone {
 		p.oldest[rightSide] = task.NothingHeld
+	}
+	if p.release = op.NewRelease(p.run); p.dueFrom() != task.NothingHeld || !p.deferred.empty() {
+		p.release.Pause()
 	}
 	op.Holds(op.Node, clock, p.first)
 	op.Holding = p.holding
@@ -46,14 +61,14 @@ func newParking(op *task.Op, config StreamJoinConfig, clock *task.EventClock, ro
 // first returns the time of the first parked record.
 func (p *parking) first() int64 {
 	from, time := min(p.oldest[leftSide], p.oldest[rightSide]), int64(task.NothingHeld)
-	if from == task.NothingHeld {
+	if from == task.NothingHeld || p.next != nil {
 		return from
 	}
-	for key := range p.rows.Part.Scan(p.place(from, 0, nil), nil, false) {
+	for key := range p.part.Scan(p.place(from, 0, nil), nil, false) {
 		time = int64(binary.BigEndian.Uint64(key))
 		break
 	}
-	p.op.Check(p.rows.Part.Err())
+	p.op.Check(p.part.Err())
 	p.oldest = [2]int64{max(p.oldest[0], time), max(p.oldest[1], time)}
 	return time
 }
@@ -69,10 +84,15 @@ func (p *parking) openFrom(side byte) int64 { return window.Add(p.clock.Now(), -
 // add parks the record in hand.
 func (p *parking) add(side byte, key, value []byte, time int64) {
 	place := p.place(time, side, key)
-	list, _, _ := p.rows.Format.Get(p.rows.Part, place, layout.Latest)
+	list, _, _ := p.format.Get(p.part, place, layout.Latest)
 	p.list = layout.AppendParked(p.list[:0], list, side, layout.Parked{Value: value, Headers: p.op.Headers})
-	if p.op.Check(p.rows.Part.Err()) {
-		p.rows.Put(nil, place, store.Row[[]byte]{Value: p.list, Time: time, Found: true})
+	if size := len(place) + len(p.list); size > p.op.MaxRecordBytes && p.part.Logged() {
+		p.op.Fail(&task.RecordError{Position: p.op.Position(), Operator: p.op.Name, Stage: task.Producing, Err: fmt.Errorf(
+			"the unmatched records of one key and time take %d bytes, which is over the changelog's limit of %d, and cannot be skipped: raise max.request.size and the topic's max.message.bytes",
+			size, p.op.MaxRecordBytes)})
+	}
+	if p.op.Check(p.part.Err()) {
+		p.format.Put(p.part, place, p.list, time)
 	}
 	p.oldest[side] = min(p.oldest[side], time)
 }
@@ -83,47 +103,93 @@ func (p *parking) remove(side byte, key []byte, time, cause int64) {
 		return
 	}
 	place := p.place(time, side, key)
-	if _, parked := p.rows.Part.Get(place); p.op.Check(p.rows.Part.Err()) && parked {
-		p.rows.Put(nil, place, store.Row[[]byte]{Time: cause})
+	if _, parked := p.part.Get(place); p.op.Check(p.part.Err()) && parked {
+		p.format.Put(p.part, place, nil, cause)
 	}
 }
 
-// release passes on, by time, the records whose windows have closed. cause is the time to log that with.
-func (p *parking) release(cause int64) {
-	open := [2]int64{p.openFrom(0), p.openFrom(1)}
-	for p.op.Err() == nil {
-		from := int64(task.NothingHeld)
-		for side, oldest := range p.oldest {
-			if oldest < open[side] {
-				from = min(from, oldest)
-			}
-		}
-		if from == task.NothingHeld {
+// clearWay releases what a record of that time makes due, and reports whether it can be joined now.
+func (p *parking) clearWay(time int64) bool {
+	if !p.release.Paused() {
+		p.clock.Observe(time)
+		p.releaseDue(time)
+	}
+	return !p.release.Paused()
+}
+
+// postpone defers the record in hand. If that is too large it reports false, and the record goes ahead.
+func (p *parking) postpone(side byte, key, value []byte, time int64) bool {
+	if p.deferred.push(side, key, value, time) {
+		return true
+	}
+	p.next = nil // It may move the clock.
+	return false
+}
+
+// run passes on what is due, and joins each deferred record once nothing is.
+func (p *parking) run() {
+	for {
+		r, ok := p.deferred.peek()
+		if !ok {
+			p.releaseDue(-1)
 			return
 		}
-		p.releaseFrom(from, open, cause)
+		if p.releaseDue(r.Time); !p.clearWay(r.Time) || !p.release.Next() {
+			return
+		}
+		p.deferred.pop(r, p.sides[r.Side].resume)
+	}
+}
+
+// dueFrom returns the lowest time that a record which is due can have, or task.NothingHeld.
+func (p *parking) dueFrom() int64 {
+	from := int64(task.NothingHeld)
+	for side, oldest := range p.oldest {
+		if oldest < p.openFrom(byte(side)) && p.clock.Now() >= 0 {
+			from = min(from, oldest)
+		}
+	}
+	return from
+}
+
+// releaseDue passes on, by time, the records whose windows have closed. cause is the time to log that with.
+func (p *parking) releaseDue(cause int64) {
+	for from := p.dueFrom(); from != task.NothingHeld && p.op.Err() == nil && !p.release.Paused(); from = p.dueFrom() {
+		p.releaseFrom(from, cause)
 	}
 }
 
 // releaseFrom scans only for as long as some side can have records due. So the records of the side
 // that waits longer are passed over once, however often the other's are released.
-func (p *parking) releaseFrom(from int64, open [2]int64, cause int64) {
+func (p *parking) releaseFrom(from, cause int64) {
+	open := [2]int64{p.openFrom(0), p.openFrom(1)}
 	stop, firstOpen := int64(task.NothingHeld), [2]int64{task.NothingHeld, task.NothingHeld}
 	due := func(side byte, time int64) bool { return p.oldest[side] <= time && time < open[side] }
-	for place, stored := range p.rows.Part.Scan(p.place(from, 0, nil), nil, false) {
+	start := p.place(from, 0, nil)
+	if p.next != nil {
+		// The right side's records of that time may lie behind the place.
+		if start, p.next = p.next, nil; !due(rightSide, from) {
+			firstOpen[rightSide] = from
+		}
+	}
+	for place, stored := range p.part.Scan(start, nil, false) {
 		time, side := int64(binary.BigEndian.Uint64(place)), place[8]
-		if (!due(leftSide, time) && !due(rightSide, time)) || p.op.Err() != nil {
+		if !due(leftSide, time) && !due(rightSide, time) {
 			stop = time
+			break
+		}
+		if due(side, time) && !p.release.Next() {
+			stop, p.next = time, bytes.Clone(place)
 			break
 		}
 		if due(side, time) {
 			p.emitAll(side, place[9:], stored[8:], time)
-			p.rows.Put(nil, place, store.Row[[]byte]{Time: cause})
+			p.format.Put(p.part, place, nil, cause)
 		} else {
 			firstOpen[side] = min(firstOpen[side], time)
 		}
 	}
-	p.op.Check(p.rows.Part.Err())
+	p.op.Check(p.part.Err())
 	for side, oldest := range p.oldest {
 		if oldest >= from {
 			p.oldest[side] = max(oldest, min(stop, firstOpen[side]))
@@ -137,7 +203,7 @@ func (p *parking) emitAll(side byte, key, list []byte, time int64) {
 	records, _ := layout.ReadParked(bytes.Clone(list)) // Output keeps the headers' bytes.
 	for _, r := range records {
 		p.op.Headers = r.Headers
-		p.emit[side](key, r.Value, time)
+		p.sides[side].unmatched(key, r.Value, time)
 	}
 	p.op.Headers = headers
 }

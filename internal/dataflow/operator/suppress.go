@@ -10,6 +10,7 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
+	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
 // changedKeyBytes is what a key costs in the list of those to log, apart from its own length.
@@ -34,20 +35,51 @@ type SuppressConfig struct {
 // Suppress holds back each key's changes, and passes on their sum. The format of rows must be
 // layout.SuppressBuffer. The buffer lives in its partition, so its size costs no memory.
 func Suppress[K, V any](op *task.Op, rows *store.Rows[K, V], config SuppressConfig, next task.Sink[K, store.Change[V]]) task.Sink[K, store.Change[V]] {
-	s := &suppressor[K, V]{
-		SuppressConfig: config, op: op, rows: rows, buffer: rows.Format.(*layout.SuppressBuffer), next: next,
+	s := newSuppressor(op, rows.Part, rows.Format, config, func(key []byte, h layout.Held) {
+		// The old value is the last that was passed on, not one that nobody downstream has seen.
+		c := store.Change[V]{HasNew: h.New != nil, HasOld: h.Prior != nil}
+		c.New, _ = rows.Values.Stored(h.New)
+		c.Old, _ = rows.Values.Stored(h.Prior)
+		if k, _ := rows.Keys.Stored(key); op.Err() == nil {
+			next(k, c, task.Meta{Time: h.Time})
+		}
+	})
+	return func(k K, c store.Change[V], m task.Meta) {
+		if m.NullKey {
+			op.Drop(task.NullKey)
+			return
+		}
+		h := layout.Held{Time: m.Time}
+		key, ok := rows.Keys.Bytes(k)
+		if ok && c.HasOld {
+			h.Old, ok = rows.Values.Bytes(c.Old)
+			h.Old = s.keepOld(h.Old)
+		}
+		if ok && c.HasNew {
+			h.New, ok = rows.Values.Bytes(c.New)
+		}
+		s.add(key, h, ok)
+	}
+}
+
+func newSuppressor(op *task.Op, part *state.Partition, format layout.Format, config SuppressConfig, next func(key []byte, h layout.Held)) *suppressor {
+	s := &suppressor{
+		SuppressConfig: config, op: op, part: part, buffer: format.(*layout.SuppressBuffer), next: next,
 		oldest: task.NothingHeld, changed: map[string]struct{}{},
 		key: []byte{}, // never nil, or an empty key would be logged as null
 	}
-	for key, since := range s.buffer.Oldest(rows.Part, s.buffer.AppendPlace(nil, nil, math.MinInt64)) {
+	for key, since := range s.buffer.Oldest(part, s.buffer.AppendPlace(nil, nil, math.MinInt64)) {
 		if s.noteFirst(key, since); s.MaxRecords <= 0 && s.MaxBytes <= 0 {
 			break
 		}
-		s.count(key, s.buffer.Entry(rows.Part, key), 1)
+		s.count(key, s.buffer.Entry(part, key), 1)
 	}
-	op.Check(rows.Part.Err())
+	op.Check(part.Err())
 	op.AddCache(op.Node, s)
-	s.clock = op.EventClock(config.Store+"@", s.release)
+	s.release = op.NewRelease(s.run)
+	if s.clock = op.EventClock(config.Store+"@", s.release.Run); s.oldest != task.NothingHeld && s.releases(s.oldest) {
+		s.release.Pause()
+	}
 	op.Holds(op.Node, s.clock, func() int64 {
 		if s.oldest == task.NothingHeld {
 			return s.oldest
@@ -60,16 +92,17 @@ func Suppress[K, V any](op *task.Op, rows *store.Rows[K, V], config SuppressConf
 		}
 		return heldUntil("suppressed results", window.Add(s.oldest, s.Wait), s.clock.Now())
 	}
-	return s.add
+	return s
 }
 
-type suppressor[K, V any] struct {
+type suppressor struct {
 	SuppressConfig
-	op     *task.Op
-	rows   *store.Rows[K, V]
-	buffer *layout.SuppressBuffer
-	next   task.Sink[K, store.Change[V]]
-	clock  *task.EventClock
+	op      *task.Op
+	part    *state.Partition
+	buffer  *layout.SuppressBuffer
+	next    func(key []byte, h layout.Held)
+	clock   *task.EventClock
+	release *task.Release
 
 	// The first entry's buffer time and place. Scans start there, past all that was released.
 	oldest int64
@@ -85,47 +118,49 @@ type suppressor[K, V any] struct {
 	key, old, entry, place []byte
 }
 
-func (s *suppressor[K, V]) add(k K, c store.Change[V], m task.Meta) {
-	if m.NullKey {
-		s.op.Drop(task.NullKey)
-		return
+// keepOld copies an old value out of the way of the new one's encoding.
+func (s *suppressor) keepOld(value []byte) []byte {
+	if len(value) == 0 {
+		return value
 	}
+	s.old = append(s.old[:0], value...)
+	return s.old
+}
+
+// add takes a change, of which only the time counts if it could not be encoded.
+func (s *suppressor) add(key []byte, h layout.Held, encoded bool) {
 	closed := s.clock.Now() - s.Wait
-	s.clock.Observe(m.Time)
-	switch h, ok := s.encode(k, c, m.Time); {
-	case !ok:
+	s.clock.Observe(h.Time)
+	s.key = append(s.key[:0], key...)
+	h.Since, h.Origin, h.Headers, h.Prior = h.Time, s.op.Position(), s.op.Headers, h.Old
+	if encoded && s.Windows != nil {
+		_, _, h.Since = s.Windows.SplitKey(s.key)
+	}
+	switch {
+	case !encoded:
 	case s.Windows == nil || h.Since > closed:
-		s.hold(s.key, h)
-	case c.HasNew:
+		s.hold(s.key, h, closed)
+		s.release.Stored()
+	case h.New != nil:
 		// One input of a join or cogroup has taken a late record, after the window's result went out.
 		s.op.Drop(task.Late)
 	}
-	s.release()
+	if !s.release.Paused() || s.full() {
+		s.run()
+	}
 }
 
-func (s *suppressor[K, V]) encode(k K, c store.Change[V], at int64) (h layout.Held, ok bool) {
-	key, ok := s.rows.Keys.Bytes(k)
-	s.key = append(s.key[:0], key...)
-	h = layout.Held{Time: at, Since: at, Origin: s.op.Position(), Headers: s.op.Headers}
-	if ok && s.Windows != nil {
-		_, _, h.Since = s.Windows.SplitKey(s.key)
-	}
-	if ok && c.HasOld {
-		if h.Old, ok = s.rows.Values.Bytes(c.Old); len(h.Old) > 0 {
-			s.old = append(s.old[:0], h.Old...)
-			h.Old = s.old
+// hold adds a change to its key's entry. If that was due by the buffer time closed, and only a paused
+// release has kept it, it goes first.
+func (s *suppressor) hold(key []byte, h layout.Held, closed int64) {
+	old := s.buffer.Entry(s.part, key)
+	if old != nil && s.release.Paused() {
+		if before, _ := layout.ReadHeld(old); before.Since <= closed {
+			s.emit(key)
+			old = nil
 		}
 	}
-	if ok && c.HasNew {
-		h.New, ok = s.rows.Values.Bytes(c.New)
-	}
-	h.Prior = h.Old
-	return h, ok
-}
-
-func (s *suppressor[K, V]) hold(key []byte, h layout.Held) {
-	old := s.buffer.Entry(s.rows.Part, key)
-	if !s.op.Check(s.rows.Part.Err()) {
+	if !s.op.Check(s.part.Err()) {
 		return
 	}
 	if old != nil {
@@ -137,18 +172,18 @@ func (s *suppressor[K, V]) hold(key []byte, h layout.Held) {
 	}
 	s.entry = h.Append(s.entry[:0])
 	s.count(key, s.entry, 1)
-	s.buffer.Replace(s.rows.Part, key, old, s.entry)
+	s.buffer.Replace(s.part, key, old, s.entry)
 	s.noteChange(key)
 }
 
-func (s *suppressor[K, V]) count(key, entry []byte, sign int64) {
+func (s *suppressor) count(key, entry []byte, sign int64) {
 	if s.records += sign; s.MaxBytes > 0 {
 		h, _ := layout.ReadHeld(entry)
 		s.bytes += sign * (int64(len(key)) + h.Size)
 	}
 }
 
-func (s *suppressor[K, V]) noteFirst(key []byte, since int64) {
+func (s *suppressor) noteFirst(key []byte, since int64) {
 	if since > s.oldest {
 		return
 	}
@@ -157,9 +192,9 @@ func (s *suppressor[K, V]) noteFirst(key []byte, since int64) {
 	}
 }
 
-func (s *suppressor[K, V]) noteChange(key []byte) {
+func (s *suppressor) noteChange(key []byte) {
 	s.op.Touch()
-	if _, noted := s.changed[string(key)]; !noted && s.rows.Part.Logged() {
+	if _, noted := s.changed[string(key)]; !noted && s.part.Logged() {
 		s.order = append(s.order, string(key))
 		s.changed[s.order[len(s.order)-1]] = struct{}{}
 		s.changedBytes += changedKeyBytes + int64(len(key))
@@ -167,27 +202,29 @@ func (s *suppressor[K, V]) noteChange(key []byte) {
 	}
 }
 
-func (s *suppressor[K, V]) full() bool {
+func (s *suppressor) full() bool {
 	return (s.MaxRecords > 0 && s.records > s.MaxRecords) || (s.MaxBytes > 0 && s.bytes > s.MaxBytes)
 }
 
-func (s *suppressor[K, V]) releases(since int64) bool {
+func (s *suppressor) releases(since int64) bool {
 	return s.op.Err() == nil && (since <= s.clock.Now()-s.Wait || (s.EmitEarly && s.full()))
 }
 
-// release passes on what is due, and then enforces the bound.
-func (s *suppressor[K, V]) release() {
+// run passes on what is due, and then enforces the bound. The room that a record needs is made even
+// while the release is paused.
+func (s *suppressor) run() {
 	if s.oldest != task.NothingHeld && s.releases(s.oldest) {
 		s.oldest = task.NothingHeld
-		for key, since := range s.buffer.Oldest(s.rows.Part, s.first) {
-			if !s.releases(since) {
+		forRoom := 0
+		for key, since := range s.buffer.Oldest(s.part, s.first) {
+			if forRoom++; !s.releases(since) || ((!s.full() || forRoom > task.ReleaseBatch) && !s.release.Next()) {
 				s.noteFirst(key, since)
 				break
 			}
 			s.emit(key)
 		}
 	}
-	if s.op.Check(s.rows.Part.Err()) && s.full() {
+	if s.op.Check(s.part.Err()) && s.full() && !s.releases(s.oldest) {
 		limit := fmt.Sprintf("%d bytes, over its BufferBytes of %d", s.bytes, s.MaxBytes)
 		if s.MaxRecords > 0 && s.records > s.MaxRecords {
 			limit = fmt.Sprintf("%d keys, over its BufferRecords of %d", s.records, s.MaxRecords)
@@ -196,48 +233,42 @@ func (s *suppressor[K, V]) release() {
 	}
 }
 
-func (s *suppressor[K, V]) emit(key []byte) {
+func (s *suppressor) emit(key []byte) {
 	// A copy, since the headers are in use until the output is sent.
-	entry := bytes.Clone(s.buffer.Entry(s.rows.Part, key))
+	entry := bytes.Clone(s.buffer.Entry(s.part, key))
 	if entry == nil {
-		return // The read failed, which release reports.
+		return // The read failed, which the caller reports.
 	}
 	h, _ := layout.ReadHeld(entry)
 	s.count(key, entry, -1)
-	s.buffer.Replace(s.rows.Part, key, entry, nil)
+	s.buffer.Replace(s.part, key, entry, nil)
 	s.noteChange(key)
 	if h.New == nil && s.Windows != nil {
 		return
 	}
 	headers := s.op.Headers
 	s.op.Headers = h.Headers
-	// The old value is the last that was passed on, not one that nobody downstream has seen.
-	c := store.Change[V]{HasNew: h.New != nil, HasOld: h.Prior != nil}
-	c.New, _ = s.rows.Values.Stored(h.New)
-	c.Old, _ = s.rows.Values.Stored(h.Prior)
-	if k, _ := s.rows.Keys.Stored(key); s.op.Err() == nil {
-		s.op.Released(key, h.New, h.Time, func() { s.next(k, c, task.Meta{Time: h.Time}) })
-	}
+	s.op.Released(key, h.New, h.Time, func() { s.next(key, h) })
 	s.op.Headers = headers
 }
 
 // stop fails the task whatever the error policy: skipping a record would not mend the buffer.
-func (s *suppressor[K, V]) stop(err error) {
+func (s *suppressor) stop(err error) {
 	s.op.Fail(&task.RecordError{Position: s.op.Position(), Operator: s.op.Name, Stage: task.Processing, Err: err})
 }
 
 // Flush implements task.Cache. It logs each changed key once.
-func (s *suppressor[K, V]) Flush() bool {
+func (s *suppressor) Flush() bool {
 	for _, key := range s.order {
 		s.key = append(s.key[:0], key...)
-		entry := s.buffer.Entry(s.rows.Part, s.key)
+		entry := s.buffer.Entry(s.part, s.key)
 		if size := len(key) + len(entry); size > s.op.MaxRecordBytes {
 			s.stop(fmt.Errorf("an entry of %d bytes, which holds up to three values, is over the changelog's limit of %d: raise max.request.size and the topic's max.message.bytes",
 				size, s.op.MaxRecordBytes))
 		}
-		s.buffer.Log(s.rows.Part, s.key, entry)
+		s.buffer.Log(s.part, s.key, entry)
 	}
-	s.op.Check(s.rows.Part.Err())
+	s.op.Check(s.part.Err())
 	clear(s.changed)
 	clear(s.order)
 	s.op.Charge(-s.changedBytes)
@@ -246,7 +277,7 @@ func (s *suppressor[K, V]) Flush() bool {
 }
 
 // Shrink implements task.Cache. Flush has left nothing charged.
-func (s *suppressor[K, V]) Shrink() {}
+func (s *suppressor) Shrink() {}
 
 // SuppressGetter reads a suppressed table: a key that is held back shows its value from before,
 // whose time is not known.

@@ -188,13 +188,15 @@ func (w *WindowTable[K, A]) horizon() int64 {
 // Flush implements task.Cache. Only now, with every change written, can windows be let go.
 func (w *WindowTable[K, A]) Flush() bool {
 	w.rows.Flush()
-	emitted := w.Final != nil && w.emitFinal()
+	emitted := w.Final != nil && w.flushFinal()
 	if horizon := w.horizon(); horizon >= w.swept+max(w.shape.Size/2, minSweep) {
 		w.swept = horizon
 		w.rows.Evict(func(key []byte) bool { return w.shape.Position(key) < horizon })
 		w.spans.trim(horizon)
 	}
-	w.format.Expire(w.rows.Part)
+	if w.Final == nil || !w.final.release.Paused() {
+		w.format.Expire(w.rows.Part)
+	}
 	return emitted
 }
 

@@ -1,7 +1,11 @@
 package operator
 
 import (
+	"bytes"
 	"fmt"
+	"iter"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/freshet-go/freshet/internal/base/window"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
@@ -16,6 +20,11 @@ type windowFinal struct {
 	due int64
 	// trigger is the latest record, if results are waiting for the cache to be flushed.
 	trigger task.Bookmark
+	release *task.Release
+	// next is the key before which the release has paused, or nil. A commit has no room for a key, so
+	// cursor is its hash; mark gives its position.
+	next   []byte
+	cursor *int64
 }
 
 func (w *WindowTable[K, A]) startFinal() {
@@ -26,18 +35,60 @@ func (w *WindowTable[K, A]) startFinal() {
 		w.clock.Resume(marked)
 		f.due = w.shape.Closed(marked) + 1
 	}
-	from := f.due
-	f.due = task.NothingHeld
-	for key := range w.format.ByPosition(w.rows.Part, from) {
-		f.due = w.shape.Position(key)
-		break
+	f.release, f.cursor = w.op.NewRelease(func() { w.emitFinal() }), w.op.Clock(w.Store+"#")
+	if w.findFinal(); f.next != nil {
+		f.release.Pause()
+		w.seekCursor()
 	}
-	w.op.Check(w.rows.Part.Err())
 	w.op.Holding = w.holding
 	for _, node := range w.FinalNodes {
 		w.op.Holds(node, w.clock, func() int64 { return f.due })
 	}
 }
+
+// restOfFinal yields the keys whose results are still to come.
+func (w *WindowTable[K, A]) restOfFinal() iter.Seq[[]byte] {
+	f := &w.final
+	from, next := f.due, f.next
+	if f.due, f.next = task.NothingHeld, nil; next != nil {
+		return w.format.FromKey(w.rows.Part, next)
+	}
+	return w.format.ByPosition(w.rows.Part, from)
+}
+
+// stopFinal notes the first of those keys.
+func (w *WindowTable[K, A]) stopFinal(key []byte) {
+	f := &w.final
+	if f.due = w.shape.Position(key); f.due <= w.shape.Closed(w.clock.Now()) {
+		f.next = bytes.Clone(key)
+	}
+}
+
+func (w *WindowTable[K, A]) findFinal() {
+	for key := range w.restOfFinal() {
+		w.stopFinal(key)
+		break
+	}
+	w.op.Check(w.rows.Part.Err())
+}
+
+// seekCursor passes over the results that were committed. If the changelog is ahead of the commit, the
+// cursor's key may be gone, and that position's results come again.
+func (w *WindowTable[K, A]) seekCursor() {
+	f := &w.final
+	for key := range w.format.FromKey(w.rows.Part, f.next) {
+		if *f.cursor < 0 || w.shape.Position(key) != f.due {
+			break
+		}
+		if cursorOf(key) == *f.cursor {
+			f.next = bytes.Clone(key)
+			break
+		}
+	}
+	w.op.Check(w.rows.Part.Err())
+}
+
+func cursorOf(key []byte) int64 { return int64(xxhash.Sum64(key) >> 1) }
 
 // checkFinal follows each record. With a cache, results wait for its flush like any others.
 func (w *WindowTable[K, A]) checkFinal() {
@@ -48,55 +99,92 @@ func (w *WindowTable[K, A]) checkFinal() {
 	}
 }
 
-// emitFinal passes on the windows that have closed since the last call, and reports whether it
-// looked for any. Windows expire only after it, so no jump in time can lose one.
+// emitFinal starts to pass on the windows that have closed since the last call, and reports whether it
+// looked for any. Windows expire only once that has ended, so no jump in time can lose one.
 func (w *WindowTable[K, A]) emitFinal() bool {
 	f, closed := &w.final, w.shape.Closed(w.clock.Now())
-	if closed < 0 {
+	if closed < 0 || f.release.Paused() {
 		return false
 	}
-	if mark := w.clock.Now() - w.shape.CloseLag(); mark > *f.mark {
-		*f.mark = mark
-		w.op.Touch()
-	}
-	if f.due > closed {
-		return false
-	}
-	if w.rows.Cached() {
+	due := f.due <= closed
+	if due && w.rows.Cached() {
 		w.rows.Flush()
 		trigger := f.trigger
 		f.trigger = task.Bookmark{}
 		w.op.Within(trigger, func() { w.emitUpTo(closed) })
-	} else {
+	} else if due {
 		w.emitUpTo(closed)
 	}
-	return true
+	w.markFinal()
+	return due
 }
 
-// emitUpTo gives the results no headers: those in hand are of whichever record closed the windows.
+// flushFinal follows a flush of the cache, and reports whether it looked for results.
+func (w *WindowTable[K, A]) flushFinal() bool {
+	if !w.final.release.Paused() {
+		return w.emitFinal()
+	}
+	w.final.trigger = task.Bookmark{}
+	w.findFinal() // The next session may have been absorbed.
+	w.markFinal()
+	return false
+}
+
+// markFinal has the next commit say how far the results have got.
+func (w *WindowTable[K, A]) markFinal() {
+	f := &w.final
+	mark, cursor := w.clock.Now()-w.shape.CloseLag(), int64(-1)
+	if f.next != nil {
+		mark, cursor = f.due-1-w.shape.Closed(0)-w.shape.CloseLag(), cursorOf(f.next)
+	}
+	if mark > *f.mark || cursor != *f.cursor {
+		*f.mark, *f.cursor = max(*f.mark, mark), cursor
+		w.op.Touch()
+	}
+}
+
 func (w *WindowTable[K, A]) emitUpTo(closed int64) {
-	from, headers := w.final.due, w.op.Headers
-	w.final.due, w.op.Headers = task.NothingHeld, nil
-	for key := range w.format.ByPosition(w.rows.Part, from) {
-		position := w.shape.Position(key)
-		if position > closed || w.op.Err() != nil {
-			w.final.due = position
+	for key := range w.restOfFinal() {
+		if w.shape.Position(key) > closed || !w.final.release.Next() {
+			w.stopFinal(key)
 			break
 		}
-		data, at, found := w.format.Get(w.rows.Part, key, layout.Latest)
-		if !found {
-			continue
-		}
-		if w.shape.Kind == window.Session {
-			at = position
-		}
-		v, valueOK := w.rows.Values.Stored(data)
-		if k, keyOK := w.rows.Keys.Stored(key); keyOK && valueOK {
-			w.op.Released(key, data, at, func() { w.Final(k, v, task.Meta{Time: at}) })
-		}
+		w.emitWindow(key)
+	}
+	w.op.Check(w.rows.Part.Err())
+}
+
+// emitWindow gives the result no headers: those in hand are of whichever record closed the window.
+func (w *WindowTable[K, A]) emitWindow(key []byte) {
+	data, at, found := w.format.Get(w.rows.Part, key, layout.Latest)
+	if !found {
+		return
+	}
+	if w.shape.Kind == window.Session {
+		at = w.shape.Position(key)
+	}
+	headers := w.op.Headers
+	w.op.Headers = nil
+	v, valueOK := w.rows.Values.Stored(data)
+	if k, keyOK := w.rows.Keys.Stored(key); keyOK && valueOK {
+		w.op.Released(key, data, at, func() { w.Final(k, v, task.Meta{Time: at}) })
 	}
 	w.op.Headers = headers
-	w.op.Check(w.rows.Part.Err())
+}
+
+// emitAbsorbed passes on the closed sessions of the key in hand that a paused release has yet to reach,
+// as they are about to be deleted. The cache must have been flushed.
+func (w *WindowTable[K, A]) emitAbsorbed(sessions []windowSpan) {
+	f, closed := &w.final, w.shape.Closed(w.clock.Now())
+	for _, span := range sessions {
+		if span.position < f.due || span.position > closed {
+			continue
+		}
+		key := w.shape.Append(bytes.Clone(w.key[:w.inner]), span.extra, span.position)
+		if f.next == nil || !w.format.Before(key, f.next) {
+			w.emitWindow(key)
+		}
+	}
 }
 
 func (w *WindowTable[K, A]) holding() string {

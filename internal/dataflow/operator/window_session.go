@@ -33,8 +33,12 @@ func (w *windowWriter[K, V, A]) addSession(k K, v V, t int64) bool {
 			near = append(near, windowSpan{t, t})
 		}
 	}
-	if w.Final != nil && len(near) > 0 && near[0].position <= w.closed {
-		w.emitFinal() // A long retention lets a closed session be absorbed, but its result comes first.
+	// A long retention lets a closed session be absorbed, but its result comes first.
+	absorbs := w.Final != nil && len(near) > 0 && near[0].position <= w.closed
+	if absorbs {
+		if w.emitFinal(); w.final.release.Paused() {
+			w.rows.Flush()
+		}
 	}
 	merged := w.in(k, start, end)
 	row, last, ok := w.mergeSessions(merged, near)
@@ -46,6 +50,9 @@ func (w *windowWriter[K, V, A]) addSession(k K, v V, t int64) bool {
 		if _, ok := w.rows.Values.Bytes(row.Value); !ok {
 			return true
 		}
+	}
+	if absorbs {
+		w.emitAbsorbed(near)
 	}
 	for _, span := range near {
 		w.unlist(s, span)

@@ -96,8 +96,10 @@ func (r *windowRig) Release()   {}
 func (r *windowRig) process(n int) {
 	r.end += int64(n)
 	r.Inputs()[0].Offer(r, r.end, r.end)
-	_, err := r.Step(0, n+1)
-	require.NoError(r.tb, err)
+	for !r.CaughtUp() {
+		_, err := r.Step(0, n+1)
+		require.NoError(r.tb, err)
+	}
 }
 
 func (r *windowRig) commit() record.Commit {

@@ -7,51 +7,79 @@ import (
 	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
-// ttlBatch bounds the keys that are read from the index at once.
-const ttlBatch = 1024
+const (
+	// ttlBatch bounds the keys that are read from the index at once.
+	ttlBatch = 1024
+	// ttlCrowd is more rows than the calls in flight make due, unless time jumps.
+	ttlCrowd = 8192
+)
 
 // expirer deletes a store's rows when they are a time to live behind event time. Each delete is an
 // ordinary write, and so reaches the changelog and the operators downstream.
 type expirer[K, V any] struct {
 	rows      *Rows[K, V]
 	format    *layout.Expiring
+	release   *task.Release
 	watermark *int64
 	// idle is the time that quiet input has led to, until all that it made due is deleted.
 	idle int64
-	// behind is set while Step has a backlog to work off, which a commit must not wait for.
-	behind bool
+	// taken has the keys that the index gave for the time takenAt, and that are yet to be deleted.
+	taken   [][]byte
+	takenAt int64
+	// sparse is a time by which few rows were found to be due.
+	sparse int64
 }
 
 func (r *Rows[K, V]) startExpiry() {
-	e := &expirer[K, V]{rows: r, format: r.Format.(*layout.Expiring), idle: -1, behind: true}
+	e := &expirer[K, V]{rows: r, format: r.Format.(*layout.Expiring), idle: -1, sparse: -1}
 	r.oldestCached = math.MaxInt64
-	e.watermark = r.op.StoreWatermark(r.spec.Name, func() { e.begin(r.op.StreamTimeAt(r.spec.Node)) })
-	r.op.AddExpirer(r.spec.Node, e)
+	e.release = r.op.AddExpirer(r.spec.Node, e)
+	e.watermark = r.op.StoreWatermark(r.spec.Name, e.release.Run)
 	r.op.AddCache(r.spec.Node, e)
 	r.op.OnAdvance(e.advance)
 }
 
 // Expire implements task.Expirer.
-func (e *expirer[K, V]) Expire(eventTime int64, limit int) int {
+func (e *expirer[K, V]) Expire(next func() bool) {
 	r := e.rows
-	if eventTime = min(max(eventTime, e.idle), *e.watermark); eventTime < 0 || r.op.Err() != nil {
-		return 0
-	}
+	eventTime := min(max(r.op.ExpiryTime(r.spec.Node), e.idle), *e.watermark)
 	cutoff := eventTime - r.spec.TTL
-	if r.oldestCached <= cutoff {
-		// Only then are those rows in the index. It counts, as it may make rows due downstream.
-		e.flushCache()
-		return 1
+	for eventTime >= 0 && r.op.Check(r.Part.Err()) {
+		switch {
+		case len(e.taken) > 0:
+			if !next() {
+				return
+			}
+			key := e.taken[0]
+			e.taken = e.taken[1:]
+			e.delete(key, e.takenAt)
+		case r.oldestCached <= cutoff:
+			// Only then are those rows in the index. It counts, as it may make rows due downstream.
+			if !next() {
+				return
+			}
+			e.flushCache()
+		case e.format.Due(cutoff):
+			e.taken, e.takenAt = e.format.Take(r.Part, cutoff, ttlBatch), cutoff
+		default:
+			if e.taken = nil; eventTime >= e.idle {
+				e.idle = -1
+			}
+			return
+		}
 	}
-	keys := e.format.Take(r.Part, cutoff, min(limit, ttlBatch))
-	for _, key := range keys {
-		e.delete(key, cutoff)
+}
+
+// Crowded implements task.Expirer.
+func (e *expirer[K, V]) Crowded(eventTime int64) bool {
+	if eventTime = min(eventTime, *e.watermark); eventTime <= e.sparse {
+		return false
 	}
-	r.op.Check(r.Part.Err())
-	if e.behind = e.format.Due(cutoff); !e.behind && eventTime >= e.idle {
-		e.idle = -1
+	crowded := e.format.HasDue(e.rows.Part, eventTime-e.rows.spec.TTL, ttlCrowd)
+	if !crowded {
+		e.sparse = eventTime
 	}
-	return len(keys)
+	return crowded
 }
 
 func (e *expirer[K, V]) flushCache() {
@@ -82,13 +110,11 @@ func (e *expirer[K, V]) delete(key []byte, cutoff int64) {
 
 // Flush implements task.Cache, so that a row that was written already expired is never committed.
 func (e *expirer[K, V]) Flush() (some bool) {
-	if e.flushCache(); e.behind {
+	if e.flushCache(); e.release.Paused() {
 		return false
 	}
 	e.rows.op.Within(task.Bookmark{}, func() {
-		for e.Expire(e.rows.op.StreamTimeAt(e.rows.spec.Node), ttlBatch) > 0 {
-			some = true
-		}
+		e.Expire(func() bool { some = true; return e.release.Next() })
 	})
 	return some
 }
@@ -102,16 +128,5 @@ func (e *expirer[K, V]) advance(eventTime int64) {
 		return
 	}
 	e.idle = max(e.idle, eventTime)
-	e.begin(e.idle)
-}
-
-// begin expires the first of the rows that a jump in time has made due, and leaves the rest to Step.
-func (e *expirer[K, V]) begin(eventTime int64) {
-	r := e.rows
-	if r.oldestCached <= min(eventTime, *e.watermark)-r.spec.TTL {
-		e.flushCache()
-	}
-	if e.Expire(eventTime, ttlBatch); e.behind {
-		r.op.ExpireLater()
-	}
+	e.release.Run()
 }

@@ -55,6 +55,7 @@ func (t *Task) Collect() error {
 
 // collect goes downstream first, as operators are made in that order, so there is room for what follows.
 func (t *Task) collect() {
+	t.allow(t.releases.batch, false)
 	for _, a := range t.async {
 		t.flow.unflushed = t.flow.unflushed || a.Busy()
 		a.Collect()

@@ -58,17 +58,25 @@ func (t *Task) flushNode(node int) {
 	}
 }
 
-// flushAll flushes the caches, and lets the watermarks pass them.
+// flushAll flushes the caches, and lets the watermarks pass them. If a release keeps those back, it is
+// done again afterwards.
 func (t *Task) flushAll() {
+	t.releases.flushDue = false
 	if t.flushCaches(); t.flow.lags || t.flow.relays {
 		t.flow.unflushed = true
 		t.propagate(true)
 		t.flushCaches()
 	}
+	t.releases.flushDue = t.Releasing()
 	t.flow.unflushed, t.flow.tablesMoved = false, false
 }
 
+// shrinkCaches is left to the next step or flush after an interrupt, as it runs callbacks.
 func (t *Task) shrinkCaches() {
+	if t.Interrupt.Load() {
+		return
+	}
+	t.allow(t.releases.batch, false)
 	t.caches.shrinking = true
 	t.flushCaches()
 	t.caches.shrinking = false

@@ -28,7 +28,7 @@ type EventClock struct {
 }
 
 // EventClock returns a clock that is committed under that name. advanced, which may be nil, is
-// called when it has moved with no record in hand, and must release what is then due.
+// called when it has moved with no record in hand, and must start to release what is then due.
 func (op *Op) EventClock(name string, advanced func()) *EventClock {
 	c := &EventClock{name: name, node: op.Node, now: op.Clock(name), advanced: advanced}
 	c.seen, c.committed = c.now, *c.now >= 0 || *op.Clock(seenEntry(name)) >= 0
@@ -87,7 +87,7 @@ func (op *Op) addAdvancer(f func(eventTime int64, force bool)) {
 
 // Advance moves the operators' clocks forward with no record and whatever their watermarks, which
 // closes windows and releases what is held back. Stream time stays as it is. Call it between steps;
-// it sends the output, and a failure shows in Err.
+// it sends the output, may leave the task Releasing, and a failure shows in Err.
 func (t *Task) Advance(eventTime int64) {
 	t.advanceEach(func(int) int64 { return eventTime }, true)
 }
@@ -95,18 +95,36 @@ func (t *Task) Advance(eventTime int64) {
 // advanceEach has each node's clocks see a time, unless that is negative. Each operator first gets
 // all that those upstream had to give.
 func (t *Task) advanceEach(timeOf func(node int) int64, force bool) {
-	for _, a := range t.advancers {
-		eventTime := timeOf(a.node)
-		if eventTime < 0 {
-			continue
-		}
-		if t.flushCaches(); t.err != nil {
-			break
-		}
-		t.beginUnprompted()
-		a.advance(min(eventTime, EndOfTime), force)
-	}
-	t.flushAll()
+	t.queueAdvances(timeOf, force)
+	t.allow(t.releases.batch, t.releases.interruptible)
+	t.runAdvances()
 	t.ran(0)
 	_ = t.settle()
+}
+
+func (t *Task) queueAdvances(timeOf func(node int) int64, force bool) {
+	s := &t.releases
+	for _, a := range t.advancers {
+		if eventTime := timeOf(a.node); eventTime >= 0 {
+			s.advances = append(s.advances, func() { a.advance(min(eventTime, EndOfTime), force) })
+		}
+	}
+	s.flushDue = true
+}
+
+// runAdvances runs those that are queued, and then flushes, unless a release pauses first.
+func (t *Task) runAdvances() {
+	s := &t.releases
+	for len(s.paused) == 0 && t.err == nil {
+		if len(s.advances) == 0 {
+			t.flushAll()
+			return
+		}
+		if t.flushCaches(); len(s.paused) == 0 && t.err == nil {
+			advance := s.advances[0]
+			s.advances = s.advances[1:]
+			t.beginUnprompted()
+			advance()
+		}
+	}
 }

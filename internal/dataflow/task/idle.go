@@ -71,7 +71,7 @@ func (t *Task) idle(reached int64) {
 // app, if another waits for what it holds. A quiet partition would otherwise stop that one for good.
 func (t *Task) releaseStragglers(a *Advice, drained int64, quiet bool) {
 	for _, n := range t.flow.nodes {
-		if n.holds() == NothingHeld || n.clock.still.until(drained, n.clock.Seen(), a) < stragglerTime {
+		if t.Releasing() || n.holds() == NothingHeld || n.clock.still.until(drained, n.clock.Seen(), a) < stragglerTime {
 			continue
 		}
 		// Where no watermark guards the clocks, a task that has records goes by those.
@@ -99,12 +99,17 @@ func (t *Task) releaseStragglers(a *Advice, drained int64, quiet bool) {
 // inputs, and has the next commit say so. Call it between steps; a failure shows in Err.
 func (t *Task) CloseStages(stages int) {
 	*t.Clock(closedEntry), t.changed = int64(stages), true
-	t.advanceEach(func(node int) int64 {
+	t.advanceEach(t.closing(stages), true)
+}
+
+// closing gives the time that each node has seen once that many stages are closed.
+func (t *Task) closing(stages int) func(node int) int64 {
+	return func(node int) int64 {
 		if t.flow.node(node).Hops < stages {
 			return EndOfTime
 		}
 		return -1
-	}, true)
+	}
 }
 
 // ClosedStages returns the last number given to CloseStages, in this run or an earlier one, or 0.

@@ -74,6 +74,9 @@ func (t *Task) AddInput(tp record.TopicPartition, from record.Commit, role Role)
 	if in.Marked && entry(clocks, offsetEntry) == from.Offset {
 		in.mark.Watermark, in.mark.Reached = entry(clocks, watermarkEntry), entry(clocks, reachedEntry)
 	}
+	if entry(clocks, offsetEntry) == from.Offset && entry(clocks, releasingEntry) > 0 {
+		t.releases.sealed = true
+	}
 	in.reported = in.reached()
 	t.inputs = append(t.inputs, in)
 	return in
@@ -114,7 +117,7 @@ func (in *Input) Lag() int64 {
 // load makes the next usable record the head, and reports whether there is one.
 func (in *Input) load() bool {
 	t := in.task
-	for t.err == nil && in.next < in.limit {
+	for t.err == nil && in.next < in.limit && !t.Interrupt.Load() {
 		if len(in.chunks) == 0 {
 			in.advance(in.fetched)
 			return false
@@ -194,5 +197,5 @@ func (t *Task) CaughtUp() bool {
 			return false
 		}
 	}
-	return !t.Busy() && !t.expiring
+	return !t.Busy() && !t.Releasing()
 }

@@ -24,6 +24,7 @@ const (
 	watermarkEntry = reportPrefix + "w"
 	reachedEntry   = reportPrefix + "r"
 	behindEntry    = reportPrefix + "b"
+	releasingEntry = reportPrefix + "u"
 )
 
 // Names are hashed, since all of a commit's metadata must fit in 4,096 bytes.
@@ -46,11 +47,19 @@ func (t *Task) Commits() map[record.TopicPartition]record.Commit {
 	if reports && t.behind() {
 		entries[behindEntry] = 1
 	}
+	releasing := t.Releasing()
+	if releasing {
+		reports, entries[releasingEntry] = true, 1
+	}
 	for _, n := range t.flow.nodes {
-		if n.Writes == "" || n.Loops || n.held >= EndOfTime {
+		held := n.held
+		if releasing {
+			held = n.settled // A release ends by itself, so even a loop can wait for it.
+		}
+		if n.Writes == "" || (n.Loops && !releasing) || held >= EndOfTime {
 			continue
 		}
-		name, held := heldEntry(n.Writes), max(0, n.held)
+		name, held := heldEntry(n.Writes), max(0, held)
 		if other, ok := entries[name]; ok {
 			held = min(held, other)
 		}
@@ -121,6 +130,9 @@ func (r Report) Held(topic string) int64 {
 // Behind reports whether a later watermark would have closed, expired or fired anything.
 func (r Report) Behind() bool { return r.entries[behindEntry] > 0 }
 
+// Releasing reports whether results were due that had yet to be passed on.
+func (r Report) Releasing() bool { return r.entries[releasingEntry] > 0 }
+
 // Frontier is the highest that [Task.ShareFrontier] had returned, or -1.
 func (r Report) Frontier() int64 { return entry(r.entries, frontierEntry) }
 
@@ -136,8 +148,12 @@ func (r Report) ClosedStages() int { return int(r.entries[closedEntry]) }
 // StoreWatermark returns the event time past which nothing in a store had expired, and whether the
 // store went by a watermark rather than by its own records.
 func (r Report) StoreWatermark(store string) (time int64, lags bool) {
-	if time, lags = r.entries[storeEntry(store)]; lags {
-		return time, true
+	if time, lags = r.entries[storeEntry(store)]; !lags {
+		time = r.StreamTime
 	}
-	return r.StreamTime, false
+	// The entry of the store's own name says up to where its final results are out.
+	if out, final := r.entries[store]; final && r.Releasing() {
+		time = min(time, out)
+	}
+	return time, lags
 }

@@ -43,7 +43,8 @@ type Env struct {
 	// Stores holds this task's partition of each store, restored.
 	Stores  map[string]*state.Partition
 	Globals Globals
-	// Interrupt, while set, ends a Step at the next record boundary. It may be nil.
+	// Interrupt, while set, ends a Step before its next record, timer or result of a paused release.
+	// It may be nil.
 	Interrupt *atomic.Bool
 	// Rejected holds output that the broker refused in an earlier attempt, and why.
 	Rejected map[Rejection]error
@@ -72,7 +73,8 @@ type Task struct {
 	async     []Async
 	advancers []advancer
 	expirers  []expirer
-	expiring  bool // rows are due that the last step did not get to
+	nextTime  int64 // of the record that rows are expired for, or -1
+	releases  releases
 
 	flow        flow
 	eventClocks []*EventClock
@@ -100,71 +102,102 @@ func New(env Env, now int64) *Task {
 	if env.Interrupt == nil {
 		env.Interrupt = new(atomic.Bool)
 	}
-	t := &Task{Env: env, now: now, streamTime: -1, clocks: map[string]*int64{}, shared: map[string]any{}}
+	t := &Task{Env: env, now: now, streamTime: -1, nextTime: -1, clocks: map[string]*int64{}, shared: map[string]any{}}
 	t.flow.byID, t.flow.stores = map[int]*node{}, map[string]*storeWatermark{}
 	t.idleTime = t.Clock(idleEntry)
 	t.timers.stream, t.timers.wall = noTimers(), noTimers()
 	t.timers.worked = map[int64]bool{}
+	t.timers.release = t.NewRelease(func() {}) // followTime fires them once nothing is paused.
+	t.releases.batch, t.releases.allowance = ReleaseBatch, ReleaseBatch
 	t.caches.limit = env.CacheBytes
 	return t
 }
 
-// Step sets the wall clock, processes at most limit records, fires due timers and sends the
-// output. It returns the number of records processed and rows expired. After an error the task
-// must be discarded.
+// Step sets the wall clock, continues what is being released, processes records, fires due timers and
+// sends the output. It returns the number of records processed and results released, and stops once
+// that has reached limit. After an error the task must be discarded.
 func (t *Task) Step(now int64, limit int) (int, error) {
-	t.now = now
-	t.collect()
-	n, expiring := 0, false
+	t.now, t.releases.count = now, 0
+	if !t.Releasing() {
+		t.collect()
+	}
+	if t.timers.passedOver && !t.Releasing() {
+		t.followTime()
+	}
 	for _, in := range t.inputs {
 		if in.next >= in.markAt {
 			in.passMarks()
 		}
 	}
-	for n < limit && t.err == nil && !t.Interrupt.Load() && !t.asyncFull() {
-		in := t.pick()
-		if in != nil {
-			t.clearWay(in)
-		}
-		if len(t.expirers) > 0 {
-			expired := t.expire(in, limit-n)
-			if t.expiring = expired > 0; t.expiring {
-				n, expiring = n+expired, true
-				continue
+	n := 0
+	for more := true; more && n+t.releases.count < limit && t.err == nil && !t.Interrupt.Load(); {
+		if left := limit - n - t.releases.count; !t.Releasing() {
+			var took bool
+			if took, more = t.takeRecord(left); took {
+				n++
 			}
-		}
-		if in == nil {
-			break
-		}
-		t.process(in)
-		n++
-		if t.streamTime >= t.timers.stream.due {
-			t.fire(&t.timers.stream, t.streamTime)
+		} else if t.resume(left); !t.Releasing() {
+			t.collect()
+			t.followTime()
 		}
 		if t.caches.bytes > t.caches.limit {
 			t.shrinkCaches()
 		}
 	}
-	if expiring {
-		t.ran(0)
-	}
-	if t.streamTime >= t.timers.stream.due {
-		t.fire(&t.timers.stream, t.streamTime)
-	}
-	if now >= t.timers.wall.due {
-		t.fire(&t.timers.wall, now)
-	}
-	t.followAdvice()
-	t.propagate(false)
+	t.followTime()
+	t.timers.passedOver = n > 0 && now >= t.timers.wall.due
 	t.noteNews()
 	if t.caches.bytes > t.caches.limit {
 		t.shrinkCaches()
 	}
-	return n, t.settle()
+	return n + t.releases.count, t.settle()
 }
 
-// Flush empties the caches into the stores and downstream, and sends the output.
+// takeRecord processes the next record, or else does up to limit units of what must come before it.
+// It reports whether the step can go on.
+func (t *Task) takeRecord(limit int) (took, more bool) {
+	if t.asyncFull() {
+		return false, false
+	}
+	in := t.pick()
+	if in != nil && (in.flushFirst != nil || in.HeldTable) && !t.Interrupt.Load() {
+		t.allow(t.releases.batch, false)
+		t.clearWay(in)
+	}
+	if t.Interrupt.Load() || t.Releasing() || (len(t.expirers) > 0 && t.expire(in, limit)) {
+		return false, true
+	}
+	if in == nil || (len(t.expirers) > 0 && t.expiryWaits()) {
+		return false, false
+	}
+	t.allow(t.releases.batch, false)
+	t.process(in)
+	if t.streamTime >= t.timers.stream.due {
+		t.releases.interruptible = true
+		t.fire(&t.timers.stream, t.streamTime)
+	}
+	return true, true
+}
+
+// followTime fires timers and moves watermarks, until one of them starts a release that pauses.
+func (t *Task) followTime() {
+	t.allow(t.releases.batch, true)
+	if t.streamTime >= t.timers.stream.due {
+		t.fire(&t.timers.stream, t.streamTime)
+	}
+	if t.now >= t.timers.wall.due {
+		t.fire(&t.timers.wall, t.now)
+	}
+	if !t.Releasing() {
+		t.followAdvice()
+	}
+	t.propagate(false)
+}
+
+// Flush empties the caches into the stores and downstream, and sends the output. It may start a
+// release, but continues none.
 func (t *Task) Flush() error {
+	t.allow(t.releases.batch, false)
 	t.flushAll()
 	return t.settle()
 }
@@ -172,7 +205,9 @@ func (t *Task) Flush() error {
 // settle sends the output unless the task has failed, and returns the failure.
 func (t *Task) settle() error {
 	t.origin, t.Headers = origin{}, nil
-	t.send()
+	if t.send(); t.Releasing() && t.Wake != nil && t.err == nil {
+		t.Wake()
+	}
 	return t.err
 }
 
@@ -182,7 +217,7 @@ func (t *Task) Seal() map[record.TopicPartition]record.Commit {
 	if !t.Changed() {
 		return nil
 	}
-	t.changed, t.commitNow = false, false
+	t.changed, t.commitNow, t.releases.sealed = false, false, t.Releasing()
 	for period := range t.timers.worked {
 		t.timers.worked[period] = true
 	}
@@ -220,7 +255,9 @@ func (t *Task) StreamTime() int64 { return t.streamTime }
 func (t *Task) Touch() { t.changed = true }
 
 // Changed reports whether there is anything to commit.
-func (t *Task) Changed() bool { return t.changed || t.PendingBytes() > 0 }
+func (t *Task) Changed() bool {
+	return t.changed || t.releases.sealed != t.Releasing() || t.PendingBytes() > 0
+}
 
 // RequestCommit asks for a commit soon.
 func (t *Task) RequestCommit() { t.changed, t.commitNow = true, true }
@@ -238,7 +275,7 @@ func (t *Task) PendingBytes() int64 {
 }
 
 // Clock returns a number that is committed with the offsets, and so survives a restart. It starts
-// at -1 and may only grow, since copies are merged by maximum.
+// at -1, which takes no room. The copies in the task's partitions are merged by maximum.
 func (t *Task) Clock(name string) *int64 {
 	c, ok := t.clocks[name]
 	if !ok {

@@ -26,6 +26,10 @@ func noTimers() schedule { return schedule{due: math.MaxInt64} }
 
 type timers struct {
 	stream, wall schedule
+	// release keeps records back while stream-time timers are due.
+	release *Release
+	// passedOver is set if the last step took records and left wall-clock timers due, which then go first.
+	passedOver bool
 	// worked has the periods of the timers that have run, and whether their work has been sealed.
 	worked map[int64]bool
 }
@@ -67,9 +71,10 @@ func (s *schedule) add(tm *Timer) *Timer {
 	return tm
 }
 
-// fire runs the due timers, earliest first. Missed intervals collapse into one call.
+// fire runs the due timers, earliest first. Missed intervals collapse into one call. Those that it
+// does not get to stay due.
 func (t *Task) fire(s *schedule, now int64) {
-	for t.err == nil {
+	for fired := 0; t.err == nil && !t.Releasing(); fired++ {
 		s.list = slices.DeleteFunc(s.list, func(tm *Timer) bool { return tm.stopped })
 		var first *Timer
 		s.due = math.MaxInt64
@@ -81,10 +86,21 @@ func (t *Task) fire(s *schedule, now int64) {
 		if first == nil || first.due > now {
 			return
 		}
+		if fired == t.releases.batch || t.interrupted() {
+			// Slow wall-clock timers can be due all the time, so records must not wait for them.
+			if s != &t.timers.wall {
+				t.releases.count += fired
+				t.timers.release.Pause()
+			}
+			return
+		}
 		last := now - (now-first.due)%first.interval
 		first.due = last + min(first.interval, math.MaxInt64-last)
 		t.origin, t.Headers, t.flow.unflushed = origin{offset: first.period}, nil, true
+		interruptible := t.releases.interruptible
+		t.releases.interruptible = false // As for a record.
 		first.fire(now)
+		t.releases.interruptible = interruptible
 		t.ran(first.period)
 	}
 }

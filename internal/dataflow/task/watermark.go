@@ -11,10 +11,10 @@ import (
 // its parents', each less what that parent holds back.
 
 // propagate carries the inputs' watermarks through the operators, and moves the clocks that go by
-// them. Only with flush do they pass a cache that may hold output.
+// them. Only with flush do they pass a cache that may hold output, and they never pass a paused release.
 func (t *Task) propagate(flush bool) {
 	f := &t.flow
-	if !f.lags && !f.relays {
+	if (!f.lags && !f.relays) || t.Releasing() {
 		return
 	}
 	horizon, moves := t.horizon(), f.moves
@@ -34,6 +34,9 @@ func (t *Task) propagate(flush bool) {
 		if n.buffers && f.unflushed && flush {
 			t.flushNode(n.ID)
 		}
+		if t.Releasing() {
+			return
+		}
 		own := n.holds()
 		if n.buffers && f.unflushed && !flush {
 			own = min(own, n.out)
@@ -43,7 +46,11 @@ func (t *Task) propagate(flush bool) {
 			n.held = min(n.held, n.in) // Its timers have yet to fire for the time between.
 		}
 	}
-	t.moveStoreWatermarks()
+	if t.moveStoreWatermarks(); !t.Releasing() {
+		for _, n := range f.nodes {
+			n.settled = min(n.out, n.held)
+		}
+	}
 	if f.moves != moves {
 		t.ran(0)
 	}

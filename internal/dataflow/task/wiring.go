@@ -103,6 +103,8 @@ type node struct {
 
 	// in and out are its watermarks. held is what out would be if the inputs held nothing back.
 	in, out, held int64
+	// settled is the lesser of those two as of before any unfinished release.
+	settled int64
 }
 
 func (f *flow) node(id int) *node {
@@ -153,6 +155,7 @@ func (t *Task) Wire(w Wiring) {
 	t.wireClocks()
 	t.wireStores()
 	t.wireTimers()
+	t.wireReleases()
 }
 
 func (t *Task) wireInputs() {

@@ -188,7 +188,7 @@ func (d *Driver) step(t *running) error {
 		if err == nil && (!d.ManualCommit || t.WantsCommit()) {
 			err = d.commit(t)
 		}
-		if (n == 0 && !t.Expiring()) || err != nil {
+		if (n == 0 && !t.Releasing()) || err != nil {
 			return err
 		}
 	}

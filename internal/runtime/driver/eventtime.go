@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/progress"
 )
 
@@ -58,10 +59,14 @@ func (d *Driver) ends(tps []record.TopicPartition) map[record.TopicPartition]int
 func (d *Driver) CloseWindows() error {
 	for stages := 1; stages <= d.plan.Flow.Stages() && d.Commit() == nil; stages++ {
 		for _, t := range d.tasks {
+			if d.Shuffle != nil {
+				t.SetReleaseBatch(releaseBatch(d.Shuffle))
+			}
 			t.CloseStages(stages)
 			if err := d.keep(d.commit(t)); err != nil {
 				return err
 			}
+			t.SetReleaseBatch(task.WholeReleases)
 		}
 	}
 	return d.Commit()

@@ -28,9 +28,10 @@ type schedule struct {
 	probes    []record.TopicPartition
 	options   progress.Options
 	// speed has, by task, the chance that it uses a turn.
-	speed   []float64
-	crashes int
-	turns   int64
+	speed []float64
+	// crashes are those left for any moment, and releaseCrashes those for the middle of a release.
+	crashes, releaseCrashes int
+	turns                   int64
 }
 
 // instance is a share of the tasks, which commit and crash together.
@@ -43,7 +44,7 @@ type instance struct {
 
 // runBacklog processes and commits all that has been sent, under a random schedule.
 func (d *Driver) runBacklog() error {
-	if len(d.queue) == 0 {
+	if len(d.queue) == 0 && !d.releasing() {
 		return nil
 	}
 	if err := d.commitEach(); err != nil {
@@ -72,13 +73,23 @@ func (d *Driver) runBacklog() error {
 	}
 	for _, t := range d.tasks {
 		t.SetCacheLimit(d.CacheBytes)
+		t.SetReleaseBatch(task.WholeReleases)
 		t.HoldAbove(task.NoInput, 0)
 	}
 	return nil
 }
 
+func (d *Driver) releasing() bool {
+	return slices.ContainsFunc(d.tasks, func(t *running) bool { return t.Releasing() })
+}
+
+// releaseBatch is mostly tiny, so that commits and crashes fall in the middle of releases.
+func releaseBatch(random *rand.Rand) int {
+	return pickOne(random, []int{1, 1, 2, 5, task.ReleaseBatch})
+}
+
 func newSchedule(d *Driver) *schedule {
-	s := &schedule{Driver: d, random: d.Shuffle, crashes: d.Shuffle.IntN(maxCrashes + 1)}
+	s := &schedule{Driver: d, random: d.Shuffle, crashes: d.Shuffle.IntN(maxCrashes + 1), releaseCrashes: d.Shuffle.IntN(maxCrashes + 1)}
 	s.options = progress.Options{Bounded: true, Alignment: progress.DefaultAlignment}
 	if s.random.IntN(4) == 0 {
 		s.options.Alignment = progress.Alignment{Span: 1 << s.random.IntN(20), Slack: s.random.Int64N(3)}
@@ -146,13 +157,21 @@ func (s *schedule) run(on *instance, t *running, all bool) error {
 		in.Offer(newChunk(log[from:to]), to, int64(len(log)))
 	}
 	t.SetCacheLimit(s.CacheBytes >> s.random.IntN(24))
+	t.SetReleaseBatch(releaseBatch(s.random))
 	ceiling, _ := on.tracker.Ceiling(t.id)
 	t.HoldAbove(ceiling, s.options.Alignment.Slack)
 	_, err := t.Step(s.Now, 1+s.random.IntN(size))
 	if on.tracker.Aligns(t.id) {
 		on.tracker.Moved(t.id, t.ShareFrontier())
 	}
-	return err
+	if err != nil || !t.Releasing() || s.random.IntN(2) == 0 {
+		return err
+	}
+	if err := s.commitInstance(on); err != nil || s.releaseCrashes == 0 || s.random.IntN(4) > 0 {
+		return err
+	}
+	s.releaseCrashes--
+	return s.crash(on)
 }
 
 // continueProbe reads the commits, or else the ends, or else tells the tasks.
@@ -214,7 +233,7 @@ func (s *schedule) checkEnds(idleRounds int) error {
 	if s.looped > maxHops {
 		return fmt.Errorf("the input led to over %d records in topics that the topology reads back: %s", maxHops, loopHint)
 	}
-	if idleRounds < maxIdleRounds || slices.ContainsFunc(s.tasks, func(t *running) bool { return t.Expiring() }) {
+	if idleRounds < maxIdleRounds || s.releasing() {
 		return nil
 	}
 	var waits []string

@@ -40,6 +40,7 @@ func (d *Driver) startTask(id assign.TaskID, restore bool) (*running, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.SetReleaseBatch(task.WholeReleases)
 	for _, in := range t.Inputs() {
 		in.Offer(nil, in.Position(), int64(len(d.log(in.TopicPartition))))
 	}

@@ -38,14 +38,14 @@ func (t *Tracker) readReports(p Probe) {
 	}
 }
 
-// passed reports whether the task has committed all that a partition had at a probe.
+// passed reports whether the task has committed all that a partition had at a probe, and all that this released.
 func (r report) passed(s *sample, tp record.TopicPartition) bool {
 	in := r.inputs[tp.Topic]
-	return in.ended || in.Offset >= s.Ends[tp]
+	return (in.ended || in.Offset >= s.Ends[tp]) && !r.Releasing()
 }
 
 // actedOn reports whether the task has closed and released all that a partition's watermark, as of
 // a probe, allows.
 func (r report) actedOn(s *sample, tp record.TopicPartition) bool {
-	return !r.marked || !r.Behind() || r.inputs[tp.Topic].Watermark >= min(s.mark(tp).Watermark, r.StreamTime)
+	return !r.Releasing() && (!r.marked || !r.Behind() || r.inputs[tp.Topic].Watermark >= min(s.mark(tp).Watermark, r.StreamTime))
 }

@@ -100,6 +100,18 @@ func (f *Expiring) Scan(r state.Reader, q Range) iter.Seq[Entry] {
 // Due reports whether Take may have rows left from the time cutoff or before.
 func (f *Expiring) Due(cutoff int64) bool { return f.oldest <= cutoff }
 
+// HasDue reports whether Take has at least n rows left from the time cutoff or before.
+func (f *Expiring) HasDue(r state.Reader, cutoff int64, n int) bool {
+	if f.Due(cutoff) {
+		for range r.Scan(f.from, appendOrdered([]byte{ttlIndex}, cutoff+1), false) {
+			if n--; n <= 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // Take returns the keys of up to limit rows from the time cutoff or before, oldest first, and moves
 // past them.
 func (f *Expiring) Take(r state.Reader, cutoff int64, limit int) (keys [][]byte) {

@@ -69,10 +69,25 @@ func (w *Windows) OfKey(r state.Reader, key []byte, low, high int64) iter.Seq[En
 // ByPosition yields the keys with positions from low on, hidden ones included, ordered by window
 // and then by key. Each is valid for one step.
 func (w *Windows) ByPosition(r state.Reader, low int64) iter.Seq[[]byte] {
+	return w.scanIndex(r, appendOrdered([]byte{windowIndex}, low))
+}
+
+// FromKey is ByPosition from a key on, which need not be stored.
+func (w *Windows) FromKey(r state.Reader, key []byte) iter.Seq[[]byte] {
+	return w.scanIndex(r, bytes.Clone(w.indexKey(key)))
+}
+
+// Before reports whether ByPosition puts the key a before b.
+func (w *Windows) Before(a, b []byte) bool {
+	first := bytes.Clone(w.indexKey(a))
+	return bytes.Compare(first, w.indexKey(b)) < 0
+}
+
+func (w *Windows) scanIndex(r state.Reader, from []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		var key []byte
 		n := 1 + w.Shape.KeyBytes()
-		for local := range r.Scan(appendOrdered([]byte{windowIndex}, low), []byte{windowIndex + 1}, false) {
+		for local := range r.Scan(from, []byte{windowIndex + 1}, false) {
 			if key = appendFlipped(append(key[:0], local[n:]...), local[1:n]); !yield(key) {
 				return
 			}
