@@ -14,15 +14,15 @@ import (
 
 	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/internal/kafkatest"
-	"github.com/freshet-go/freshet/internal/runtime/engine"
+	"github.com/freshet-go/freshet/internal/runtime/status"
 	"github.com/freshet-go/freshet/streams"
 )
 
 // activeTasks lists the sub-topologies of which the app runs some task, as in "0 1".
 func activeTasks(app *instance) string {
 	var subs []string
-	for _, t := range bridge.Engine(app.App).Status().Tasks {
-		if t.Role == engine.RoleActive {
+	for _, t := range bridge.View(app.App).Status().Tasks {
+		if t.Role == status.RoleActive {
 			subs = append(subs, fmt.Sprint(t.ID.Sub))
 		}
 	}
@@ -30,7 +30,7 @@ func activeTasks(app *instance) string {
 }
 
 func heldBack(app *instance) (reasons string) {
-	for _, t := range bridge.Engine(app.App).Status().Tasks {
+	for _, t := range bridge.View(app.App).Status().Tasks {
 		reasons += t.HeldBack
 	}
 	return reasons

@@ -14,6 +14,7 @@ import (
 	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/internal/dataflow/upgrade"
 	"github.com/freshet-go/freshet/internal/runtime/engine"
+	"github.com/freshet-go/freshet/internal/runtime/status"
 )
 
 // App is one instance of a topology. Instances with the same application.id share its tasks.
@@ -33,7 +34,7 @@ func New(topology *Topology, cfg *config.Config, opts ...Option) (*App, error) {
 		return nil, errors.New("streams.New needs a topology and settings")
 	}
 	c := newCall("New", opts)
-	o := engine.Options{Graph: bridge.Graph(topology), Config: cfg, StopTimeout: 20 * time.Second, AllowEmptyState: flag(c, "AllowEmptyState")}
+	o := engine.Options{Graph: bridge.Graph(topology), Config: cfg, AllowEmptyState: flag(c, "AllowEmptyState")}
 	if o.Env.Logger, _ = option[*slog.Logger](c, "Logger"); o.Env.Logger == nil {
 		o.Env.Logger = slog.Default()
 	}
@@ -47,12 +48,12 @@ func New(topology *Topology, cfg *config.Config, opts ...Option) (*App, error) {
 		}
 	}
 	phaseListeners, restoreListeners := all[func(from, to Phase)](c, "OnPhase"), all[func(Restore)](c, "OnRestore")
-	o.OnPhase = func(from, to engine.Phase) {
+	o.OnPhase = func(from, to status.Phase) {
 		for _, f := range phaseListeners {
 			f(Phase(from.String()), Phase(to.String()))
 		}
 	}
-	o.OnRestore = func(r engine.Restoring) {
+	o.OnRestore = func(r status.Restore) {
 		for _, f := range restoreListeners {
 			f(Restore(r))
 		}
@@ -61,7 +62,7 @@ func New(topology *Topology, cfg *config.Config, opts ...Option) (*App, error) {
 	if err = errors.Join(append(c.finish(), err)...); err != nil {
 		return nil, err
 	}
-	return &App{bridge.NewApp(e), e}, nil
+	return &App{bridge.NewApp(e.View()), e}, nil
 }
 
 // Run processes records until ctx ends. It then commits, leaves the group, and returns nil.
@@ -97,7 +98,7 @@ type Totals struct {
 }
 
 // Totals returns the work committed so far.
-func (a *App) Totals() Totals { return Totals(a.engine.Counters().Totals) }
+func (a *App) Totals() Totals { return Totals(a.engine.View().Counters().Totals) }
 
 // Pause stops processing and timers after the batches in hand. The instance keeps its tasks, and
 // goes on committing, restoring and answering queries. It may be called before Run.
@@ -122,7 +123,7 @@ const (
 )
 
 // Phase returns where the app is in its life.
-func (a *App) Phase() Phase { return Phase(a.engine.Phase().String()) }
+func (a *App) Phase() Phase { return Phase(a.engine.View().Phase().String()) }
 
 // OnPhase has f told of each change of the app's phase, in order. It must not block.
 func OnPhase(f func(from, to Phase)) Option { return Option{"OnPhase", f} }
@@ -150,8 +151,9 @@ func TLS(c *tls.Config) Option { return Option{"TLS", c} }
 // SASL makes every client log in with a franz-go mechanism, in place of the sasl.* settings.
 func SASL(m sasl.Mechanism) Option { return Option{"SASL", m} }
 
-// StopTimeout bounds the last commit once Run's context has ended. The default is 20 seconds.
-// Leaving the cluster can take up to 5 seconds more.
+// StopTimeout bounds the last commit once Run's context has ended. By default, callbacks that are
+// running have up to 40 seconds to return, and the commit then has 20. Leaving the cluster can take
+// up to 5 seconds more.
 func StopTimeout(d time.Duration) Option { return Option{"StopTimeout", d} }
 
 // AllowEmptyState lets the app create a store's changelog although the store's input has been

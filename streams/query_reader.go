@@ -36,10 +36,10 @@ func newReader(app *App, name string, keySerde, valueSerde any, opts []Option) *
 	r.windowed, _ = keySerde.(layout.WindowedKeys)
 	if app == nil || keySerde == nil || valueSerde == nil {
 		c.fail("it needs an app, and a Store with both serdes")
-	} else if r.spec, _ = app.engine.Graph.Store(name); r.spec == nil {
+	} else if r.spec, _ = app.engine.View().Graph.Store(name); r.spec == nil {
 		c.fail("the app's topology has no store %q", name)
 	} else {
-		r.router, r.topic = app.engine.Queries(), app.engine.SerdeTopic(r.spec)
+		r.router, r.topic = app.engine.View().Queries, app.engine.View().SerdeTopic(r.spec)
 		if _, r.windows = r.spec.NewFormat().(*layout.Windows); r.windows && r.windowed == nil {
 			c.fail("store %q is a %s store: give its handle a WindowedSerde", name, r.spec.Kind)
 		}

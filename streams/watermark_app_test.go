@@ -18,7 +18,7 @@ import (
 )
 
 func waiting(app *instance) (reasons string) {
-	for _, t := range bridge.Engine(app.App).Status().Tasks {
+	for _, t := range bridge.View(app.App).Status().Tasks {
 		reasons += t.Waiting
 	}
 	return reasons
@@ -77,7 +77,7 @@ func TestAWindowWaitsForAnotherInstancesBacklogAndSaysSo(t *testing.T) {
 			}
 		}
 		c.ProduceAt(t, input...)
-		unread := bridge.Engine(paused.App).Status().Tasks[0].ID.Partition
+		unread := bridge.View(paused.App).Status().Tasks[0].ID.Partition
 		running.await("the reason", func() bool { return strings.Contains(waiting(running), fmt.Sprintf("waits for %s/%d", in, unread)) })
 		assert.Empty(t, topicPairs(t, c, out))
 		paused.Resume()
@@ -101,7 +101,7 @@ func TestALookupWaitsForItsTableThroughARepartitionAndSaysSo(t *testing.T) {
 		}
 		c.ProduceAt(t, updates...)
 		c.Produce(t, lookups...)
-		unread := bridge.Engine(paused.App).Status().Tasks[0].ID.Partition
+		unread := bridge.View(paused.App).Status().Tasks[0].ID.Partition
 		running.await("the reason", func() bool {
 			return strings.Contains(waiting(running), fmt.Sprintf("waits for %s/%d to pass", rows, unread))
 		})

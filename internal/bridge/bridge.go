@@ -29,12 +29,12 @@ func Graph(t topology) *graph.Graph { return t.inside().nodes }
 func PublicError(t topology, err error) error { return t.inside().publicError(err) }
 
 // App is the inside of a streams.App.
-type App struct{ instance *engine.Engine }
+type App struct{ view *engine.View }
 
-// NewApp wraps an engine.
-func NewApp(e *engine.Engine) App { return App{e} }
+// NewApp wraps what may be seen of an instance.
+func NewApp(v *engine.View) App { return App{v} }
 
 func (a App) inside() App { return a }
 
-// Engine returns the engine of a *streams.App.
-func Engine(app interface{ inside() App }) *engine.Engine { return app.inside().instance }
+// View returns what may be seen of a *streams.App.
+func View(app interface{ inside() App }) *engine.View { return app.inside().view }

@@ -119,7 +119,7 @@ type entryView struct {
 // and hexadecimal) and after.
 func (m *Monitor) browse(w http.ResponseWriter, r *http.Request) {
 	params := r.URL.Query()
-	spec, _ := m.engine.Graph.Store(params.Get("store"))
+	spec, _ := m.view.Graph.Store(params.Get("store"))
 	if spec == nil {
 		http.Error(w, "the topology has no such store", http.StatusNotFound)
 		return
@@ -139,13 +139,13 @@ func (m *Monitor) browse(w http.ResponseWriter, r *http.Request) {
 		}
 		span.After = append([]byte{}, after...)
 	}
-	decode, topic := m.decoders[spec.Name], m.engine.SerdeTopic(spec)
+	decode, topic := m.decoders[spec.Name], m.view.SerdeTopic(spec)
 	if decode == nil {
 		decode = rawDecoder(spec)
 	}
 	var list entryList
 	var cursor []byte
-	for e, err := range m.engine.Queries().Scan(r.Context(), query.Options{Store: spec.Name, Patience: browseTimeout}, span, nil) {
+	for e, err := range m.view.Queries.Scan(r.Context(), query.Options{Store: spec.Name, Patience: browseTimeout}, span, nil) {
 		if err != nil {
 			writeFailure(w, err)
 			return

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/runtime/assign"
-	"github.com/freshet-go/freshet/internal/runtime/engine"
 	"github.com/freshet-go/freshet/internal/runtime/query"
+	"github.com/freshet-go/freshet/internal/runtime/status"
 )
 
 // listLife is how long a list of instances is reused, however many pages ask for it.
@@ -34,7 +34,7 @@ type taskView struct {
 	Lag int64 `json:"lag"`
 }
 
-func describeSelf(s engine.Status) instance {
+func describeSelf(s status.Status) instance {
 	self := instance{Process: s.Process, Phase: s.Phase.String()}
 	for _, t := range s.Tasks {
 		self.Tasks = append(self.Tasks, taskView{t.ID.String(), string(t.Role), lagOf(t)})
@@ -42,7 +42,7 @@ func describeSelf(s engine.Status) instance {
 	return self
 }
 
-func lagOf(t engine.TaskStatus) (lag int64) {
+func lagOf(t status.Task) (lag int64) {
 	if len(t.Inputs)+len(t.Stores) == 0 {
 		return -1
 	}
@@ -66,7 +66,7 @@ func (m *Monitor) instances() []instance {
 	if time.Since(p.listedAt) < listLife {
 		return p.listed
 	}
-	s := m.engine.Status()
+	s := m.view.Status()
 	hosts := s.Hosts
 	if !slices.ContainsFunc(hosts, func(h assign.Host) bool { return h.Process == s.Process }) {
 		hosts = append(slices.Clip(hosts), assign.Host{Process: s.Process})
@@ -100,10 +100,10 @@ func (p *peers) describe(ctx context.Context, host assign.Host) instance {
 	}
 	assigned := instance{Process: host.Process, Problem: query.Reason(err)}
 	for _, id := range host.Active {
-		assigned.Tasks = append(assigned.Tasks, taskView{id.String(), string(engine.RoleActive), -1})
+		assigned.Tasks = append(assigned.Tasks, taskView{id.String(), string(status.RoleActive), -1})
 	}
 	for _, id := range host.Standby {
-		assigned.Tasks = append(assigned.Tasks, taskView{id.String(), string(engine.RoleStandby), -1})
+		assigned.Tasks = append(assigned.Tasks, taskView{id.String(), string(status.RoleStandby), -1})
 	}
 	return assigned
 }

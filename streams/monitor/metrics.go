@@ -9,6 +9,7 @@ import (
 	"github.com/freshet-go/freshet/internal/base/meter/prom"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/engine"
+	"github.com/freshet-go/freshet/internal/runtime/status"
 )
 
 // Collector returns the app's metrics, for a registry of your own. Each has the label "app", so
@@ -16,8 +17,8 @@ import (
 func (m *Monitor) Collector() prometheus.Collector {
 	labels := prometheus.Labels{"app": m.app}
 	c := &collector{
-		engine: m.engine, descs: map[string]*prometheus.Desc{},
-		producer: prom.NewCollector(m.engine.Produced, prom.Options{Prefix: "freshet_producer", Labels: labels, Client: true}),
+		view: m.view, descs: map[string]*prometheus.Desc{},
+		producer: prom.NewCollector(m.view.Produced, prom.Options{Prefix: "freshet_producer", Labels: labels, Client: true}),
 	}
 	for _, f := range families {
 		c.descs[f.name] = prometheus.NewDesc("freshet_"+f.name, f.help, strings.Fields(f.labels), labels)
@@ -53,7 +54,7 @@ var families = []struct{ name, labels, help string }{
 }
 
 type collector struct {
-	engine   *engine.Engine
+	view     *engine.View
 	descs    map[string]*prometheus.Desc
 	producer prometheus.Collector
 }
@@ -92,23 +93,23 @@ func (s scrape) flag(name string, set bool, labels ...string) {
 	}
 }
 
-func (s scrape) histogram(name string, h engine.Histogram) {
+func (s scrape) histogram(name string, h status.Histogram) {
 	buckets := map[float64]uint64{}
-	for i, bound := range engine.Bounds {
+	for i, bound := range status.Bounds {
 		buckets[bound] = h.AtMost[i]
 	}
 	s.out <- prometheus.MustNewConstHistogram(s.descs[name], h.Count, h.Seconds, buckets)
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
-	s, status := scrape{c, out}, c.engine.Status()
-	for phase := engine.Created; phase <= engine.Failed; phase++ {
-		s.flag("phase", phase == status.Phase, phase.String())
+	s, snapshot := scrape{c, out}, c.view.Status()
+	for phase := status.Created; phase <= status.Failed; phase++ {
+		s.flag("phase", phase == snapshot.Phase, phase.String())
 	}
-	s.flag("paused", status.Paused)
-	s.counters(&status)
-	s.tasks(&status)
-	sizes := c.engine.Sizes()
+	s.flag("paused", snapshot.Paused)
+	s.counters(&snapshot)
+	s.tasks(&snapshot)
+	sizes := c.view.Sizes()
 	s.count("state_disk_bytes", sizes.DiskBytes)
 	s.count("state_memory_bytes", sizes.MemoryBytes)
 	for id, size := range sizes.Partitions {
@@ -117,18 +118,18 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	c.producer.Collect(out)
 }
 
-func (s scrape) counters(status *engine.Status) {
-	a := &status.Activity
-	s.count("records_processed_total", status.Processed)
-	s.count("records_repartitioned_total", status.Repartitioned)
-	s.count("records_produced_total", status.Produced)
+func (s scrape) counters(snapshot *status.Status) {
+	a := &snapshot.Activity
+	s.count("records_processed_total", snapshot.Processed)
+	s.count("records_repartitioned_total", snapshot.Repartitioned)
+	s.count("records_produced_total", snapshot.Produced)
 	for reason := range task.Reasons {
-		s.count("records_dropped_total", status.Dropped[reason.String()], reason.String())
+		s.count("records_dropped_total", snapshot.Dropped[reason.String()], reason.String())
 	}
 	for topic, n := range a.Consumed {
 		s.count("topic_records_total", n, topic)
 	}
-	for _, n := range s.engine.Graph.Nodes {
+	for _, n := range s.view.Graph.Nodes {
 		counts, id := countsOf(a, n), strconv.Itoa(n.ID)
 		if n.Sink == nil { // The producer's meters count for those.
 			s.count("operator_records_total", counts.Forwarded, id, n.Title())
@@ -141,23 +142,23 @@ func (s scrape) counters(status *engine.Status) {
 	}
 	s.histogram("end_to_end_latency_seconds", a.Latency)
 	s.histogram("commit_duration_seconds", a.CommitLatency)
-	s.count("rebalances_total", status.Rebalances)
-	s.count("recoveries_total", status.Recoveries)
-	s.count("retries_total", s.engine.Queries().Retries(), "query")
+	s.count("rebalances_total", snapshot.Rebalances)
+	s.count("recoveries_total", snapshot.Recoveries)
+	s.count("retries_total", s.view.Queries.Retries(), "query")
 	s.count("retries_total", a.GlobalRetries, "global")
 }
 
-func (s scrape) tasks(status *engine.Status) {
-	restores := func(stores []engine.Restoring, role string) {
+func (s scrape) tasks(snapshot *status.Status) {
+	restores := func(stores []status.Restore, role string) {
 		for _, r := range stores {
 			s.count("restore_remaining_records", max(0, r.End-r.Position), r.Store, number(r.Partition), role)
 			s.count("restore_applied_records", r.Records, r.Store, number(r.Partition), role)
 		}
 	}
-	roles := map[engine.Role]int64{engine.RoleActive: 0, engine.RoleRestoring: 0, engine.RoleStandby: 0}
-	for _, t := range status.Tasks {
+	roles := map[status.Role]int64{status.RoleActive: 0, status.RoleRestoring: 0, status.RoleStandby: 0}
+	for _, t := range snapshot.Tasks {
 		roles[t.Role]++
-		if restores(t.Stores, string(t.Role)); t.Role != engine.RoleActive {
+		if restores(t.Stores, string(t.Role)); t.Role != status.RoleActive {
 			continue
 		}
 		if s.count("cache_bytes", t.CacheBytes, t.ID.String()); t.StreamTime >= 0 {
@@ -169,7 +170,7 @@ func (s scrape) tasks(status *engine.Status) {
 			}
 		}
 	}
-	restores(status.Globals, "global")
+	restores(snapshot.Globals, "global")
 	for role, n := range roles {
 		s.count("tasks", n, string(role))
 	}

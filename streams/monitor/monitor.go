@@ -34,6 +34,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/internal/runtime/engine"
+	"github.com/freshet-go/freshet/internal/runtime/status"
 	"github.com/freshet-go/freshet/streams"
 )
 
@@ -46,8 +47,8 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 
 // Monitor is the [http.Handler] of one app.
 type Monitor struct {
-	engine *engine.Engine
-	app    string
+	view *engine.View
+	app  string
 	options
 	peers  *peers
 	routes map[string]route
@@ -122,8 +123,8 @@ func New(app *streams.App, opts ...Option) (*Monitor, error) {
 	if app == nil {
 		return nil, errors.New("monitor.New needs an app")
 	}
-	e := bridge.Engine(app)
-	m := &Monitor{engine: e, app: e.Config.Streams().String(config.ApplicationID), options: options{decoders: map[string]decoder{}}}
+	e := bridge.View(app)
+	m := &Monitor{view: e, app: e.Config.Streams().String(config.ApplicationID), options: options{decoders: map[string]decoder{}}}
 	var errs []error
 	for _, o := range opts {
 		if o.apply != nil {
@@ -139,7 +140,7 @@ func New(app *streams.App, opts ...Option) (*Monitor, error) {
 		return nil, fmt.Errorf("monitor: %w", err)
 	}
 	if m.peers = newPeers(&m.options); m.unlockable() {
-		e.Queries().Connect(m.peers.query)
+		e.Queries.Connect(m.peers.query)
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -148,7 +149,7 @@ func New(app *streams.App, opts ...Option) (*Monitor, error) {
 		"/":              open(file("index.html", "text/html; charset=utf-8")),
 		"/style.css":     open(file("style.css", "text/css; charset=utf-8")),
 		"/icon.svg":      open(file("icon.svg", "image/svg+xml")),
-		"/healthz":       open(m.probe(func() bool { return e.Phase() < engine.Stopped })),
+		"/healthz":       open(m.probe(func() bool { return e.Phase() < status.Stopped })),
 		"/readyz":        open(m.probe(e.Ready)),
 		"/metrics":       open(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP),
 		"/api/about":     open(func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, m.about()) }),
@@ -232,7 +233,7 @@ func (m *Monitor) probe(good func() bool) http.HandlerFunc {
 		if !good() {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
-		_, _ = fmt.Fprintln(w, m.engine.Phase())
+		_, _ = fmt.Fprintln(w, m.view.Phase())
 	}
 }
 

@@ -123,7 +123,7 @@ func (m *Monitor) answer(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the body is not a query of at most 16 MiB", http.StatusBadRequest)
 		return
 	}
-	pages, err := m.engine.Queries().Answer(r.Context(), &q)
+	pages, err := m.view.Queries.Answer(r.Context(), &q)
 	if err != nil {
 		writeFailure(w, err)
 		return

@@ -8,7 +8,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
-	"github.com/freshet-go/freshet/internal/runtime/engine"
+	"github.com/freshet-go/freshet/internal/runtime/status"
 )
 
 // about is what the page asks for once.
@@ -43,7 +43,7 @@ type storeView struct {
 }
 
 func (m *Monitor) about() about {
-	g, cfg := m.engine.Graph, m.engine.Config
+	g, cfg := m.view.Graph, m.view.Config
 	a := about{
 		App: m.app, Guarantee: cfg.Streams().String(config.ProcessingGuarantee), Unlockable: m.unlockable(),
 		Nodes: make([]nodeView, len(g.Nodes)), Settings: cfg.Explain(),
@@ -116,7 +116,7 @@ type errorView struct {
 }
 
 func (m *Monitor) status(unlocked bool) status {
-	s, g := m.engine.Status(), m.engine.Graph
+	s, g := m.view.Status(), m.view.Graph
 	a := &s.Activity
 	v := status{
 		Time: time.Now().UnixMilli(), Process: s.Process, Phase: s.Phase.String(), Paused: s.Paused, Unlocked: unlocked,
@@ -124,11 +124,11 @@ func (m *Monitor) status(unlocked bool) status {
 		Latency: sum{a.Latency.Count, a.Latency.Seconds}, Commits: sum{a.CommitLatency.Count, a.CommitLatency.Seconds},
 	}
 	written := map[string]int64{}
-	for _, series := range m.engine.Produced() {
+	for _, series := range m.view.Produced() {
 		if series.Acks != "" {
 			continue
 		}
-		if written[series.Topic] = series.Messages.Count; !m.engine.IsInternal(series.Topic) {
+		if written[series.Topic] = series.Messages.Count; !m.view.IsInternal(series.Topic) {
 			v.Out += series.Messages.Count
 		}
 	}
@@ -161,7 +161,7 @@ func (m *Monitor) status(unlocked bool) status {
 }
 
 // sunk returns what the brokers have taken for a sink's topic or, if it has no one topic, its input.
-func (m *Monitor) sunk(n *graph.Node, a *engine.Activity, written map[string]int64) (records int64) {
+func (m *Monitor) sunk(n *graph.Node, a *status.Activity, written map[string]int64) (records int64) {
 	if n.Sink.Internal != nil {
 		return written[n.Sink.Internal.Name(m.app)]
 	} else if n.Sink.Topic != "" {
@@ -173,7 +173,7 @@ func (m *Monitor) sunk(n *graph.Node, a *engine.Activity, written map[string]int
 	return records
 }
 
-func countsOf(a *engine.Activity, n *graph.Node) task.Counts {
+func countsOf(a *status.Activity, n *graph.Node) task.Counts {
 	if n.ID < len(a.Nodes) {
 		return a.Nodes[n.ID]
 	}
@@ -188,13 +188,13 @@ func dropped(c task.Counts) (total int64) {
 }
 
 // restoring lists the partitions that hold a task or the whole instance up.
-func restoring(s engine.Status) (all []engine.Restoring) {
+func restoring(s status.Status) (all []status.Restore) {
 	for _, t := range s.Tasks {
-		if t.Role == engine.RoleRestoring {
+		if t.Role == status.RoleRestoring {
 			all = append(all, t.Stores...)
 		}
 	}
-	if s.Phase == engine.Loading && len(s.Tasks) == 0 {
+	if s.Phase == status.Restoring && len(s.Tasks) == 0 {
 		all = append(all, s.Globals...)
 	}
 	return all

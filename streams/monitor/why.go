@@ -10,7 +10,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
-	"github.com/freshet-go/freshet/internal/runtime/engine"
+	"github.com/freshet-go/freshet/internal/runtime/status"
 )
 
 // finding is one answer to "why is nothing coming out?". It never quotes a record or an error.
@@ -39,9 +39,9 @@ var dropAdvice = [task.Reasons]string{
 }
 
 // diagnose lists what keeps results from coming out, gravest first.
-func diagnose(g *graph.Graph, s engine.Status, now time.Time) []finding {
+func diagnose(g *graph.Graph, s status.Status, now time.Time) []finding {
 	all := slices.Concat(diagnoseInstance(s, now), diagnoseTasks(s), diagnoseOperators(g, s))
-	if s.Phase == engine.Running && !s.Paused {
+	if s.Phase == status.Running && !s.Paused {
 		all = append(all, diagnoseFlow(g, s, len(all) == 0)...)
 	}
 	order := []string{"stop", "drop", "wait", "fine"}
@@ -49,23 +49,23 @@ func diagnose(g *graph.Graph, s engine.Status, now time.Time) []finding {
 	return all
 }
 
-func diagnoseInstance(s engine.Status, now time.Time) (all []finding) {
+func diagnoseInstance(s status.Status, now time.Time) (all []finding) {
 	switch s.Phase {
-	case engine.Created:
+	case status.Created:
 		all = append(all, finding{"stop", "The app has not started", "Call its Run method."})
-	case engine.Rebalancing:
+	case status.Rebalancing:
 		all = append(all, finding{"wait", "Rebalancing", "The instance is waiting for the brokers or its group. After a crash, that takes up to session.timeout.ms."})
-	case engine.Stopping, engine.Stopped:
+	case status.Stopping, status.Stopped:
 		all = append(all, finding{"stop", "The app is " + s.Phase.String(), "It was told to stop, or has reached the end of a bounded run."})
-	case engine.Failed:
+	case status.Failed:
 		all = append(all, finding{"stop", "The app has failed", "The first of the recent errors is the cause."})
-	case engine.Loading:
+	case status.Restoring:
 		var left int64
 		for _, r := range restoring(s) {
 			left += max(0, r.End-r.Position)
 		}
 		all = append(all, finding{"wait", "Restoring state", fmt.Sprintf("A task starts once its stores have caught up. Offsets left to read: %d.", left)})
-	case engine.Running:
+	case status.Running:
 	}
 	if s.Paused {
 		all = append(all, finding{"stop", "The app is paused", "Nothing is processed until Resume is called."})
@@ -77,7 +77,7 @@ func diagnoseInstance(s engine.Status, now time.Time) (all []finding) {
 	return all
 }
 
-func diagnoseTasks(s engine.Status) (all []finding) {
+func diagnoseTasks(s status.Status) (all []finding) {
 	var awaited, busy, ahead, behind []string
 	var why, upstream string
 	for _, t := range s.Tasks {
@@ -97,7 +97,7 @@ func diagnoseTasks(s engine.Status) (all []finding) {
 		}
 	}
 	if len(busy) > 0 {
-		all = append(all, finding{"stop", "A callback is slow or stuck", "Your code or a serde has been running in " + few(busy) + ". Commits wait for it."})
+		all = append(all, finding{"stop", "A callback is slow or stuck", "Your code or a serde has been running in " + few(busy) + ". That task cannot commit until it returns."})
 	}
 	if len(ahead) > 0 {
 		all = append(all, finding{"wait", "Alignment holds back task " + few(ahead), why})
@@ -112,7 +112,7 @@ func diagnoseTasks(s engine.Status) (all []finding) {
 	return all
 }
 
-func diagnoseOperators(g *graph.Graph, s engine.Status) (all []finding) {
+func diagnoseOperators(g *graph.Graph, s status.Status) (all []finding) {
 	// Of an operator's tasks, the first that holds anything speaks for the rest.
 	holding, tasks := map[int]string{}, map[int]int64{}
 	for _, t := range s.Tasks {
@@ -142,7 +142,7 @@ func diagnoseOperators(g *graph.Graph, s engine.Status) (all []finding) {
 }
 
 // swallowed returns how many records a node is known to have taken, if it has passed on none.
-func swallowed(a *engine.Activity, n *graph.Node) (taken int64) {
+func swallowed(a *status.Activity, n *graph.Node) (taken int64) {
 	own := countsOf(a, n)
 	if own.Forwarded > 0 || len(n.Children) == 0 {
 		return 0
@@ -157,10 +157,10 @@ func swallowed(a *engine.Activity, n *graph.Node) (taken int64) {
 }
 
 // diagnoseFlow tells an idle instance from one that is behind.
-func diagnoseFlow(g *graph.Graph, s engine.Status, alone bool) []finding {
+func diagnoseFlow(g *graph.Graph, s status.Status, alone bool) []finding {
 	var active, lag, taken int64
 	for _, t := range s.Tasks {
-		if t.Role == engine.RoleActive {
+		if t.Role == status.RoleActive {
 			active, lag = active+1, lag+max(0, lagOf(t))
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/freshet-go/freshet/internal/kafka/group"
 )
 
 // Sleep waits for d or until ctx ends, and reports whether ctx still lives.
@@ -34,4 +36,18 @@ func Done(group *sync.WaitGroup) <-chan struct{} {
 		close(done)
 	}()
 	return done
+}
+
+// Reporting calls report at each interval for as long as work runs, and returns work's error.
+func Reporting(interval time.Duration, work func() error, report func()) error {
+	result := make(chan error, 1)
+	go func() { result <- work() }()
+	for tick := time.Tick(interval); ; {
+		select {
+		case <-tick:
+			report()
+		case err := <-result:
+			return err
+		}
+	}
 }

@@ -13,10 +13,9 @@ type Shares struct {
 	Disk int64
 	// Fetch bounds input that is not yet processed.
 	Fetch int64
-	// Pending bounds uncommitted writes. A commit in flight holds as much again.
+	// Pending bounds uncommitted writes, and output that waits for its transaction. A commit in flight
+	// holds as much again.
 	Pending int64
-	// Held bounds output that waits for the next transaction.
-	Held int64
 	// Restoring tasks have no uncommitted writes and no cache, so these overlap with those.
 	RestoreFetch, Restore, Global int64
 }
@@ -25,6 +24,6 @@ type Shares struct {
 func Split(total, cache, buffer int64) Shares {
 	rest := total - Reserved(cache, buffer)
 	share := func(percent int64) int64 { return max(rest/100*percent, 64<<10) }
-	// Disk + 2 * (Fetch + 2 * Pending + Held) is the whole.
-	return Shares{Disk: share(64), Fetch: share(4), Pending: share(6), Held: share(2), RestoreFetch: share(3), Restore: share(13), Global: share(4)}
+	// Disk + 2 * (Fetch + 2 * Pending) is the whole.
+	return Shares{Disk: share(64), Fetch: share(4), Pending: share(7), RestoreFetch: share(3), Restore: share(13), Global: share(4)}
 }

@@ -69,6 +69,8 @@ type Task struct {
 	caches caches
 
 	participants []Participant
+	accesses     map[string]*Access
+	storesRead   int
 
 	async     []Async
 	advancers []advancer
@@ -102,7 +104,7 @@ func New(env Env, now int64) *Task {
 	if env.Interrupt == nil {
 		env.Interrupt = new(atomic.Bool)
 	}
-	t := &Task{Env: env, now: now, streamTime: -1, nextTime: -1, clocks: map[string]*int64{}, shared: map[string]any{}}
+	t := &Task{Env: env, now: now, streamTime: -1, nextTime: -1, clocks: map[string]*int64{}, shared: map[string]any{}, accesses: map[string]*Access{}}
 	t.flow.byID, t.flow.stores = map[int]*node{}, map[string]*storeWatermark{}
 	t.idleTime = t.Clock(idleEntry)
 	t.timers.stream, t.timers.wall = noTimers(), noTimers()

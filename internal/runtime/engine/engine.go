@@ -1,19 +1,20 @@
-// Package engine runs a topology against a Kafka cluster.
+// Package engine runs a topology against a Kafka cluster. It wires the runtime's owners together,
+// and decides what follows a failure.
 //
 // An [Engine] owns what lasts for a run: local state and global stores. All else belongs to a
-// session: one membership of the group, one producer, and the tasks granted to it. Any setback
-// ends the session, and a new one resumes from the last commit, so there is one path to recovery.
-//
-// Within a session, one goroutine applies assignments and commits; a pool of workers runs the
-// tasks; and a replica's goroutine restores each task that is starting or standing by.
+// session: one membership of the group, one producer, and the tasks granted to it. Any transient
+// failure ends the session, and a new one resumes from the last commit, so there is one path to recovery.
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/freshet-go/freshet/config"
@@ -23,7 +24,14 @@ import (
 	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 	"github.com/freshet-go/freshet/internal/kafka/produce"
-	"github.com/freshet-go/freshet/internal/storage/global"
+	"github.com/freshet-go/freshet/internal/runtime/active"
+	"github.com/freshet-go/freshet/internal/runtime/cluster"
+	"github.com/freshet-go/freshet/internal/runtime/commit"
+	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/runtime/progress"
+	"github.com/freshet-go/freshet/internal/runtime/query"
+	"github.com/freshet-go/freshet/internal/runtime/sched"
+	"github.com/freshet-go/freshet/internal/runtime/status"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
@@ -33,7 +41,8 @@ type Options struct {
 	Config *config.Config
 	// Env must have a logger.
 	Env conn.Env
-	// StopTimeout bounds the last commit after the run's context ends.
+	// StopTimeout bounds the last commit after the run's context ends. If it is zero, a default
+	// applies, which first gives running callbacks time to return.
 	StopTimeout time.Duration
 	// AllowEmptyState lets a store start empty although its input has been processed before.
 	AllowEmptyState bool
@@ -45,131 +54,178 @@ type Options struct {
 	AlignSpan time.Duration
 	// OpenState, if set, stands for state.Open.
 	OpenState func(dir string, o state.Options) (*state.DB, error)
-	// OnPhase and OnRestore may be nil. They must not block.
-	OnPhase   func(from, to Phase)
-	OnRestore func(Restoring)
+	status.Listeners
 }
 
 // Engine is one instance of an app. It runs once.
 type Engine struct {
-	Options
+	options  Options
 	settings settings
 	log      *slog.Logger
+	recorder *status.Recorder
 	meters   *produce.Meters
-	board    board
-	rejects  rejects
-	bounds   *bounds // nil unless the run is bounded
-	checked  bool    // the checks of a first session have passed
+	view     View
+	begun    atomic.Bool
+	// These belong to Run: the checks of its start have passed, and a bounded run has reached its end.
+	checked, finished bool
 
-	cluster *cluster
-	db      *state.DB
-	globals *global.Manager // nil if there are none
+	mu     sync.Mutex
+	paused bool
+	pool   *sched.Pool[*active.Sealed] // the session's, or nil
 }
 
 // New checks that the topology can run with the settings. It neither connects nor opens anything.
 func New(o Options) (*Engine, error) {
-	s, err := settingsFrom(o.Config, o.Graph)
+	s, err := settingsFrom(o)
 	if err != nil {
 		return nil, err
 	}
 	if o.OpenState == nil {
 		o.OpenState = state.Open
 	}
-	s.AlignAll = o.AlignSpan > 0
-	e := &Engine{Options: o, settings: s, log: o.Env.Logger, meters: produce.NewMeters(o.Config.Producer())}
-	e.board.onPhase, e.board.log = o.OnPhase, e.log
+	e := &Engine{options: o, settings: s, log: o.Env.Logger, recorder: status.NewRecorder(o.Env.Logger, o.Listeners), meters: produce.NewMeters(o.Config.Producer())}
+	e.view = View{
+		Reader: e.recorder, Graph: o.Graph, Config: o.Config, Produced: e.meters.Snapshot, internal: s.internal,
+		Queries: query.NewRouter(s.ApplicationID, query.Local{Graph: o.Graph, Status: e.recorder}),
+	}
 	return e, nil
+}
+
+// View returns what others may see of the instance.
+func (e *Engine) View() *View { return &e.view }
+
+// SetPaused stops or resumes processing and timers. The instance keeps its tasks, and goes on
+// committing and restoring.
+func (e *Engine) SetPaused(paused bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.paused = paused
+	if e.recorder.SetPaused(paused); e.pool != nil {
+		e.pool.SetPaused(paused)
+	}
+}
+
+func (e *Engine) setPool(p *sched.Pool[*active.Sealed]) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.pool = p; p != nil {
+		p.SetPaused(e.paused)
+	}
 }
 
 // Run processes until ctx ends, then commits and leaves the group. If bounded, it also returns
 // once the input that exists now has been processed, and then reports true.
 func (e *Engine) Run(ctx context.Context, bounded bool) (finished bool, err error) {
-	if e.CloseAtEnd && !bounded {
+	if e.options.CloseAtEnd && !bounded {
 		return false, errors.New("CloseWindowsAtEnd needs RunToEnd, since Run has no end; for quiet input use IdleTimeout")
 	}
-	if !e.board.begin() {
+	if e.begun.Swap(true) {
 		return false, errors.New("an app runs once: make a new one")
 	}
-	if bounded {
-		e.bounds = &bounds{closeWindows: e.CloseAtEnd}
-	}
-	for _, warning := range e.Config.Warnings() {
+	for _, warning := range e.options.Config.Warnings() {
 		e.log.Warn(warning)
 	}
-	// Work goes on under hard for a while after ctx ends, so that the last commit can finish.
+	with := shared{settings: &e.settings, recorder: e.recorder, meters: e.meters, refusals: commit.NewRefusals(time.Now)}
+	if bounded {
+		with.bounds = &progress.Bounds{CloseWindows: e.options.CloseAtEnd}
+	}
 	hard, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abandon(nil)
-	go func() {
-		select {
-		case <-ctx.Done():
-			e.board.setPhase(Stopping)
-			if await.Sleep(hard, e.StopTimeout) {
-				abandon(fmt.Errorf("could not commit within %s of the stop; the next run repeats what followed the last commit", e.StopTimeout))
-			}
-		case <-hard.Done():
-		}
-	}()
-	if err = conn.Explain(e.runRebuilding(run{ctx, hard})); err != nil {
-		e.board.note(err)
-		e.board.setPhase(Failed)
+	r := run{ctx, hard}
+	go e.boundStop(r, abandon)
+	if err = conn.Explain(e.runRebuilding(r, with)); err != nil {
+		e.recorder.Note(err)
+		e.recorder.SetPhase(status.Failed)
 		return false, err
 	}
-	e.board.setPhase(Stopping)
-	e.board.setPhase(Stopped)
-	return e.bounds.ended(), nil
+	e.recorder.SetPhase(status.Stopping)
+	e.recorder.SetPhase(status.Stopped)
+	return e.finished, nil
 }
 
 // run is a pair of contexts: when stop ends, work winds up; when hard ends, it is abandoned.
 type run struct{ stop, hard context.Context }
 
+// By default the last commit has defaultStopTimeout, from when the running callbacks have returned or
+// have had callbackStopTimeout.
+const defaultStopTimeout, callbackStopTimeout = 20 * time.Second, 40 * time.Second
+
+// boundStop lets work go on for a while after the stop, so that the last commit can finish.
+func (e *Engine) boundStop(r run, abandon func(error)) {
+	select {
+	case <-r.stop.Done():
+	case <-r.hard.Done():
+		return
+	}
+	e.recorder.SetPhase(status.Stopping)
+	began := time.Now()
+	for e.options.StopTimeout == 0 && time.Since(began) < callbackStopTimeout && e.inCallback() {
+		if !await.Sleep(r.hard, 100*time.Millisecond) {
+			return
+		}
+	}
+	limit := cmp.Or(e.options.StopTimeout, defaultStopTimeout)
+	if waited := time.Since(began).Truncate(time.Second); await.Sleep(r.hard, limit) {
+		abandon(fmt.Errorf("could not commit within %s of the stop; the next run repeats what followed the last commit", waited+limit))
+	}
+}
+
+func (e *Engine) inCallback() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.pool != nil && e.pool.InCallback()
+}
+
 // maxRebuilds keeps a failing disk from being rebuilt for ever.
 const maxRebuilds = 3
 
 // runRebuilding starts again from the changelogs whenever local state turns out to be damaged.
-func (e *Engine) runRebuilding(r run) error {
-	dir := filepath.Join(e.Config.Streams().String(config.StateDir), e.settings.ApplicationID)
+func (e *Engine) runRebuilding(r run, with shared) error {
+	dir := filepath.Join(e.options.Config.Streams().String(config.StateDir), e.settings.ApplicationID)
 	for rebuilds := 0; ; rebuilds++ {
-		err := e.runIn(r, dir)
+		err := e.runIn(r, with, dir)
 		if !errors.Is(err, state.ErrDamaged) || rebuilds == maxRebuilds || r.stop.Err() != nil {
 			return err
 		}
 		e.log.Error("local state is damaged; deleting it, and restoring from the changelogs", "dir", dir, "error", err)
-		e.board.note(err)
+		e.recorder.Note(err)
 		if err := state.Destroy(dir); err != nil {
 			return err
 		}
 	}
 }
 
-func (e *Engine) runIn(r run, dir string) (err error) {
-	if !e.settings.needsDisk {
-		e.db = state.OpenMemory()
-	} else if e.db, err = e.OpenState(dir, state.Options{MemoryBytes: e.settings.memory.Disk, Logger: e.log}); err != nil {
+func (e *Engine) runIn(r run, with shared, dir string) (err error) {
+	if with.db, with.spillDir, err = e.openState(dir); err != nil {
 		return err
 	}
 	defer func() {
-		e.board.attach(nil, nil)
-		if closeErr := e.db.Close(); err == nil {
-			err = closeErr
-		}
+		e.recorder.SetState(nil, nil)
+		err = cmp.Or(err, with.db.Close())
 	}()
-	defer context.AfterFunc(r.hard, e.db.Abandon)()
-	client, err := admin.New(e.Config.Admin(), e.Env, e.clientID("admin"))
+	defer context.AfterFunc(r.hard, with.db.Abandon)()
+	o, set := &e.options, &e.settings
+	client, err := admin.New(o.Config.Admin(), o.Env, set.clientID(with.db, "admin"))
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	e.cluster = &cluster{admin: client, graph: e.Graph, config: e.Config, settings: &e.settings, log: e.log, note: e.board.note, allowEmptyState: e.AllowEmptyState}
-	if err := e.checkUpgrade(r.stop, dir); err != nil {
+	with.cluster = &cluster.Cluster{
+		Admin: client, Graph: o.Graph, Config: o.Config, Env: o.Env, ApplicationID: set.ApplicationID, DeadLetterTopic: set.DeadLetterTopic,
+		Assign: set.assign, Timeout: set.callTimeout, AllowEmptyState: o.AllowEmptyState, Note: e.recorder.Note,
+	}
+	if err := (upgradeCheck{with.cluster, with.db, o.Renames, e.log}).run(r.stop, dir); err != nil {
 		return err
 	}
 
 	hard, fail := context.WithCancelCause(r.hard)
 	defer fail(nil)
+	r.hard = hard
 	// Global state comes first: its retry settings must decide what an unreachable broker means.
-	closeGlobals, err := e.startGlobals(run{r.stop, hard}, fail)
+	globals := &globalStores{shared: with}
+	err = globals.start(r, fail)
 	defer func() {
-		if stuck := closeGlobals(); stuck != nil && !errors.Is(err, errStuck) {
+		if stuck := globals.close(r.hard); stuck != nil && !errors.Is(err, failure.ErrStuck) {
 			err = stuck
 		}
 	}()
@@ -178,19 +234,22 @@ func (e *Engine) runIn(r run, dir string) (err error) {
 	} else if err != nil {
 		return err
 	}
-	return e.runSessions(run{r.stop, hard})
+	return e.runSessions(r, globals.shared)
 }
 
-// clientID names one of the instance's clients.
-func (e *Engine) clientID(role string) string {
-	base := e.Config.Streams().String(config.ClientID)
-	if !e.Config.Streams().IsSet(config.ClientID) {
-		base = e.processName()
+// openState returns the database, and its directory unless it is in memory.
+//
+// A topology with no stores wants a directory only for its id, by which a restart ends its
+// predecessor's transaction at once. If it cannot have one, as beside another instance or on a
+// read-only disk, it takes a new id, and such a transaction is left to time out.
+func (e *Engine) openState(dir string) (*state.DB, string, error) {
+	if !e.settings.stateful && !e.settings.exactlyOnce {
+		return state.OpenMemory(), "", nil
 	}
-	return base + "-" + role
-}
-
-// processName stays the same across restarts on one state directory.
-func (e *Engine) processName() string {
-	return e.settings.ApplicationID + "-" + e.db.ProcessID().String()
+	db, err := e.options.OpenState(dir, state.Options{MemoryBytes: e.settings.memory.Disk, Logger: e.log})
+	if err != nil && !e.settings.stateful && !errors.Is(err, state.ErrDamaged) {
+		e.log.Debug("running without a state directory, as the topology has no stores", "reason", err)
+		return state.OpenMemory(), "", nil
+	}
+	return db, dir, err
 }

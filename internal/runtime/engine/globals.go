@@ -11,52 +11,49 @@ import (
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/runtime/status"
 	"github.com/freshet-go/freshet/internal/storage/global"
 	"github.com/freshet-go/freshet/internal/storage/state"
 	"github.com/freshet-go/freshet/serde"
 )
 
-// startGlobals loads the global stores, and follows them until the result is called. A later
-// failure goes to fail, which ends r.hard. Closing fails if a user's code will not return.
-func (e *Engine) startGlobals(r run, fail func(error)) (closeAll func() error, err error) {
-	var running sync.WaitGroup
-	ctx, cancel := context.WithCancel(context.WithoutCancel(r.stop))
-	e.globals = nil
-	closeAll = func() error {
-		if cancel(); !awaitCallbacks(r.hard, e.settings.maxStep, &running) {
-			return fmt.Errorf("%w: a global store's function or serde did not return when its context ended; give slow calls a timeout", errStuck)
-		}
-		if e.globals != nil {
-			e.globals.Close()
-		}
-		return nil
-	}
+// globalStores loads a run's global stores, and follows their topics.
+type globalStores struct {
+	shared
+	running sync.WaitGroup
+	cancel  context.CancelFunc
+}
+
+// start returns once the stores are loaded. A later failure goes to fail, which ends r.hard.
+func (g *globalStores) start(r run, fail func(error)) (err error) {
+	var ctx context.Context
+	ctx, g.cancel = context.WithCancel(context.WithoutCancel(r.stop))
 	var stores []global.Store
-	for _, g := range e.Graph.Globals {
-		part, err := e.db.Partition(state.ID{Store: g.Spec.Name}, g.Spec.InMemory)
+	for _, store := range g.cluster.Graph.Globals {
+		part, err := g.db.Partition(state.ID{Store: store.Spec.Name}, store.Spec.InMemory)
 		if err != nil {
-			return closeAll, err
+			return err
 		}
-		layout := &watchedLayout{Layout: g.NewLayout(ctx)}
-		running.Go(func() { layout.watch(ctx, g.Spec.Name, e.settings.maxStep, fail) })
-		stores = append(stores, global.Store{
-			Name: g.Spec.Name, Topic: g.Topic, Part: part, Layout: layout, Policy: e.globalPolicy(ctx),
-		})
+		layout := &watchedLayout{Layout: store.NewLayout(ctx)}
+		g.running.Go(func() { layout.watch(ctx, store.Spec.Name, g.settings.maxStep, fail) })
+		stores = append(stores, global.Store{Name: store.Spec.Name, Topic: store.Topic, Part: part, Layout: layout, Policy: g.policy(ctx)})
 	}
 	if len(stores) > 0 {
-		e.globals, err = global.New(e.Config, e.Env, e.db, stores, global.Options{ClientID: e.clientID("global-consumer"), MemoryBytes: e.settings.memory.Global})
+		o := global.Options{ClientID: g.settings.clientID(g.db, "global-consumer"), MemoryBytes: g.settings.memory.Global}
+		g.globals, err = global.New(g.cluster.Config, g.cluster.Env, g.db, stores, o)
 	}
-	if e.board.attach(e.db, e.globals); e.globals == nil {
-		return closeAll, err
+	if g.recorder.SetState(g.db, g.globals); g.globals == nil {
+		return err
 	}
-	e.board.setPhase(Loading)
+	g.recorder.SetPhase(status.Restoring)
 	loaded := make(chan error, 1)
-	running.Go(func() {
-		err := e.loadGlobals(r.stop)
+	g.running.Go(func() {
+		err := g.load(r.stop)
 		if loaded <- err; err != nil {
 			return
 		}
-		if err := e.globals.Follow(ctx); err != nil {
+		if err := g.globals.Follow(ctx); err != nil {
 			fail(err)
 		}
 	})
@@ -66,7 +63,27 @@ func (e *Engine) startGlobals(r run, fail func(error)) (closeAll func() error, e
 	case <-r.hard.Done():
 		err = context.Cause(r.hard)
 	}
-	return closeAll, err
+	return err
+}
+
+func (g *globalStores) load(ctx context.Context) error {
+	report := func(done bool) { g.recorder.Restoring(status.OfGlobals(g.globals), done) }
+	err := await.Reporting(status.RestoreInterval, func() error { return g.globals.Load(ctx) }, func() { report(false) })
+	if err == nil {
+		report(true)
+	}
+	return err
+}
+
+// close follows start, whatever its result. It fails if a user's code will not return.
+func (g *globalStores) close(hard context.Context) error {
+	if g.cancel(); !awaitCallbacks(hard, g.settings.maxStep, await.Done(&g.running)) {
+		return fmt.Errorf("%w: a global store's function or serde did not return when its context ended; give slow calls a timeout", failure.ErrStuck)
+	}
+	if g.globals != nil {
+		g.globals.Close()
+	}
+	return nil
 }
 
 // watchedLayout shows whether a user's code is running, without a look at the clock for each record.
@@ -83,28 +100,29 @@ func (l *watchedLayout) Apply(p *state.Partition, r *record.Record) error {
 
 // watch fails the run if one record takes longer than limit.
 func (l *watchedLayout) watch(ctx context.Context, store string, limit time.Duration, fail func(error)) {
-	for last, since := int64(0), time.Now(); await.Sleep(ctx, watchInterval(limit)); {
+	for last, since := int64(0), time.Now(); await.Sleep(ctx, min(max(limit/4, 10*time.Millisecond), 5*time.Second)); {
 		if now := l.calls.Load(); now != last || now%2 == 0 {
 			last, since = now, time.Now()
 		} else if time.Since(since) > limit {
 			fail(fmt.Errorf("%w: the function or serde of the global store %s has not returned for over max.poll.interval.ms=%d; give slow calls a timeout, or raise that setting",
-				errStuck, store, limit.Milliseconds()))
+				failure.ErrStuck, store, limit.Milliseconds()))
 			return
 		}
 	}
 }
 
-// globalPolicy rides out a serde's outage for task.timeout.ms, and leaves the rest to the error policy.
-func (e *Engine) globalPolicy(run context.Context) func(context.Context, record.Position, error, func() error) error {
-	policy, patience := e.settings.GlobalPolicy(run, e.log), e.settings.taskTimeout
+// policy rides out a serde's outage for task.timeout.ms, and leaves the rest to the error policy.
+func (g *globalStores) policy(run context.Context) func(context.Context, record.Position, error, func() error) error {
+	log := g.cluster.Env.Logger
+	policy, timeout := g.settings.GlobalPolicy(run, log), g.settings.taskTimeout
 	// A record that failed while it was decoded has written nothing, so it can be applied again.
-	passing := func(err error) bool {
-		failure, ok := errors.AsType[*task.RecordError](err)
-		return ok && failure.Stage == task.Decoding && errors.Is(err, serde.ErrOutage)
+	outage := func(err error) bool {
+		e, ok := errors.AsType[*task.RecordError](err)
+		return ok && e.Stage == task.Decoding && errors.Is(err, serde.ErrOutage)
 	}
 	return func(ctx context.Context, at record.Position, err error, again func() error) error {
-		for since, wait := time.Now(), 50*time.Millisecond; passing(err) && time.Since(since) < patience; wait = min(2*wait, 3*time.Second) {
-			e.log.Warn("a global store waits out an outage", "topic", at.Topic, "partition", at.Partition, "offset", at.Offset, "error", errors.Unwrap(err))
+		for since, wait := time.Now(), 50*time.Millisecond; outage(err) && time.Since(since) < timeout; wait = min(2*wait, 3*time.Second) {
+			log.Warn("a global store waits out an outage", "topic", at.Topic, "partition", at.Partition, "offset", at.Offset, "error", errors.Unwrap(err))
 			if !await.Sleep(ctx, wait) {
 				return ctx.Err()
 			}
@@ -114,21 +132,4 @@ func (e *Engine) globalPolicy(run context.Context) func(context.Context, record.
 		}
 		return policy(at, err)
 	}
-}
-
-func (e *Engine) loadGlobals(ctx context.Context) error {
-	report := func(done bool) { e.reportRestore(globalProgress(e.globals), done) }
-	err := withProgress(func() error { return e.globals.Load(ctx) }, func() { report(false) })
-	if err == nil {
-		report(true)
-	}
-	return err
-}
-
-func globalProgress(m *global.Manager) []Restoring {
-	var all []Restoring
-	for _, p := range m.Progress() {
-		all = append(all, Restoring{Store: p.Store, Topic: p.Topic, Partition: p.Partition, Start: p.Start, Position: p.Position, End: p.End, Records: p.Records})
-	}
-	return all
 }

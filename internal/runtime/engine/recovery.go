@@ -7,97 +7,81 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/await"
-	"github.com/freshet-go/freshet/internal/kafka/conn"
-	"github.com/freshet-go/freshet/internal/kafka/fetch"
-	"github.com/freshet-go/freshet/internal/kafka/group"
 	"github.com/freshet-go/freshet/internal/kafka/produce"
-	"github.com/freshet-go/freshet/internal/storage/replay"
-	"github.com/freshet-go/freshet/serde"
+	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/runtime/status"
 )
 
-// setback is a failure that a new session may well not meet. Any other error ends the run.
-type setback struct{ error }
+// longestTransaction is below the brokers' default transaction.max.timeout.ms.
+const longestTransaction = 10 * time.Minute
 
-func (s setback) Unwrap() error { return s.error }
-
-// ifPassing marks err as a setback if it is of a kind that passes by itself.
-func ifPassing(err error) error {
-	for _, passing := range []error{
-		context.DeadlineExceeded, group.ErrLost, produce.ErrTimeout, fetch.ErrRecreated, fetch.ErrTruncated,
-		kerr.OffsetOutOfRange, replay.ErrRewound,
-	} {
-		if errors.Is(err, passing) && !conn.Denied(err) {
-			return setback{err}
-		}
-	}
-	// A broker that hangs up on a new connection may be restarting.
-	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
-	if hungUp || conn.Retriable(err) || (err != nil && produce.Fenced(err)) {
-		return setback{err}
-	}
-	return err
-}
-
-// unlessLasting marks a failed write or commit as a setback unless it is known to last. Brokers
-// have many ways to say that a transaction went wrong.
-func unlessLasting(err error) error {
-	if err == nil || conn.Denied(err) {
-		return err
-	}
-	for _, lasting := range []error{produce.ErrRejected, kerr.FencedInstanceID, kerr.OffsetMetadataTooLarge, kerr.InvalidTopicException} {
-		if errors.Is(err, lasting) {
-			return err
-		}
-	}
-	return setback{err}
-}
-
-// recoverable reports whether a new session should follow err.
-func recoverable(err error) bool {
-	_, ok := errors.AsType[setback](err)
-	return ok || errors.Is(err, serde.ErrOutage)
-}
-
-// lasting reports whether a question to the cluster has failed in a way that asking again will not mend.
-func lasting(err error) bool { return err != nil && !recoverable(ifPassing(err)) }
-
-// runSessions runs one session after another, for as long as they end in setbacks and have made
-// progress within task.timeout.ms.
-func (e *Engine) runSessions(r run) error {
+// runSessions runs one session after another, for as long as they end in transient failures and have
+// made progress within task.timeout.ms.
+func (e *Engine) runSessions(r run, with shared) error {
 	wait := backoff.NewExponentialBackOff(
 		backoff.WithInitialInterval(50*time.Millisecond), backoff.WithMaxInterval(3*time.Second), backoff.WithMaxElapsedTime(0))
 	stalls := newStalls(e.settings.taskTimeout)
+	transactionTimeout := e.options.Config.Producer().Duration(config.TransactionTimeoutMs)
 	for {
-		s := newSession(e, r)
-		err := s.run()
-		if !recoverable(err) || r.hard.Err() != nil {
-			return err
+		o := e.runSession(r, with, transactionTimeout)
+		if e.finished = o.finished; !failure.Recoverable(o.err) || r.hard.Err() != nil {
+			return o.err
 		}
 		// A disk's error can look like a network's, but no new session mends it.
-		if err := e.db.Err(); err != nil {
+		if err := with.db.Err(); err != nil {
 			return err
 		}
 		if r.stop.Err() != nil {
-			if s.windingUp {
-				return fmt.Errorf("the last commit failed, so the next run repeats what followed the one before: %w", err)
+			if o.lastCommitFailed {
+				return fmt.Errorf("the last commit failed, so the next run repeats what followed the one before: %w", o.err)
 			}
-			e.log.Warn("stopping at the last commit", "error", err)
+			e.log.Warn("stopping at the last commit", "error", o.err)
 			return nil
 		}
-		progress := stalls.progressed(achieved{worked: s.worked.Load(), idled: s.idled, writeFailed: s.writeFailed.Load()})
-		if stalled, again := stalls.note(err, progress, time.Now()); !again {
+		if stalled, again := stalls.note(o.err, stalls.progressed(o.achieved), time.Now()); !again {
 			wait.Reset()
 		} else if stalled >= e.settings.taskTimeout {
-			return fmt.Errorf("no progress within task.timeout.ms=%d: %w", e.settings.taskTimeout.Milliseconds(), err)
+			return fmt.Errorf("no progress within task.timeout.ms=%d: %w", e.settings.taskTimeout.Milliseconds(), o.err)
 		}
-		e.log.Warn("going back to the last commit", "error", err)
-		e.board.recovering(err)
+		e.log.Warn("going back to the last commit", "error", o.err)
+		if o.needsLongerTransactions && e.settings.exactlyOnce && !e.options.Config.Producer().IsSet(config.TransactionTimeoutMs) {
+			transactionTimeout = min(4*transactionTimeout, longestTransaction)
+			e.log.Warn("a large commit outlived its transaction, so the next ones get longer", config.TransactionTimeoutMs, transactionTimeout.Milliseconds())
+		}
+		e.recorder.Recovering(o.err)
 		if !await.Sleep(r.stop, wait.NextBackOff()) {
 			return nil
 		}
 	}
+}
+
+func (e *Engine) runSession(r run, with shared, transactionTimeout time.Duration) outcome {
+	e.recorder.SetPhase(status.Rebalancing)
+	s := newSession(with, r)
+	err := s.connect(transactionTimeout, func(ctx context.Context, p *produce.Producer) error { return e.preflight(ctx, with, p) })
+	if err == nil {
+		s.assemble(transactionTimeout)
+		e.setPool(s.pool)
+		defer e.setPool(nil)
+		err = s.serve()
+	} else if r.stop.Err() != nil {
+		err = nil
+	}
+	return s.close(err)
+}
+
+// preflight makes the checks of a run's start, and fixes a bounded run's end, until that has worked once.
+func (e *Engine) preflight(ctx context.Context, with shared, producer *produce.Producer) (err error) {
+	if e.checked {
+		return nil
+	}
+	if with.bounds != nil {
+		with.bounds.Ends, err = with.cluster.OutsideEnds(ctx)
+	}
+	err = errors.Join(err, with.cluster.Preflight(ctx, producer, e.settings.clientID(with.db, "sample-consumer"), e.settings.memory.Fetch))
+	e.checked = err == nil
+	return err
 }

@@ -1,254 +1,276 @@
 package engine
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/record"
-	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
-	"github.com/freshet-go/freshet/internal/kafka/group"
 	"github.com/freshet-go/freshet/internal/kafka/produce"
-	"github.com/freshet-go/freshet/internal/runtime/assign"
+	"github.com/freshet-go/freshet/internal/runtime/active"
+	"github.com/freshet-go/freshet/internal/runtime/cluster"
+	"github.com/freshet-go/freshet/internal/runtime/commit"
+	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/runtime/progress"
+	"github.com/freshet-go/freshet/internal/runtime/sched"
+	"github.com/freshet-go/freshet/internal/runtime/standby"
+	"github.com/freshet-go/freshet/internal/runtime/status"
+	"github.com/freshet-go/freshet/internal/storage/global"
 	"github.com/freshet-go/freshet/internal/storage/replay"
+	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
-const (
-	choreInterval = time.Second
-	// farewellTimeout bounds each courtesy at a session's end: aborting, and leaving the group.
-	farewellTimeout = 2 * time.Second
-)
+// farewellTimeout bounds each courtesy at a session's end, such as aborting and leaving the group.
+const farewellTimeout = 2 * time.Second
 
-// session is one membership of the group with its clients and tasks.
+// searchPendingBytes keeps commits short while records are sent singly.
+const searchPendingBytes = 16 << 10
+
+// spareWorkers may stand in for those that slow callbacks hold, unless the user has set their number.
+const spareWorkers = 64
+
+// session is one membership of the group with its clients and tasks. It builds the owners, hands
+// each what it needs, and takes them down in order.
 type session struct {
-	*Engine
-	stop, hard context.Context
+	shared
+	run
 	// ctx ends with the session, and fail ends it with a cause.
 	ctx  context.Context
 	fail context.CancelCauseFunc
 
-	producer        *produce.Producer
-	consumer        *fetch.Consumer
-	restoreConsumer *fetch.Consumer
-	restorer        *replay.Restorer
-	member          *group.Member
-	membership      *membership
-	pool            *pool
-	outlet          *outlet
-	janitor         *janitor
-	progress        *sharedProgress
-	rejected        map[task.Rejection]error
-	passedRejected  atomic.Bool // the error policy has dealt with one of those
-	background      sync.WaitGroup
-	// worked is set once the session has committed, or got on with a long restore or a search for
-	// refused records.
-	worked atomic.Bool
-	// writeFailed is set once output or a commit has failed.
-	writeFailed atomic.Bool
-
-	commitWanted chan struct{}
-	restored     chan *replica
-	finished     chan struct{}
-
-	// The rest belongs to the goroutine of run.
-	current     *graph.Plan
-	hosts       []assign.Host
-	rebalancing bool
-	idled       bool // there was a moment with nothing to do
-	windingUp   bool // the last commit has begun
-	runners     map[assign.TaskID]*runner
-	replicas    map[assign.TaskID]*replica
-	scratch     []record.Outgoing
+	producer                  *produce.Producer
+	consumer, restoreConsumer *fetch.Consumer
+	member                    *cluster.Member
+	search                    *commit.Search
+	committer                 *commit.Committer
+	pool                      *sched.Pool[*active.Sealed]
+	poller                    *progress.Poller
+	purger                    *cluster.Purger
+	commits                   *commitLoop
+	tasks                     *taskSet
+	background                sync.WaitGroup
+	// restoreAdvanced is set once a long restore has got on, and finished at the end of a bounded run.
+	restoreAdvanced, finished atomic.Bool
 }
 
-func newSession(e *Engine, r run) *session {
-	s := &session{
-		Engine: e, stop: r.stop, hard: r.hard, membership: newMembership(e), rejected: e.rejects.known(), rebalancing: true,
-		commitWanted: make(chan struct{}, 1), restored: make(chan *replica), finished: make(chan struct{}, 1),
-		runners: map[assign.TaskID]*runner{}, replicas: map[assign.TaskID]*replica{},
-	}
+// shared is what outlasts a session.
+type shared struct {
+	settings *settings
+	cluster  *cluster.Cluster
+	db       *state.DB
+	globals  *global.Manager // nil if there are none
+	recorder *status.Recorder
+	meters   *produce.Meters
+	refusals *commit.Refusals
+	bounds   *progress.Bounds // nil unless the run is bounded
+	// spillDir is for temporary files. If it is empty, the system's is used.
+	spillDir string
+}
+
+// outcome is how a session ended, and what it had got done.
+type outcome struct {
+	achieved
+	// err is nil after a clean stop, and at the end of a bounded run, which sets finished.
+	err      error
+	finished bool
+	// lastCommitFailed is set if a commit that began after the stop did not succeed.
+	lastCommitFailed bool
+	// needsLongerTransactions is set if a large commit outlived the transaction timeout.
+	needsLongerTransactions bool
+}
+
+func newSession(from shared, r run) *session {
+	s := &session{shared: from, run: r}
 	s.ctx, s.fail = context.WithCancelCause(r.hard)
-	s.pool, s.janitor = newPool(s), newJanitor(s)
-	s.progress = newSharedProgress(e.progressOptions(), s.pool.ring)
 	return s
 }
 
-// run returns nil after a clean stop or at the end of a bounded run.
-func (s *session) run() error {
-	s.board.setPhase(Rebalancing)
-	err := s.connect()
-	if err == nil {
-		s.start()
-		err = s.loop()
-	} else if s.stop.Err() != nil {
-		err = nil
+// connect makes the clients, and has preflight check the cluster.
+func (s *session) connect(transactionTimeout time.Duration, preflight func(context.Context, *produce.Producer) error) (err error) {
+	ctx, cancel := context.WithTimeout(s.ctx, s.settings.callTimeout)
+	defer cancel()
+	defer context.AfterFunc(s.stop, cancel)()
+	cfg, env := s.cluster.Config, s.cluster.Env
+	o := produce.Options{ClientID: s.settings.clientID(s.db, "producer"), Meters: s.meters}
+	if s.settings.exactlyOnce {
+		o.TransactionalID, o.TransactionTimeout, o.ApplicationID = s.settings.processName(s.db), transactionTimeout, s.settings.ApplicationID
 	}
-	// The first failure is the cause; the rest follow from it.
-	if s.fail(err); err != nil {
-		err = context.Cause(s.ctx)
+	if s.producer, err = produce.New(cfg.Producer(), env, o); err != nil {
+		return err
 	}
-	if stuck := s.close(err); stuck != nil {
-		return stuck
+	consumerID := s.settings.clientID(s.db, "consumer")
+	if s.consumer, err = fetch.New(cfg.MainConsumer(), env, consumerID, s.settings.memory.Fetch); err != nil {
+		return err
+	}
+	if s.restoreConsumer, err = fetch.New(cfg.RestoreConsumer(), env, s.settings.clientID(s.db, "restore-consumer"), s.settings.memory.RestoreFetch); err != nil {
+		return err
+	}
+	if s.member, err = s.cluster.NewMember(ctx, cluster.Candidate{ClientID: consumerID, Threads: s.settings.threads, DB: s.db}); err != nil {
+		return err
+	}
+	if err := preflight(ctx, s.producer); err != nil || !s.settings.exactlyOnce {
+		return err
+	}
+	// This fences any predecessor on the same state directory, and settles its transaction.
+	return failure.IfRetriable(s.producer.Init(ctx))
+}
+
+// assemble builds the owners from the clients.
+func (s *session) assemble(transactionTimeout time.Duration) {
+	set, log := s.settings, s.cluster.Env.Logger
+	s.search, s.purger = s.refusals.Search(s.producer.SendSync), s.cluster.NewPurger()
+	committing := commit.Options{
+		Settings: set.Settings, Producer: s.producer, Group: s.member, Disk: s.db, Search: s.search, Senders: set.threads, Fail: s.fail,
+	}
+	var buffers *commit.Buffers
+	if set.exactlyOnce {
+		// One commit's output is in flight while the next gathers, and each may pass its limit by a step.
+		committing.Transactor, buffers = s.producer, &commit.Buffers{MemoryBytes: set.memory.Pending * 5 / 2, Dir: s.spillDir}
+	}
+	s.committer = commit.New(committing)
+
+	local := &localTasks{member: s.member}
+	s.poller = progress.NewPoller(progress.Polling{
+		Brokers: s.cluster, Instance: local, Logger: log, Bounds: s.bounds, Timeout: set.callTimeout, CommitInterval: set.commitInterval,
+		IdleTimeout: time.Duration(s.cluster.Graph.IdleTimeout) * time.Millisecond, AlignSpan: set.alignSpan,
+	})
+	s.pool = sched.New[*active.Sealed](s.ctx, s.scheduling())
+	local.pool = s.pool
+
+	s.tasks = newTaskSet(s.member, s.recorder, local, &active.Env{
+		Settings: set.Settings, Context: s.ctx, Fail: s.fail, Logger: log, Graph: s.cluster.Graph, Internal: set.internal, Globals: s.globals,
+		Consumer: s.consumer, Pool: s.pool, Poller: s.poller, Bounds: s.bounds, Search: s.search,
+		Buffers: buffers, Send: s.committer.Send, Partitions: s.producer.Partitions, MaxStep: set.maxStep,
+		OnSkip: func(e *task.RecordError) {
+			s.recorder.Note(e)
+			s.search.Skipped(e)
+		},
+	}, &standby.Env{
+		Cluster: s.cluster, DB: s.db, Restorer: s.newRestorer(), Group: s.member, Timeout: max(set.callTimeout, set.taskTimeout),
+		Commit: func(offsets commit.Offsets) error { return s.commits.commit(&commit.Batch{Offsets: offsets}) },
+		Report: s.recorder.Restoring, Advanced: func() { s.restoreAdvanced.Store(true) },
+	})
+	s.commits = &commitLoop{
+		ctx: s.ctx, stop: s.stop, fail: s.fail, pool: s.pool, committer: s.committer, recorder: s.recorder,
+		interval: set.commitInterval, timeout: set.commitTimeout(transactionTimeout), transactionTimeout: transactionTimeout,
+		committed: []func(commit.Offsets){s.purger.Committed, s.poller.Committed}, retired: s.tasks.close,
+	}
+}
+
+func (s *session) scheduling() sched.Options {
+	set, search := s.settings, s.search
+	o := sched.Options{Workers: set.threads, CacheBytes: set.CacheBytes, Eager: set.commitInterval == 0, Stop: s.stop}
+	o.PendingBytes = func() int64 {
+		if set.exactlyOnce && search.Active() {
+			return searchPendingBytes
+		}
+		return set.memory.Pending
+	}
+	if !s.cluster.Config.Streams().IsSet(config.NumStreamThreads) {
+		o.Spares = spareWorkers
+	}
+	if s.bounds != nil {
+		o.OnIdle = s.poller.Prompt
+	}
+	return o
+}
+
+func (s *session) newRestorer() *replay.Restorer {
+	return replay.New(s.restoreConsumer, s.db, replay.Options{
+		MemoryBytes: s.settings.memory.Restore, Logger: s.cluster.Env.Logger,
+		LogStart: func(ctx context.Context, tp record.TopicPartition) (int64, error) {
+			starts, err := s.cluster.Admin.Offsets(ctx, admin.Start, []record.TopicPartition{tp})
+			return starts[tp], err
+		},
+	})
+}
+
+// serve runs the owners until the session fails or its tasks have stopped.
+func (s *session) serve() error {
+	windUp, begin := context.WithCancel(s.stop)
+	defer begin()
+	s.commits.start()
+	s.background.Go(func() {
+		if err := s.member.Run(s.ctx); err != nil {
+			s.fail(err)
+		}
+	})
+	s.background.Go(func() { s.member.WatchTopics(s.ctx) })
+	s.background.Go(func() { s.purger.Run(s.ctx) })
+	s.background.Go(func() {
+		if err := s.poller.Run(s.ctx); err != nil {
+			s.fail(err)
+			return
+		}
+		s.finished.Store(true)
+		begin()
+	})
+	err := s.tasks.run(windUp.Done())
+	if err == nil && s.finished.Load() {
+		if s.settings.exactlyOnce {
+			s.briefly(func(ctx context.Context) error { s.cluster.AwaitVisible(ctx); return nil })
+		}
+		s.purger.Purge(s.ctx)
 	}
 	return err
 }
 
-func (s *session) connect() (err error) {
-	ctx, cancel := context.WithTimeout(s.ctx, s.settings.patience)
-	defer cancel()
-	defer context.AfterFunc(s.stop, cancel)()
-
-	o := produce.Options{ClientID: s.clientID("producer"), Meters: s.meters}
-	if s.settings.exactlyOnce {
-		o.TransactionalID = s.processName()
+// close ends the session and drops whatever it has not committed. err is why, or nil.
+func (s *session) close(err error) (o outcome) {
+	// The first failure is the cause; the rest follow from it.
+	if s.fail(err); err != nil {
+		o.err = context.Cause(s.ctx)
 	}
-	if s.producer, err = produce.New(s.Config.Producer(), s.Env, o); err != nil {
-		return err
+	if s.commits != nil {
+		s.commits.wait()
 	}
-	if s.consumer, err = fetch.New(s.Config.MainConsumer(), s.Env, s.clientID("consumer"), s.settings.memory.Fetch); err != nil {
-		return err
-	}
-	if s.restoreConsumer, err = fetch.New(s.Config.RestoreConsumer(), s.Env, s.clientID("restore-consumer"), s.settings.memory.RestoreFetch); err != nil {
-		return err
-	}
-	if s.member, err = group.New(s.Config.MainConsumer(), s.Env, s.clientID("consumer"), s.settings.ApplicationID, s.membership); err != nil {
-		return err
-	}
-	s.outlet = newOutlet(s)
-	s.restorer = replay.New(s.restoreConsumer, s.db, replay.Options{
-		MemoryBytes: s.settings.memory.Restore, Logger: s.log,
-		LogStart: func(ctx context.Context, tp record.TopicPartition) (int64, error) {
-			starts, err := s.cluster.admin.Offsets(ctx, admin.Start, []record.TopicPartition{tp})
-			return starts[tp], err
-		},
-	})
-	// The admin client goes first, as it says when brokers cannot be reached.
-	counts, err := s.cluster.partitionCounts(ctx)
-	if err != nil {
-		return err
-	}
-	s.membership.subscribe(counts)
-	if !s.checked {
-		s.cluster.warnOfUnusedTopics(ctx)
-		if err := errors.Join(s.cluster.checkOutputs(ctx, s.producer), s.bounds.fix(ctx, s.cluster), s.probePlacement(ctx, counts)); err != nil {
-			return err
+	// An open transaction holds up every reader of its topics, so it does not wait for callbacks.
+	if s.producer != nil {
+		if s.settings.exactlyOnce {
+			s.briefly(s.producer.Abort)
 		}
-		s.checked = true
+		s.producer.Close()
 	}
-	if !s.settings.exactlyOnce {
-		return nil
-	}
-	// This fences any predecessor on the same state directory, and settles its transaction.
-	if err := s.producer.Init(ctx); err != nil {
-		return ifPassing(err)
-	}
-	return s.producer.Begin()
-}
-
-func (s *session) start() {
-	s.board.show(s)
-	s.pool.start()
-	if len(s.Graph.Subs) > 0 {
-		s.background.Go(func() {
-			if err := s.member.Run(s.ctx); err != nil {
-				s.fail(ifPassing(err))
-			}
-		})
-	} else {
-		// Global stores alone need no group.
-		s.membership.Assigned(group.Identity{}, group.Assignment{UserData: assign.Grant{Hosts: []assign.Host{{Process: s.db.ProcessID().String()}}}.Marshal()})
-	}
-	s.background.Go(s.pool.watch)
-	s.background.Go(s.janitor.purgeLoop)
-	s.background.Go(func() { s.janitor.watchTopics(s.Config.MainConsumer().Duration(config.MetadataMaxAgeMs)) })
-	s.background.Go(s.probeProgress)
-}
-
-func (s *session) loop() error {
-	// With an interval of 0 the workers ask for each commit, and the ticks only back them up.
-	interval := s.settings.commitInterval
-	if interval == 0 {
-		interval = choreInterval
-	}
-	commits, chores := time.NewTicker(interval), time.NewTicker(choreInterval)
-	defer commits.Stop()
-	defer chores.Stop()
-	for {
-		var err error
-		select {
-		case <-s.ctx.Done():
-			return context.Cause(s.ctx)
-		case <-s.stop.Done():
-			return s.windUp()
-		case <-s.finished:
-			return s.windUp()
-		case <-s.membership.changed:
-			err = s.follow()
-		case r := <-s.restored:
-			s.activate(r)
-		case <-s.commitWanted:
-			err = s.commit(nil)
-		case <-commits.C:
-			err = s.commit(nil)
-		case <-chores.C:
-			if s.phase() == Running && (s.board.paused.Load() || s.pool.caughtUp()) && !s.pool.changed() {
-				s.idled = true
-			}
-			err = errors.Join(s.db.Err(), s.janitor.dropStrayState())
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-// windUp makes the last commit, unless the session has already failed.
-func (s *session) windUp() error {
-	s.windingUp = s.ctx.Err() == nil
-	return s.commit(everyTask)
-}
-
-// close ends the session, whose context has ended, and drops whatever it has not committed. It
-// fails only if a callback will not return, since then no other session may use the stores.
-func (s *session) close(cause error) error {
-	s.board.show(nil)
-	stuck := s.pool.stop(cause)
-	for _, r := range s.replicas {
-		<-r.done
+	if s.tasks != nil {
+		o.err = cmp.Or(s.tasks.abandon(s.hard, o.err), o.err)
+		o.achieved = achieved{worked: s.commits.worked || s.restoreAdvanced.Load() || s.search.Found(), idled: s.tasks.idled, writeFailed: s.committer.Failed()}
+		o.finished, o.lastCommitFailed, o.needsLongerTransactions = s.finished.Load(), s.commits.lastFailed, s.commits.outlivedTransaction
 	}
 	for _, c := range []*fetch.Consumer{s.consumer, s.restoreConsumer} {
 		if c != nil {
 			c.Close()
 		}
 	}
-	if stuck == nil {
-		stuck = s.closeRunners(slices.Collect(maps.Values(s.runners)))
-	}
-	farewell := func(f func(context.Context) error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(s.hard), farewellTimeout)
-		defer cancel()
-		if err := f(ctx); err != nil {
-			s.log.Debug("the cluster will clean up after a timeout instead", "error", err)
-		}
-	}
-	if s.producer != nil {
-		if s.settings.exactlyOnce {
-			farewell(s.producer.Abort)
-		}
-		s.producer.Close()
-	}
 	if s.member != nil {
-		farewell(s.member.Leave)
+		s.briefly(s.member.Leave)
 		s.member.Close()
 	}
 	s.background.Wait()
-	return stuck
+	return o
 }
+
+func (s *session) briefly(courtesy func(context.Context) error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.hard), farewellTimeout)
+	defer cancel()
+	if err := courtesy(ctx); err != nil {
+		s.cluster.Env.Logger.Debug("the cluster will clean up after a timeout instead", "error", err)
+	}
+}
+
+// localTasks is a session's tasks as a progress.Instance.
+type localTasks struct {
+	member  *cluster.Member
+	pool    *sched.Pool[*active.Sealed]
+	running atomic.Bool // none is restoring or closing, and the group is at rest
+}
+
+func (l *localTasks) Generation() int32 { return l.member.Identity().Generation }
+func (l *localTasks) Paused() bool      { return l.pool.Paused() }
+func (l *localTasks) Settled() bool     { return l.running.Load() && l.pool.CaughtUp() }
+func (l *localTasks) RequestCommit()    { l.pool.RequestCommit() }

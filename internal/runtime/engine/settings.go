@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/freshet-go/freshet/config"
@@ -10,25 +12,28 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
+	"github.com/freshet-go/freshet/internal/runtime/cluster"
+	"github.com/freshet-go/freshet/internal/storage/state"
 )
+
+// leastTimeout leaves a healthy cluster time to answer, even with task.timeout.ms=0.
+const leastTimeout = 2 * time.Second
 
 type settings struct {
 	task.Settings
-	assign         assign.Settings
-	exactlyOnce    bool
-	needsDisk      bool
-	threads        int
-	commitInterval time.Duration
-	taskTimeout    time.Duration
-	// patience bounds one call to the cluster, and commitTimeout one commit.
-	patience, commitTimeout time.Duration
-	maxStep                 time.Duration
-	memory                  budget.Shares
-	internal                map[string]bool // the names of the internal topics
+	assign                assign.Settings
+	exactlyOnce, stateful bool
+	threads               int
+	// callTimeout bounds one call to the cluster, and maxStep one run of a user's code.
+	commitInterval, taskTimeout, callTimeout, maxStep time.Duration
+	alignSpan                                         time.Duration
+	memory                                            budget.Shares
+	internal                                          map[string]bool // the names of the internal topics
+	ownClientID                                       string          // client.id, if the user has set it
 }
 
-func settingsFrom(cfg *config.Config, g *graph.Graph) (settings, error) {
-	v := cfg.Streams()
+func settingsFrom(o Options) (settings, error) {
+	cfg, g, v := o.Config, o.Graph, o.Config.Streams()
 	s := settings{
 		Settings: task.SettingsFrom(cfg),
 		assign: assign.Settings{
@@ -36,44 +41,57 @@ func settingsFrom(cfg *config.Config, g *graph.Graph) (settings, error) {
 			AcceptableLag: v.Int(config.AcceptableRecoveryLag),
 		},
 		exactlyOnce:    v.String(config.ProcessingGuarantee) == config.ExactlyOnceV2,
+		stateful:       len(g.Globals) > 0 || slices.ContainsFunc(g.Subs, func(sub *graph.Sub) bool { return len(sub.Stores) > 0 }),
 		threads:        int(v.Int(config.NumStreamThreads)),
 		commitInterval: v.Duration(config.CommitIntervalMs),
 		taskTimeout:    v.Duration(config.TaskTimeoutMs),
 		maxStep:        cfg.MainConsumer().Duration(config.MaxPollIntervalMs),
+		alignSpan:      o.AlignSpan,
 	}
 	if s.ApplicationID == "" {
 		return s, errors.New("application.id is not set: make the settings with config.New")
 	}
-	// Even task.timeout.ms=0 must leave a healthy cluster time to answer.
-	const leastPatience = 2 * time.Second
-	s.patience = max(min(cfg.Admin().Duration(config.DefaultAPITimeoutMs), s.taskTimeout), leastPatience)
-	s.commitTimeout = max(s.taskTimeout, leastPatience)
-	if s.exactlyOnce {
-		s.commitTimeout = min(s.commitTimeout, cfg.Producer().Duration(config.TransactionTimeoutMs)+leastPatience)
+	if v.IsSet(config.ClientID) {
+		s.ownClientID = v.String(config.ClientID)
 	}
-
+	s.AlignAll = o.AlignSpan > 0
+	s.callTimeout = max(min(cfg.Admin().Duration(config.DefaultAPITimeoutMs), s.taskTimeout), leastTimeout)
 	s.memory = budget.Split(v.Int(config.MemoryMaxBytes), s.CacheBytes, cfg.Producer().Int(config.BufferMemory))
-
-	s.needsDisk = s.exactlyOnce || len(g.Globals) > 0
-	for _, sub := range g.Subs {
-		s.needsDisk = s.needsDisk || len(sub.Stores) > 0
-	}
 	err := errors.Join(s.checkTopics(cfg, g), g.CheckCalls(s.Settings))
 	return s, err
 }
 
 func (s *settings) checkTopics(cfg *config.Config, g *graph.Graph) error {
 	var errs []error
-	topics := internalTopics(g, s.ApplicationID)
+	topics := cluster.InternalTopics(g, s.ApplicationID)
 	s.internal = map[string]bool{}
-	for _, t := range topics {
-		s.internal[t.name] = true
-		if err := graph.CheckName(t.name); err != nil {
+	for _, name := range topics {
+		s.internal[name] = true
+		if err := graph.CheckName(name); err != nil {
 			errs = append(errs, fmt.Errorf("an internal topic's %w; shorten it or application.id", err))
 		}
 	}
 	if len(topics) > 0 && cfg.Producer().Int(config.Acks) == 0 {
-		errs = append(errs, fmt.Errorf("acks=0 could silently lose records of the internal topic %s: set acks to all or 1", topics[0].name))
+		errs = append(errs, fmt.Errorf("acks=0 could silently lose records of the internal topic %s: set acks to all or 1", topics[0]))
 	}
 	return errors.Join(errs...)
+}
+
+// commitTimeout bounds one commit.
+func (s *settings) commitTimeout(transactionTimeout time.Duration) time.Duration {
+	timeout := max(s.taskTimeout, leastTimeout)
+	if s.exactlyOnce {
+		return min(timeout, transactionTimeout+leastTimeout)
+	}
+	return timeout
+}
+
+// processName stays the same across restarts on one state directory.
+func (s *settings) processName(db *state.DB) string {
+	return s.ApplicationID + "-" + db.ProcessID().String()
+}
+
+// clientID names one of the instance's clients.
+func (s *settings) clientID(db *state.DB, role string) string {
+	return cmp.Or(s.ownClientID, s.processName(db)) + "-" + role
 }

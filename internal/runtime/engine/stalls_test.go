@@ -9,10 +9,11 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/runtime/failure"
 )
 
 func TestWhatCountsAsOneStall(t *testing.T) {
-	evicted := setback{errors.New("evicted")}
+	evicted := failure.Transient(errors.New("evicted"))
 	at := func(partition int32, offset int64) error {
 		return &task.Outage{At: record.Position{TopicPartition: record.TopicPartition{Topic: "in", Partition: partition}, Offset: offset}}
 	}
@@ -25,7 +26,7 @@ func TestWhatCountsAsOneStall(t *testing.T) {
 		stalled  int // in minutes
 	}
 	for name, steps := range map[string][]step{
-		"the clock starts at a setback":    {{100, evicted, false, afresh}, {102, evicted, false, 2}, {103, evicted, true, afresh}},
+		"the clock starts at a failure":    {{100, evicted, false, afresh}, {102, evicted, false, 2}, {103, evicted, true, afresh}},
 		"one record among others' commits": {{0, at(0, 7), true, afresh}, {1, evicted, true, afresh}, {3, at(0, 7), true, 3}, {4, at(0, 8), true, afresh}},
 		"records in turn":                  {{0, at(0, 7), true, afresh}, {1, at(1, 7), true, afresh}, {2, at(0, 7), true, 2}},
 		"new records with no commit":       {{0, at(0, 7), true, afresh}, {2, at(0, 8), false, 2}},
@@ -42,10 +43,10 @@ func TestWhatCountsAsOneStall(t *testing.T) {
 	}
 }
 
-func TestIdlingExcusesOnlyAFewFailedWrites(t *testing.T) {
+func TestIdlingAllowsOnlyAFewFailedWrites(t *testing.T) {
 	s, fruitless := newStalls(time.Minute), achieved{idled: true, writeFailed: true}
 	for range 2 {
-		for range maxExcuses {
+		for range maxIdleRetries {
 			assert.True(t, s.progressed(fruitless))
 			assert.True(t, s.progressed(achieved{idled: true}), "an idle app that is evicted")
 			assert.False(t, s.progressed(achieved{writeFailed: true}))

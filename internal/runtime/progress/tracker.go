@@ -5,7 +5,8 @@
 // topics afterwards, a reader that reaches those ends has all that the commits speak of. Watermarks,
 // idleness, alignment and the end of a bounded run all follow from such probes.
 //
-// A [Tracker] has no clock, network or goroutine, and one goroutine uses it at a time.
+// A [Tracker] has no clock, network or goroutine, and one goroutine uses it at a time. A [Poller]
+// makes the probes for one, and passes on what it says.
 package progress
 
 import (

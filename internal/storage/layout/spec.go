@@ -50,6 +50,9 @@ func (s *Spec) Changelog(applicationID string) string {
 	return applicationID + "-" + s.Name + "-changelog"
 }
 
+// Logged reports whether the app writes a changelog for the store.
+func (s *Spec) Logged() bool { return !s.NoChangelog && s.SourceTopic == "" }
+
 // Format lays one kind of store out, locally and in its changelog. A key here is what the store's
 // key serde writes: for a windowed store, the key and its window as in an output topic.
 // Whatever a reader needs, such as the expiry clock, is kept in the partition, so that a format

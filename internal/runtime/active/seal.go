@@ -1,0 +1,80 @@
+package active
+
+import (
+	"time"
+
+	"github.com/freshet-go/freshet/internal/runtime/commit"
+	"github.com/freshet-go/freshet/internal/runtime/sched"
+	"github.com/freshet-go/freshet/internal/runtime/status"
+)
+
+// A seal waits for the asynchronous calls in flight, and none starts meanwhile. So a task that has
+// had to wait then works for drainShare times as long, and for maxDrainGap at most.
+const drainShare, maxDrainGap = 4, 5 * time.Second
+
+// Sealed is a task's answer to a commit.
+type Sealed struct {
+	// Batch is nil if the task only retires.
+	Batch *commit.Batch
+	Work  status.Work
+	// Retired is the task, if this is its last answer.
+	Retired *Task
+}
+
+// Seal implements sched.Task.
+func (t *Task) Seal(urgency sched.Urgency) (s *Sealed, result sched.SealResult) {
+	s, result = &Sealed{}, sched.Declined
+	t.use(func() (err error) {
+		if t.task != nil {
+			if result, err = t.drain(urgency); err != nil || result != sched.Sealed {
+				return err
+			}
+			result = sched.Declined // unless all goes well
+			if err := t.seal(s); err != nil {
+				return err
+			}
+		}
+		if result = sched.Sealed; urgency == sched.Last {
+			s.Retired = t
+		} else if s.Batch == nil {
+			result = sched.Unchanged
+		}
+		return nil
+	})
+	return s, result
+}
+
+// drain forwards the asynchronous calls that have finished, and returns Sealed once none is left.
+// It holds no worker while it waits.
+func (t *Task) drain(urgency sched.Urgency) (sched.SealResult, error) {
+	if err := t.task.Collect(); err != nil {
+		return sched.Declined, err
+	}
+	now, busy := time.Now(), t.task.Busy()
+	switch draining := t.draining.Load(); {
+	case busy && !draining && urgency == sched.Routine && now.Before(t.drainAfter):
+		return sched.Declined, nil
+	case busy && !draining:
+		t.drainBegan = now
+	case !busy && draining:
+		t.drainAfter = now.Add(min(drainShare*now.Sub(t.drainBegan), maxDrainGap))
+	}
+	if t.draining.Store(busy); busy {
+		t.publish()
+		return sched.Draining, nil
+	}
+	return sched.Sealed, nil
+}
+
+func (t *Task) seal(s *Sealed) (err error) {
+	if s.Batch, err = commit.Seal(t.task, t.restored.Stores); s.Batch == nil {
+		return err
+	}
+	s.Batch.Previous, t.committed = t.committed, s.Batch.Offsets
+	s.Batch.Bytes += t.output.Bytes()
+	s.Batch.Output, t.sealedOutput, t.output = t.output, t.output, nil
+	now := t.publish()
+	s.Work = status.Work{Now: t.totals(now), Before: t.counted, StreamTime: now.StreamTime}
+	t.counted = s.Work.Now
+	return nil
+}

@@ -1,0 +1,211 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/storage/layout"
+)
+
+// internalTopic is a changelog, or a topic that one of the app's sources reads.
+type internalTopic struct {
+	name   string
+	sub    int
+	store  *layout.Spec
+	source *graph.Internal
+}
+
+func internalTopics(g *graph.Graph, applicationID string) []internalTopic {
+	var topics []internalTopic
+	for _, sub := range g.Subs {
+		for _, n := range sub.Nodes {
+			if n.Source != nil && n.Source.Internal != nil {
+				topics = append(topics, internalTopic{name: n.Source.Internal.Name(applicationID), sub: sub.ID, source: n.Source.Internal})
+			}
+		}
+		for _, spec := range sub.Stores {
+			if spec.Logged() {
+				topics = append(topics, internalTopic{name: spec.Changelog(applicationID), sub: sub.ID, store: spec})
+			}
+		}
+	}
+	return topics
+}
+
+// InternalTopics lists the names of an app's changelogs and repartition topics.
+func InternalTopics(g *graph.Graph, applicationID string) (names []string) {
+	for _, t := range internalTopics(g, applicationID) {
+		names = append(names, t.name)
+	}
+	return names
+}
+
+// partitionCounts looks up the topics that a plan depends on.
+func (c *Cluster) partitionCounts(ctx context.Context) (counts map[string]int32, err error) {
+	var topics map[string]admin.Topic
+	if c.Graph.HasPattern() {
+		topics, err = c.Admin.AllTopics(ctx)
+		// A pattern must not feed the app its own dead letters.
+		delete(topics, c.DeadLetterTopic)
+	} else {
+		names := slices.Concat(c.Graph.InputTopics(c.ApplicationID), InternalTopics(c.Graph, c.ApplicationID))
+		slices.Sort(names)
+		topics, err = c.Admin.Topics(ctx, slices.Compact(names)...)
+	}
+	counts = map[string]int32{}
+	for name, t := range topics {
+		counts[name] = t.Partitions
+	}
+	return counts, failure.IfRetriable(err)
+}
+
+// plan fits the topology to the cluster, and returns the counts that it found.
+func (c *Cluster) plan(ctx context.Context) (*graph.Plan, map[string]int32, error) {
+	for attempt := 1; ; attempt++ {
+		counts, err := c.partitionCounts(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		// A broker can take a moment to hear of a new topic, so one answer is no proof of a mistake.
+		plan, err := c.Graph.Plan(c.ApplicationID, counts)
+		if err == nil || attempt == 4 || !await.Sleep(ctx, 250*time.Millisecond) {
+			return plan, counts, err
+		}
+	}
+}
+
+// prepareTopics plans the tasks, checks the internal topics and creates the missing ones.
+func (c *Cluster) prepareTopics(ctx context.Context) (*graph.Plan, error) {
+	plan, counts, err := c.plan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var missing []admin.Spec
+	var errs []error
+	for _, t := range internalTopics(c.Graph, c.ApplicationID) {
+		want := plan.Partitions[t.name]
+		if t.store != nil {
+			want = plan.Tasks[t.sub]
+		}
+		switch have := counts[t.name]; have {
+		case want:
+		case 0:
+			errs = append(errs, c.checkNeverProcessed(ctx, plan, t))
+			missing = append(missing, admin.Spec{
+				Name: t.name, Partitions: want, Configs: c.topicConfig(t), Replication: int16(c.Config.Streams().Int(config.ReplicationFactor)),
+			})
+		default:
+			errs = append(errs, GrownInput("the changelog "+t.name+" has", int64(have), plan, t.sub))
+		}
+	}
+	if err := errors.Join(errs...); err != nil || len(missing) == 0 {
+		return plan, err
+	}
+	return plan, c.createTopics(ctx, missing)
+}
+
+// GrownInput is the error for a witness of a sub-topology's number of tasks that disagrees with the plan.
+func GrownInput(witness string, count int64, plan *graph.Plan, sub int) error {
+	var names []string
+	for _, in := range plan.Inputs[sub] {
+		names = append(names, in.Topic)
+	}
+	return fmt.Errorf("%s %d partitions, but its input (%s) now has %d, so keys would no longer meet their state: use a new application.id, or run `freshet reset`",
+		witness, count, strings.Join(names, ", "), plan.Tasks[sub])
+}
+
+// checkNeverProcessed refuses to create a changelog for a store whose input has been processed:
+// the store would silently lack all of that. Commits by a reset have no time, and so do not count.
+func (c *Cluster) checkNeverProcessed(ctx context.Context, plan *graph.Plan, t internalTopic) error {
+	if t.store == nil || c.AllowEmptyState {
+		return nil
+	}
+	// What fed the store may be any source upstream, since a repartition topic can be new as well.
+	var tps []record.TopicPartition
+	for _, inputs := range plan.Inputs {
+		for _, in := range inputs {
+			if in.Node.Reaches(func(n *graph.Node) bool { return slices.Contains(n.Stores, t.store) }) {
+				tps = append(tps, partitionsOf(in.Topic, plan.Partitions[in.Topic])...)
+			}
+		}
+	}
+	commits, err := c.Admin.AllCommitted(ctx, c.ApplicationID, false)
+	for _, tp := range tps {
+		if time, _ := task.DecodeMetadata(commits[tp].Metadata); time >= 0 {
+			return fmt.Errorf("the changelog %s is missing, though %s has been processed up to offset %d, so the store %s would silently start empty: "+
+				"if it was renamed, give it its old name; to rebuild it, run `freshet reset`; if it is new and may start empty, pass streams.AllowEmptyState",
+				t.name, tp, commits[tp].Offset, t.store.Name)
+		}
+	}
+	return failure.IfRetriable(err)
+}
+
+func inputPartitions(plan *graph.Plan) (tps []record.TopicPartition) {
+	for topic, n := range plan.Partitions {
+		tps = append(tps, partitionsOf(topic, n)...)
+	}
+	return tps
+}
+
+func partitionsOf(topic string, n int32) []record.TopicPartition {
+	tps := make([]record.TopicPartition, n)
+	for p := range n {
+		tps[p] = record.TopicPartition{Topic: topic, Partition: p}
+	}
+	return tps
+}
+
+// topicConfig gives Java's settings, in Java's order of precedence.
+func (c *Cluster) topicConfig(t internalTopic) map[string]string {
+	entries := map[string]string{"message.timestamp.type": "CreateTime"}
+	if t.source != nil {
+		maps.Copy(entries, map[string]string{"cleanup.policy": "delete", "retention.ms": "-1", "segment.bytes": "52428800"})
+		maps.Copy(entries, t.source.Config)
+		maps.Copy(entries, c.Config.Topic())
+		return entries
+	}
+	if entries["cleanup.policy"] = "compact"; t.store.Retention > 0 {
+		entries["cleanup.policy"] = "compact,delete"
+	}
+	maps.Copy(entries, t.store.TopicDefaults)
+	maps.Copy(entries, c.Config.Topic())
+	if keep := t.store.Retention; keep > 0 {
+		extra := c.Config.Streams().Int(config.WindowstoreChangelogAdditionalRetentionMs)
+		entries["retention.ms"] = strconv.FormatInt(keep+min(extra, math.MaxInt64-keep), 10)
+	}
+	maps.Copy(entries, t.store.TopicConfig)
+	return entries
+}
+
+// createTopics creates them, with leave for event times far ahead of the broker's clock.
+func (c *Cluster) createTopics(ctx context.Context, specs []admin.Spec) error {
+	// Kafka 4 refuses a timestamp over an hour ahead, and event time is copied to these topics.
+	// Brokers before 3.6 have neither that limit nor the setting.
+	const key = "message.timestamp.after.max.ms"
+	lenient := slices.Clone(specs)
+	for i := range lenient {
+		lenient[i].Configs = map[string]string{key: strconv.FormatInt(math.MaxInt64, 10)}
+		maps.Copy(lenient[i].Configs, specs[i].Configs)
+	}
+	err := c.Admin.Create(ctx, lenient...)
+	if errors.Is(err, kerr.InvalidConfig) || errors.Is(err, kerr.PolicyViolation) {
+		err = c.Admin.Create(ctx, specs...)
+	}
+	return failure.IfRetriable(err)
+}

@@ -1,0 +1,237 @@
+// Package commit makes the batches of sealed tasks durable: in Kafka, then in outside systems that
+// take part, and last on the local disk, which thus never holds what Kafka has not committed.
+//
+// A [Committer] is handed its producer, group, disk and clock, so the engine and the test driver
+// run the same one.
+package commit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/kafka/group"
+	"github.com/freshet-go/freshet/internal/kafka/produce"
+	"github.com/freshet-go/freshet/internal/storage/state"
+)
+
+// Producer is what a committer needs of a [produce.Producer].
+type Producer interface {
+	Send(ctx context.Context, records []record.Outgoing, done func(produce.Result)) error
+	Flush(ctx context.Context) error
+}
+
+// Transactor is what exactly-once needs of it besides.
+type Transactor interface {
+	Begin() error
+	SendOffsets(ctx context.Context, g produce.Group, offsets Offsets) error
+	Commit(ctx context.Context) error
+}
+
+// Group is what a committer needs of a [group.Member].
+type Group interface {
+	Identity() group.Identity
+	AwaitNewer(ctx context.Context, generation int32) (group.Identity, error)
+	Commit(ctx context.Context, id group.Identity, offsets Offsets) error
+}
+
+// Disk is what it needs of a [state.DB].
+type Disk interface {
+	Commit(sealed ...*state.Sealed) error
+}
+
+// Options are what a committer works with.
+type Options struct {
+	Settings task.Settings
+	Producer Producer
+	// Transactor is nil under at-least-once.
+	Transactor Transactor
+	Group      Group
+	Disk       Disk
+	// Search, if set, finds the records that brokers refuse.
+	Search *Search
+	// Senders is how many batches may be handed to the producer at once.
+	Senders int
+	// Fail hears at once of a record that has failed after it was sent. It must not block.
+	Fail func(error)
+}
+
+// Committer owns a producer, and makes one commit at a time. After any error it must be discarded,
+// with the tasks whose batches it took.
+type Committer struct {
+	options Options
+	turn    *semaphore.Weighted
+	settled func(produce.Result)
+	failed  atomic.Bool
+}
+
+// New returns a committer with no transaction open.
+func New(o Options) *Committer {
+	c := &Committer{options: o, turn: semaphore.NewWeighted(1)}
+	c.settled = func(r produce.Result) {
+		if r.Err != nil {
+			o.Fail(c.explain(r.Err))
+		}
+	}
+	return c
+}
+
+// Failed reports whether a write or a commit to Kafka has failed.
+func (c *Committer) Failed() bool { return c.failed.Load() }
+
+// Commit makes the batches durable.
+func (c *Committer) Commit(ctx context.Context, batches ...*Batch) error {
+	if c.turn.Acquire(ctx, 1) != nil {
+		return context.Cause(ctx)
+	}
+	defer c.turn.Release(1)
+	offsets := Offsets{}
+	var writes []*state.Sealed
+	var participants []task.Transaction
+	for _, b := range batches {
+		maps.Copy(offsets, b.Offsets)
+		participants = append(participants, b.Participants...)
+		for _, w := range b.Writes {
+			writes = append(writes, w.Sealed)
+		}
+	}
+	if err := each(ctx, participants, len(participants), task.Transaction.Prepare); err != nil {
+		return fmt.Errorf("preparing a commit: %w", err)
+	}
+	inKafka := c.commitInOrder
+	if c.options.Transactor != nil {
+		inKafka = c.commitTransaction
+	}
+	if err := inKafka(ctx, batches, offsets); err != nil {
+		return fmt.Errorf("committing: %w", c.explain(err))
+	}
+	c.options.Search.committed(offsets)
+	err := each(ctx, participants, len(participants), task.Transaction.Commit)
+	if err != nil {
+		err = fmt.Errorf("completing a commit: %w", err)
+	}
+	return errors.Join(err, c.options.Disk.Commit(writes...))
+}
+
+// commitTransaction commits outputs, changelogs and offsets as one. The transaction is open only
+// for this call, so no callback can outlast it.
+//
+// Offsets go into a transaction even when nothing else does. A plain offset commit carries no epoch,
+// so one that the network delays could undo later transactions' offsets.
+func (c *Committer) commitTransaction(ctx context.Context, batches []*Batch, offsets Offsets) error {
+	tx := c.options.Transactor
+	if err := tx.Begin(); err != nil {
+		return err
+	}
+	err := each(ctx, batches, c.options.Senders, func(b *Batch, ctx context.Context) error {
+		err := c.sendOutput(ctx, b.Output)
+		for i := 0; err == nil && i < len(b.Writes); i++ {
+			err = c.sendChangelog(ctx, b.Writes[i])
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := c.options.Producer.Flush(ctx); err != nil {
+		return err
+	}
+	err = c.asMember(ctx, func(id group.Identity) error {
+		return tx.SendOffsets(ctx, produce.Group{ID: c.options.Settings.ApplicationID, MemberID: id.MemberID, InstanceID: id.InstanceID, Generation: id.Generation}, offsets)
+	})
+	if err != nil {
+		return err
+	}
+	return tx.Commit(ctx)
+}
+
+// commitInOrder is at-least-once: outputs, then changelogs from the last effect to the first cause,
+// then offsets. If a store's update landed before its effects, a replay could take the record for a
+// duplicate, and the effects would be lost.
+func (c *Committer) commitInOrder(ctx context.Context, batches []*Batch, offsets Offsets) error {
+	var rounds [][]Writes
+	previous := Offsets{}
+	for _, b := range batches {
+		if err := c.sendOutput(ctx, b.Output); err != nil {
+			return err
+		}
+		round := 0
+		for _, w := range slices.Backward(b.Writes) {
+			if w.Log.Len() == 0 {
+				continue
+			}
+			if round == len(rounds) {
+				rounds = append(rounds, nil)
+			}
+			rounds[round] = append(rounds[round], w)
+			round++
+			maps.Copy(previous, b.Previous)
+		}
+	}
+	if err := c.options.Producer.Flush(ctx); err != nil {
+		return err
+	}
+	// Nothing fences a changelog write here. Committing the old offsets again at least stops an
+	// instance that was evicted during a pause from writing stale values over its successor's.
+	if len(previous) > 0 {
+		if err := c.commitOffsets(ctx, previous); err != nil {
+			return err
+		}
+	}
+	for _, round := range rounds {
+		for _, w := range round {
+			if err := c.sendChangelog(ctx, w); err != nil {
+				return err
+			}
+		}
+		if err := c.options.Producer.Flush(ctx); err != nil {
+			return err
+		}
+	}
+	return c.commitOffsets(ctx, offsets)
+}
+
+func (c *Committer) commitOffsets(ctx context.Context, offsets Offsets) error {
+	return c.asMember(ctx, func(id group.Identity) error { return c.options.Group.Commit(ctx, id, offsets) })
+}
+
+// asMember commits under the current generation. One that a rebalance has just ended is no reason
+// to abort: the tasks stay ours until we give them up, so the commit is made under the next.
+func (c *Committer) asMember(ctx context.Context, commit func(group.Identity) error) error {
+	for id := c.options.Group.Identity(); ; {
+		err := commit(id)
+		if !errors.Is(err, kerr.IllegalGeneration) && !errors.Is(err, kerr.RebalanceInProgress) {
+			return err
+		}
+		if id, err = c.options.Group.AwaitNewer(ctx, id.Generation); err != nil {
+			return err
+		}
+	}
+}
+
+// each calls f for the items, on at most limit goroutines, and returns the first error.
+func each[T any](ctx context.Context, items []T, limit int, f func(T, context.Context) error) error {
+	if min(limit, len(items)) < 2 {
+		for _, item := range items {
+			if err := f(item, ctx); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	var calls errgroup.Group
+	calls.SetLimit(limit)
+	for _, item := range items {
+		calls.Go(func() error { return f(item, ctx) })
+	}
+	return calls.Wait()
+}

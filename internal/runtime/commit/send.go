@@ -1,0 +1,106 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/kafka/produce"
+	"github.com/freshet-go/freshet/internal/runtime/failure"
+)
+
+// Each send is small, so that it never needs much of the producer's buffer at once.
+const sendRecords, sendBytes = 512, 128 << 10
+
+var scratches = sync.Pool{New: func() any { return new([sendRecords]record.Outgoing) }}
+
+// Send hands output to the producer at once, as at-least-once may. It copies the records.
+func (c *Committer) Send(ctx context.Context, records []record.Outgoing) error {
+	return c.explain(c.send(ctx, records))
+}
+
+func (c *Committer) send(ctx context.Context, records []record.Outgoing) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	if !c.options.Search.Active() {
+		return c.options.Producer.Send(ctx, records, c.settled)
+	}
+	for i := range records {
+		var err error
+		if one := records[i : i+1]; c.options.Search.suspects(one[0].Topic) {
+			err = c.options.Search.try(ctx, one)
+		} else {
+			err = c.options.Producer.Send(ctx, one, c.settled)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sendOutput empties a buffer into the producer.
+func (c *Committer) sendOutput(ctx context.Context, b *Buffer) error {
+	if b == nil {
+		return nil
+	}
+	return b.drain(func(records []record.Outgoing) error { return c.send(ctx, records) })
+}
+
+// sendChangelog queues a store's changes. Its checkpoint is right once the producer is flushed.
+func (c *Committer) sendChangelog(ctx context.Context, w Writes) error {
+	left := w.Log.Len()
+	if left == 0 {
+		return nil
+	}
+	scratch := scratches.Get().(*[sendRecords]record.Outgoing)
+	defer scratches.Put(scratch)
+	settled := func(r produce.Result) { w.Checkpoint.Offset = max(w.Checkpoint.Offset, r.LastOffset+1) }
+	records, size := scratch[:0], 0
+	for r := range w.Log.All() {
+		records = append(records, record.Outgoing{TopicPartition: w.Changelog, Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time})
+		size += len(r.Key) + len(r.Value)
+		if left--; left > 0 && len(records) < sendRecords && size < sendBytes {
+			continue
+		}
+		err := c.options.Producer.Send(ctx, records, settled)
+		if clear(records); err != nil {
+			return err
+		}
+		records, size = records[:0], 0
+	}
+	return nil
+}
+
+// explain decides what a failed write or commit means: the end of the run, or only of the session.
+func (c *Committer) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	c.failed.Store(true)
+	settings := &c.options.Settings
+	e, ok := errors.AsType[*produce.RecordError](err)
+	switch {
+	case errors.Is(err, errSpill), errors.Is(err, errTooManyRefused):
+		return err
+	case errors.Is(err, kerr.OffsetMetadataTooLarge):
+		return fmt.Errorf("each windowed store, buffer and join of a sub-topology commits a clock, and these have too many: raise the broker's offset.metadata.max.bytes: %w", err)
+	case !ok || !e.Rejected:
+		return failure.UnlessPermanent(err)
+	case e.Topic == settings.DeadLetterTopic:
+		return fmt.Errorf("the dead letter for %s at offset %d was refused, so that offset is not committed: %w", e.Origin.TopicPartition, e.Origin.Offset, err)
+	case e.Origin.Topic == "" && strings.HasPrefix(e.Topic, settings.ApplicationID+"-") && strings.HasSuffix(e.Topic, "-changelog"):
+		return fmt.Errorf("a changelog record was refused, and cannot be skipped: %w", err)
+	case e.Culprit && settings.Policies[task.Producing] == task.PolicyFail:
+		return &task.RecordError{Position: e.Origin, Operator: "the sink to " + e.Topic, Stage: task.Producing, Err: e.Err}
+	}
+	c.options.Search.suspect(e.Topic)
+	return failure.Transient(err)
+}

@@ -1,0 +1,71 @@
+// Package failure tells the errors after which an instance goes back to its last commit from those
+// that end its run. An error is fatal unless it is marked as transient.
+package failure
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/freshet-go/freshet/internal/kafka/conn"
+	"github.com/freshet-go/freshet/internal/kafka/fetch"
+	"github.com/freshet-go/freshet/internal/kafka/group"
+	"github.com/freshet-go/freshet/internal/kafka/produce"
+	"github.com/freshet-go/freshet/internal/storage/replay"
+	"github.com/freshet-go/freshet/serde"
+)
+
+// ErrStuck says that a user's code has not returned. It may still use its stores, so nothing else may.
+var ErrStuck = errors.New("a callback is stuck")
+
+type transient struct{ error }
+
+func (t transient) Unwrap() error { return t.error }
+
+// Transient marks err as one that a new session may well not meet.
+func Transient(err error) error { return transient{err} }
+
+// IfRetriable marks err as transient if it is of a kind that passes by itself.
+func IfRetriable(err error) error {
+	if err == nil || refused(err) {
+		return err
+	}
+	// A broker that hangs up on a new connection may be restarting.
+	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
+	if hungUp || conn.Retriable(err) || produce.Fenced(err) || isAny(err, context.DeadlineExceeded, group.ErrLost,
+		produce.ErrTimeout, fetch.ErrRecreated, fetch.ErrTruncated, kerr.OffsetOutOfRange, replay.ErrRewound) {
+		return transient{err}
+	}
+	return err
+}
+
+// UnlessPermanent marks a failed write or commit as transient unless it is known to last. Brokers
+// have many ways to say that a transaction went wrong.
+func UnlessPermanent(err error) error {
+	if err == nil || refused(err) || isAny(err, produce.ErrRejected, kerr.FencedInstanceID, kerr.OffsetMetadataTooLarge, kerr.InvalidTopicException) {
+		return err
+	}
+	return transient{err}
+}
+
+// Recoverable reports whether a new session should follow err.
+func Recoverable(err error) bool {
+	_, ok := errors.AsType[transient](err)
+	return ok || errors.Is(err, serde.ErrOutage)
+}
+
+// Permanent reports whether a request has failed in a way that asking again will not mend.
+func Permanent(err error) bool { return err != nil && !Recoverable(IfRetriable(err)) }
+
+func refused(err error) bool { return conn.Denied(err) || errors.Is(err, produce.ErrNoTransactions) }
+
+func isAny(err error, targets ...error) bool {
+	for _, target := range targets {
+		if errors.Is(err, target) {
+			return true
+		}
+	}
+	return false
+}

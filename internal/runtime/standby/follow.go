@@ -1,0 +1,127 @@
+package standby
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/runtime/commit"
+	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/storage/replay"
+	"github.com/freshet-go/freshet/internal/storage/state"
+)
+
+// A copy looks at its lag each followInterval, or each warmupInterval if it is to take over.
+const followInterval, warmupInterval = time.Second, 100 * time.Millisecond
+
+func (r *Replica) startReplays(ctx context.Context) error {
+	c := r.env.Cluster
+	tps := c.Changelogs(r.id)
+	if len(tps) == 0 {
+		return nil
+	}
+	starts, ends, err := c.Extent(ctx, tps)
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, tp := range tps {
+		names = append(names, tp.Topic)
+	}
+	topics, err := c.Admin.Topics(ctx, names...)
+	if err != nil {
+		return err
+	}
+	limits, err := r.ownersCommits(ctx)
+	if err != nil {
+		return err
+	}
+	for _, spec := range r.specs() {
+		if spec.NoChangelog {
+			continue
+		}
+		from := record.TopicPartition{Topic: spec.Changelog(c.ApplicationID), Partition: r.id.Partition}
+		topic, known := topics[from.Topic]
+		if !known {
+			return failure.Transient(fmt.Errorf("the broker does not know the changelog %s", from.Topic))
+		}
+		part, err := r.env.DB.Partition(state.ID{Store: spec.Name, Partition: r.id.Partition}, spec.InMemory)
+		if err != nil {
+			return err
+		}
+		layout := spec.NewReplay(r.first.Report(r.id.Sub, r.id.Partition, limits))
+		job := replay.Job{Part: part, Layout: layout, From: from, TopicID: topic.ID, Start: starts[from], End: ends[from]}
+		if job.Bounded = spec.SourceTopic != ""; job.Bounded {
+			job.End = min(max(limits[from].Offset, job.Start), job.End)
+		}
+		part.SetLogged(false)
+		r.ready.Stores = append(r.ready.Stores, commit.Store{Spec: spec, Part: part, TopicID: topic.ID})
+		r.copies.Store(new(append(slices.Clip(*r.copies.Load()), storeCopy{spec, from, part, layout, r.env.Restorer.Start(job)})))
+	}
+	return nil
+}
+
+// ownersCommits returns the task's commits, if a replay needs them. They say how far an input that
+// serves as a changelog has been processed, and up to what time the stores may expire.
+func (r *Replica) ownersCommits(ctx context.Context) (commit.Offsets, error) {
+	stores := r.specs()
+	bounded := slices.ContainsFunc(stores, func(spec *layout.Spec) bool { return spec.SourceTopic != "" })
+	if !bounded && !slices.ContainsFunc(stores, func(spec *layout.Spec) bool { return spec.Timed }) {
+		return nil, nil
+	}
+	return r.env.Cluster.Committed(ctx, bounded, r.first.TaskPartitions(r.id.Sub, r.id.Partition))
+}
+
+// standBy follows the changelogs until the replica is promoted.
+func (r *Replica) standBy(ctx context.Context) (*graph.Plan, error) {
+	var asked, limited time.Time
+	for wait := warmupInterval; ; {
+		select {
+		case plan := <-r.promotion:
+			return plan, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(wait):
+		}
+		if time.Since(limited) >= followInterval {
+			limited = time.Now()
+			r.raiseLimits(ctx)
+		}
+		var lag int64
+		for _, c := range *r.copies.Load() {
+			if err := c.replay.Err(); err != nil {
+				return nil, failure.IfRetriable(err)
+			}
+			p := c.replay.Progress()
+			lag += p.End - p.Position
+		}
+		caughtUp := lag <= r.env.Cluster.Assign.AcceptableLag
+		r.env.Group.SetCaughtUp(r.id, caughtUp)
+		if wait = followInterval; r.warming.Load() {
+			wait = warmupInterval
+			if caughtUp && time.Since(asked) > 2*followInterval {
+				asked = time.Now()
+				r.env.Group.Rejoin()
+			}
+		}
+	}
+}
+
+// raiseLimits lets the copies follow the owner's commits. A failure only delays them.
+func (r *Replica) raiseLimits(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, followInterval/2)
+	defer cancel()
+	limits, err := r.ownersCommits(ctx)
+	if err != nil {
+		return
+	}
+	for _, c := range *r.copies.Load() {
+		c.layout.Follow(r.first.Report(r.id.Sub, r.id.Partition, limits))
+		if limit, ok := limits[c.from]; ok && c.spec.SourceTopic != "" && limit.Offset > c.replay.Progress().End {
+			c.replay.SetLimit(limit.Offset)
+		}
+	}
+}

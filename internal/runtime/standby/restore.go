@@ -1,0 +1,61 @@
+package standby
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/runtime/status"
+	"github.com/freshet-go/freshet/internal/storage/replay"
+)
+
+// restore brings a promoted replica's stores to the task's last commit.
+func (r *Replica) restore(ctx context.Context) error {
+	c, start := r.env.Cluster, &r.ready.Start
+	// Offsets come before the changelogs' ends: once they are stable, the last owner's last commit is
+	// wholly below those ends. Anything that it writes later is aborted.
+	var ends map[record.TopicPartition]int64
+	err := r.ask(ctx, func(ctx context.Context) (err error) {
+		if *start, err = c.FindStart(ctx, r.ready.Plan, r.id); err == nil && len(*r.copies.Load()) > 0 {
+			ends, err = c.Ends(ctx, c.Changelogs(r.id))
+		}
+		return err
+	})
+	// The end moves on, so a second look after a failure would skip what has come since.
+	if err == nil && start.AtEnd {
+		err = r.env.Commit(start.Commits)
+	}
+	if err != nil {
+		return err
+	}
+	for _, s := range *r.copies.Load() {
+		if s.layout.Follow(r.ready.Plan.Report(r.id.Sub, r.id.Partition, start.Commits)); s.spec.SourceTopic != "" {
+			ends[s.from] = start.Commits[s.from].Offset
+			s.replay.SetLimit(ends[s.from])
+		}
+	}
+	for _, s := range *r.copies.Load() {
+		if err := r.catchUp(ctx, s, ends[s.from]); err != nil {
+			return err
+		}
+	}
+	r.env.Report(r.Status().Stores, true)
+	return r.openUnlogged()
+}
+
+func (r *Replica) catchUp(ctx context.Context, s storeCopy, end int64) error {
+	applied := s.replay.Progress().Records
+	err := await.Reporting(status.RestoreInterval, func() error { return s.replay.CatchUp(ctx, end, r.env.Timeout) }, func() {
+		if s.replay.Progress().Records > applied {
+			r.env.Advanced()
+		}
+		r.env.Report(r.Status().Stores, false)
+	})
+	if errors.Is(err, replay.ErrStalled) {
+		return fmt.Errorf("restoring the store %s: %w", s.spec.Name, err)
+	}
+	return failure.IfRetriable(err)
+}
