@@ -16,6 +16,7 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
+	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/progress"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
@@ -50,17 +51,18 @@ type Options struct {
 // Driver is a topology with its topics and stores. After a task fails, every call returns that error.
 type Driver struct {
 	Options
-	graph   *graph.Graph
-	plan    *graph.Plan
-	ctx     context.Context
-	cancel  context.CancelFunc
-	topics  map[string]*topic
-	tasks   []*running
-	globals globals
-	commits map[record.TopicPartition]record.Commit
-	queue   []Stored
-	tracker *progress.Tracker
-	probes  []record.TopicPartition // nil if no task goes by another's progress
+	graph     *graph.Graph
+	plan      *graph.Plan
+	ctx       context.Context
+	cancel    context.CancelFunc
+	topics    map[string]*topic
+	tasks     []*running
+	globals   globals
+	commits   map[record.TopicPartition]record.Commit
+	queue     []Stored
+	committer *commit.Committer
+	tracker   *progress.Tracker
+	probes    []record.TopicPartition // nil if no task goes by another's progress
 	// While transactional is set, a task's output waits for its commit. looped counts such output
 	// that has gone round a loop.
 	transactional bool
@@ -74,7 +76,7 @@ type Driver struct {
 func New(g *graph.Graph, o Options) (*Driver, error) {
 	d := &Driver{Options: o, graph: g, topics: map[string]*topic{}, commits: map[record.TopicPartition]record.Commit{}, dropped: map[string]int64{}}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
-	d.MaxIdle = max(d.MaxIdle, 0)
+	d.MaxIdle, d.committer = max(d.MaxIdle, 0), d.newCommitter()
 	for _, n := range g.Nodes {
 		if n.Source != nil {
 			for _, name := range n.Source.Topics {

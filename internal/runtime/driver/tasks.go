@@ -1,17 +1,17 @@
 package driver
 
 import (
-	"maps"
-
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
+	"github.com/freshet-go/freshet/internal/runtime/commit"
 )
 
 // running is a task with what it has yet to commit.
 type running struct {
 	*task.Task
-	id assign.TaskID
+	id     assign.TaskID
+	stores []commit.Store
 	// output waits here while the driver is transactional.
 	output []record.Outgoing
 	// dropped has the task's totals as of its last commit, if the driver can crash it.
@@ -24,6 +24,9 @@ func (d *Driver) startTask(id assign.TaskID, restore bool) (*running, error) {
 		return nil, err
 	}
 	t := &running{id: id}
+	for _, spec := range d.graph.Subs[id.Sub].Stores {
+		t.stores = append(t.stores, commit.Store{Spec: spec, Part: stores[spec.Name]})
+	}
 	t.Task, err = d.plan.NewTask(d.graph.Subs[id.Sub], task.Env{
 		Settings: d.Settings, Context: d.ctx, Logger: d.Logger, Partition: id.Partition, Stores: stores, Globals: d.globals,
 		Partitions: func(name string) (int32, error) { return int32(len(d.topic(name).logs)), nil },
@@ -66,42 +69,6 @@ func (d *Driver) publish(t *running) error {
 			d.looped++
 		}
 		if err := d.append(r); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *Driver) commit(t *running) error {
-	if err := t.Flush(); err != nil {
-		return err
-	}
-	if err := d.publish(t); err != nil {
-		return err
-	}
-	offsets := t.Seal()
-	if maps.Copy(d.commits, offsets); offsets != nil && d.Shuffle != nil {
-		t.dropped = map[string]int64{}
-		t.Status().AddDropped(t.dropped)
-	}
-	for _, spec := range d.graph.Subs[t.id.Sub].Stores {
-		to := record.TopicPartition{Topic: spec.Changelog(d.ApplicationID), Partition: t.Partition}
-		sealed := t.Stores[spec.Name].Seal()
-		for r := range sealed.Log.All() {
-			if err := d.append(owned(record.Outgoing{TopicPartition: to, Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time})); err != nil {
-				return err
-			}
-		}
-		if err := d.DB.Commit(sealed); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (d *Driver) commitEach() error {
-	for _, t := range d.tasks {
-		if err := d.commit(t); err != nil {
 			return err
 		}
 	}
