@@ -5,8 +5,6 @@ import (
 	"context"
 	"sync"
 	"time"
-
-	"github.com/freshet-go/freshet/internal/kafka/group"
 )
 
 // Sleep waits for d or until ctx ends, and reports whether ctx still lives.

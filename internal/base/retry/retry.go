@@ -50,7 +50,7 @@ func (e *Interrupted) Unwrap() []error {
 // Do calls try, at least once, until it succeeds. It returns a failure as it is if that is not
 // retriable or was the last attempt's, and an *Interrupted if ctx ends first.
 func (p Policy) Do(ctx context.Context, try func() error) error {
-	s := &schedule{Policy: p, BackOff: p.waits()}
+	s := &schedule{Policy: p, BackOff: p.Waits()}
 	interrupted := true
 	err := backoff.RetryNotifyWithTimer(func() error {
 		s.attempt++
@@ -74,7 +74,8 @@ func (p Policy) Do(ctx context.Context, try func() error) error {
 	return err
 }
 
-func (p Policy) waits() backoff.BackOff {
+// Waits returns the times between attempts, for a caller whose attempts Do cannot express.
+func (p Policy) Waits() backoff.BackOff {
 	if p.MaxWait <= p.Wait {
 		return backoff.NewConstantBackOff(p.Wait)
 	}

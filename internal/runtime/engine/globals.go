@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/base/retry"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 	"github.com/freshet-go/freshet/internal/runtime/status"
@@ -121,14 +122,22 @@ func (g *globalStores) policy(run context.Context) func(context.Context, record.
 		return ok && e.Stage == task.Decoding && errors.Is(err, serde.ErrOutage)
 	}
 	return func(ctx context.Context, at record.Position, err error, again func() error) error {
-		for since, wait := time.Now(), 50*time.Millisecond; outage(err) && time.Since(since) < timeout; wait = min(2*wait, 3*time.Second) {
-			log.Warn("a global store waits out an outage", "topic", at.Topic, "partition", at.Partition, "offset", at.Offset, "error", errors.Unwrap(err))
-			if !await.Sleep(ctx, wait) {
-				return ctx.Err()
+		first, since := true, time.Now()
+		err = retry.Policy{
+			Wait: 50 * time.Millisecond, MaxWait: 3 * time.Second,
+			Retriable: func(err error) bool { return outage(err) && time.Since(since) < timeout },
+			OnRetry: func(err error, _ int64) {
+				log.Warn("a global store waits out an outage", "topic", at.Topic, "partition", at.Partition, "offset", at.Offset, "error", errors.Unwrap(err))
+			},
+		}.Do(ctx, func() error {
+			if first {
+				first = false
+				return err
 			}
-			if err = again(); err == nil {
-				return nil
-			}
+			return again()
+		})
+		if err == nil || ctx.Err() != nil {
+			return ctx.Err()
 		}
 		return policy(at, err)
 	}

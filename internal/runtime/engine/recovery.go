@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/base/retry"
 	"github.com/freshet-go/freshet/internal/kafka/produce"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 	"github.com/freshet-go/freshet/internal/runtime/status"
@@ -21,8 +20,7 @@ const longestTransaction = 10 * time.Minute
 // runSessions runs one session after another, for as long as they end in transient failures and have
 // made progress within task.timeout.ms.
 func (e *Engine) runSessions(r run, with shared) error {
-	wait := backoff.NewExponentialBackOff(
-		backoff.WithInitialInterval(50*time.Millisecond), backoff.WithMaxInterval(3*time.Second), backoff.WithMaxElapsedTime(0))
+	wait := retry.Policy{Wait: 50 * time.Millisecond, MaxWait: 3 * time.Second}.Waits()
 	stalls := newStalls(e.settings.taskTimeout)
 	transactionTimeout := e.options.Config.Producer().Duration(config.TransactionTimeoutMs)
 	for {
