@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafkatest"
 	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
 	"github.com/freshet-go/freshet/serde"
@@ -79,7 +80,7 @@ func TestCatchingUpIsNoProgressIfTheCommitFails(t *testing.T) {
 	c := kafkatest.Embedded(t)
 	in := c.CreateTopic(t, "in", 1)
 	c.Produce(t, records(in, "k=v")...)
-	c.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownServerError, Count: -1})
+	c.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: kerr.UnknownServerError, Count: -1})
 	app := newInstance(t, c, fussy(t, in, c.CreateTopic(t, "out", 1)), config.Map{config.CommitIntervalMs: 1500, config.TaskTimeoutMs: 1000})
 	require.ErrorContains(t, app.start().wait(), "task.timeout.ms=1000")
 }
@@ -141,9 +142,10 @@ func TestAStopWhoseCommitFailsSaysSo(t *testing.T) {
 	c := kafkatest.Embedded(t)
 	in, out := c.CreateTopic(t, "in", 1), c.CreateTopic(t, "out", 1)
 	c.Produce(t, records(in, "k=v")...)
-	c.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit}, Err: kerr.UnknownServerError, Count: -1})
-	app := newInstance(t, c, fussy(t, in, out), config.Map{config.CommitIntervalMs: 3_600_000}).start()
-	app.await("the output", func() bool { return len(c.ReadAll(t, out)) == 1 })
+	c.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Err: kerr.UnknownServerError, Count: -1})
+	var processed atomic.Bool
+	app := newInstance(t, c, calling(t, in, out, func(string) { processed.Store(true) }), config.Map{config.CommitIntervalMs: 3_600_000}).start()
+	app.await("the record", processed.Load)
 	app.cancel()
 	require.ErrorContains(t, app.wait(), "the next run repeats")
 }

@@ -159,7 +159,7 @@ func TestInternalTopicsAreConfiguredAndPurged(t *testing.T) {
 			starts, err := admin.ListStartOffsets(t.Context(), repartition)
 			var purged int64
 			starts.Each(func(o kadm.ListedOffset) { purged += o.Offset })
-			return err == nil && purged == 200
+			return err == nil && purged >= 200 // Transactions' markers take offsets too.
 		})
 		described, err := admin.DescribeTopicConfigs(t.Context(), repartition, changelog)
 		require.NoError(t, err)

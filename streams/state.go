@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -15,9 +16,10 @@ import (
 // State is one task's part of a store. Use it only within that task's processor and timers.
 // Values are copied in and out: changing one changes the store only once it is Put.
 type State[K, V any] struct {
-	task *Task
-	key  serde.Serde[K]
-	rows *store.Rows[K, V]
+	task   *Task
+	key    serde.Serde[K]
+	rows   *store.Rows[K, V]
+	access *task.Access
 }
 
 // Entry is a key with its value and the time of the record that wrote it.
@@ -36,7 +38,7 @@ func (s Store[K, V]) Open(t *Task) (*State[K, V], error) {
 	if i < 0 {
 		return nil, fmt.Errorf("store %q is not attached to %s: pass streams.UseStore to Process", s.name, t.op.Name)
 	}
-	return &State[K, V]{t, s.key, store.Open(t.op, t.node.Stores[i], s.key, s.value)}, nil
+	return &State[K, V]{t, s.key, store.Open(t.op, t.node.Stores[i], s.key, s.value), t.op.Access(s.name)}, nil
 }
 
 // Get returns a key's value, and whether it has one.
@@ -50,6 +52,7 @@ func (s *State[K, V]) get(k K, asOf int64) (store.Row[V], error) {
 	if err != nil {
 		return store.Row[V]{}, err
 	}
+	s.task.op.Reads(s.access)
 	row := s.rows.Get(key, asOf)
 	return row, s.task.op.Err()
 }
@@ -67,6 +70,7 @@ func (s *State[K, V]) put(k K, row store.Row[V]) error {
 	if err != nil {
 		return err
 	}
+	s.task.op.Writes(s.access)
 	if !s.rows.Put(k, key, row) && s.task.op.Err() == nil {
 		return errors.New("the value was not stored, as it could not be encoded")
 	}
@@ -102,6 +106,7 @@ func (s *State[K, V]) scan(opts []Option, bounds ...K) iter.Seq2[Entry[K, V], er
 	return func(yield func(Entry[K, V], error) bool) {
 		q, err := selectKeys(s.key, s.encode, bounds).resolve(s.rows.Format, s.task.op.Name, opts)
 		if err == nil {
+			s.task.op.Reads(s.access)
 			for k, row := range s.rows.Scan(q) {
 				if !yield(Entry[K, V]{k, row.Value, time.UnixMilli(row.Time)}, nil) {
 					return

@@ -70,8 +70,8 @@ func (m *Monitor) about() about {
 	return a
 }
 
-// status is what the page asks for each second. The page takes rates from two of them.
-type status struct {
+// statusView is what the page asks for each second. The page takes rates from two of them.
+type statusView struct {
 	Time     int64  `json:"time"`
 	Process  string `json:"process"`
 	Phase    string `json:"phase"`
@@ -115,10 +115,10 @@ type errorView struct {
 	Text string `json:"text"`
 }
 
-func (m *Monitor) status(unlocked bool) status {
+func (m *Monitor) status(unlocked bool) statusView {
 	s, g := m.view.Status(), m.view.Graph
 	a := &s.Activity
-	v := status{
+	v := statusView{
 		Time: time.Now().UnixMilli(), Process: s.Process, Phase: s.Phase.String(), Paused: s.Paused, Unlocked: unlocked,
 		Rebalances: s.Rebalances, Recoveries: s.Recoveries, Findings: diagnose(g, s, time.Now()), Nodes: make([]nodeStatus, len(g.Nodes)),
 		Latency: sum{a.Latency.Count, a.Latency.Seconds}, Commits: sum{a.CommitLatency.Count, a.CommitLatency.Seconds},

@@ -1,7 +1,6 @@
 package commit_test
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -80,10 +79,11 @@ func (t transactor) Commit(context.Context) error { return t.store(t.open...) }
 
 func (t transactor) SendOffsets(_ context.Context, g produce.Group, offsets commit.Offsets) error {
 	text, err := t.offsets(g.Generation, offsets)
-	if err == nil {
-		t.open = append(t.open, text)
+	if err != nil {
+		return err
 	}
-	return cmp.Or(err, t.call())
+	t.open = append(t.open, text)
+	return t.call()
 }
 
 type member struct{ *world }

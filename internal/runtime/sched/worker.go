@@ -57,7 +57,8 @@ func (p *Pool[B]) next() (s *Slot[B]) {
 				return nil
 			}
 		}
-		s, *queue = (*queue)[0], slices.Delete(*queue, 0, 1)
+		s = (*queue)[0]
+		*queue = slices.Delete(*queue, 0, 1)
 		if s.queued = false; s.asked || !s.retiring {
 			return s
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/replay"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
@@ -52,14 +53,14 @@ func (r *Replica) startReplays(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		layout := spec.NewReplay(r.first.Report(r.id.Sub, r.id.Partition, limits))
-		job := replay.Job{Part: part, Layout: layout, From: from, TopicID: topic.ID, Start: starts[from], End: ends[from]}
+		applier := spec.NewReplay(r.first.Report(r.id.Sub, r.id.Partition, limits))
+		job := replay.Job{Part: part, Layout: applier, From: from, TopicID: topic.ID, Start: starts[from], End: ends[from]}
 		if job.Bounded = spec.SourceTopic != ""; job.Bounded {
 			job.End = min(max(limits[from].Offset, job.Start), job.End)
 		}
 		part.SetLogged(false)
 		r.ready.Stores = append(r.ready.Stores, commit.Store{Spec: spec, Part: part, TopicID: topic.ID})
-		r.copies.Store(new(append(slices.Clip(*r.copies.Load()), storeCopy{spec, from, part, layout, r.env.Restorer.Start(job)})))
+		r.copies.Store(new(append(slices.Clip(*r.copies.Load()), storeCopy{spec, from, part, applier, r.env.Restorer.Start(job)})))
 	}
 	return nil
 }
