@@ -29,7 +29,8 @@ func placeOf(order []string, pkg string) int {
 
 func TestImportsPointDownTheArchitecturesTable(t *testing.T) {
 	var order []string
-	for _, row := range regexp.MustCompile("(?m)^\\| (`[^|]*)").FindAllStringSubmatch(pages(t)["docs/architecture.md"], -1) {
+	_, table, _ := strings.Cut(pages(t)["docs/architecture.md"], "## Packages")
+	for _, row := range regexp.MustCompile("(?m)^\\| (`[^|]*)").FindAllStringSubmatch(table, -1) {
 		order = append(order, strings.Fields(strings.NewReplacer("`", "", ",", "").Replace(row[1]))...)
 	}
 	for _, pkg := range order {

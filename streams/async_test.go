@@ -32,18 +32,7 @@ func asyncBuilder(in, out string, f asyncFunc, opts ...streams.Option) *streams.
 }
 
 // asyncPatient lets calls wait on a test without timing out.
-var (
-	asyncPatient  = streams.CallTimeout(patience)
-	asyncLongTxns = config.Map{config.TransactionTimeoutMs: 5 * patience}
-)
-
-// asyncSettings returns the guarantee with room for asyncPatient.
-func asyncSettings(guarantee config.Map) []any {
-	if guarantee[config.ProcessingGuarantee] == config.ExactlyOnceV2 {
-		return []any{guarantee, asyncLongTxns}
-	}
-	return []any{guarantee}
-}
+var asyncPatient = streams.CallTimeout(patience)
 
 // asyncPairs makes n records with the values 0 to n-1, over some keys.
 func asyncPairs(n, keys int) []string {
@@ -83,7 +72,7 @@ func TestAsyncKeepsOrderWithinItsBounds(t *testing.T) {
 			delete(running, k)
 			return v, nil
 		}, streams.Concurrency(concurrency), asyncPatient)
-		totals := newInstance(t, c, build(t, b), asyncSettings(guarantee)...).toEnd()
+		totals := newInstance(t, c, build(t, b), guarantee).toEnd()
 
 		assert.Equal(t, input, topicPairs(t, c, out))
 		assert.EqualValues(t, len(input), totals.Produced)
@@ -140,7 +129,7 @@ func TestAsyncCrashLosesNoCallInFlight(t *testing.T) {
 				return v, nil
 			}, asyncPatient))
 		}
-		shared := append(asyncSettings(guarantee), config.Map{config.StateDir: t.TempDir(), config.SessionTimeoutMs: 6000, config.GroupInstanceID: "one"})
+		shared := []any{guarantee, config.Map{config.StateDir: t.TempDir(), config.SessionTimeoutMs: 6000, config.GroupInstanceID: "one"}}
 		p := kafkatest.NewProxy(t, c)
 		first := newInstance(t, c, topology("150"), append(shared, config.Map{config.BootstrapServers: p.Addr()}, streams.StopTimeout(50*time.Millisecond))...).start()
 		c.Produce(t, records(in, input[:100]...)...)
