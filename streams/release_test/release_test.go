@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -242,4 +243,32 @@ func TestAnInterruptStopsAtOnce(t *testing.T) {
 		}
 		assert.Equal(t, "rarbra", order)
 	})
+}
+
+// The sides wait for different times, so a paused scan has open records of one behind it.
+func TestAnOuterJoinLosesNoRecordWhereverItPauses(t *testing.T) {
+	for _, w := range []streams.JoinWindow{{After: 4 * time.Millisecond}, {Before: 4 * time.Millisecond}} {
+		define := func(b *streams.Builder) {
+			in := streams.From(b, topic("in"))
+			streams.OuterJoinStreams(side(in, "left"), side(in, "right"), "j", w, pair).To(topic("out"))
+		}
+		for seed := range uint64(20) {
+			run := func(batch int) []result {
+				r, random, now := newRig(t, define, 0, batch), rand.New(rand.NewPCG(seed, 0)), int64(100)
+				for i := range 150 {
+					now += []int64{0, 0, 0, 0, 0, 1, 1, 1, 1, 3, 20}[random.IntN(11)]
+					r.send(input(key(i), []string{"left", "right"}[random.IntN(2)], now))
+				}
+				r.finish(false)
+				r.CloseStages(1)
+				r.finish(false)
+				return r.results()
+			}
+			want := run(task.WholeReleases)
+			require.Len(t, want, 150)
+			for batch := 1; batch <= 3; batch++ {
+				requireSame(t, want, run(batch))
+			}
+		}
+	}
 }

@@ -167,8 +167,8 @@ func (p *parking) releaseFrom(from, cause int64) {
 	due := func(side byte, time int64) bool { return p.oldest[side] <= time && time < open[side] }
 	start := p.place(from, 0, nil)
 	if p.next != nil {
-		// The right side's records of that time may lie behind the place.
-		if start, p.next = p.next, nil; !due(rightSide, from) {
+		// The place has the time from. The right side's records of that time lie before it, even if they are open.
+		if start, p.next = p.next, nil; from >= open[rightSide] {
 			firstOpen[rightSide] = from
 		}
 	}
