@@ -38,7 +38,7 @@ type Options struct {
 // DB holds the partitions of all stores of one instance. It is safe for concurrent use.
 type DB struct {
 	process uuid.UUID
-	disk    *disk // nil if all is in memory
+	disk    storage // nil if all is in memory
 	unlock  func() error
 	filters budget
 	rows    rowCache
@@ -49,6 +49,20 @@ type DB struct {
 	last   uint32        // the highest partition number in use
 	meta   map[string][]byte
 	closed bool
+}
+
+// storage is the disk as a DB uses it. It is an interface so that no type of Pebble's can be reached
+// from a DB: Go compiles the generic types that can be again in each package that names one.
+type storage interface {
+	failure() error
+	setMeta(name string, value []byte) error
+	lastKey(number uint32) ([]byte, error)
+	cursor(number uint32) cursor
+	commit(changes []change) error
+	wipe(number uint32) error
+	measure(stats *Stats, numbers map[ID]uint32)
+	stopCompacting()
+	close() error
 }
 
 // Open locks a state directory and opens it, creating it if need be. If its content cannot be
@@ -100,7 +114,7 @@ func (db *DB) Err() error {
 	if db.disk == nil {
 		return nil
 	}
-	return db.disk.fs.failure()
+	return db.disk.failure()
 }
 
 // Meta returns what SetMeta stored under name, or nil.

@@ -254,7 +254,7 @@ func TestExpiryFreesDiskAndMemory(t *testing.T) {
 	assert.InDelta(t, 2*live, db.Stats().Partitions[p.ID()], live)
 
 	require.NoError(t, db.Drop(p.ID()))
-	require.NoError(t, db.disk.db.Flush()) // as Pebble would within seconds
+	require.NoError(t, db.disk.(*disk).db.Flush()) // as Pebble would within seconds
 	require.Eventually(t, func() bool { return db.Stats().DiskBytes < live/4 }, patience, 10*time.Millisecond)
 	assert.Zero(t, db.filters.used.Load())
 }

@@ -89,6 +89,10 @@ func (d *disk) use(f func() error) (err error) {
 	return d.fs.failure()
 }
 
+func (d *disk) failure() error { return d.fs.failure() }
+
+func (d *disk) cursor(number uint32) cursor { return d.newCursor(number) }
+
 // catch, when deferred, turns a panic of Pebble's over bad bytes into an error.
 func (d *disk) catch(err *error) {
 	if r := recover(); r != nil {

@@ -35,7 +35,7 @@ func panicOnHang(t *testing.T) {
 	t.Cleanup(func() { timer.Stop() })
 }
 
-func sublevels(db *DB) int { return int(db.disk.db.Metrics().Levels[0].Sublevels) }
+func sublevels(db *DB) int { return int(db.disk.(*disk).db.Metrics().Levels[0].Sublevels) }
 
 // series writes to a partition, and remembers what that must hold.
 type series struct {
@@ -82,7 +82,7 @@ func staircase(t *testing.T, db *DB) *series {
 	for commits := uint64(1); sublevels(db) <= maxSublevels+1; commits++ {
 		require.Less(t, commits, uint64(2*maxSublevels), "Pebble now compacts a staircase by itself")
 		sealed := s.seal(false, 0)
-		require.NoError(t, db.disk.ingest([]change{{header{s.p.id, s.p.number, commits, sealed.Checkpoint}, sealed.layer()}}))
+		require.NoError(t, db.disk.(*disk).ingest([]change{{header{s.p.id, s.p.number, commits, sealed.Checkpoint}, sealed.layer()}}))
 		sealed.publish()
 	}
 	return s
@@ -207,11 +207,11 @@ func TestCloseCallsOffACompactionWithoutATurn(t *testing.T) {
 	panicOnHang(t)
 	db := openFS(t, vfs.NewMem())
 	s := staircase(t, db)
-	db.disk.options.Experimental.CompactionScheduler.Unregister()
+	db.disk.(*disk).options.Experimental.CompactionScheduler.Unregister()
 	commit := make(chan error)
 	go func() { commit <- db.Commit(s.seal(true, 0)) }()
-	require.Eventually(t, db.disk.flattening.Load, patience, time.Millisecond)
-	_ = db.disk.fs.failRead(syscall.EMFILE)
+	require.Eventually(t, db.disk.(*disk).flattening.Load, patience, time.Millisecond)
+	_ = db.disk.(*disk).fs.failRead(syscall.EMFILE)
 	require.ErrorIs(t, <-commit, syscall.EMFILE)
 	require.ErrorIs(t, db.Close(), syscall.EMFILE)
 }

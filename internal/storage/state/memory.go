@@ -10,6 +10,12 @@ import (
 // works on a copy, which shares the nodes that it does not touch.
 type tree = btree.BTreeG[item]
 
+// treeOf returns nil if nothing is committed.
+func treeOf(v *view) *tree {
+	t, _ := v.tree.(*tree)
+	return t
+}
+
 type item struct{ key, value []byte }
 
 func (it item) bytes() int64 {
@@ -20,11 +26,12 @@ func (it item) bytes() int64 {
 // applyToTree makes v show a layer's writes.
 func applyToTree(v *view, l *layer) {
 	var t *tree
-	if v.tree == nil {
+	before := treeOf(v)
+	if before == nil {
 		less := func(a, b item) bool { return bytes.Compare(a.key, b.key) < 0 }
 		t = btree.NewBTreeGOptions(less, btree.Options{NoLocks: true, Degree: 16})
 	} else {
-		t = v.tree.Copy()
+		t = before.Copy()
 	}
 	var hint btree.PathHint
 	remove := func(key []byte) {
@@ -33,10 +40,10 @@ func applyToTree(v *view, l *layer) {
 		}
 	}
 	for _, s := range l.spans {
-		if v.tree == nil {
+		if before == nil {
 			break
 		}
-		v.tree.Ascend(item{key: s.from}, func(it item) bool {
+		before.Ascend(item{key: s.from}, func(it item) bool {
 			within := below(it.key, s.to)
 			if within {
 				remove(it.key)
@@ -74,7 +81,7 @@ func (c *treeCursor) get(v *view, key []byte) ([]byte, bool) {
 		return nil, false
 	}
 	c.probe = append(c.probe[:0], key...)
-	it, ok := v.tree.Get(item{key: c.probe})
+	it, ok := treeOf(v).Get(item{key: c.probe})
 	return it.value, ok
 }
 
@@ -83,7 +90,7 @@ func (c *treeCursor) start(v *view, from, to []byte, reverse bool) (key, value [
 		return nil, nil, false
 	}
 	c.span, c.reverse = span{from, to}, reverse
-	c.iter = v.tree.Iter()
+	c.iter = treeOf(v).Iter()
 	switch {
 	case !reverse:
 		return c.current(c.iter.Seek(item{key: from}))

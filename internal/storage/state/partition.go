@@ -43,7 +43,7 @@ type view struct {
 	commits    uint64  // since the partition was last empty; 0 means that it has no checkpoint
 	checkpoint Checkpoint
 	last       []byte // no committed key is greater; nil if there are none
-	tree       *tree  // the committed data of a partition in memory
+	tree       any    // a *tree with the committed data of a partition in memory, hidden as storage is
 	treeBytes  int64
 }
 

@@ -21,7 +21,7 @@ func (p *Partition) newCursor() cursor {
 	if p.InMemory() {
 		return &treeCursor{}
 	}
-	return p.db.disk.newCursor(p.number)
+	return p.db.disk.cursor(p.number)
 }
 
 // Scan implements [Reader].
