@@ -28,8 +28,13 @@ const (
 //
 // It takes [Concurrency], [CallTimeout], [CallRetries], [KeySerde] and [Named].
 func MapValuesAsync[K, V, V2 any](s Stream[K, V], f func(context.Context, K, V) (V2, error), opts ...Option) Stream[K, V2] {
-	c := s.at.b.call("MapValuesAsync", opts)
-	c.need(f != nil)
+	c := s.plain.call("MapValuesAsync", opts, f != nil)
+	return Stream[K, V2]{plain: s.plain.mapAsync(c, operator.TypesOf[K, V2](), func(op *task.Op, out graph.Outputs, keys *task.RefCoder, place operator.AsyncPlace, policy operator.CallPolicy) any {
+		return operator.MapAsync(op, keys, place, policy, f, graph.Next[K, V2](out))
+	})}
+}
+
+func (s *stream) mapAsync(c *call, types *operator.Types, create func(*task.Op, graph.Outputs, *task.RefCoder, operator.AsyncPlace, operator.CallPolicy) any) *stream {
 	key, policy := keySerde(c, s.key), callPolicy(c)
 	concurrency, ok := option[int](c, "Concurrency")
 	if !ok {
@@ -37,13 +42,13 @@ func MapValuesAsync[K, V, V2 any](s Stream[K, V], f func(context.Context, K, V) 
 	} else if concurrency < 1 || concurrency > maxConcurrency {
 		c.fail("Concurrency is %d, but must be from 1 to %d", concurrency, maxConcurrency)
 	}
-	at := add(c, "", func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
-		keys := task.NewCoder(op, key, fmt.Sprintf("%s-async-%d", op.ApplicationID, op.Node), true)
+	mapped := s.with(key, s.value).mapValues(c, types, func(op *task.Op, out graph.Outputs) any {
+		keys := task.NewRefCoder(op, key, fmt.Sprintf("%s-async-%d", op.ApplicationID, op.Node), true)
 		place := operator.AsyncPlace{Concurrency: concurrency, PerKey: c.b.graph.PerKey(out.Node, op.Settings), Downstream: c.b.graph.Downstream(out.Node)}
-		return operator.MapAsync(op, keys, place, policy, f, graph.Next[K, V2](out))
-	}, s.at)
-	at.node.LongestCall = policy.Longest()
-	return Stream[K, V2]{at: at, key: key, value: inherit[V2](s.value), rekeyed: s.rekeyed}
+		return create(op, out, keys, place, policy)
+	})
+	mapped.at.node.LongestCall = policy.Longest()
+	return mapped
 }
 
 func callPolicy(c *call) operator.CallPolicy {

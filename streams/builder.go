@@ -10,7 +10,6 @@ import (
 
 	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
-	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
@@ -113,48 +112,4 @@ func (c *call) finish() []error {
 		c.used[i] = true
 	}
 	return c.errs
-}
-
-// port is one output of a node.
-type port struct {
-	b     *Builder
-	node  *graph.Node
-	index int
-}
-
-// add makes a node that takes records of one type from its parents, and returns its main output.
-func add[K, V any](c *call, name string, create func(*task.Op, graph.Outputs) task.Sink[K, V], parents ...port) port {
-	p := c.node(name, func(op *task.Op, out graph.Outputs) any {
-		sink := create(op, out)
-		meets := guard[K](c.b.placement, op, out.Node)
-		if meets == nil {
-			return sink
-		}
-		return task.Sink[K, V](func(k K, v V, m task.Meta) {
-			if m.NullKey || meets(k) {
-				sink(k, v, m)
-			}
-		})
-	})
-	for _, parent := range parents {
-		if c.owns(parent) {
-			graph.Connect(parent.node, parent.index, p.node)
-		}
-	}
-	return p
-}
-
-func (c *call) node(name string, create func(*task.Op, graph.Outputs) any) port {
-	if label, ok := option[string](c, "Named"); ok && name == "" {
-		name = label
-	}
-	return port{b: c.b, node: c.b.graph.Add(&graph.Node{Kind: c.kind, Name: name, Site: c.site, Make: create})}
-}
-
-// owns checks that a stream or table belongs to this call's builder.
-func (c *call) owns(p port) bool {
-	if p.b != c.b {
-		c.fail("its streams and tables must all come from one Builder")
-	}
-	return p.b == c.b
 }

@@ -4,28 +4,33 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
-	"github.com/freshet-go/freshet/serde"
 )
 
 // Cogrouped is a set of grouped streams, of any value types, that fold into one aggregate.
 type Cogrouped[K, A any] struct {
-	b      *Builder
-	inputs []cogroupInput[K, A]
+	_     of[K, A]
+	plain cogroup
 }
 
-// cogroupInput hides one stream's value type.
-type cogroupInput[K, A any] struct {
-	call    *call
-	windows *windowKeys[K] // nil without them
-	key     serde.Serde[K] // nil if not known
-	// keyed repartitions the stream if need be, by that serde if it is not nil. The function that
-	// it returns then adds the node that writes the table.
-	keyed func(name string, key serde.Serde[K]) (serde.Serde[K], func(c *call, t windowedTable[K, A], clock string) port)
+// cogroup is a Cogrouped with its types hidden.
+type cogroup struct {
+	b *Builder
+	// types are the table's.
+	types  *operator.Types
+	inputs []cogroupInput
+}
+
+type cogroupInput struct {
+	*grouped
+	own *call
+	// fold is given the call that ends the cogroup, which has the initial value.
+	fold func(*call) operator.Fold
 }
 
 // Cogroup pairs a stream with the function that folds its records into a shared aggregate. Add
@@ -34,36 +39,28 @@ type cogroupInput[K, A any] struct {
 // It takes the options of [Stream.Repartition]. If the stream needs that topic, it has the
 // aggregate's name, a dash and the stream's place in the set, from 1; see [RepartitionName].
 func Cogroup[K, V, A any](g Grouped[K, V], f func(key K, value V, aggregate A) (A, error), opts ...Option) Cogrouped[K, A] {
-	own := g.stream.at.b.call("Cogroup", opts)
-	own.need(f != nil)
-	input := cogroupInput[K, A]{call: own, key: g.stream.key}
-	if g.windows != nil {
-		input.windows = &g.windows.windowKeys
-	}
-	input.keyed = func(name string, key serde.Serde[K]) (serde.Serde[K], func(*call, windowedTable[K, A], string) port) {
-		s := g.stream
-		if g.windows != nil {
-			s = g.windows.keyed(own, name, s.value)
-		} else {
-			s.key = keySerde(own, key)
-			s = s.keyed(own, name)
-		}
-		return s.key, func(c *call, t windowedTable[K, A], clock string) port {
-			return addCogroupWriter(own, name, s, g.windows, t, operator.WindowInput[K, V, A]{Fold: foldOf(c, f), Clock: clock})
-		}
-	}
-	return Cogrouped[K, A]{own.b, []cogroupInput[K, A]{input}}
+	input := cogroupInput{g.plain, g.plain.call("Cogroup", opts, f != nil), func(c *call) operator.Fold { return foldOf(c, f) }}
+	return Cogrouped[K, A]{plain: cogroup{input.own.b, operator.TypesOf[K, A](), []cogroupInput{input}}}
 }
 
-func addCogroupWriter[K, V, A any](c *call, name string, s Stream[K, V], w *windowing[K, V], t windowedTable[K, A], input operator.WindowInput[K, V, A]) port {
-	at := add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
-		if w != nil {
-			return writeWindows(op, out, t, w, input)
+// keyed repartitions the stream if need be: without windows, by that serde if it is known.
+func (in cogroupInput) keyed(name string, key codec.Serde) *stream {
+	if in.windows != nil {
+		return in.windows.keyed(in.own, name, in.stream.value)
+	}
+	return in.stream.with(keySerde(in.own, key), in.stream.value).keyed(in.own, name)
+}
+
+// write adds the node that folds s, which keyed returned, into the table.
+func (in cogroupInput) write(name string, s *stream, t windowedTable, input operator.WindowInput) port {
+	at := add(in.own, name, s.types.Records, func(op *task.Op, out graph.Outputs) operator.RefSink {
+		if in.windows != nil {
+			return in.windows.write(op, out, t, input)
 		}
-		return operator.Aggregate(op, t.open(op), operator.Unshared(t.open(op), input.Fold, false))
+		return operator.Aggregate(op, t.open(op), operator.Unshared(t.open(op), s.types.Value, input.Fold, false))
 	}, s.at)
-	if uses(at, t.spec); w != nil {
-		w.noteLate(s, at)
+	if uses(at, t.spec); in.windows != nil {
+		in.windows.noteLate(s, at)
 	}
 	return at
 }
@@ -71,51 +68,60 @@ func addCogroupWriter[K, V, A any](c *call, name string, s Stream[K, V], w *wind
 // With adds more streams.
 func (g Cogrouped[K, A]) With(others ...Cogrouped[K, A]) Cogrouped[K, A] {
 	for _, other := range others {
-		g.inputs = slices.Concat(g.inputs, other.inputs)
+		g.plain.add(other.plain)
 	}
 	return g
 }
 
+//go:noinline
+func (g *cogroup) add(other cogroup) { g.inputs = slices.Concat(g.inputs, other.inputs) }
+
 // Aggregate folds all the streams into one table, in a store of that name. It takes [Initial],
 // [MergeSessions], [Retention] and the options of stores.
 func (g Cogrouped[K, A]) Aggregate(name string, opts ...Option) Table[K, A] {
+	return Table[K, A]{plain: g.plain.aggregate(name, opts)}
+}
+
+func (g *cogroup) aggregate(name string, opts []Option) *table {
 	c := g.b.call("Aggregate", opts)
-	windows := g.inputs[0].windows
-	var key serde.Serde[K]
+	windows, key := g.inputs[0].windows, g.types.Key.With(nil)
 	for _, in := range g.inputs {
-		if key == nil {
-			key = in.key
-		}
+		key = prefer(key.Serde, in.stream.key)
 	}
 	if windows == nil {
 		key = keySerde(c, key)
 	}
-	var writers []func(*call, windowedTable[K, A], string) port
+	var writers []func(t windowedTable, clock string) port
 	for i, in := range g.inputs {
-		if !c.owns(port{b: in.call.b}) {
+		if !c.owns(port{b: in.own.b}) {
 			continue
 		}
 		if (in.windows == nil) != (windows == nil) || (windows != nil && in.windows.shape != windows.shape) {
-			c.fail("the stream at %s has other windows than the first: give all the same", in.call.site)
+			c.fail("the stream at %s has other windows than the first: give all the same", in.own.site)
 			continue
 		}
-		used, writer := in.keyed(fmt.Sprintf("%s-%d", name, i+1), key)
-		if writers = append(writers, writer); i == 0 {
-			key = used
+		inputName := fmt.Sprintf("%s-%d", name, i+1)
+		s := in.keyed(inputName, key)
+		if i == 0 {
+			key = s.key
 		}
+		writers = append(writers, func(t windowedTable, clock string) port {
+			return in.write(inputName, s, t, operator.WindowInput{Fold: in.fold(c), Clock: clock})
+		})
 	}
-	var t windowedTable[K, A]
-	if windows == nil {
-		t.storedTable = newStoredTable[K, A](c, layout.KeyValue(name), key, nil)
+	var t windowedTable
+	if a := (aggregation{name: name, types: g.types, result: g.types.Value.With(nil)}); windows == nil {
+		t.storedTable = newStoredTable(c, layout.KeyValue(name), a.types, key, a.result)
 	} else {
-		t = newWindowedTable(c, name, windows, key, nil, sessionMerger[K, A](c, windows.Windows))
+		a.merge = sessionMerger(c, windows.Windows, a.types)
+		t = newWindowedTable(c, windows.Windows, key, a)
 	}
 	var parents []port
 	for i, writer := range writers {
-		parents = append(parents, writer(c, t, fmt.Sprintf("%s@%d", name, i+1)))
+		parents = append(parents, writer(t, fmt.Sprintf("%s@%d", name, i+1)))
 	}
 	// The writers pass nothing to this node: the store's changes are its output.
-	return fill(c, t.storedTable, func(op *task.Op, _ *store.Rows[K, A], out graph.Outputs) task.Sink[K, struct{}] {
+	return fill(c, t.storedTable, g.types.Records, func(op *task.Op, _ *store.Store, out graph.Outputs) operator.RefSink {
 		if windows != nil {
 			t.run(op, out)
 		}

@@ -1,9 +1,9 @@
 package streams
 
 import (
-	"reflect"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
@@ -20,43 +20,43 @@ import (
 // Tombstones always pass, and records with a null key are dropped. It takes [KeySerde],
 // [ValueSerde], and the options of stores and of [Stream.Repartition].
 func (s Stream[K, V]) Deduplicate(name string, span time.Duration, opts ...Option) Stream[K, V] {
-	return deduplicate(s.at.b.call("Deduplicate", opts), s, name, span, "",
-		func(_ *task.Op, _ string, next task.Sink[K, V]) operator.Identify[K, V] { return operator.ByKey(next) })
+	return Stream[K, V]{plain: s.plain.deduplicate(s.plain.call("Deduplicate", opts, true), name, span, nil, nil)}
 }
 
 // DeduplicateBy is [Stream.Deduplicate] for records with the same key and the same id. Equal ids
 // under different keys are not duplicates. The stream keeps its key, and is repartitioned only if
 // that has changed. A record whose id is a null Optional always passes. It also takes [IDSerde].
 func DeduplicateBy[K, V, ID any](s Stream[K, V], name string, span time.Duration, id func(K, V) ID, opts ...Option) Stream[K, V] {
-	c := s.at.b.call("DeduplicateBy", opts)
-	c.need(id != nil)
-	ids := resolve(c, "IDSerde", given[ID](c, "IDSerde", nil))
-	return deduplicate(c, s, name, span, " with id "+reflect.TypeFor[ID]().String(),
-		func(op *task.Op, topic string, next task.Sink[K, V]) operator.Identify[K, V] {
-			return operator.ByID(op, task.NewCoder(op, ids, topic, false), id, next)
-		})
+	c := s.plain.call("DeduplicateBy", opts, id != nil)
+	return Stream[K, V]{plain: s.plain.deduplicate(c, name, span, codec.TypeOf[ID](), func(k, v, into ref) { *into.(*ID) = id(*k.(*K), *v.(*V)) })}
 }
 
 // IDSerde sets the serde for the ids of [DeduplicateBy]. Ids are equal if their bytes are.
 func IDSerde[ID any](s serde.Serde[ID]) Option { return Option{"IDSerde", s} }
 
-func deduplicate[K, V any](c *call, s Stream[K, V], name string, span time.Duration, idType string,
-	identify func(op *task.Op, topic string, next task.Sink[K, V]) operator.Identify[K, V],
-) Stream[K, V] {
-	s.key, s.value = keySerde(c, s.key), given(c, "ValueSerde", s.value)
-	s = s.keyed(c, name)
-	spec := layout.KeyValue(name)
+// deduplicate goes by the key alone if idType is nil.
+func (s *stream) deduplicate(c *call, name string, span time.Duration, idType *codec.Type, id func(k, v, id ref)) *stream {
+	var ids codec.Serde
+	if idType != nil {
+		ids = resolve(c, "IDSerde", given(c, "IDSerde", idType.With(nil)))
+	}
+	s = s.with(keySerde(c, s.key), given(c, "ValueSerde", s.value)).keyed(c, name)
+	spec, times := layout.KeyValue(name), store.Types{Key: codec.SerdeOf(serde.Bytes()), Value: codec.SerdeOf(serde.Int64())}
 	spec.SetTTL(positiveMillis(c, "the span", span))
-	configureStore[K, int64](c, spec)
+	configureStore(c, spec, s.types.Key, times.Value.Type)
 	// Most ids come once, so a cache would only cost.
-	spec.Kind, spec.KeyType, spec.NoCache = "deduplicate", spec.KeyType+idType, true
-	key := s.key
-	s.at = add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
-		topic, next := spec.Changelog(op.ApplicationID), graph.Next[K, V](out)
-		seen := store.Open(op, spec, serde.Bytes(), serde.Int64())
-		return operator.Deduplicate(op, seen, task.NewCoder(op, key, topic, true), identify(op, topic, next), spec.TTL, next)
+	if spec.Kind, spec.NoCache = "deduplicate", true; idType != nil {
+		spec.KeyType += " with id " + idType.String()
+	}
+	at := add(c, name, s.types.Records, func(op *task.Op, out graph.Outputs) operator.RefSink {
+		topic, next := spec.Changelog(op.ApplicationID), s.types.Records.Next(out)
+		identify := operator.ByKey(next)
+		if idType != nil {
+			identify = operator.ByID(op, s.types.Value, task.NewRefCoder(op, ids, topic, false), id, next)
+		}
+		return operator.Deduplicate(op, store.Open(op, spec, times), task.NewRefCoder(op, s.key, topic, true), identify, spec.TTL, next)
 	}, s.at)
-	owns(s.at, spec)
-	c.b.graph.Copartition(s.at.node)
-	return s
+	owns(at, spec)
+	c.b.graph.Copartition(at.node)
+	return s.from(at)
 }

@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
@@ -18,53 +19,63 @@ import (
 // [ValueSerde] and the options of stores for the result, and [PartitionBy] for a right table whose
 // rows are not where the default partitioner would put them.
 func JoinForeignKey[K, L, FK, R, O any](left Table[K, L], right Table[FK, R], name string, foreignKey func(K, L) (FK, bool), f func(K, L, R) (O, error), opts ...Option) Table[K, O] {
-	c := left.at.b.call("JoinForeignKey", opts)
-	c.need(f != nil && foreignKey != nil)
-	return joinForeignKey(c, left, right, name, false, foreignKey, func(k K, l L, r serde.Optional[R]) (O, error) { return f(k, l, r.Value) })
+	c := left.plain.call("JoinForeignKey", opts, f != nil && foreignKey != nil)
+	return Table[K, O]{plain: joinForeignKey(c, left.plain, right.plain, name, false, foreignTypesOf[K, FK, O](), picker(foreignKey), innerJoiner(f))}
 }
 
 // LeftJoinForeignKey is [JoinForeignKey] with a row for each row of the left table.
 func LeftJoinForeignKey[K, L, FK, R, O any](left Table[K, L], right Table[FK, R], name string, foreignKey func(K, L) (FK, bool), f func(K, L, serde.Optional[R]) (O, error), opts ...Option) Table[K, O] {
-	c := left.at.b.call("LeftJoinForeignKey", opts)
-	c.need(f != nil && foreignKey != nil)
-	return joinForeignKey(c, left, right, name, true, foreignKey, f)
+	c := left.plain.call("LeftJoinForeignKey", opts, f != nil && foreignKey != nil)
+	return Table[K, O]{plain: joinForeignKey(c, left.plain, right.plain, name, true, foreignTypesOf[K, FK, O](), picker(foreignKey), leftJoiner(f))}
 }
 
-func joinForeignKey[K, L, FK, R, O any](c *call, left Table[K, L], right Table[FK, R], name string, leftAlone bool, foreignKey func(K, L) (FK, bool), f func(K, L, serde.Optional[R]) (O, error)) Table[K, O] {
-	result := newStoredTable(c, layout.KeyValue(name), left.key, inherit[O](left.value))
-	if !c.owns(right.at) {
-		return Table[K, O]{left.at, result.key, result.value, result.view}
+// foreignTypes are those of a foreign-key join's result, and the links for the bytes in its topics.
+type foreignTypes struct {
+	result                   *operator.Types
+	subscriptions, responses *operator.Link[ref]
+}
+
+func foreignTypesOf[K, FK, O any]() foreignTypes {
+	return foreignTypes{operator.TypesOf[K, O](), operator.RecordLink[FK, []byte](), operator.RecordLink[K, []byte]()}
+}
+
+func joinForeignKey(c *call, left, right *table, name string, leftAlone bool, types foreignTypes, foreignKey func(k, v, key ref) bool, f operator.RefJoiner) *table {
+	result := newStoredTable(c, layout.KeyValue(name), types.result, left.key, inherit(types.result.Value, left.value))
+	if !c.owns(right.port()) {
+		result.at = left.at
+		return &result.table
 	}
 	left.needOld(c)
 	right.view.wantOld()
 	subscriptions := &graph.Internal{Suffix: renamed(c, name+"-subscription-registration-topic")}
 	responses := &graph.Internal{Suffix: renamed(c, name+"-subscription-response-topic")}
-	join := operator.ForeignJoin[K, L, FK, R]{
+	join := operator.ForeignJoin{
 		Key: result.key, Left: resolve(c, "ValueSerde", left.value), ForeignKey: resolve(c, "KeySerde", right.key), Right: resolve(c, "ValueSerde", right.value),
 		Extract: foreignKey, LeftAlone: leftAlone,
 	}
-	join.Partition, _ = option[func(FK, int32) int32](c, "PartitionBy")
-	in := func(op *task.Op) operator.ForeignJoin[K, L, FK, R] {
+	join.Partition = partitioner(c, right.types.Key)
+	raw := codec.SerdeOf(serde.Bytes())
+	in := func(op *task.Op) operator.ForeignJoin {
 		j := join
 		j.Subscriptions, j.Responses = subscriptions.Name(op.ApplicationID), responses.Name(op.ApplicationID)
-		j.Settle = settle[FK](c.b.placement, op, subscriptions)
+		j.Settle = c.b.placement.settle(op, subscriptions)
 		return j
 	}
 
-	subscribe := add(c, name+" (subscribe)", func(op *task.Op, out graph.Outputs) task.Sink[K, store.Change[L]] {
+	subscribe := add(c, name+" (subscribe)", left.types.Changes, func(op *task.Op, out graph.Outputs) operator.ChangeSink {
 		return in(op).Subscribe(op, out.Node.Reaches(func(n *graph.Node) bool { return n.LookedUp }))
 	}, left.at)
 	subscribe.node.Sink = &graph.Sink{Internal: subscriptions}
 
 	subscribed := layout.Subscriptions(renamed(c, name+"-subscription-store"))
 	subscribed.KeyType, subscribed.ValueType, subscribed.InMemory = "[]uint8", "[]uint8", result.spec.InMemory
-	responder := func(op *task.Op) *operator.Responder[K, FK, R] {
+	responder := func(op *task.Op) *operator.Responder {
 		return in(op).Responder(op, op.Stores[subscribed.Name], right.view.getter(op))
 	}
-	subscribers := read(c, name+" (subscriptions)", &graph.Source{Internal: subscriptions}, join.ForeignKey, serde.Bytes(), nil)
+	subscribers := read(c, name+" (subscriptions)", &graph.Source{Internal: subscriptions}, types.subscriptions, join.ForeignKey, raw, nil)
 	placeBy(subscribers, join.ForeignKey, join.Partition)
-	answer := add(c, name+" (answer)", func(op *task.Op, _ graph.Outputs) task.Sink[FK, []byte] { return responder(op).Subscription }, subscribers)
-	notify := add(c, name+" (notify)", func(op *task.Op, _ graph.Outputs) task.Sink[FK, store.Change[R]] { return responder(op).Change }, right.at)
+	answer := add(c, name+" (answer)", types.subscriptions, func(op *task.Op, _ graph.Outputs) operator.RefSink { return responder(op).Subscription }, subscribers)
+	notify := add(c, name+" (notify)", right.types.Changes, func(op *task.Op, _ graph.Outputs) operator.ChangeSink { return responder(op).Change }, right.at)
 	answer.node.Sink, notify.node.Sink = &graph.Sink{Internal: responses}, &graph.Sink{Internal: responses}
 	owns(answer, subscribed)
 	uses(answer, right.view.stores...)
@@ -74,15 +85,15 @@ func joinForeignKey[K, L, FK, R, O any](c *call, left Table[K, L], right Table[F
 	// With no changelog the store may lack rows that were passed on, by Java or by the task's last
 	// owner. Their deletes must follow them, which a cache would leave out.
 	result.spec.NoCache = result.spec.NoCache || result.spec.NoChangelog
-	table := fill(c, result, func(op *task.Op, rows *store.Rows[K, O], _ graph.Outputs) task.Sink[K, []byte] {
+	joined := fill(c, result, types.responses, func(op *task.Op, rows *store.Store, _ graph.Outputs) operator.RefSink {
 		results := operator.StoreGetter(rows)
 		if result.spec.NoChangelog {
-			results = func(K, int64) store.Row[O] { return store.Row[O]{Found: true} }
+			results = func(ref, int64, ref) (int64, bool) { return 0, true }
 		}
-		return operator.Resolve(op, in(op), left.view.getter(op), results, f, operator.Materialize(op, rows))
-	}, read(c, name+" (responses)", &graph.Source{Internal: responses}, join.Key, serde.Bytes(), nil))
-	uses(table.at, left.view.stores...)
-	c.b.graph.Copartition(table.at.node, left.at.node)
+		return in(op).Resolve(op, left.view.getter(op), results, f, types.result.Value, operator.Materialize(op, rows))
+	}, read(c, name+" (responses)", &graph.Source{Internal: responses}, types.responses, join.Key, raw, nil))
+	uses(joined.at, left.view.stores...)
+	c.b.graph.Copartition(joined.at.node, left.at.node)
 	c.b.placement.follows[responses.Reader] = left.at.node
-	return table
+	return joined
 }

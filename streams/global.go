@@ -3,12 +3,13 @@ package streams
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"slices"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/state"
@@ -17,7 +18,10 @@ import (
 
 // GlobalTable is a table that every instance holds whole, so that any record can look up any key.
 // It is loaded before processing starts, and then follows its topic at its own pace.
-type GlobalTable[K, V any] struct{ store Store[K, V] }
+type GlobalTable[K, V any] struct {
+	_     of[K, V]
+	plain *handle
+}
 
 // FromGlobal reads all of a topic into a global table: each record replaces its key's value, a null
 // deletes it, and a record with a null key is left out. The store has the topic's name, unless
@@ -26,19 +30,22 @@ type GlobalTable[K, V any] struct{ store Store[K, V] }
 // A record that cannot be decoded stops the app, unless errors.decode.policy is skip or dead_letter.
 // Both of those skip it with a warning.
 func FromGlobal[K, V any](b *Builder, topic serde.Topic[K, V], opts ...Option) GlobalTable[K, V] {
-	c := b.call("FromGlobal", opts)
+	return GlobalTable[K, V]{plain: fromGlobal(b.call("FromGlobal", opts), topic.Name, codec.SerdeOf(topic.Key), codec.SerdeOf(topic.Value))}
+}
+
+func fromGlobal(c *call, topic string, key, value codec.Serde) *handle {
 	name, named := option[string](c, "StoreName")
 	if !named {
-		name = topic.Name
+		name = topic
 	}
-	topic = topicSerdes(c, topic)
-	return addGlobal(c, name, topic, func(ctx context.Context) state.Layout {
-		decode := globalDecoder(ctx, "FromGlobal "+name, topic)
+	key, value = keySerde(c, key), valueSerde(c, value)
+	return addGlobal(c, name, topic, key, value, func(ctx context.Context) state.Layout {
+		decode, k, v := globalDecoder(ctx, "FromGlobal "+name, topic, key, value), key.Type.New(), value.Type.New()
 		return globalLayout(func(p *state.Partition, r *record.Record) error {
 			if r.Key == nil {
 				return nil
 			}
-			if _, err := decode(r); err != nil {
+			if err := decode(r, k, v); err != nil {
 				return err
 			}
 			return state.KeyValue{}.Apply(p, r)
@@ -47,20 +54,19 @@ func FromGlobal[K, V any](b *Builder, topic serde.Topic[K, V], opts ...Option) G
 }
 
 // addGlobal declares a store that is filled from a topic, with the serdes of its own entries.
-func addGlobal[K, V any](c *call, name string, from serde.Topic[K, V], newLayout func(context.Context) state.Layout) GlobalTable[K, V] {
+func addGlobal(c *call, name, topic string, key, value codec.Serde, newLayout func(context.Context) state.Layout) *handle {
 	spec := layout.KeyValue(name)
-	spec.KeyType, spec.ValueType = reflect.TypeFor[K]().String(), reflect.TypeFor[V]().String()
-	spec.SourceTopic, spec.InMemory = from.Name, flag(c, "InMemory")
-	c.b.graph.Globals = append(c.b.graph.Globals, &graph.Global{Spec: spec, Topic: from.Name, Site: c.site, NewLayout: newLayout})
-	return GlobalTable[K, V]{Store[K, V]{name: name, key: from.Key, value: from.Value, spec: spec, global: c.b}}
+	spec.KeyType, spec.ValueType = key.Type.String(), value.Type.String()
+	spec.SourceTopic, spec.InMemory = topic, flag(c, "InMemory")
+	c.b.graph.Globals = append(c.b.graph.Globals, &graph.Global{Spec: spec, Topic: topic, Site: c.site, NewLayout: newLayout})
+	return &handle{name: name, types: store.Types{Key: key, Value: value}, spec: spec, global: c.b}
 }
 
 // Store returns the handle of the table's store, for queries, tests and [UseStore].
-func (g GlobalTable[K, V]) Store() Store[K, V] { return g.store }
+func (g GlobalTable[K, V]) Store() Store[K, V] { return Store[K, V]{plain: g.plain} }
 
-func (g GlobalTable[K, V]) reader(op *task.Op) *operator.GlobalReader[K, V] {
-	s := g.store
-	return operator.NewGlobalReader(op, s.name, serde.NewTopic(s.spec.SourceTopic, s.key, s.value))
+func (h *handle) globalReader(op *task.Op) *operator.GlobalReader {
+	return operator.NewGlobalReader(op, h.name, h.spec.SourceTopic, h.types.Key, h.types.Value)
 }
 
 // useGlobal lets a node read the global store that a builder has under that name.
@@ -73,47 +79,59 @@ func useGlobal(c *call, b *Builder, name string, p port) {
 // GlobalState reads a global table from a processor. Use it only within that processor and its timers.
 type GlobalState[K, V any] struct {
 	op     *task.Op
-	reader *operator.GlobalReader[K, V]
+	reader *operator.GlobalReader
+	// Variables for the call in hand.
+	key   K
+	value V
 }
 
 // Open returns a reader for a processor, which must have been given [UseStore] of the table's Store.
 func (g GlobalTable[K, V]) Open(t *Task) (*GlobalState[K, V], error) {
-	if !slices.Contains(t.node.Globals, g.store.name) {
-		return nil, fmt.Errorf("global table %q is not attached to %s: pass streams.UseStore of its Store to Process", g.store.name, t.op.Name)
+	reader, err := g.plain.orEmpty().openGlobal(t)
+	if err != nil {
+		return nil, err
 	}
-	return &GlobalState[K, V]{t.op, g.reader(t.op)}, nil
+	return &GlobalState[K, V]{op: t.op, reader: reader}, nil
+}
+
+func (h *handle) openGlobal(t *Task) (*operator.GlobalReader, error) {
+	if !slices.Contains(t.node.Globals, h.name) {
+		return nil, fmt.Errorf("global table %q is not attached to %s: pass streams.UseStore of its Store to Process", h.name, t.op.Name)
+	}
+	return h.globalReader(t.op), nil
 }
 
 // Get returns a key's current value, and whether it has one.
 func (s *GlobalState[K, V]) Get(key K) (value V, found bool, err error) {
-	row, err := s.reader.Get(key)
+	s.key = key
+	if found, err = s.reader.Get(&s.key, &s.value); found {
+		value = s.value
+	}
 	if err == nil {
 		err = s.op.Err()
 	}
-	return row.Value, row.Found, err
+	return value, found, err
 }
 
 // JoinGlobal looks up the key that pick gives for each record, and passes on what f makes of the
 // record and the row. A record is left out if pick returns false or there is no row. It never
 // repartitions, and takes the row as it is now, whatever the record's time.
 func JoinGlobal[K, V, GK, T, R any](s Stream[K, V], g GlobalTable[GK, T], pick func(K, V) (GK, bool), f func(K, V, T) (R, error), opts ...Option) Stream[K, R] {
-	c := s.at.b.call("JoinGlobal", opts)
-	c.need(pick != nil && f != nil)
-	return joinGlobal(c, s, g, false, pick, func(k K, v V, row serde.Optional[T]) (R, error) { return f(k, v, row.Value) })
+	c := s.plain.call("JoinGlobal", opts, pick != nil && f != nil)
+	return Stream[K, R]{plain: s.plain.joinGlobal(c, g.plain.orEmpty(), false, operator.TypesOf[K, R](), picker(pick), innerJoiner(f))}
 }
 
 // LeftJoinGlobal is [JoinGlobal] that also passes on the records with no row.
 func LeftJoinGlobal[K, V, GK, T, R any](s Stream[K, V], g GlobalTable[GK, T], pick func(K, V) (GK, bool), f func(K, V, serde.Optional[T]) (R, error), opts ...Option) Stream[K, R] {
-	c := s.at.b.call("LeftJoinGlobal", opts)
-	c.need(pick != nil && f != nil)
-	return joinGlobal(c, s, g, true, pick, f)
+	c := s.plain.call("LeftJoinGlobal", opts, pick != nil && f != nil)
+	return Stream[K, R]{plain: s.plain.joinGlobal(c, g.plain.orEmpty(), true, operator.TypesOf[K, R](), picker(pick), leftJoiner(f))}
 }
 
-func joinGlobal[K, V, GK, T, R any](c *call, s Stream[K, V], g GlobalTable[GK, T], left bool, pick func(K, V) (GK, bool), f func(K, V, serde.Optional[T]) (R, error)) Stream[K, R] {
-	at := step(c, s.at, func(op *task.Op, next task.Sink[K, R]) task.Sink[K, V] {
-		return operator.JoinGlobal(op, g.reader(op), left, pick, f, next)
-	})
+func (s *stream) joinGlobal(c *call, g *handle, left bool, types *operator.Types, pick func(k, v, key ref) bool, f operator.RefJoiner) *stream {
+	at := add(c, "", s.types.Records, func(op *task.Op, out graph.Outputs) operator.RefSink {
+		return operator.JoinGlobal(op, g.globalReader(op), left, pick, f, types.Value, types.Records.Next(out))
+	}, s.at)
 	at.node.WantsNullKeys = left
-	useGlobal(c, g.store.global, g.store.name, at)
-	return Stream[K, R]{at: sifting(at), key: s.key, value: inherit[R](s.value), rekeyed: s.rekeyed}
+	useGlobal(c, g.global, g.name, at)
+	return s.withValues(at, types).sifting()
 }

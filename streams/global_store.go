@@ -22,23 +22,42 @@ import (
 func BuildGlobal[K, V, K2, V2 any](b *Builder, topic serde.Topic[K, V], name string, apply func(Record[K, V], *GlobalWriter[K2, V2]) error, opts ...Option) GlobalTable[K2, V2] {
 	c := b.call("BuildGlobal", opts)
 	c.need(apply != nil)
-	topic.Key, topic.Value = resolve(c, "KeySerde", topic.Key), resolve(c, "ValueSerde", topic.Value)
-	entries := serde.NewTopic(topic.Name, keySerde(c, inherit[K2](topic.Key)), valueSerde(c, inherit[V2](topic.Value)))
+	types := globalTypes{codec.SerdeOf(topic.Key), codec.SerdeOf(topic.Value), codec.TypeOf[K2](), codec.TypeOf[V2]()}
+	return GlobalTable[K2, V2]{plain: buildGlobal(c, name, topic.Name, types, func(plain *globalWriter) globalApply {
+		w := &GlobalWriter[K2, V2]{plain: plain}
+		return func(k, v ref, raw *record.Record) error {
+			return apply(Record[K, V]{*k.(*K), *v.(*V), time.UnixMilli(raw.Time), raw.Headers, raw.Key == nil, raw.Value == nil}, w)
+		}
+	})}
+}
+
+// globalTypes are the serdes of a topic, and the types of the table that is built from it.
+type globalTypes struct {
+	key, value           codec.Serde
+	entryKey, entryValue *codec.Type
+}
+
+// globalApply hands a decoded record to the user's function.
+type globalApply func(k, v ref, raw *record.Record) error
+
+func buildGlobal(c *call, name, topic string, types globalTypes, newApply func(*globalWriter) globalApply) *handle {
+	key, value := resolve(c, "KeySerde", types.key), resolve(c, "ValueSerde", types.value)
+	entryKey, entryValue := keySerde(c, inherit(types.entryKey, key)), valueSerde(c, inherit(types.entryValue, value))
 	label := "BuildGlobal " + name
-	return addGlobal(c, name, entries, func(ctx context.Context) state.Layout {
-		decode := globalDecoder(ctx, label, topic)
-		w := &GlobalWriter[K2, V2]{keys: codec.New(entries.Key), values: codec.New(entries.Value), context: serde.Context{Context: ctx, Topic: topic.Name}}
-		run := func(r Record[K, V]) (err error) {
+	return addGlobal(c, name, topic, entryKey, entryValue, func(ctx context.Context) state.Layout {
+		decode, k, v := globalDecoder(ctx, label, topic, key, value), key.Type.New(), value.Type.New()
+		w := &globalWriter{keys: entryKey.Codec(), values: entryValue.Codec(), context: serde.Context{Context: ctx, Topic: topic}}
+		apply := newApply(w)
+		run := func(raw *record.Record) (err error) {
 			defer codec.Recover(&err)
-			return apply(r, w)
+			return apply(k, v, raw)
 		}
 		return globalLayout(func(p *state.Partition, raw *record.Record) error {
-			r, err := decode(raw)
-			if err != nil {
+			if err := decode(raw, k, v); err != nil {
 				return err
 			}
 			w.part, w.time = p, raw.Time
-			if err := run(r); err != nil && p.Err() == nil {
+			if err := run(raw); err != nil && p.Err() == nil {
 				return &task.RecordError{Operator: label, Stage: task.Processing, Err: err}
 			}
 			return p.Err()
@@ -48,29 +67,49 @@ func BuildGlobal[K, V, K2, V2 any](b *Builder, topic serde.Topic[K, V], name str
 
 // GlobalWriter is the table that [BuildGlobal] fills. It is valid only during the call that gets it.
 type GlobalWriter[K, V any] struct {
-	keys    codec.Codec[K]
-	values  codec.Codec[V]
-	context serde.Context
-	part    *state.Partition
-	time    int64
+	plain *globalWriter
+	// Variables for the call in hand.
+	key   K
+	value V
+}
+
+// globalWriter is a GlobalWriter with its types hidden.
+type globalWriter struct {
+	keys, values codec.RefCodec
+	context      serde.Context
+	part         *state.Partition
+	time         int64
 }
 
 // Get returns a key's value, and whether it has one.
 func (w *GlobalWriter[K, V]) Get(key K) (value V, found bool, err error) {
+	w.key = key
+	if found, err = w.plain.get(&w.key, &w.value); found {
+		value = w.value
+	}
+	return value, found, err
+}
+
+func (w *globalWriter) get(key, into ref) (found bool, err error) {
 	k, err := w.encode(key)
 	if err != nil {
-		return value, false, err
+		return false, err
 	}
 	data, _, found := state.GetValue(w.part, k)
 	if !found {
-		return value, false, w.part.Err()
+		return false, w.part.Err()
 	}
-	value, err = w.values.Decode(w.contextFor(false), bytes.Clone(data))
-	return value, err == nil, err
+	err = w.values.Decode(w.contextFor(false), bytes.Clone(data), into)
+	return err == nil, err
 }
 
 // Put sets a key's value. A null Optional deletes it.
 func (w *GlobalWriter[K, V]) Put(key K, value V) error {
+	w.key, w.value = key, value
+	return w.plain.put(&w.key, &w.value)
+}
+
+func (w *globalWriter) put(key, value ref) error {
 	data, err := w.values.Encode(w.contextFor(false), value)
 	if err != nil {
 		return fmt.Errorf("encoding the value: %w", err)
@@ -79,9 +118,12 @@ func (w *GlobalWriter[K, V]) Put(key K, value V) error {
 }
 
 // Delete removes a key.
-func (w *GlobalWriter[K, V]) Delete(key K) error { return w.write(key, nil) }
+func (w *GlobalWriter[K, V]) Delete(key K) error {
+	w.key = key
+	return w.plain.write(&w.key, nil)
+}
 
-func (w *GlobalWriter[K, V]) write(key K, value []byte) error {
+func (w *globalWriter) write(key ref, value []byte) error {
 	k, err := w.encode(key)
 	if err != nil {
 		return err
@@ -89,7 +131,7 @@ func (w *GlobalWriter[K, V]) write(key K, value []byte) error {
 	return state.KeyValue{}.Apply(w.part, &record.Record{Key: k, Value: value, Time: w.time})
 }
 
-func (w *GlobalWriter[K, V]) encode(key K) ([]byte, error) {
+func (w *globalWriter) encode(key ref) ([]byte, error) {
 	k, err := w.keys.Encode(w.contextFor(true), key)
 	if err == nil && k == nil {
 		err = errNullKey
@@ -97,7 +139,7 @@ func (w *GlobalWriter[K, V]) encode(key K) ([]byte, error) {
 	return k, err
 }
 
-func (w *GlobalWriter[K, V]) contextFor(isKey bool) *serde.Context {
+func (w *globalWriter) contextFor(isKey bool) *serde.Context {
 	w.context.IsKey, w.context.Headers = isKey, nil
 	return &w.context
 }
@@ -108,19 +150,19 @@ type globalLayout func(*state.Partition, *record.Record) error
 func (f globalLayout) Apply(p *state.Partition, r *record.Record) error { return f(p, r) }
 
 // globalDecoder returns what decodes a global topic's records. Its errors lack only their position.
-func globalDecoder[K, V any](ctx context.Context, label string, topic serde.Topic[K, V]) func(*record.Record) (Record[K, V], error) {
-	keys, values, sc := codec.New(topic.Key), codec.New(topic.Value), &serde.Context{Context: ctx, Topic: topic.Name}
-	return func(raw *record.Record) (r Record[K, V], err error) {
-		r = Record[K, V]{Time: time.UnixMilli(raw.Time), Headers: raw.Headers, NullKey: raw.Key == nil, NullValue: raw.Value == nil}
+func globalDecoder(ctx context.Context, label, topic string, key, value codec.Serde) func(raw *record.Record, k, v ref) error {
+	keys, values, sc := key.Codec(), value.Codec(), &serde.Context{Context: ctx, Topic: topic}
+	return func(raw *record.Record, k, v ref) error {
 		part := "key"
 		sc.IsKey, sc.Headers = true, raw.Headers
-		if r.Key, err = keys.Decode(sc, raw.Key); err == nil {
+		err := keys.Decode(sc, raw.Key, k)
+		if err == nil {
 			part, sc.IsKey = "value", false
-			r.Value, err = values.Decode(sc, raw.Value)
+			err = values.Decode(sc, raw.Value, v)
 		}
 		if err != nil {
-			return r, &task.RecordError{Operator: label, Stage: task.Decoding, Err: fmt.Errorf("decoding the %s: %w", part, err)}
+			return &task.RecordError{Operator: label, Stage: task.Decoding, Err: fmt.Errorf("decoding the %s: %w", part, err)}
 		}
-		return r, nil
+		return nil
 	}
 }

@@ -1,6 +1,9 @@
 package streams
 
 import (
+	"reflect"
+
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
@@ -11,75 +14,119 @@ import (
 
 // Grouped is a stream that is ready to be aggregated by key. Records with a null key are dropped.
 type Grouped[K, V any] struct {
-	stream Stream[K, V]
-	// windows is set by WindowBy. The stream then has only its builder and its value serde.
-	windows *windowing[K, V]
+	_     of[K, V]
+	plain *grouped
+}
+
+// grouped is a Grouped with its types hidden. It is nil for the zero Grouped.
+type grouped struct {
+	stream *stream
+	// windows is set by WindowBy. The stream then has only its builder, its types and its value serde.
+	windows *windowing
+}
+
+// call starts a call on the stream. complete says that none of its functions is nil.
+func (g *grouped) call(kind string, opts []Option, complete bool) *call {
+	var s *stream
+	if g != nil {
+		s = g.stream
+	}
+	return s.call(kind, opts, complete)
+}
+
+// aggregation is how a grouped stream becomes a table.
+type aggregation struct {
+	name string
+	// types and result are the table's.
+	types  *operator.Types
+	result codec.Serde
+	fold   operator.Fold
+	// merge folds one aggregate into another, for sessions and for Combine.
+	merge operator.Fold
+	// blind says that fold looks at neither key nor value.
+	blind bool
 }
 
 // GroupByKey groups a stream by the key that it has. It takes [KeySerde] and [ValueSerde].
 func (s Stream[K, V]) GroupByKey(opts ...Option) Grouped[K, V] {
-	return s.group(s.at.b.call("GroupByKey", opts))
+	return Grouped[K, V]{plain: s.plain.group(s.plain.call("GroupByKey", opts, true))}
 }
 
 // GroupBy groups a stream by a new key, which needs a repartition topic. It takes [KeySerde] and
 // [ValueSerde].
 func GroupBy[K, V, K2 any](s Stream[K, V], key func(K, V) K2, opts ...Option) Grouped[K2, V] {
-	c := s.at.b.call("GroupBy", opts)
-	return selectKey(c, s, key).group(c)
+	c := s.plain.call("GroupBy", opts, key != nil)
+	return Grouped[K2, V]{plain: selectKey(c, s.plain, key).group(c)}
 }
 
-func (s Stream[K, V]) group(c *call) Grouped[K, V] {
-	s.key, s.value = keySerde(c, s.key), given(c, "ValueSerde", s.value)
-	return Grouped[K, V]{stream: s}
+func (s *stream) group(c *call) *grouped {
+	return &grouped{stream: s.with(keySerde(c, s.key), given(c, "ValueSerde", s.value))}
 }
 
 // Count counts each key's records, in a store of that name. It takes [Combine] or [Retention], and
 // the options of stores and of [Stream.Repartition].
 func (g Grouped[K, V]) Count(name string, opts ...Option) Table[K, int64] {
-	c := g.stream.at.b.call("Count", opts)
-	count := func(_ K, _ V, n int64, _ bool) (int64, error) { return n + 1, nil }
-	sum := func(_ K, part, n int64, _ bool) (int64, error) { return n + part, nil }
-	switch {
-	case g.windows != nil:
-		return g.windows.count(c, g, name, serde.Int64(), operator.WindowInput[K, V, int64]{Fold: count, Blind: true}, sum)
-	case flag(c, "Combine"):
-		return combined(c, g, name, serde.Int64(), count, sum)
+	return Table[K, int64]{plain: g.plain.count(name, operator.TypesOf[K, int64](), opts)}
+}
+
+func (g *grouped) count(name string, types *operator.Types, opts []Option) *table {
+	sum := func(_, part, n ref, _ bool) error {
+		*n.(*int64) += *part.(*int64)
+		return nil
 	}
-	return aggregate(c, g, name, serde.Int64(), count)
+	return g.combinable(g.call("Count", opts, true), aggregation{
+		name: name, types: types, result: types.Value.With(serde.Int64()), fold: countBy(1), merge: sum, blind: true,
+	})
+}
+
+func countBy(step int64) operator.Fold {
+	return func(_, _, n ref, _ bool) error {
+		*n.(*int64) += step
+		return nil
+	}
 }
 
 // Reduce keeps one value for each key, in a store of that name: first the key's first value, then
 // what f makes of it and each next one. f may change current in place, and also merges sessions.
 // It takes the options of Count.
 func (g Grouped[K, V]) Reduce(name string, f func(key K, current, next V) (V, error), opts ...Option) Table[K, V] {
-	c := g.stream.at.b.call("Reduce", opts)
-	c.need(f != nil)
-	g.stream.value = valueSerde(c, g.stream.value)
-	reduce := func(k K, v, current V, found bool) (V, error) {
-		if !found {
-			return v, nil
+	return Table[K, V]{plain: g.plain.reduce(g.plain.call("Reduce", opts, f != nil), name, reducer(f))}
+}
+
+func (g *grouped) reduce(c *call, name string, f operator.Fold) *table {
+	s := g.stream.with(g.stream.key, valueSerde(c, g.stream.value))
+	return (&grouped{s, g.windows}).combinable(c, aggregation{name: name, types: s.types, result: s.value, fold: f, merge: f})
+}
+
+//go:noinline
+func reducer[K, V any](f func(K, V, V) (V, error)) operator.Fold {
+	return func(k, v, aggregate ref, found bool) (err error) {
+		current, next := aggregate.(*V), *v.(*V)
+		if found {
+			next, err = f(*k.(*K), *current, next)
 		}
-		return f(k, current, v)
+		if err == nil {
+			*current = next
+		}
+		return err
 	}
-	switch {
-	case g.windows != nil:
-		return g.windows.reduce(c, g, name, g.stream.value, operator.WindowInput[K, V, V]{Fold: reduce}, reduce)
-	case flag(c, "Combine"):
-		return combined(c, g, name, g.stream.value, reduce, reduce)
-	}
-	return aggregate(c, g, name, g.stream.value, reduce)
 }
 
 // Aggregate folds each key's records into a value of another type, in a store of that name. It
 // starts from the zero value, or from what [Initial] gives. f may change the aggregate in place,
 // and must not keep it. A null result deletes the row. Sessions need [MergeSessions].
 func Aggregate[K, V, A any](g Grouped[K, V], name string, f func(key K, value V, aggregate A) (A, error), opts ...Option) Table[K, A] {
-	c := g.stream.at.b.call("Aggregate", opts)
+	c := g.plain.call("Aggregate", opts, true)
+	return Table[K, A]{plain: g.plain.aggregate(c, name, operator.TypesOf[K, A](), foldOf(c, f))}
+}
+
+func (g *grouped) aggregate(c *call, name string, types *operator.Types, fold operator.Fold) *table {
+	a := aggregation{name: name, types: types, result: inherit(types.Value, g.stream.value), fold: fold}
 	if g.windows != nil {
-		input := operator.WindowInput[K, V, A]{Fold: foldOf(c, f)}
-		return aggregateWindows(c, g, name, inherit[A](g.stream.value), input, sessionMerger[K, A](c, g.windows.Windows))
+		a.merge = sessionMerger(c, g.windows.Windows, types)
+		return g.aggregateWindows(c, a)
 	}
-	return aggregate(c, g, name, inherit[A](g.stream.value), foldOf(c, f))
+	return g.stream.aggregate(c, a)
 }
 
 // Initial sets the value that an aggregate starts from. f is called for each new key or window.
@@ -91,38 +138,52 @@ func Initial[A any](f func() A) Option { return Option{"Initial", f} }
 // in between are not. It is not for windows.
 func Combine() Option { return Option{"Combine", true} }
 
-func foldOf[K, V, A any](c *call, f func(K, V, A) (A, error)) operator.Fold[K, V, A] {
+//go:noinline
+func foldOf[K, V, A any](c *call, f func(K, V, A) (A, error)) operator.Fold {
 	c.need(f != nil)
-	initial, _ := option[func() A](c, "Initial")
-	return func(k K, v V, current A, found bool) (A, error) {
+	initial, _ := c.value("Initial", reflect.TypeFor[func() A]()).(func() A)
+	return func(k, v, aggregate ref, found bool) error {
+		to := aggregate.(*A)
+		current := *to
 		if !found && initial != nil {
 			current = initial()
 		}
-		return f(k, v, current)
+		next, err := f(*k.(*K), *v.(*V), current)
+		if err == nil {
+			*to = next
+		}
+		return err
 	}
 }
 
-func aggregate[K, V, A any](c *call, g Grouped[K, V], name string, result serde.Serde[A], fold operator.Fold[K, V, A]) Table[K, A] {
-	g.stream.key = keySerde(c, g.stream.key)
-	s := g.stream.keyed(c, name)
-	t := newStoredTable(c, layout.KeyValue(name), s.key, result)
-	return fill(c, t, func(op *task.Op, rows *store.Rows[K, A], _ graph.Outputs) task.Sink[K, V] {
-		return operator.Aggregate(op, rows, operator.Unshared(rows, fold, false))
+// combinable adds an aggregate that takes Combine.
+func (g *grouped) combinable(c *call, a aggregation) *table {
+	switch {
+	case g.windows != nil:
+		return g.aggregateWindows(c, a)
+	case flag(c, "Combine") && g.stream.rekeyed:
+		return g.stream.combined(c, a)
+	}
+	return g.stream.aggregate(c, a)
+}
+
+func (s *stream) aggregate(c *call, a aggregation) *table {
+	s = s.with(keySerde(c, s.key), s.value).keyed(c, a.name)
+	t := newStoredTable(c, layout.KeyValue(a.name), a.types, s.key, a.result)
+	return fill(c, t, s.types.Records, func(op *task.Op, rows *store.Store, _ graph.Outputs) operator.RefSink {
+		return operator.Aggregate(op, rows, operator.Unshared(rows, s.types.Value, a.fold, false))
 	}, s.at)
 }
 
 // combined folds records into partial results, repartitions those, and merges them.
-func combined[K, V, A any](c *call, g Grouped[K, V], name string, result serde.Serde[A], fold operator.Fold[K, V, A], merge operator.Fold[K, A, A]) Table[K, A] {
-	s := g.stream
-	if !s.rekeyed {
-		return aggregate(c, g, name, result, fold)
-	}
+func (s *stream) combined(c *call, a aggregation) *table {
 	key := keySerde(c, s.key)
-	at := add(c, name+" (combine)", func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
+	at := add(c, a.name+" (combine)", s.types.Records, func(op *task.Op, out graph.Outputs) operator.RefSink {
 		topic := out.Node.Children[0].To.Sink.Internal.Name(op.ApplicationID)
-		return operator.Combine(op, task.NewCoder(op, key, topic, true), task.NewCoder(op, result, topic, false), fold, graph.Next[K, A](out))
+		return operator.Combine(op, task.NewRefCoder(op, key, topic, true), task.NewRefCoder(op, a.result, topic, false), a.fold, a.types.Records.Next(out))
 	}, s.at)
+	partials, merging := &stream{at: at, types: a.types, key: key, value: a.result}, a
+	merging.fold = a.merge
 	// Partial results must never be read as plain records, nor the reverse, so the topic differs.
-	partials := Stream[K, A]{at: at, key: key, value: result}.repartition(c, name+"-combined")
-	return aggregate(c, Grouped[K, A]{stream: partials}, name, result, merge)
+	return partials.repartition(c, a.name+"-combined").aggregate(c, merging)
 }

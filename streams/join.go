@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
@@ -39,22 +40,21 @@ func (w JoinWindow) retention() (int64, error) {
 // Its stores and repartition topics have Java's names for a join of that name; see [Rename]. It
 // takes [KeySerde], a [ValueSerde] for each side's type, [Partitions] and the options of stores.
 func JoinStreams[K, L, R, O any](left Stream[K, L], right Stream[K, R], name string, window JoinWindow, f func(K, L, R) (O, error), opts ...Option) Stream[K, O] {
-	c := left.at.b.call("JoinStreams", opts)
-	return joinStreams(c, left, right, window, operator.StreamJoinConfig{Name: name}, innerJoiner(c, f))
+	c, config := left.plain.call("JoinStreams", opts, f != nil), operator.StreamJoinConfig{Name: name}
+	return Stream[K, O]{plain: joinStreams(c, left.plain, right.plain, window, config, operator.TypesOf[K, O](), innerJoiner(f))}
 }
 
 // LeftJoinStreams is [JoinStreams] that also passes on each left record with no partner: once event
 // time has passed its window and grace period, or at once if its key is null.
 func LeftJoinStreams[K, L, R, O any](left Stream[K, L], right Stream[K, R], name string, window JoinWindow, f func(K, L, serde.Optional[R]) (O, error), opts ...Option) Stream[K, O] {
-	c := left.at.b.call("LeftJoinStreams", opts)
-	return joinStreams(c, left, right, window, operator.StreamJoinConfig{Name: name, LeftAlone: true}, leftJoiner(c, f))
+	c, config := left.plain.call("LeftJoinStreams", opts, f != nil), operator.StreamJoinConfig{Name: name, LeftAlone: true}
+	return Stream[K, O]{plain: joinStreams(c, left.plain, right.plain, window, config, operator.TypesOf[K, O](), leftJoiner(f))}
 }
 
 // OuterJoinStreams is [LeftJoinStreams] for the records of both sides.
 func OuterJoinStreams[K, L, R, O any](left Stream[K, L], right Stream[K, R], name string, window JoinWindow, f func(K, serde.Optional[L], serde.Optional[R]) (O, error), opts ...Option) Stream[K, O] {
-	c := left.at.b.call("OuterJoinStreams", opts)
-	c.need(f != nil)
-	return joinStreams(c, left, right, window, operator.StreamJoinConfig{Name: name, LeftAlone: true, RightAlone: true}, f)
+	c, config := left.plain.call("OuterJoinStreams", opts, f != nil), operator.StreamJoinConfig{Name: name, LeftAlone: true, RightAlone: true}
+	return Stream[K, O]{plain: joinStreams(c, left.plain, right.plain, window, config, operator.TypesOf[K, O](), outerJoiner(f))}
 }
 
 // Rename replaces a name that a join derives from its own, for a store or an internal topic, as in
@@ -70,18 +70,18 @@ func renamed(c *call, derived string) string {
 }
 
 // sideSerde resolves the value serde of one of a join's sides, which tell theirs apart by type.
-func sideSerde[V any](c *call, inherited serde.Serde[V]) serde.Serde[V] {
+func sideSerde(c *call, inherited codec.Serde) codec.Serde {
 	for i, o := range c.options {
-		if s, ok := o.value.(serde.Serde[V]); ok && o.name == "ValueSerde" {
-			inherited, c.used[i] = s, true
+		if o.name == "ValueSerde" && hasType(o.value, inherited.Type.SerdeType()) {
+			inherited.Serde, c.used[i] = o.value, true
 		}
 	}
 	return resolve(c, "ValueSerde", inherited)
 }
 
-func joinStreams[K, L, R, O any](c *call, left Stream[K, L], right Stream[K, R], w JoinWindow, config operator.StreamJoinConfig, f operator.Joiner[K, L, R, O]) Stream[K, O] {
-	if !c.owns(right.at) {
-		return Stream[K, O]{at: left.at}
+func joinStreams(c *call, left, right *stream, w JoinWindow, config operator.StreamJoinConfig, types *operator.Types, f operator.RefJoiner) *stream {
+	if !c.owns(right.port()) {
+		return newStream(left.at, types)
 	}
 	retention, err := w.retention()
 	if err != nil {
@@ -94,42 +94,43 @@ func joinStreams[K, L, R, O any](c *call, left Stream[K, L], right Stream[K, R],
 	config.Before, config.After, config.Grace = w.Before.Milliseconds(), w.After.Milliseconds(), w.Grace.Milliseconds()
 	// A side that stays where it is decides the keys' bytes, and so the other's partitions.
 	key := left.key
-	if key == nil || (left.rekeyed && !right.rekeyed && right.key != nil) {
+	if key.Serde == nil || (left.rekeyed && !right.rekeyed && right.key.Serde != nil) {
 		key = right.key
 	}
 	key = keySerde(c, key)
 	left, leftSpec := joinInput(c, left, key, name+"-left-repartition", joinStoreName(name, "this", config.RightAlone), retention, config.After+config.Grace)
 	right, rightSpec := joinInput(c, right, key, name+"-right-repartition", joinStoreName(name, "other", config.LeftAlone), retention, config.Before+config.Grace)
-	specs := []*layout.Spec{leftSpec, rightSpec}
+	specs, raw := []*layout.Spec{leftSpec, rightSpec}, codec.SerdeOf(serde.Bytes())
 	if config.LeftAlone {
 		kind := map[bool]string{false: "-left", true: "-outer"}[config.RightAlone]
 		specs = append(specs, layout.Unmatched(renamed(c, name+kind+"-shared-join-store")))
-		configureStore[K, []byte](c, specs[2])
+		configureStore(c, specs[2], key.Type, raw.Type)
 	}
 
 	// The last node is made first, and has the operator. The two before it are its inputs.
-	type join = operator.StreamJoin[K, L, R]
-	shared := func(op *task.Op, create func() join) join { return task.Shared(op.Task, "join "+leftSpec.Name, create) }
-	l := add(c, name+" (left)", func(op *task.Op, _ graph.Outputs) task.Sink[K, L] { return shared(op, nil).Left }, left.at)
-	r := add(c, name+" (right)", func(op *task.Op, _ graph.Outputs) task.Sink[K, R] { return shared(op, nil).Right }, right.at)
+	shared := func(op *task.Op, create func() operator.StreamJoin) operator.StreamJoin {
+		return task.Shared(op.Task, "join "+leftSpec.Name, create)
+	}
+	l := add(c, name+" (left)", left.types.Records, func(op *task.Op, _ graph.Outputs) operator.RefSink { return shared(op, nil).Left }, left.at)
+	r := add(c, name+" (right)", right.types.Records, func(op *task.Op, _ graph.Outputs) operator.RefSink { return shared(op, nil).Right }, right.at)
 	l.node.WantsNullKeys, r.node.WantsNullKeys = config.LeftAlone, config.LeftAlone
-	at := add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, struct{}] {
-		shared(op, func() join {
-			var parked *store.Rows[[]byte, []byte]
+	at := c.node(name, func(op *task.Op, out graph.Outputs) any {
+		return shared(op, func() operator.StreamJoin {
+			var parked *store.Store
 			if config.LeftAlone {
-				parked = store.Open(op, specs[2], serde.Bytes(), serde.Bytes())
+				parked = store.Open(op, specs[2], store.Types{Key: raw, Value: raw, Entries: store.EntriesOf[[]byte]()})
 			}
-			lefts, rights := store.Open(op, leftSpec, key, left.value), store.Open(op, rightSpec, key, right.value)
-			return operator.JoinStreams(op, config, lefts, rights, parked, f, graph.Next[K, O](out))
+			lefts := store.Open(op, leftSpec, store.Types{Key: key, Value: left.value, Entries: left.types.Entries})
+			rights := store.Open(op, rightSpec, store.Types{Key: key, Value: right.value, Entries: right.types.Entries})
+			return operator.JoinStreams(op, config, lefts, rights, parked, f, types.Value, types.Records.Next(out))
 		})
-		return nil
 	}, l, r)
 	if config.LeftAlone {
 		at.node.Hold(max(config.Before, config.After)+config.Grace+1, config.Grace)
 	}
 	owns(at, specs...)
 	c.b.graph.Copartition(at.node)
-	return Stream[K, O]{at: at, key: key, value: inherit[O](left.value)}
+	return &stream{at: at, types: types, key: key, value: inherit(types.Value, left.value)}
 }
 
 func joinStoreName(name, side string, outer bool) string {
@@ -140,12 +141,12 @@ func joinStoreName(name, side string, outer bool) string {
 }
 
 // joinInput repartitions one side if need be, and describes its store.
-func joinInput[K, V any](c *call, s Stream[K, V], key serde.Serde[K], topic, name string, retention, reach int64) (Stream[K, V], *layout.Spec) {
-	if s.key, s.value = key, sideSerde(c, s.value); s.rekeyed {
+func joinInput(c *call, s *stream, key codec.Serde, topic, name string, retention, reach int64) (*stream, *layout.Spec) {
+	if s = s.with(key, sideSerde(c, s.value)); s.rekeyed {
 		s = s.repartition(c, renamed(c, topic))
 	}
 	spec := layout.JoinWindow(renamed(c, name), retention, reach)
-	if configureStore[K, V](c, spec); !spec.NoChangelog {
+	if configureStore(c, spec, s.types.Key, s.types.Value); !spec.NoChangelog {
 		spec.TopicConfig["cleanup.policy"] = "delete" // Java's keys can repeat, so compaction would lose records.
 	}
 	return s, spec

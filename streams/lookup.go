@@ -3,6 +3,7 @@ package streams
 import (
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
@@ -16,37 +17,34 @@ import (
 // [Versioned] table is read as of that time. It takes
 // [JoinGrace] and the options of [Stream.Repartition].
 func Join[K, V, T, R any](s Stream[K, V], t Table[K, T], name string, f func(K, V, T) (R, error), opts ...Option) Stream[K, R] {
-	c := s.at.b.call("Join", opts)
-	c.need(f != nil)
-	return lookup(c, s, t, name, false, func(k K, v V, row serde.Optional[T]) (R, error) { return f(k, v, row.Value) })
+	c := s.plain.call("Join", opts, f != nil)
+	return Stream[K, R]{plain: s.plain.lookup(c, t.plain, name, false, operator.TypesOf[K, R](), innerJoiner(f))}
 }
 
 // LeftJoin is [Join] that also passes on records with no row, or with a null key.
 func LeftJoin[K, V, T, R any](s Stream[K, V], t Table[K, T], name string, f func(K, V, serde.Optional[T]) (R, error), opts ...Option) Stream[K, R] {
-	c := s.at.b.call("LeftJoin", opts)
-	c.need(f != nil)
-	return lookup(c, s, t, name, true, f)
+	c := s.plain.call("LeftJoin", opts, f != nil)
+	return Stream[K, R]{plain: s.plain.lookup(c, t.plain, name, true, operator.TypesOf[K, R](), leftJoiner(f))}
 }
 
-func lookup[K, V, T, R any](c *call, s Stream[K, V], t Table[K, T], name string, left bool, f func(K, V, serde.Optional[T]) (R, error)) Stream[K, R] {
-	if !c.owns(t.at) {
-		return Stream[K, R]{at: s.at}
+func (s *stream) lookup(c *call, t *table, name string, left bool, types *operator.Types, f operator.RefJoiner) *stream {
+	if !c.owns(t.port()) {
+		return newStream(s.at, types)
 	}
 	if s.rekeyed {
 		// The table's key serde puts the records in the partitions where its rows are.
-		s.key, s.value = keySerde(c, t.key), valueSerde(c, s.value)
-		s = s.repartition(c, name)
+		s = s.with(keySerde(c, t.key), valueSerde(c, s.value)).repartition(c, name)
 	}
 	if grace, ok := option[time.Duration](c, "JoinGrace"); ok {
 		s = s.delay(c, renamed(c, name+"-Buffer"), grace, t.key, t.view.traits)
 	}
-	at := add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
-		return operator.Lookup(op, t.view.getter(op), left, f, graph.Next[K, R](out))
+	at := add(c, name, s.types.Records, func(op *task.Op, out graph.Outputs) operator.RefSink {
+		return operator.Lookup(op, t.view.getter(op), t.types.Value, left, f, types.Value, types.Records.Next(out))
 	}, s.at)
 	at.node.WantsNullKeys, at.node.Table, t.at.node.LookedUp = left, t.at.node, true
 	uses(at, t.view.stores...)
 	c.b.graph.Copartition(at.node, t.at.node)
-	return Stream[K, R]{at: at, key: s.key, value: inherit[R](s.value)}
+	return s.withValues(at, types)
 }
 
 // JoinGrace makes [Join] or [LeftJoin] hold each record until the stream's event time is that far
@@ -55,7 +53,7 @@ func lookup[K, V, T, R any](c *call, s Stream[K, V], t Table[K, T], name string,
 // [ValueSerde], [Rename] and the options of stores.
 func JoinGrace(grace time.Duration) Option { return Option{"JoinGrace", grace} }
 
-func (s Stream[K, V]) delay(c *call, name string, grace time.Duration, key serde.Serde[K], table traits) Stream[K, V] {
+func (s *stream) delay(c *call, name string, grace time.Duration, key codec.Serde, table traits) *stream {
 	switch err := checkWindowSpan("the grace period", grace, 0); {
 	case err != nil:
 		c.fail("%w", err)
@@ -64,11 +62,11 @@ func (s Stream[K, V]) delay(c *call, name string, grace time.Duration, key serde
 	case grace.Milliseconds() > table.history:
 		c.fail("the grace period of %s is longer than the table's history of %s", grace, time.Duration(table.history)*time.Millisecond)
 	}
-	buffer := newStoredTable(c, layout.GraceBuffer(name), key, s.value)
-	s.at = add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
-		return operator.Delay(op, buffer.open(op), name, grace.Milliseconds(), graph.Next[K, V](out))
+	buffer := newStoredTable(c, layout.GraceBuffer(name), s.types, key, s.value)
+	at := add(c, name, s.types.Records, func(op *task.Op, out graph.Outputs) operator.RefSink {
+		return operator.Delay(op, buffer.open(op), name, grace.Milliseconds(), s.types.Records.Next(out))
 	}, s.at)
-	s.at.node.Hold(grace.Milliseconds(), grace.Milliseconds())
-	owns(s.at, buffer.spec)
-	return s
+	at.node.Hold(grace.Milliseconds(), grace.Milliseconds())
+	owns(at, buffer.spec)
+	return s.from(at)
 }

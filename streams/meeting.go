@@ -146,7 +146,7 @@ func (m *meeting) chooseReference() {
 	m.Operator, m.Windowed, m.reference = m.sites[0][0], map[*graph.Node]layout.WindowedKeys{}, inputs[0]
 	for _, in := range inputs {
 		m.Sources = append(m.Sources, in.node)
-		m.Windowed[in.node], _ = in.serde.(layout.WindowedKeys)
+		m.Windowed[in.node], _ = in.key.Serde.(layout.WindowedKeys)
 	}
 	if i := slices.IndexFunc(inputs, (*input).internal); i >= 0 {
 		m.reference, m.Lead, m.Custom = inputs[i], inputs[i].node, inputs[i].placedAs().custom
@@ -158,7 +158,7 @@ func (m *meeting) chooseReference() {
 	// A serde may register its schema for the topic that it is told, so that must be one with such keys.
 	for _, n := range reach(m.Sources, children) {
 		for _, spec := range n.Stores {
-			if m.Recode == nil && slices.ContainsFunc(inputs, func(in *input) bool { return in.keyType == spec.KeyType }) {
+			if m.Recode == nil && slices.ContainsFunc(inputs, func(in *input) bool { return in.key.Type.String() == spec.KeyType }) {
 				m.Recode = spec
 			}
 		}

@@ -4,11 +4,11 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
-	"github.com/freshet-go/freshet/serde"
 )
 
 // StateByPartition tells [Process] that its stores hold state for each partition, not for each key,
@@ -57,22 +57,14 @@ func newPlacement() *placement {
 	}
 }
 
-// sifting marks a node that can leave records out.
-func sifting(p port) port {
-	p.b.placement.sifts[p.node] = true
-	return p
-}
-
-// input is a source, with its key type hidden.
+// input is a source, with how its keys are placed.
 type input struct {
-	node    *graph.Node
-	keyType string
-	serde   any
-	custom  bool
-	// rules has an operator.Rule for the key type, and then one for each key within a Windowed one.
+	node   *graph.Node
+	key    codec.Serde
+	custom bool
+	// rules has the rule for the key type, and then one for each key within a Windowed one.
 	// For an outside topic they are only what the default would be.
-	rules []any
-	probe func(*meeting) graph.Probe
+	rules []rule
 
 	meeting *meeting
 	// anchor, if set, has the inner keys of this topic's windowed ones, which are placed by its rule.
@@ -81,24 +73,30 @@ type input struct {
 	rivals []*input
 }
 
+// rule places keys of one type.
+type rule struct {
+	key   *codec.Type
+	place operator.Rule
+}
+
 // placeBy records how a source's keys are placed. choose is nil for the default.
-func placeBy[K any](p port, key serde.Serde[K], choose func(K, int32) int32) {
-	p.b.placement.inputs[p.node] = &input{
-		node: p.node, keyType: reflect.TypeFor[K]().String(), serde: key, custom: choose != nil, rules: withInnerRules(operator.NewRule(key, choose)),
-		probe: func(m *meeting) graph.Probe {
-			if rule := ruleOf[K](m.reference); rule != nil {
-				return operator.Probe(&m.Meeting, rule, key)
-			}
-			return nil
-		},
+func placeBy(p port, key codec.Serde, choose operator.Partitioner) {
+	p.b.placement.inputs[p.node] = &input{node: p.node, key: key, custom: choose != nil, rules: withInnerRules(key.Type, operator.NewRule(key, choose))}
+}
+
+// probe returns the check of a sample of the input, or nil.
+func (in *input) probe(m *meeting) graph.Probe {
+	if rule := m.reference.ruleFor(in.key.Type); rule != nil {
+		return operator.Probe(&m.Meeting, rule, in.key)
 	}
+	return nil
 }
 
 func (in *input) internal() bool { return in.node.Source.Internal != nil }
 
 // wraps reports whether the input's keys are the other's, with windows.
 func (in *input) wraps(other *input) bool {
-	return slices.ContainsFunc(in.rules[1:], func(rule any) bool { return reflect.TypeOf(rule) == reflect.TypeOf(other.rules[0]) })
+	return slices.ContainsFunc(in.rules[1:], func(r rule) bool { return r.key.Is(other.key.Type) })
 }
 
 // placedAs returns the input whose rules place this one's keys.
@@ -112,52 +110,42 @@ func (in *input) placedAs() *input {
 // surelyAlike reports whether two inputs are known to have one rule. Functions cannot be compared.
 func (in *input) surelyAlike(other *input) bool {
 	a, b := in.placedAs(), other.placedAs()
-	return a == b || !a.custom && !b.custom && reflect.ValueOf(a.serde).Comparable() && a.serde == b.serde
+	return a == b || !a.custom && !b.custom && reflect.ValueOf(a.key.Serde).Comparable() && a.key.Serde == b.key.Serde
 }
 
-// windowedKey is a Windowed type W, whose methods know its inner type.
-type windowedKey[W any] interface {
-	innerRules(operator.Rule[W]) []any
-	ruleByInner(*input) operator.Rule[W]
-}
-
-//nolint:unused // It implements windowedKey.
-func (Windowed[K]) innerRules(rule operator.Rule[Windowed[K]]) []any {
-	return withInnerRules(operator.Through(rule, func(k K) Windowed[K] { return Windowed[K]{Key: k} }))
-}
-
-//nolint:unused // It implements windowedKey.
-func (Windowed[K]) ruleByInner(in *input) operator.Rule[Windowed[K]] {
-	if rule := ruleOf[K](in); rule != nil {
-		return operator.Through(rule, func(w Windowed[K]) K { return w.Key })
+func withInnerRules(key *codec.Type, place operator.Rule) []rule {
+	inner := innerType(key)
+	if inner == nil {
+		return []rule{{key, place}}
 	}
-	return nil
+	return append([]rule{{key, place}}, withInnerRules(inner, place.Through(func() func(ref) ref {
+		windowed := key.New()
+		return func(k ref) ref {
+			inner.Copy(innerKey(windowed), k)
+			return windowed
+		}
+	}))...)
 }
 
-func withInnerRules[K any](rule operator.Rule[K]) []any {
-	if w, ok := any(*new(K)).(windowedKey[K]); ok {
-		return append([]any{rule}, w.innerRules(rule)...)
-	}
-	return []any{rule}
-}
-
-// ruleOf returns an input's rule for keys of type K, or nil if its keys have nothing to do with those.
-func ruleOf[K any](in *input) operator.Rule[K] {
-	for _, rule := range in.placedAs().rules {
-		if typed, ok := rule.(operator.Rule[K]); ok {
-			return typed
+// ruleFor returns the input's rule for keys of that type, or nil if its keys have nothing to do with those.
+func (in *input) ruleFor(key *codec.Type) operator.Rule {
+	for _, r := range in.placedAs().rules {
+		if r.key.Is(key) {
+			return r.place
 		}
 	}
-	if w, ok := any(*new(K)).(windowedKey[K]); ok {
-		return w.ruleByInner(in)
+	if inner := innerType(key); inner != nil {
+		if place := in.ruleFor(inner); place != nil {
+			return place.Through(func() func(ref) ref { return innerKey })
+		}
 	}
 	return nil
 }
 
 // guard returns the check of a node's input, or nil.
-func guard[K any](p *placement, op *task.Op, n *graph.Node) func(K) bool {
+func (p *placement) guard(op *task.Op, n *graph.Node, key *codec.Type) func(ref) bool {
 	if m := p.guarded[n]; m != nil {
-		if rule := ruleOf[K](m.reference); rule != nil {
+		if rule := m.reference.ruleFor(key); rule != nil {
 			return operator.Guard(op, &m.Meeting, rule)
 		}
 	}
@@ -165,25 +153,25 @@ func guard[K any](p *placement, op *task.Op, n *graph.Node) func(K) bool {
 }
 
 // guardStore checks the rows that a node's table starts with.
-func guardStore[K any](p *placement, op *task.Op, n *graph.Node, spec *layout.Spec, key serde.Serde[K]) {
+func (p *placement) guardStore(op *task.Op, n *graph.Node, spec *layout.Spec, key codec.Serde) {
 	if m := p.scanned[n]; m != nil {
-		if rule := ruleOf[K](m.reference); rule != nil {
+		if rule := m.reference.ruleFor(key.Type); rule != nil {
 			operator.GuardStore(op, &m.Meeting, rule, spec, key)
 		}
 	}
 }
 
 // settle returns the last word on the partitions of an internal topic's keys, or nil.
-func settle[K any](p *placement, op *task.Op, topic *graph.Internal) func(K, int32, int32) (int32, bool) {
+func (p *placement) settle(op *task.Op, topic *graph.Internal) operator.Settler {
 	in := p.inputs[topic.Reader]
-	var own operator.Rule[K]
+	var own operator.Rule
 	if in.anchor != nil {
-		own = ruleOf[K](in)
+		own = in.ruleFor(in.key.Type)
 	}
-	var rivals []operator.Rival[K]
+	var rivals []operator.Rival
 	for _, rival := range in.rivals {
-		if rule := ruleOf[K](rival); rule != nil {
-			rivals = append(rivals, operator.Rival[K]{Reader: rival.node, Rule: rule})
+		if rule := rival.ruleFor(in.key.Type); rule != nil {
+			rivals = append(rivals, operator.Rival{Reader: rival.node, Rule: rule})
 		}
 	}
 	if own == nil && rivals == nil {

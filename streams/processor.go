@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"reflect"
 	"slices"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/serde"
 )
 
 // Processor handles one task's records, one at a time.
@@ -28,33 +28,38 @@ type Processor[K, V any] func(Record[K, V]) error
 // Process never repartitions. With a store, after a change of key, it needs [Stream.Repartition]
 // first, or [StateByPartition].
 func Process[K, V, K2, V2 any](s Stream[K, V], name string, start func(t *Task, forward func(Record[K2, V2])) (Processor[K, V], error), opts ...Option) Stream[K2, V2] {
-	c := s.at.b.call("Process", opts)
-	c.need(start != nil)
-	at := add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
-		t := &Task{op: op, node: out.Node, time: max(0, op.StreamTime())}
-		p, err := startProcessor(t, start, forwarder(t, graph.Next[K2, V2](out)))
-		if err != nil {
-			op.Fail(fmt.Errorf("starting %s for partition %d: %w", op.Name, op.Partition, err))
-		}
+	c := s.plain.call("Process", opts, start != nil)
+	return Stream[K2, V2]{plain: s.plain.process(c, name, operator.TypesOf[K2, V2](), func(t *Task, out graph.Outputs) any {
+		var p Processor[K, V]
+		t.start(func() (started bool, err error) {
+			p, err = start(t, forwarder(t, graph.Next[K2, V2](out)))
+			return p != nil, err
+		})
 		nulls := operator.NullsOf[V]()
-		return func(k K, v V, m task.Meta) {
-			if t.time = m.Time; !nulls.Drops(op, m) {
-				r := Record[K, V]{k, v, time.UnixMilli(m.Time), slices.Clone(op.Headers), m.NullKey, m.NullValue}
-				op.Try(func() error { return p(r) })
+		return task.Sink[K, V](func(k K, v V, m task.Meta) {
+			if t.time = m.Time; !nulls.Drops(t.op, m) {
+				r := Record[K, V]{k, v, time.UnixMilli(m.Time), slices.Clone(t.op.Headers), m.NullKey, m.NullValue}
+				t.op.Try(func() error { return p(r) })
 			}
-		}
+		})
+	})}
+}
+
+func (s *stream) process(c *call, name string, types *operator.Types, create func(*Task, graph.Outputs) any) *stream {
+	at := addTyped(c, name, s.types.Records, func(op *task.Op, out graph.Outputs) any {
+		return create(&Task{op: op, node: out.Node, time: max(0, op.StreamTime())}, out)
 	}, s.at)
 	at.node.Processor = true
-	for _, attach := range all[func(*call, port)](c, "UseStore") {
-		attach(c, at)
+	for _, h := range all[*handle](c, "UseStore") {
+		h.attach(c, at)
 	}
 	keepState(c, at, s.rekeyed)
-	result := Stream[K2, V2]{at: sifting(at), value: inherit[V2](s.value), rekeyed: true}
+	result := s.withKeys(at, types).sifting()
 	if flag(c, "KeyUnchanged") {
-		if reflect.TypeFor[K]() != reflect.TypeFor[K2]() {
+		if !types.Key.Is(s.types.Key) {
 			c.fail("KeyUnchanged needs the same key type in and out")
 		}
-		result.key, result.rekeyed = inherit[K2](s.key), s.rekeyed
+		result.key, result.rekeyed = inherit(types.Key, s.key), s.rekeyed
 	}
 	return result
 }
@@ -63,14 +68,22 @@ func Process[K, V, K2, V2 any](s Stream[K, V], name string, start func(t *Task, 
 // nothing after it needs to repartition.
 func KeyUnchanged() Option { return Option{"KeyUnchanged", true} }
 
-func startProcessor[K, V, K2, V2 any](t *Task, start func(*Task, func(Record[K2, V2])) (Processor[K, V], error), forward func(Record[K2, V2])) (p Processor[K, V], err error) {
-	defer codec.Recover(&err)
-	if p, err = start(t, forward); p == nil && err == nil {
-		err = errors.New("no processor was returned")
+// start runs a user's start function, which f says has returned a processor or not.
+func (t *Task) start(f func() (started bool, err error)) {
+	err := func() (err error) {
+		defer codec.Recover(&err)
+		started, err := f()
+		if !started && err == nil {
+			err = errors.New("no processor was returned")
+		}
+		return err
+	}()
+	if err != nil {
+		t.op.Fail(fmt.Errorf("starting %s for partition %d: %w", t.op.Name, t.op.Partition, err))
 	}
-	return p, err
 }
 
+//go:noinline
 func forwarder[K, V any](t *Task, next task.Sink[K, V]) func(Record[K, V]) {
 	keys, values := operator.NullsOf[K](), operator.NullsOf[V]()
 	return func(r Record[K, V]) {
@@ -79,23 +92,30 @@ func forwarder[K, V any](t *Task, next task.Sink[K, V]) func(Record[K, V]) {
 			NullKey:   keys.Is(r.Key) || (r.NullKey && codec.IsZero(r.Key)),
 			NullValue: values.Is(r.Value) || (r.NullValue && codec.IsZero(r.Value)),
 		}
-		if !r.Time.IsZero() {
-			m.Time = r.Time.UnixMilli()
+		if before := t.op.Headers; t.admit(&m, r.Time, r.Headers) {
+			next(r.Key, r.Value, m)
+			t.op.Headers = before
 		}
-		if m.Time < 0 {
-			t.op.Drop(task.NegativeTime)
-			return
-		}
-		if m.Time != t.time && !t.op.AdmitTime(m.Time) {
-			return
-		}
-		before := t.op.Headers
-		if r.Headers != nil {
-			t.op.Headers = slices.Clone(r.Headers)
-		}
-		next(r.Key, r.Value, m)
-		t.op.Headers = before
 	}
+}
+
+// admit gives a forwarded record its own time and headers, if it has any. It reports false, and
+// leaves the task's headers alone, if the record must not go on.
+func (t *Task) admit(m *task.Meta, at time.Time, headers []serde.Header) bool {
+	if !at.IsZero() {
+		m.Time = at.UnixMilli()
+	}
+	if m.Time < 0 {
+		t.op.Drop(task.NegativeTime)
+		return false
+	}
+	if m.Time != t.time && !t.op.AdmitTime(m.Time) {
+		return false
+	}
+	if headers != nil {
+		t.op.Headers = slices.Clone(headers)
+	}
+	return true
 }
 
 // Task is a processor's view of the task that runs it. Use it only within the start function, the

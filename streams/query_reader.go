@@ -7,25 +7,28 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/runtime/query"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
-// reader is the part of a Query that deals in bytes, and so is compiled once for all types.
+// reader is a Query with its types hidden.
 type reader struct {
-	router   *query.Router
-	options  query.Options
-	spec     *layout.Spec
-	topic    string              // for the serdes
-	windowed layout.WindowedKeys // set if the keys end with a window
-	windows  bool                // the store orders its keys apart from their windows
-	err      error               // returned by every read
+	keySerde     any
+	keys, values codec.RefCodec
+	router       *query.Router
+	options      query.Options
+	spec         *layout.Spec
+	topic        string              // for the serdes
+	windowed     layout.WindowedKeys // set if the keys end with a window
+	windows      bool                // the store orders its keys apart from their windows
+	err          error               // returned by every read
 }
 
-func newReader(app *App, name string, keySerde, valueSerde any, opts []Option) *reader {
-	c := newCall("Query", opts)
-	r := &reader{options: query.Options{
+func newReader(app *App, h *handle, opts []Option) *reader {
+	c, types, name := newCall("Query", opts), h.orEmpty().types, h.orEmpty().name
+	r := &reader{keySerde: types.Key.Serde, options: query.Options{
 		Store: name, Stale: flag(c, "AllowStale"), Local: flag(c, "LocalOnly"), HomeOnly: flag(c, "DefaultPartitioning"),
 	}}
 	if d, ok := option[time.Duration](c, "QueryTimeout"); ok {
@@ -33,12 +36,13 @@ func newReader(app *App, name string, keySerde, valueSerde any, opts []Option) *
 			c.fail("QueryTimeout is %s, but must be positive", d)
 		}
 	}
-	r.windowed, _ = keySerde.(layout.WindowedKeys)
-	if app == nil || keySerde == nil || valueSerde == nil {
+	r.windowed, _ = r.keySerde.(layout.WindowedKeys)
+	if app == nil || types.Key.Serde == nil || types.Value.Serde == nil {
 		c.fail("it needs an app, and a Store with both serdes")
 	} else if r.spec, _ = app.engine.View().Graph.Store(name); r.spec == nil {
 		c.fail("the app's topology has no store %q", name)
 	} else {
+		r.keys, r.values = types.Key.Codec(), types.Value.Codec()
 		r.router, r.topic = app.engine.View().Queries, app.engine.View().SerdeTopic(r.spec)
 		if _, r.windows = r.spec.NewFormat().(*layout.Windows); r.windows && r.windowed == nil {
 			c.fail("store %q is a %s store: give its handle a WindowedSerde", name, r.spec.Kind)
@@ -48,22 +52,59 @@ func newReader(app *App, name string, keySerde, valueSerde any, opts []Option) *
 	return r
 }
 
-func (r *reader) needVersions() error {
+func (r *reader) getVersion(ctx context.Context, k ref, at time.Time, into ref) (time.Time, bool, error) {
 	if r.err == nil && !strings.HasPrefix(r.spec.Kind, "versioned") {
-		return fmt.Errorf("store %q is a %s store, and keeps no past versions: use Get", r.spec.Name, r.spec.Kind)
+		return time.Time{}, false, fmt.Errorf("store %q is a %s store, and keeps no past versions: use Get", r.spec.Name, r.spec.Kind)
 	}
-	return r.err
+	return r.get(ctx, k, at.UnixMilli(), into)
 }
 
-func (r *reader) get(ctx context.Context, key []byte, asOf int64) (query.Entry, bool, error) {
+func (r *reader) get(ctx context.Context, k ref, asOf int64, into ref) (time.Time, bool, error) {
+	key, err := r.encode(ctx, k)
+	if err != nil {
+		return time.Time{}, false, err
+	}
 	hashed := key
 	if r.windowed != nil {
 		hashed, _, _ = r.windowed.SplitKey(key)
 	}
-	return r.router.Get(ctx, r.options, key, hashed, asOf)
+	stored, found, err := r.router.Get(ctx, r.options, key, hashed, asOf)
+	if !found {
+		return time.Time{}, false, err
+	}
+	err = r.values.Decode(r.context(ctx, false), stored.Value, into)
+	return time.UnixMilli(stored.Time), err == nil, r.serdeError("decoding a value", err)
 }
 
-func (r *reader) scan(ctx context.Context, sel selection, opts []Option, yield func(query.Entry, error) bool) {
+func (r *reader) encode(ctx context.Context, k ref) ([]byte, error) {
+	if r.err != nil {
+		return nil, r.err
+	}
+	key, err := r.keys.Encode(r.context(ctx, true), k)
+	if err == nil && key == nil {
+		err = errNullKey
+	}
+	return key, r.serdeError("encoding a key", err)
+}
+
+//go:noinline
+func (r *reader) scan(ctx context.Context, opts []Option, bounds ...ref) scanner {
+	return func(k, v ref, at *time.Time, yield func(error) bool) {
+		sel := selectKeys(r.keySerde, func(k ref) ([]byte, error) { return r.encode(ctx, k) }, bounds)
+		r.scanBytes(ctx, sel, opts, func(stored query.Entry, err error) bool {
+			if err != nil {
+				return yield(err)
+			}
+			*at = time.UnixMilli(stored.Time)
+			if err := r.keys.Decode(r.context(ctx, true), stored.Key, k); err != nil {
+				return yield(r.serdeError("decoding a key", err))
+			}
+			return yield(r.serdeError("decoding a value", r.values.Decode(r.context(ctx, false), stored.Value, v)))
+		})
+	}
+}
+
+func (r *reader) scanBytes(ctx context.Context, sel selection, opts []Option, yield func(query.Entry, error) bool) {
 	if r.err != nil {
 		yield(query.Entry{}, r.err)
 		return

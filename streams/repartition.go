@@ -16,9 +16,12 @@ import (
 //
 // Records with a null key are dropped, unless a left or outer join follows.
 func (s Stream[K, V]) Repartition(name string, opts ...Option) Stream[K, V] {
-	c := s.at.b.call("Repartition", opts)
-	s.key, s.value = keySerde(c, s.key), valueSerde(c, s.value)
-	return s.repartition(c, name)
+	return Stream[K, V]{plain: s.plain.repartitionCall(name, opts)}
+}
+
+func (s *stream) repartitionCall(name string, opts []Option) *stream {
+	c := s.call("Repartition", opts, true)
+	return s.with(keySerde(c, s.key), valueSerde(c, s.value)).repartition(c, name)
 }
 
 // Partitions fixes the partition count of the repartition topic that a call adds.
@@ -29,23 +32,18 @@ func Partitions(n int) Option { return Option{"Partitions", n} }
 func RepartitionName(name string) Option { return Option{"RepartitionName", name} }
 
 // keyed returns the stream with equal keys in one task, repartitioning it if its key has changed.
-func (s Stream[K, V]) keyed(c *call, name string) Stream[K, V] {
+func (s *stream) keyed(c *call, name string) *stream {
 	if !s.rekeyed {
 		return s
 	}
 	return s.repartition(c, name)
 }
 
-func (s Stream[K, V]) repartition(c *call, name string) Stream[K, V] {
-	s.key, s.value = resolve(c, "KeySerde", s.key), resolve(c, "ValueSerde", s.value)
+func (s *stream) repartition(c *call, name string) *stream {
+	key, value := resolve(c, "KeySerde", s.key), resolve(c, "ValueSerde", s.value)
 	topic := repartitionTopic(c, name)
-	to := operator.Destination[K, V]{Internal: true}
-	to.Key, to.Value = s.key, s.value
-	to.Partition, _ = option[func(K, int32) int32](c, "PartitionBy")
-	write(c, name, topic, to, true, s.at)
-	at := read(c, name, &graph.Source{Internal: topic}, s.key, s.value, nil)
-	placeBy(at, s.key, to.Partition)
-	return Stream[K, V]{at: at, key: s.key, value: s.value}
+	to := operator.Destination{Key: key, Value: value, Partition: partitioner(c, key.Type), DropNullKeys: true}
+	return &stream{at: through(c, name, topic, s.types.Records, to, s.at), types: s.types, key: key, value: value}
 }
 
 func repartitionTopic(c *call, name string) *graph.Internal {
@@ -62,14 +60,18 @@ func repartitionTopic(c *call, name string) *graph.Internal {
 	return &graph.Internal{Suffix: strings.TrimSuffix(name, "-repartition") + "-repartition", Partitions: int32(n)}
 }
 
-// write adds a node that writes an internal topic.
-func write[K, V any](c *call, name string, topic *graph.Internal, to operator.Destination[K, V], filterNullKeys bool, parents ...port) {
-	p := add(c, name, func(op *task.Op, out graph.Outputs) task.Sink[K, V] {
+// through adds a node that writes an internal topic, and one that reads it. Null keys are dropped
+// only if the destination says so and no reader wants them.
+func through(c *call, name string, topic *graph.Internal, link *operator.Link[ref], to operator.Destination, parent port) port {
+	writer := add(c, name, link, func(op *task.Op, out graph.Outputs) operator.RefSink {
 		to := to
-		to.Name, to.Internal = topic.Name(op.ApplicationID), true
-		to.Settle = settle[K](c.b.placement, op, topic)
-		to.DropNullKeys = filterNullKeys && !out.Node.Reaches(func(n *graph.Node) bool { return n.WantsNullKeys })
+		to.Topic, to.Internal = topic.Name(op.ApplicationID), true
+		to.Settle = c.b.placement.settle(op, topic)
+		to.DropNullKeys = to.DropNullKeys && !out.Node.Reaches(func(n *graph.Node) bool { return n.WantsNullKeys })
 		return operator.Sink(op, to)
-	}, parents...)
-	p.node.Sink = &graph.Sink{Internal: topic}
+	}, parent)
+	writer.node.Sink = &graph.Sink{Internal: topic}
+	reader := read(c, name, &graph.Source{Internal: topic}, link, to.Key, to.Value, nil)
+	placeBy(reader, to.Key, to.Partition)
+	return reader
 }

@@ -2,6 +2,7 @@ package streams
 
 import (
 	"errors"
+	"iter"
 	"time"
 
 	"github.com/freshet-go/freshet/internal/storage/layout"
@@ -12,6 +13,21 @@ func Reverse() Option { return Option{"Reverse", true} }
 
 var errNullKey = errors.New("a store's key cannot be null")
 
+// scanner reads each entry into the variables, which start as zero, and then yields.
+type scanner func(k, v ref, at *time.Time, yield func(error) bool)
+
+//go:noinline
+func entries[K, V any](scan scanner) iter.Seq2[Entry[K, V], error] {
+	return func(yield func(Entry[K, V], error) bool) {
+		e := new(Entry[K, V])
+		scan(&e.Key, &e.Value, &e.Time, func(err error) bool {
+			more := yield(*e, err)
+			*e = Entry[K, V]{}
+			return more
+		})
+	}
+}
+
 // selection is what a scan covers, as encoded keys: everything (none), a prefix (one) or a range (two).
 type selection struct {
 	bounds [][]byte
@@ -20,7 +36,7 @@ type selection struct {
 	err      error
 }
 
-func selectKeys[K any](keySerde any, encode func(K) ([]byte, error), bounds []K) (sel selection) {
+func selectKeys(keySerde any, encode func(ref) ([]byte, error), bounds []ref) (sel selection) {
 	sel.windowed, _ = keySerde.(layout.WindowedKeys)
 	for _, k := range bounds {
 		key, err := encode(k)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -33,45 +34,47 @@ func builtinSerdes() map[reflect.Type]any {
 	return serdes
 }
 
-// keySerde and valueSerde resolve a serde that the call needs. Inherited may be nil.
-func keySerde[K any](c *call, inherited serde.Serde[K]) serde.Serde[K] {
+// keySerde and valueSerde resolve a serde that the call needs. The inherited one may be unknown.
+func keySerde(c *call, inherited codec.Serde) codec.Serde {
 	return resolve(c, "KeySerde", given(c, "KeySerde", inherited))
 }
 
-func valueSerde[V any](c *call, inherited serde.Serde[V]) serde.Serde[V] {
+func valueSerde(c *call, inherited codec.Serde) codec.Serde {
 	return resolve(c, "ValueSerde", given(c, "ValueSerde", inherited))
 }
 
 // given returns the option's serde, else the inherited one.
-func given[T any](c *call, optionName string, inherited serde.Serde[T]) serde.Serde[T] {
-	if s, ok := option[serde.Serde[T]](c, optionName); ok {
-		return s
-	}
-	return inherited
+func given(c *call, optionName string, inherited codec.Serde) codec.Serde {
+	return prefer(c.value(optionName, inherited.Type.SerdeType()), inherited)
 }
 
-// resolve falls back on the default for T. Without one it records the mistake, and returns a serde
-// that is never run, so that the mistake is reported once.
-func resolve[T any](c *call, optionName string, s serde.Serde[T]) serde.Serde[T] {
+// prefer returns s, a serde for the fallback's type, unless it is nil.
+func prefer(s any, fallback codec.Serde) codec.Serde {
 	if s != nil {
-		return s
+		fallback.Serde = s
 	}
-	t := reflect.TypeFor[T]()
-	if s, ok := c.b.serdes[t].(serde.Serde[T]); ok {
-		return s
+	return fallback
+}
+
+// missingSerde stands in for one that could not be resolved, so that the mistake is reported once.
+type missingSerde struct{}
+
+// resolve falls back on the default for the type. Without one it records the mistake.
+func resolve(c *call, optionName string, s codec.Serde) codec.Serde {
+	if s.Serde == nil {
+		s.Serde = c.b.serdes[s.Type.Reflect]
 	}
-	c.fail("no serde for %s: pass streams.DefaultSerde(serde.JSON[%[1]s]()) to NewBuilder, or set one with streams.%s", t, optionName)
-	return serde.Funcs[T](nil, nil)
+	if s.Serde == nil {
+		c.fail("no serde for %s: pass streams.DefaultSerde(serde.JSON[%[1]s]()) to NewBuilder, or set one with streams.%s", s.Type, optionName)
+		s.Serde = missingSerde{}
+	}
+	return s
 }
 
 // inherit keeps a serde across an operator whose result has the same type.
-func inherit[To, From any](s serde.Serde[From]) serde.Serde[To] {
-	same, _ := any(s).(serde.Serde[To])
-	return same
-}
-
-// topicSerdes fills in the serdes that a topic value leaves out.
-func topicSerdes[K, V any](c *call, t serde.Topic[K, V]) serde.Topic[K, V] {
-	t.Key, t.Value = keySerde(c, t.Key), valueSerde(c, t.Value)
-	return t
+func inherit(to *codec.Type, from codec.Serde) codec.Serde {
+	if to.Is(from.Type) {
+		return from
+	}
+	return to.With(nil)
 }

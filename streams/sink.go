@@ -1,6 +1,9 @@
 package streams
 
 import (
+	"reflect"
+
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
@@ -9,33 +12,39 @@ import (
 
 // To writes the stream to a topic, which must exist. It takes [RouteBy] and [PartitionBy].
 func (s Stream[K, V]) To(topic serde.Topic[K, V], opts ...Option) {
-	s.to(s.at.b.call("To", opts), topic)
+	s.plain.to(topic.Name, topic.Key, topic.Value, opts)
 }
 
 // RouteBy makes To ask f for each record's topic. Only the serdes of To's own topic are used.
-func RouteBy[K, V any](f func(K, V) string) Option { return Option{"RouteBy", f} }
+func RouteBy[K, V any](f func(K, V) string) Option {
+	return Option{"RouteBy", callback{f, func(k, v ref) string { return f(*k.(*K), *v.(*V)) }}}
+}
 
 // PartitionBy makes To, or a call that repartitions, ask f for each record's partition, from 0 to
 // partitions-1. It goes by the key alone, so that a tombstone follows the values that it deletes.
 // Give a join the partitioner of the topic that its re-keyed side must meet.
 func PartitionBy[K any](f func(key K, partitions int32) int32) Option {
-	return Option{"PartitionBy", f}
+	return Option{"PartitionBy", callback{f, operator.Partitioner(func(k ref, n int32) int32 { return f(*k.(*K), n) })}}
 }
 
-func (s Stream[K, V]) to(c *call, topic serde.Topic[K, V]) {
-	if topic.Key == nil {
-		topic.Key = s.key
-	}
-	if topic.Value == nil {
-		topic.Value = s.value
-	}
-	to := operator.Destination[K, V]{Topic: topicSerdes(c, topic)}
-	to.Partition, _ = option[func(K, int32) int32](c, "PartitionBy")
-	if to.Route, _ = option[func(K, V) string](c, "RouteBy"); to.Route != nil {
-		to.Name = ""
-	} else if to.Name == "" {
+// partitioner returns the call's PartitionBy for such keys, or nil.
+func partitioner(c *call, key *codec.Type) operator.Partitioner {
+	number := reflect.TypeFor[int32]()
+	f, _ := callbackOf[operator.Partitioner](c, "PartitionBy", []reflect.Type{key.Reflect, number}, number)
+	return f
+}
+
+// to takes a topic's name and serdes, which may be nil.
+func (s *stream) to(topic string, key, value any, opts []Option) {
+	c := s.call("To", opts, true)
+	to := operator.Destination{Topic: topic, Key: keySerde(c, prefer(key, s.key)), Value: valueSerde(c, prefer(value, s.value))}
+	to.Partition = partitioner(c, s.types.Key)
+	to.Route, _ = callbackOf[func(k, v ref) string](c, "RouteBy", []reflect.Type{s.types.Key.Reflect, s.types.Value.Reflect}, reflect.TypeFor[string]())
+	if to.Route != nil {
+		to.Topic = ""
+	} else if to.Topic == "" {
 		c.fail("the topic has no name")
 	}
-	p := add(c, "", func(op *task.Op, _ graph.Outputs) task.Sink[K, V] { return operator.Sink(op, to) }, s.at)
-	p.node.Sink = &graph.Sink{Topic: to.Name}
+	p := add(c, "", s.types.Records, func(op *task.Op, _ graph.Outputs) operator.RefSink { return operator.Sink(op, to) }, s.at)
+	p.node.Sink = &graph.Sink{Topic: to.Topic}
 }

@@ -1,10 +1,12 @@
 package streams
 
 import (
+	"reflect"
 	"regexp"
 	"slices"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
@@ -13,7 +15,7 @@ import (
 
 // From reads a topic as a stream. It takes [AlsoFrom], [MatchTopics], [EventTime] and [OffsetReset].
 func From[K, V any](b *Builder, topic serde.Topic[K, V], opts ...Option) Stream[K, V] {
-	return from(b.call("From", opts), topic)
+	return Stream[K, V]{plain: from(b.call("From", opts), operator.TypesOf[K, V](), topic.Name, topic.Key, topic.Value)}
 }
 
 // AlsoFrom makes a source read more topics, with the same serdes.
@@ -26,36 +28,40 @@ func MatchTopics() Option { return Option{"MatchTopics", true} }
 // EventTime makes a source take each record's time from its contents rather than from its Kafka
 // timestamp. A record with a time before 1970 is dropped. A tombstone that f cannot be shown takes
 // its partition's latest time.
-func EventTime[K, V any](f func(K, V) (time.Time, error)) Option { return Option{"EventTime", f} }
+func EventTime[K, V any](f func(K, V) (time.Time, error)) Option {
+	return Option{"EventTime", callback{f, operator.EventTime(func(k, v ref) (time.Time, error) { return f(*k.(*K), *v.(*V)) })}}
+}
 
 // OffsetReset overrides auto.offset.reset for a source: "earliest", "latest" or "none".
 func OffsetReset(policy string) Option { return Option{"OffsetReset", policy} }
 
-func from[K, V any](c *call, topic serde.Topic[K, V]) Stream[K, V] {
+// from takes a topic's name and serdes, which may be nil.
+func from(c *call, types *operator.Types, topic string, key, value any) *stream {
 	source := new(graph.Source)
 	if flag(c, "MatchTopics") {
-		if _, err := regexp.Compile(topic.Name); err != nil {
+		if _, err := regexp.Compile(topic); err != nil {
 			c.fail("%w", err)
 		} else {
-			source.Pattern = regexp.MustCompile(`^(?:` + topic.Name + `)$`)
+			source.Pattern = regexp.MustCompile(`^(?:` + topic + `)$`)
 		}
 	} else {
-		source.Topics = slices.Concat(append([][]string{{topic.Name}}, all[[]string](c, "AlsoFrom")...)...)
+		source.Topics = slices.Concat(append([][]string{{topic}}, all[[]string](c, "AlsoFrom")...)...)
 	}
 	var set bool
 	if source.Reset, set = option[string](c, "OffsetReset"); set && !slices.Contains([]string{"earliest", "latest", "none"}, source.Reset) {
 		c.fail("OffsetReset is %q, but must be earliest, latest or none", source.Reset)
 	}
-	eventTime, _ := option[func(K, V) (time.Time, error)](c, "EventTime")
-	topic = topicSerdes(c, topic)
-	return Stream[K, V]{at: read(c, "", source, topic.Key, topic.Value, eventTime), key: topic.Key, value: topic.Value}
+	eventTime, _ := callbackOf[operator.EventTime](c, "EventTime", []reflect.Type{types.Key.Reflect, types.Value.Reflect}, reflect.TypeFor[time.Time](), reflect.TypeFor[error]())
+	s := &stream{types: types, key: keySerde(c, types.Key.With(key)), value: valueSerde(c, types.Value.With(value))}
+	s.at = read(c, "", source, types.Records, s.key, s.value, eventTime)
+	return s
 }
 
 // read adds a source node.
-func read[K, V any](c *call, name string, source *graph.Source, key serde.Serde[K], value serde.Serde[V], eventTime operator.EventTime[K, V]) port {
+func read(c *call, name string, source *graph.Source, link *operator.Link[ref], key, value codec.Serde, eventTime operator.EventTime) port {
 	p := c.node(name, func(op *task.Op, out graph.Outputs) any {
 		return graph.NewSource(func(topic string) task.Source {
-			return operator.Source(op, serde.NewTopic(topic, key, value), eventTime, graph.Next[K, V](out))
+			return operator.Source(op, topic, key, value, eventTime, link.Next(out))
 		})
 	})
 	if p.node.Source = source; source.Internal != nil {

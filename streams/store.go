@@ -2,8 +2,9 @@ package streams
 
 import (
 	"maps"
-	"reflect"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -11,13 +12,32 @@ import (
 // Store is the handle of a store: Open it in a processor to write, or Query it from anywhere to
 // read. It holds no data, so it can be a package-level variable that several topologies use.
 type Store[K, V any] struct {
+	_     of[K, V]
+	plain *handle
+}
+
+// handle is a Store with its types hidden. It is nil for the zero Store.
+type handle struct {
 	name   string
-	key    serde.Serde[K]
-	value  serde.Serde[V]
+	types  store.Types
 	spec   *layout.Spec
 	table  port     // set for a table's store, whose spec belongs to that builder
 	global *Builder // set for a global table's store
 	errs   []error  // reported when a topology uses it
+}
+
+var emptyHandle handle
+
+func (h *handle) orEmpty() *handle {
+	if h == nil {
+		return &emptyHandle
+	}
+	return h
+}
+
+//go:noinline
+func storeTypes[K, V any](key serde.Serde[K], value serde.Serde[V]) store.Types {
+	return store.Types{Key: codec.SerdeOf(key), Value: codec.SerdeOf(value), Entries: store.EntriesOf[V]()}
 }
 
 // NewStore describes a key-value store for processors; [UseStore] attaches it to one. It takes
@@ -26,22 +46,29 @@ type Store[K, V any] struct {
 // A handle with the name and serdes of a table's store can also query that store.
 func NewStore[K, V any](name string, key serde.Serde[K], value serde.Serde[V], opts ...Option) Store[K, V] {
 	c := newCall("NewStore", opts)
-	return newStore(c, expiringSpec(c, layout.KeyValue(name)), key, value)
+	return Store[K, V]{plain: newStore(c, expiringSpec(c, layout.KeyValue(name)), storeTypes(key, value))}
 }
 
-func newStore[K, V any](c *call, spec *layout.Spec, key serde.Serde[K], value serde.Serde[V]) Store[K, V] {
-	if key == nil || value == nil {
+func newStore(c *call, spec *layout.Spec, types store.Types) *handle {
+	if types.Key.Serde == nil || types.Value.Serde == nil {
 		c.fail("a serde is nil")
 	}
-	configureStore[K, V](c, spec)
-	return Store[K, V]{name: spec.Name, key: key, value: value, spec: spec, errs: c.finish()}
+	configureStore(c, spec, types.Key.Type, types.Value.Type)
+	return &handle{name: spec.Name, types: types, spec: spec, errs: c.finish()}
 }
 
 // Name returns the store's name.
-func (s Store[K, V]) Name() string { return s.name }
+func (s Store[K, V]) Name() string { return s.plain.orEmpty().name }
 
 // Serdes returns the serdes of the store's keys and values.
-func (s Store[K, V]) Serdes() (serde.Serde[K], serde.Serde[V]) { return s.key, s.value }
+//
+//go:noinline
+func (s Store[K, V]) Serdes() (serde.Serde[K], serde.Serde[V]) {
+	h := s.plain.orEmpty()
+	key, _ := h.types.Key.Serde.(serde.Serde[K])
+	value, _ := h.types.Value.Serde.(serde.Serde[V])
+	return key, value
+}
 
 // InMemory keeps a store off the disk. It is rebuilt from its changelog at every start, and its
 // size is not bounded by memory.max.bytes.
@@ -60,8 +87,8 @@ func ChangelogConfig(settings map[string]string) Option {
 }
 
 // configureStore applies the options that every kind of store takes.
-func configureStore[K, V any](c *call, spec *layout.Spec) {
-	spec.KeyType, spec.ValueType = reflect.TypeFor[K]().String(), reflect.TypeFor[V]().String()
+func configureStore(c *call, spec *layout.Spec, key, value *codec.Type) {
+	spec.KeyType, spec.ValueType = key.String(), value.String()
 	spec.InMemory, spec.NoChangelog = flag(c, "InMemory"), flag(c, "WithoutChangelog")
 	spec.NoCache = flag(c, "WithoutCache") || spec.NoCache
 	if !spec.NoChangelog {
@@ -74,28 +101,28 @@ func configureStore[K, V any](c *call, spec *layout.Spec) {
 }
 
 // UseStore lets a processor open the store. Processors that share a store run in one task.
-func UseStore[K, V any](s Store[K, V]) Option { return Option{"UseStore", s.attach} }
+func UseStore[K, V any](s Store[K, V]) Option { return Option{"UseStore", s.plain.orEmpty()} }
 
 // attach ties the store to a processor's node.
-func (s Store[K, V]) attach(c *call, p port) {
-	c.errs = append(c.errs, s.errs...)
+func (h *handle) attach(c *call, p port) {
+	c.errs = append(c.errs, h.errs...)
 	switch {
-	case s.spec == nil:
+	case h.spec == nil:
 		c.fail("UseStore was given an empty Store")
-	case s.table.b != nil:
-		if c.owns(s.table) {
-			uses(p, s.spec)
-			c.b.graph.Copartition(p.node, s.table.node)
+	case h.table.b != nil:
+		if c.owns(h.table) {
+			uses(p, h.spec)
+			c.b.graph.Copartition(p.node, h.table.node)
 		}
-	case s.global != nil:
-		useGlobal(c, s.global, s.name, p)
+	case h.global != nil:
+		useGlobal(c, h.global, h.name, p)
 	default:
-		if c.b.stores[s.spec] == nil {
-			own := *s.spec
+		if c.b.stores[h.spec] == nil {
+			own := *h.spec
 			own.Node = p.node.ID
-			c.b.stores[s.spec] = &own
+			c.b.stores[h.spec] = &own
 		}
-		uses(p, c.b.stores[s.spec])
-		s.openWithTask(p, c.b.stores[s.spec])
+		uses(p, c.b.stores[h.spec])
+		h.openWithTask(p, c.b.stores[h.spec])
 	}
 }

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/window"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
-	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 )
@@ -16,21 +16,28 @@ import (
 // that long after the first change that was held back. The buffer is a store of that name, so it
 // survives a restart. It takes [BufferRecords], [BufferBytes], [EmitEarly] and the options of stores.
 func (t Table[K, V]) Suppress(name string, wait time.Duration, opts ...Option) Table[K, V] {
-	c := t.at.b.call("Suppress", opts)
+	return Table[K, V]{plain: t.plain.suppressFor(name, wait, opts)}
+}
+
+func (t *table) suppressFor(name string, wait time.Duration, opts []Option) *table {
+	c := t.call("Suppress", opts, true)
 	if err := checkWindowSpan("the wait", wait, 0); err != nil {
 		c.fail("%w", err)
 	}
-	t.key = keySerde(c, t.key)
-	return t.suppress(c, operator.SuppressConfig{Store: name, Wait: wait.Milliseconds(), EmitEarly: flag(c, "EmitEarly")}, 0)
+	return t.suppress(c, keySerde(c, t.key), operator.SuppressConfig{Store: name, Wait: wait.Milliseconds(), EmitEarly: flag(c, "EmitEarly")}, 0)
 }
 
 // SuppressUntilClosed holds back each window's changes until it has closed, and then passes on its
 // last value, unless that is a delete. Unlike [Final] it needs a buffer, but gives a table, and also
 // works after a filter, map or join. It takes the options of [Table.Suppress], but for EmitEarly.
 func (t Table[K, V]) SuppressUntilClosed(name string, opts ...Option) Table[K, V] {
-	c := t.at.b.call("SuppressUntilClosed", opts)
-	t.key = keySerde(c, t.key)
-	keys, windowed := t.key.(layout.WindowedKeys)
+	return Table[K, V]{plain: t.plain.suppressUntilClosed(name, opts)}
+}
+
+func (t *table) suppressUntilClosed(name string, opts []Option) *table {
+	c := t.call("SuppressUntilClosed", opts, true)
+	key := keySerde(c, t.key)
+	keys, windowed := key.Serde.(layout.WindowedKeys)
 	shapes := upstreamWindows(t.at.node, map[*graph.Node]bool{})
 	if !windowed || len(shapes) == 0 {
 		c.fail("it needs a table with the keys of a windowed aggregate upstream: use Suppress for others")
@@ -40,7 +47,7 @@ func (t Table[K, V]) SuppressUntilClosed(name string, opts ...Option) Table[K, V
 		config.Wait, grace = max(config.Wait, shape.Wait()), max(grace, shape.Grace)
 		config.WindowSize = max(config.WindowSize, -shape.Closed(0)-shape.Wait())
 	}
-	return t.suppress(c, config, grace)
+	return t.suppress(c, key, config, grace)
 }
 
 // BufferRecords bounds the keys in each task's suppress buffer. One more stops the app, unless
@@ -67,7 +74,7 @@ func upstreamWindows(n *graph.Node, seen map[*graph.Node]bool) (shapes []window.
 	return shapes
 }
 
-func (t Table[K, V]) suppress(c *call, config operator.SuppressConfig, grace int64) Table[K, V] {
+func (t *table) suppress(c *call, key codec.Serde, config operator.SuppressConfig, grace int64) *table {
 	limit := func(name string) int64 {
 		n, ok := option[int64](c, name)
 		if ok && n < 1 {
@@ -83,16 +90,16 @@ func (t Table[K, V]) suppress(c *call, config operator.SuppressConfig, grace int
 		c.fail("a versioned table cannot be suppressed, since that would drop versions")
 	}
 	t.view.wantOld()
-	buffer := newStoredTable(c, layout.Suppress(config.Store), t.key, t.value)
-	at := add(c, config.Store, func(op *task.Op, out graph.Outputs) task.Sink[K, store.Change[V]] {
-		return operator.Suppress(op, buffer.open(op), config, graph.Next[K, store.Change[V]](out))
+	buffer := newStoredTable(c, layout.Suppress(config.Store), t.types, key, t.value)
+	at := add(c, config.Store, t.types.Changes, func(op *task.Op, out graph.Outputs) operator.ChangeSink {
+		return operator.Suppress(op, buffer.open(op), config, t.types.Changes.Next(out))
 	}, t.at)
 	at.node.Hold(config.Wait+config.WindowSize, grace)
 	buffer.spec.Node = at.node.ID
 	uses(at, buffer.spec)
-	return Table[K, V]{at: at, key: buffer.key, value: buffer.value, view: &view[K, V]{
+	return &table{at: at, types: t.types, key: buffer.key, value: buffer.value, view: &view{
 		stores: append(slices.Clip(t.view.stores), buffer.spec), sendsOld: true, traits: t.view.traits,
-		getter: func(op *task.Op) operator.Getter[K, V] {
+		getter: func(op *task.Op) operator.RefGetter {
 			return operator.SuppressGetter(op, buffer.open(op), t.view.getter(op))
 		},
 	}}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
@@ -15,16 +16,36 @@ import (
 // Table holds the latest value for each key. With the cache on, which it is by default, it passes
 // on only a key's last change before each commit.
 type Table[K, V any] struct {
-	at    port // gives store.Change[V]
-	key   serde.Serde[K]
-	value serde.Serde[V]
-	view  *view[K, V]
+	_     of[K, V]
+	plain *table
+}
+
+// table is a Table with its types hidden. It is nil for the zero Table.
+type table struct {
+	at         port // gives changes
+	types      *operator.Types
+	key, value codec.Serde
+	view       *view
+}
+
+func (t *table) port() port {
+	if t == nil {
+		return port{}
+	}
+	return t.at
+}
+
+// call starts a call on the table. complete says that none of its functions is nil.
+func (t *table) call(kind string, opts []Option, complete bool) *call {
+	c := t.port().b.call(kind, opts)
+	c.need(complete)
+	return c
 }
 
 // view is how operators downstream can read a table.
-type view[K, V any] struct {
+type view struct {
 	// getter makes a task's lookup. The node that calls it must first use the table's stores.
-	getter func(*task.Op) operator.Getter[K, V]
+	getter func(*task.Op) operator.RefGetter
 	stores []*layout.Spec
 	// own is the table's store, if it has one of its own.
 	own *layout.Spec
@@ -45,7 +66,7 @@ type traits struct {
 }
 
 // wantOld makes the table's changes carry the old value.
-func (v *view[K, V]) wantOld() {
+func (v *view) wantOld() {
 	if v.sendsOld = true; v.upstream != nil {
 		v.upstream()
 	}
@@ -68,17 +89,14 @@ func owns(p port, specs ...*layout.Spec) {
 	uses(p, specs...)
 }
 
-// storedTable is a table in a store of its own, which one or more writers fill. Embedding a Table
-// would compile all its methods again for each pair of types.
-type storedTable[K, V any] struct {
-	key   serde.Serde[K]
-	value serde.Serde[V]
-	view  *view[K, V]
-	spec  *layout.Spec
+// storedTable is a table in a store of its own, which one or more writers fill. It has no port yet.
+type storedTable struct {
+	table
+	spec *layout.Spec
 }
 
 // newStoredTable applies the call's store options to spec, and resolves the serdes.
-func newStoredTable[K, V any](c *call, spec *layout.Spec, key serde.Serde[K], value serde.Serde[V]) *storedTable[K, V] {
+func newStoredTable(c *call, spec *layout.Spec, types *operator.Types, key, value codec.Serde) *storedTable {
 	var traits traits
 	if spec.Kind == layout.KeyValue("").Kind {
 		if history, ok := option[time.Duration](c, "Versioned"); ok {
@@ -88,42 +106,49 @@ func newStoredTable[K, V any](c *call, spec *layout.Spec, key serde.Serde[K], va
 			spec = expiringSpec(c, spec)
 		}
 	}
-	configureStore[K, V](c, spec)
+	configureStore(c, spec, types.Key, types.Value)
 	spec.Node = -1
-	t := &storedTable[K, V]{key: keySerde(c, key), value: valueSerde(c, value), spec: spec}
-	t.view = &view[K, V]{own: spec, traits: traits, stores: []*layout.Spec{spec}, getter: func(op *task.Op) operator.Getter[K, V] {
+	t := &storedTable{table{types: types, key: keySerde(c, key), value: valueSerde(c, value)}, spec}
+	t.view = &view{own: spec, traits: traits, stores: []*layout.Spec{spec}, getter: func(op *task.Op) operator.RefGetter {
 		return operator.StoreGetter(t.open(op))
 	}}
 	return t
 }
 
-func (t *storedTable[K, V]) open(op *task.Op) *store.Rows[K, V] {
-	return store.Open(op, t.spec, t.key, t.value)
+func (t *table) storeTypes() store.Types {
+	return store.Types{Key: t.key, Value: t.value, Entries: t.types.Entries}
+}
+
+func (t *storedTable) open(op *task.Op) *store.Store {
+	return store.Open(op, t.spec, t.storeTypes())
 }
 
 // fill adds the node that writes a table's store. The store's changes are that node's output.
-func fill[K, V, KIn, VIn any](c *call, t *storedTable[K, V], create func(*task.Op, *store.Rows[K, V], graph.Outputs) task.Sink[KIn, VIn], parents ...port) Table[K, V] {
-	at := add(c, t.spec.Name, func(op *task.Op, out graph.Outputs) task.Sink[KIn, VIn] {
-		guardStore(c.b.placement, op, out.Node, t.spec, t.key)
+func fill[V any](c *call, t *storedTable, in *operator.Link[V], create func(*task.Op, *store.Store, graph.Outputs) task.Sink[ref, V], parents ...port) *table {
+	t.at = add(c, t.spec.Name, in, func(op *task.Op, out graph.Outputs) task.Sink[ref, V] {
+		c.b.placement.guardStore(op, out.Node, t.spec, t.key)
 		rows := t.open(op)
-		rows.Forward(graph.Next[K, store.Change[V]](out), t.view.sendsOld)
+		rows.Forward(t.types.Changes.Next(out), t.view.sendsOld)
 		return create(op, rows, out)
 	}, parents...)
-	owns(at, t.spec)
-	c.b.graph.Copartition(at.node)
-	return Table[K, V]{at, t.key, t.value, t.view}
+	owns(t.at, t.spec)
+	c.b.graph.Copartition(t.at.node)
+	return &t.table
 }
 
 // FromTable reads a topic as a table: each record replaces its key's value, and a null deletes it.
 // The store has the topic's name, unless [StoreName] gives another. It takes the options of [From]
 // and of stores, and [Versioned].
 func FromTable[K, V any](b *Builder, topic serde.Topic[K, V], opts ...Option) Table[K, V] {
-	c := b.call("FromTable", opts)
+	return Table[K, V]{plain: fromTable(b.call("FromTable", opts), operator.TypesOf[K, V](), topic.Name, topic.Key, topic.Value)}
+}
+
+func fromTable(c *call, types *operator.Types, topic string, key, value any) *table {
 	name, named := option[string](c, "StoreName")
 	if !named {
-		name = topic.Name
+		name = topic
 	}
-	s := from(c, topic)
+	s := from(c, types, topic, key, value)
 	t := s.materialize(c, name)
 	if flag(c, "SourceAsChangelog") {
 		if len(s.at.node.Source.Topics) != 1 || t.view.own.NoChangelog || t.view.own.Kind != layout.KeyValue("").Kind || len(all[any](c, "EventTime")) > 0 {
@@ -132,7 +157,7 @@ func FromTable[K, V any](b *Builder, topic serde.Topic[K, V], opts ...Option) Ta
 		if t.view.own.TTL > 0 {
 			c.fail("SourceAsChangelog would bring back the rows that TimeToLive deletes: drop one of them")
 		}
-		t.view.own.SourceTopic = topic.Name
+		t.view.own.SourceTopic = topic
 	}
 	return t
 }
@@ -146,37 +171,47 @@ func SourceAsChangelog() Option { return Option{"SourceAsChangelog", true} }
 
 // ToTable keeps each key's latest value in a store of that name. A null value deletes the row.
 func (s Stream[K, V]) ToTable(name string, opts ...Option) Table[K, V] {
-	c := s.at.b.call("ToTable", opts)
-	s.key, s.value = keySerde(c, s.key), valueSerde(c, s.value)
-	return s.keyed(c, name).materialize(c, name)
+	return Table[K, V]{plain: s.plain.toTable(name, opts)}
 }
 
-func (s Stream[K, V]) materialize(c *call, name string) Table[K, V] {
-	t := newStoredTable(c, layout.KeyValue(name), s.key, s.value)
-	return fill(c, t, func(op *task.Op, rows *store.Rows[K, V], _ graph.Outputs) task.Sink[K, V] {
+func (s *stream) toTable(name string, opts []Option) *table {
+	c := s.call("ToTable", opts, true)
+	return s.with(keySerde(c, s.key), valueSerde(c, s.value)).keyed(c, name).materialize(c, name)
+}
+
+func (s *stream) materialize(c *call, name string) *table {
+	t := newStoredTable(c, layout.KeyValue(name), s.types, s.key, s.value)
+	return fill(c, t, s.types.Records, func(op *task.Op, rows *store.Store, _ graph.Outputs) operator.RefSink {
 		return operator.Materialize(op, rows)
 	}, s.at)
 }
 
 // ToStream returns the table's changes: each new value, and a null for each delete.
 func (t Table[K, V]) ToStream(opts ...Option) Stream[K, V] {
-	return t.toStream(t.at.b.call("ToStream", opts))
+	return Stream[K, V]{plain: t.plain.toStream(opts)}
 }
 
-func (t Table[K, V]) toStream(c *call) Stream[K, V] {
-	at := step(c, t.at, func(_ *task.Op, next task.Sink[K, V]) task.Sink[K, store.Change[V]] { return operator.NewValues(next) })
-	return Stream[K, V]{at: at, key: t.key, value: t.value}
+func (t *table) toStream(opts []Option) *stream {
+	c := t.call("ToStream", opts, true)
+	at := add(c, "", t.types.Changes, func(_ *task.Op, out graph.Outputs) operator.ChangeSink {
+		return operator.NewValues(t.types.Records.Next(out))
+	}, t.at)
+	return &stream{at: at, types: t.types, key: t.key, value: t.value}
 }
 
 // To writes the table's changes to a topic, as ToStream followed by [Stream.To] does.
-func (t Table[K, V]) To(topic serde.Topic[K, V], opts ...Option) { t.ToStream().To(topic, opts...) }
+func (t Table[K, V]) To(topic serde.Topic[K, V], opts ...Option) {
+	t.plain.toStream(nil).to(topic.Name, topic.Key, topic.Value, opts)
+}
 
 // Store returns the handle of the table's store, for processors, queries and tests. A table that
 // has no store of its own is a mistake that Build reports.
-func (t Table[K, V]) Store() Store[K, V] {
-	if t.view.own == nil {
-		t.at.b.call("Store", nil).fail("this table has no store: call Materialize first")
-		return Store[K, V]{}
+func (t Table[K, V]) Store() Store[K, V] { return Store[K, V]{plain: t.plain.store()} }
+
+func (t *table) store() *handle {
+	if t == nil || t.view.own == nil {
+		t.call("Store", nil, true).fail("this table has no store: call Materialize first")
+		return nil
 	}
-	return Store[K, V]{name: t.view.own.Name, key: t.key, value: t.value, table: t.at, spec: t.view.own}
+	return &handle{name: t.view.own.Name, types: t.storeTypes(), table: t.at, spec: t.view.own}
 }

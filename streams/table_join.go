@@ -5,7 +5,6 @@ import (
 
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
-	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
@@ -15,48 +14,35 @@ import (
 // The tables' topics must be partitioned alike. As with [Table.Filter] the result has no store, so f
 // must give the same value each time. It takes [ValueSerde].
 func JoinTables[K, L, R, O any](left Table[K, L], right Table[K, R], f func(K, L, R) (O, error), opts ...Option) Table[K, O] {
-	c := left.at.b.call("JoinTables", opts)
-	return joinTables(c, left, right, operator.TableJoin[K, L, R, O]{Join: innerJoiner(c, f)})
+	c := left.plain.call("JoinTables", opts, f != nil)
+	return Table[K, O]{plain: joinTables(c, left.plain, right.plain, operator.TypesOf[K, O](), operator.TableJoin{Join: innerJoiner(f)})}
 }
 
 // LeftJoinTables is [JoinTables] with a row for each key of the left table.
 func LeftJoinTables[K, L, R, O any](left Table[K, L], right Table[K, R], f func(K, L, serde.Optional[R]) (O, error), opts ...Option) Table[K, O] {
-	c := left.at.b.call("LeftJoinTables", opts)
-	return joinTables(c, left, right, operator.TableJoin[K, L, R, O]{Join: leftJoiner(c, f), OwnAlone: true})
+	c := left.plain.call("LeftJoinTables", opts, f != nil)
+	return Table[K, O]{plain: joinTables(c, left.plain, right.plain, operator.TypesOf[K, O](), operator.TableJoin{Join: leftJoiner(f), OwnAlone: true})}
 }
 
 // OuterJoinTables is [JoinTables] with a row for each key of either table.
 func OuterJoinTables[K, L, R, O any](left Table[K, L], right Table[K, R], f func(K, serde.Optional[L], serde.Optional[R]) (O, error), opts ...Option) Table[K, O] {
-	c := left.at.b.call("OuterJoinTables", opts)
-	c.need(f != nil)
-	return joinTables(c, left, right, operator.TableJoin[K, L, R, O]{Join: f, OwnAlone: true, OtherAlone: true})
+	c := left.plain.call("OuterJoinTables", opts, f != nil)
+	return Table[K, O]{plain: joinTables(c, left.plain, right.plain, operator.TypesOf[K, O](), operator.TableJoin{Join: outerJoiner(f), OwnAlone: true, OtherAlone: true})}
 }
 
-func innerJoiner[K, L, R, O any](c *call, f func(K, L, R) (O, error)) operator.Joiner[K, L, R, O] {
-	c.need(f != nil)
-	return func(k K, l serde.Optional[L], r serde.Optional[R]) (O, error) { return f(k, l.Value, r.Value) }
-}
-
-func leftJoiner[K, L, R, O any](c *call, f func(K, L, serde.Optional[R]) (O, error)) operator.Joiner[K, L, R, O] {
-	c.need(f != nil)
-	return func(k K, l serde.Optional[L], r serde.Optional[R]) (O, error) { return f(k, l.Value, r) }
-}
-
-func joinTables[K, L, R, O any](c *call, left Table[K, L], right Table[K, R], j operator.TableJoin[K, L, R, O]) Table[K, O] {
-	t := Table[K, O]{at: left.at, key: left.key, value: given(c, "ValueSerde", inherit[O](left.value)), view: new(view[K, O])}
-	if !c.owns(right.at) {
+func joinTables(c *call, left, right *table, types *operator.Types, j operator.TableJoin) *table {
+	v := new(view)
+	t := &table{at: left.at, types: types, key: left.key, value: given(c, "ValueSerde", inherit(types.Value, left.value)), view: v}
+	if !c.owns(right.port()) {
 		return t
 	}
-	v := t.view
+	j.Own, j.Other, j.Result = left.types.Value, right.types.Value, types.Value
 	v.stores = slices.Concat(left.view.stores, right.view.stores)
 	keepWindowsAlike(v.stores)
 	v.forked = left.view.forked || right.view.forked || shareStore(left.at.node, right.at.node)
 	v.upstream = func() { left.view.wantOld(); right.view.wantOld() }
-	v.getter = func(op *task.Op) operator.Getter[K, O] {
-		return j.Getter(op, left.view.getter(op), right.view.getter(op))
-	}
-	sides := []port{tableJoinSide(c, left, right, j, v), tableJoinSide(c, right, left, j.Flip(), v)}
-	t.at = merge[K, store.Change[O]](c, "", sides...)
+	v.getter = func(op *task.Op) operator.RefGetter { return j.Getter(op, left.view.getter(op), right.view.getter(op)) }
+	t.at = relay(c, types.Changes, tableJoinSide(c, left, right, j, t), tableJoinSide(c, right, left, j.Flip(), t))
 	c.b.graph.Copartition(t.at.node)
 	return t
 }
@@ -75,12 +61,12 @@ func keepWindowsAlike(stores []*layout.Spec) {
 	}
 }
 
-func tableJoinSide[K, A, B, O any](c *call, own Table[K, A], other Table[K, B], j operator.TableJoin[K, A, B, O], result *view[K, O]) port {
+func tableJoinSide(c *call, own, other *table, j operator.TableJoin, result *table) port {
 	if j.OwnAlone {
 		own.view.wantOld()
 	}
-	at := add(c, "", func(op *task.Op, out graph.Outputs) task.Sink[K, store.Change[A]] {
-		return j.Side(op, other.view.getter(op), result.sendsOld, result.forked, graph.Next[K, store.Change[O]](out))
+	at := add(c, "", own.types.Changes, func(op *task.Op, out graph.Outputs) operator.ChangeSink {
+		return j.Side(op, other.view.getter(op), result.view.sendsOld, result.view.forked, result.types.Changes.Next(out))
 	}, own.at)
 	uses(at, other.view.stores...)
 	return at

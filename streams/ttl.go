@@ -34,10 +34,10 @@ func positiveMillis(c *call, what string, d time.Duration) int64 {
 }
 
 // openWithTask starts a store's expiry with its task, whenever the processor may open it.
-func (s Store[K, V]) openWithTask(p port, spec *layout.Spec) {
+func (h *handle) openWithTask(p port, spec *layout.Spec) {
 	if create := p.node.Make; spec.TTL > 0 {
 		p.node.Make = func(op *task.Op, out graph.Outputs) any {
-			store.Open(op, spec, s.key, s.value)
+			store.Open(op, spec, h.types)
 			return create(op, out)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -21,7 +20,7 @@ func Versioned(history time.Duration) Option { return Option{"Versioned", histor
 // options of [NewStore], and has no cache.
 func NewVersionedStore[K, V any](name string, key serde.Serde[K], value serde.Serde[V], history time.Duration, opts ...Option) Store[K, V] {
 	c := newCall("NewVersionedStore", opts)
-	return newStore(c, versionedSpec(c, name, history), key, value)
+	return Store[K, V]{plain: newStore(c, versionedSpec(c, name, history), storeTypes(key, value))}
 }
 
 func versionedSpec(c *call, name string, history time.Duration) *layout.Spec {
@@ -37,39 +36,49 @@ func versionedSpec(c *call, name string, history time.Duration) *layout.Spec {
 // GetAsOf returns the version of a key that was current at a time, in a versioned store. Before the
 // store's history, only a key's latest version can be found.
 func (s *State[K, V]) GetAsOf(key K, at time.Time) (version Entry[K, V], found bool, err error) {
+	s.key = key
+	if version.Time, found, err = s.plain.getVersion(&s.key, at, &s.value); found {
+		version.Key, version.Value = key, s.value
+	}
+	return version, found, err
+}
+
+func (s *taskStore) getVersion(k ref, at time.Time, into ref) (time.Time, bool, error) {
 	if _, err := s.versions(); err != nil {
-		return version, false, err
+		return time.Time{}, false, err
 	}
-	row, err := s.get(key, at.UnixMilli())
-	if !row.Found {
-		return version, false, err
+	since, found, err := s.get(k, at.UnixMilli(), into)
+	if !found {
+		return time.Time{}, false, err
 	}
-	return Entry[K, V]{key, row.Value, time.UnixMilli(row.Time)}, true, err
+	return time.UnixMilli(since), true, err
 }
 
 // PutAt adds a version to a versioned store. It reports false if the time is before the store's
 // history, which ends at the latest time written. Put and Delete count such a write as late.
 func (s *State[K, V]) PutAt(key K, value V, at time.Time) (stored bool, err error) {
-	return s.putVersion(key, store.Row[V]{Value: value, Time: at.UnixMilli(), Found: true})
+	s.key, s.value = key, value
+	return s.plain.putVersion(&s.key, &s.value, at)
 }
 
 // DeleteAt is PutAt for a version that has no value.
 func (s *State[K, V]) DeleteAt(key K, at time.Time) (stored bool, err error) {
-	return s.putVersion(key, store.Row[V]{Time: at.UnixMilli()})
+	s.key = key
+	return s.plain.putVersion(&s.key, nil, at)
 }
 
-func (s *State[K, V]) putVersion(key K, row store.Row[V]) (bool, error) {
+func (s *taskStore) putVersion(k, v ref, at time.Time) (bool, error) {
 	versions, err := s.versions()
-	if err == nil && row.Time < 0 {
-		err = fmt.Errorf("a version's time is %s, but cannot be before 1970", time.UnixMilli(row.Time).UTC())
+	if err == nil && at.UnixMilli() < 0 {
+		err = fmt.Errorf("a version's time is %s, but cannot be before 1970", time.UnixMilli(at.UnixMilli()).UTC())
 	}
 	if err == nil {
-		err = s.put(key, row)
+		err = s.put(k, v, at.UnixMilli())
 	}
 	return err == nil && !versions.Refused, err
 }
 
-func (s *State[K, V]) versions() (*layout.Versions, error) {
+func (s *taskStore) versions() (*layout.Versions, error) {
 	versions, ok := s.rows.Format.(*layout.Versions)
 	if !ok {
 		return nil, fmt.Errorf("store %q has no versions: make it with NewVersionedStore, or give its table the option Versioned", s.rows.Part.ID().Store)

@@ -3,8 +3,10 @@ package streams
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/window"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -24,6 +26,35 @@ type Windowed[K any] struct {
 // String gives key@start/end, with RFC 3339 times.
 func (w Windowed[K]) String() string {
 	return fmt.Sprintf("%v@%s/%s", w.Key, w.Start.Format(time.RFC3339Nano), w.End.Format(time.RFC3339Nano))
+}
+
+// windowedKey is a ref to a Windowed key.
+type windowedKey interface {
+	parts() (key ref, start, end *time.Time)
+	keyType() *codec.Type
+}
+
+func (w *Windowed[K]) parts() (key ref, start, end *time.Time) { return &w.Key, &w.Start, &w.End }
+
+func (*Windowed[K]) keyType() *codec.Type { return codec.TypeOf[K]() }
+
+// innerType returns the type of the key within a Windowed type, and nil for any other.
+func innerType(t *codec.Type) *codec.Type {
+	// A struct that embeds a Windowed has its methods too.
+	if w, ok := t.Zero.(windowedKey); ok && t.Reflect.PkgPath() == reflect.TypeFor[Windows]().PkgPath() {
+		return w.keyType()
+	}
+	return nil
+}
+
+func innerKey(windowed ref) ref {
+	key, _, _ := windowed.(windowedKey).parts()
+	return key
+}
+
+func windowOf(windowed ref) (start, end *time.Time) {
+	_, start, end = windowed.(windowedKey).parts()
+	return start, end
 }
 
 // Windows says how to cut event time into windows. Each kind has a grace period: how long after a

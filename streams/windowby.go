@@ -1,8 +1,10 @@
 package streams
 
 import (
+	"reflect"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/window"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
@@ -18,60 +20,56 @@ const (
 	windowFinalPort = 2
 )
 
-// windowKeys reaches the window of K, which is a Windowed key.
-type windowKeys[K any] struct {
+// windowing is what WindowBy adds to a grouped stream.
+type windowing struct {
 	Windows
-	set func(*K, *window.Bounds)
-	end func(K) int64
+	call *call
+	// inner is the stream before WindowBy, and types are those after it.
+	inner *stream
+	types *operator.Types
+	// wrap gives keys an empty window, and serde returns their serde for that of the inner keys.
+	wrap  maker
+	serde func(inner any) any
+	// late is the first aggregate's late records, and lateKey the serde of their inner keys.
+	late    *stream
+	lateKey codec.Serde
 }
-
-// windowing is what WindowBy adds to a grouped stream. K is a Windowed key, whose inner type only
-// these functions know.
-type windowing[K, V any] struct {
-	windowKeys[K]
-	// keyed repartitions the stream by its inner key if need be, and wraps that key.
-	keyed func(c *call, name string, value serde.Serde[V]) Stream[K, V]
-	// Go compiles all that a type's methods refer to, for each use of the type. Grouped's reach the
-	// window operators through these, so that only a stream with windows pays for them.
-	count  windowAggregator[K, V, int64]
-	reduce windowAggregator[K, V, V]
-	// late is the first aggregate's late records.
-	late Stream[K, V]
-}
-
-type windowAggregator[K, V, A any] func(c *call, g Grouped[K, V], name string, result serde.Serde[A], input operator.WindowInput[K, V, A], merge operator.Fold[K, A, A]) Table[K, A]
 
 // WindowBy makes Count, Reduce, [Aggregate] and [Cogroup] keep a result for each key and window.
 // They give a table that is updated by each record; see [Final] for one result a window.
 func WindowBy[K, V any](g Grouped[K, V], windows Windows, opts ...Option) Grouped[Windowed[K], V] {
-	own := g.stream.at.b.call("WindowBy", opts)
-	if err := windows.check(); err != nil {
-		own.fail("%w", err)
+	return Grouped[Windowed[K], V]{plain: g.plain.windowBy(opts, &windowing{
+		Windows: windows, types: operator.TypesOf[Windowed[K], V](),
+		wrap: func(_ *task.Op, out graph.Outputs) any {
+			next := graph.Next[Windowed[K], V](out)
+			return task.Sink[K, V](func(k K, v V, m task.Meta) { next(Windowed[K]{Key: k}, v, m) })
+		},
+		serde: func(inner any) any {
+			typed, _ := inner.(serde.Serde[K])
+			return WindowedSerde(typed, windows)
+		},
+	})}
+}
+
+func (g *grouped) windowBy(opts []Option, w *windowing) *grouped {
+	w.call = g.call("WindowBy", opts, true)
+	if err := w.check(); err != nil {
+		w.call.fail("%w", err)
 	}
 	if g.windows != nil {
-		own.fail("the stream has windows already: aggregate it, and group the results again")
+		w.call.fail("the stream has windows already: aggregate it, and group the results again")
 	}
-	wrap := func(_ *task.Op, next task.Sink[Windowed[K], V]) task.Sink[K, V] {
-		return func(k K, v V, m task.Meta) { next(Windowed[K]{Key: k}, v, m) }
+	w.inner = g.stream
+	return &grouped{&stream{at: g.stream.at, types: w.types, key: w.types.Key.With(nil), value: g.stream.value}, w}
+}
+
+// keyed repartitions the stream by its inner key if need be, and wraps that key.
+func (w *windowing) keyed(c *call, name string, value codec.Serde) *stream {
+	s := w.inner.with(keySerde(c, w.inner.key), value).keyed(c, name)
+	if w.lateKey.Type == nil {
+		w.lateKey = s.key
 	}
-	return Grouped[Windowed[K], V]{
-		stream: Stream[Windowed[K], V]{at: g.stream.at, value: g.stream.value},
-		windows: &windowing[Windowed[K], V]{
-			windowKeys: windowKeys[Windowed[K]]{
-				Windows: windows,
-				set:     func(k *Windowed[K], b *window.Bounds) { k.Start, k.End = b.Start, b.End },
-				end:     func(k Windowed[K]) int64 { return k.End.UnixMilli() },
-			},
-			keyed: func(c *call, name string, value serde.Serde[V]) Stream[Windowed[K], V] {
-				s := g.stream
-				s.key, s.value = keySerde(c, s.key), value
-				s = s.keyed(c, name)
-				return Stream[Windowed[K], V]{at: step(own, s.at, wrap), key: WindowedSerde(s.key, windows), value: s.value}
-			},
-			count:  aggregateWindows[Windowed[K], V, int64],
-			reduce: aggregateWindows[Windowed[K], V, V],
-		},
-	}
+	return &stream{at: s.then(w.call, w.wrap).at, types: w.types, key: w.types.Key.With(w.serde(s.key.Serde)), value: s.value}
 }
 
 // Retention sets how long a windowed table's store keeps a window for queries and joins, from its
@@ -83,35 +81,46 @@ func Retention(d time.Duration) Option { return Option{"Retention", d} }
 // Each record starts from the initial value, merges every session within its reach into that, and is
 // then added. f may change either aggregate in place.
 func MergeSessions[K, A any](f func(key Windowed[K], earlier, later A) (A, error)) Option {
-	return Option{"MergeSessions", f}
+	return Option{"MergeSessions", callback{f, func(c *call) operator.Fold {
+		return foldOf(c, func(k Windowed[K], later, earlier A) (A, error) { return f(k, earlier, later) })
+	}}}
 }
 
-func sessionMerger[K, A any](c *call, w Windows) operator.Fold[K, A, A] {
+// sessionMerger returns the call's MergeSessions for a table of those types, if its windows need one.
+func sessionMerger(c *call, w Windows, types *operator.Types) operator.Fold {
 	if w.shape.Kind != window.Session {
 		return nil
 	}
-	merge, ok := option[func(K, A, A) (A, error)](c, "MergeSessions")
+	aggregate := types.Value.Reflect
+	merger, ok := callbackOf[func(*call) operator.Fold](c, "MergeSessions", []reflect.Type{types.Key.Reflect, aggregate, aggregate}, aggregate, reflect.TypeFor[error]())
 	if !ok {
 		c.fail("sessions need the option MergeSessions")
 		return nil
 	}
-	c.need(merge != nil)
-	return foldOf(c, func(k K, later, earlier A) (A, error) { return merge(k, earlier, later) })
+	if c.need(merger != nil); merger == nil {
+		return nil
+	}
+	return merger(c)
 }
 
 // Late returns the records that came too late for all their windows, which are otherwise dropped.
 // Call it after the stream has been aggregated; if that was done more than once, the first counts.
 func Late[K, V any](g Grouped[Windowed[K], V], opts ...Option) Stream[K, V] {
-	c := g.stream.at.b.call("Late", opts)
-	if g.windows == nil || g.windows.late.at.b == nil {
+	return Stream[K, V]{plain: g.plain.late(operator.TypesOf[K, V](), opts)}
+}
+
+func (g *grouped) late(types *operator.Types, opts []Option) *stream {
+	c := g.call("Late", opts, true)
+	if g.windows == nil || g.windows.late == nil {
 		c.fail("it needs the result of WindowBy, after that has been aggregated")
-		return Stream[K, V]{at: g.stream.at}
+		return newStream(g.stream.at, types)
 	}
 	late := g.windows.late
-	at := step(c, late.at, func(_ *task.Op, next task.Sink[K, V]) task.Sink[Windowed[K], V] {
-		return func(k Windowed[K], v V, m task.Meta) { next(k.Key, v, m) }
-	})
-	return Stream[K, V]{at: at, key: late.key.(*windowedSerde[K]).inner, value: late.value}
+	at := add(c, "", late.types.Records, func(_ *task.Op, out graph.Outputs) operator.RefSink {
+		next := types.Records.Next(out)
+		return func(k, v ref, m task.Meta) { next(innerKey(k), v, m) }
+	}, late.at)
+	return &stream{at: at, types: types, key: g.windows.lateKey, value: late.value}
 }
 
 // Final returns each window's result once, when event time has passed its end and grace period.
@@ -121,15 +130,18 @@ func Late[K, V any](g Grouped[Windowed[K], V], opts ...Option) Stream[K, V] {
 // Only records move event time, so the last windows stay open while no more arrive, unless
 // [IdleTimeout] or [CloseWindowsAtEnd] is given.
 func Final[K, V any](t Table[Windowed[K], V], opts ...Option) Stream[Windowed[K], V] {
-	c := t.at.b.call("Final", opts)
+	return Stream[Windowed[K], V]{plain: t.plain.final(opts)}
+}
+
+func (t *table) final(opts []Option) *stream {
+	c := t.call("Final", opts, true)
 	shape, ok := aggregatedWindows(t.at.node)
 	if !ok {
 		c.fail("it needs the table that a windowed aggregate returned: filter or map after Final, or use SuppressUntilClosed")
 	}
-	t.at.index = windowFinalPort
-	at := step(c, t.at, func(_ *task.Op, next task.Sink[Windowed[K], V]) task.Sink[Windowed[K], V] { return next })
+	at := relay(c, t.types.Records, port{c.b, t.at.node, windowFinalPort})
 	at.node.Hold(-shape.Closed(0), shape.Grace)
-	return Stream[Windowed[K], V]{at: at, key: t.key, value: t.value}
+	return &stream{at: at, types: t.types, key: t.key, value: t.value}
 }
 
 // aggregatedWindows returns the windows of the table that n keeps, if it is a windowed aggregate.
@@ -144,12 +156,12 @@ func aggregatedWindows(n *graph.Node) (window.Shape, bool) {
 }
 
 // windowedTable is a windowed aggregate's table while its inputs are added.
-type windowedTable[K, A any] struct {
-	*storedTable[K, A]
-	config operator.WindowConfig[K, A]
+type windowedTable struct {
+	*storedTable
+	merge operator.Fold
 }
 
-func newWindowedTable[K, A any](c *call, name string, w *windowKeys[K], key serde.Serde[K], result serde.Serde[A], merge operator.Fold[K, A, A]) windowedTable[K, A] {
+func newWindowedTable(c *call, w Windows, key codec.Serde, a aggregation) windowedTable {
 	retention := w.shape.Retention()
 	if d, ok := option[time.Duration](c, "Retention"); ok {
 		if err := checkWindowSpan("Retention", d, time.Duration(retention)*time.Millisecond); err != nil {
@@ -157,21 +169,22 @@ func newWindowedTable[K, A any](c *call, name string, w *windowKeys[K], key serd
 		}
 		retention = d.Milliseconds()
 	}
-	t := newStoredTable(c, layout.Window(name, w.shape, retention), key, result)
-	if t.key != key {
+	t := newStoredTable(c, layout.Window(a.name, w.shape, retention), a.types, key, a.result)
+	if t.key.Serde != key.Serde {
 		c.fail("KeySerde must be for the key without its window")
 	}
-	t.view.getter = func(op *task.Op) operator.Getter[K, A] { return operator.WindowGetter(t.open(op)) }
-	return windowedTable[K, A]{t, operator.WindowConfig[K, A]{Store: name, SetWindow: w.set, End: w.end, Merge: merge}}
+	t.view.getter = func(op *task.Op) operator.RefGetter { return operator.WindowGetter(t.open(op)) }
+	return windowedTable{t, a.merge}
 }
 
 // run returns the task's one table. The node that keeps it, which is made before any other input,
 // passes its outputs.
-func (t windowedTable[K, A]) run(op *task.Op, out graph.Outputs) *operator.WindowTable[K, A] {
-	return task.Shared(op.Task, "windows "+t.spec.Name, func() *operator.WindowTable[K, A] {
-		config := t.config
-		config.Next, config.SendOld = graph.Next[K, store.Change[A]](out), t.view.sendsOld
-		config.Final = windowPort[K, A](out, windowFinalPort)
+func (t windowedTable) run(op *task.Op, out graph.Outputs) *operator.WindowTable {
+	return task.Shared(op.Task, "windows "+t.spec.Name, func() *operator.WindowTable {
+		config := operator.WindowConfig{
+			Store: t.spec.Name, Window: windowOf, Merge: t.merge,
+			Next: t.types.Changes.Next(out), SendOld: t.view.sendsOld, Final: windowPort(t.types, out, windowFinalPort),
+		}
 		for _, e := range out.Node.Children {
 			if e.Port == windowFinalPort {
 				config.FinalNodes = append(config.FinalNodes, e.To.ID)
@@ -182,35 +195,34 @@ func (t windowedTable[K, A]) run(op *task.Op, out graph.Outputs) *operator.Windo
 }
 
 // windowPort returns an output's sink, or nil if nothing follows it.
-func windowPort[K, V any](out graph.Outputs, index int) task.Sink[K, V] {
-	for _, e := range out.Node.Children {
-		if e.Port == index {
-			return graph.Port[K, V](out, index)
-		}
+func windowPort(types *operator.Types, out graph.Outputs, index int) operator.RefSink {
+	if sinks := out.Sinks(index); len(sinks) > 0 {
+		return types.Records.Feed(sinks, out.Forwarded())
 	}
 	return nil
 }
 
-// writeWindows makes the operator for one of the table's inputs.
-func writeWindows[K, V, A any](op *task.Op, out graph.Outputs, t windowedTable[K, A], w *windowing[K, V], input operator.WindowInput[K, V, A]) task.Sink[K, V] {
-	input.Fold = operator.Unshared(t.open(op), input.Fold, w.shape.Overlaps())
-	input.Late = windowPort[K, V](out, windowLatePort)
+// write makes the operator for one of the table's inputs.
+func (w *windowing) write(op *task.Op, out graph.Outputs, t windowedTable, input operator.WindowInput) operator.RefSink {
+	input.Values = w.types.Value
+	input.Fold = operator.Unshared(t.open(op), input.Values, input.Fold, w.shape.Overlaps())
+	input.Late = windowPort(w.types, out, windowLatePort)
 	return operator.Windowed(op, t.run(op, out), input)
 }
 
 // noteLate remembers where the stream's late records come out.
-func (w *windowing[K, V]) noteLate(s Stream[K, V], at port) {
-	if w.late.at.b == nil {
-		w.late, w.late.at = s, port{at.b, at.node, windowLatePort}
+func (w *windowing) noteLate(s *stream, at port) {
+	if w.late == nil {
+		w.late = s.from(port{at.b, at.node, windowLatePort})
 	}
 }
 
-func aggregateWindows[K, V, A any](c *call, g Grouped[K, V], name string, result serde.Serde[A], input operator.WindowInput[K, V, A], merge operator.Fold[K, A, A]) Table[K, A] {
-	s := g.windows.keyed(c, name, g.stream.value)
-	t := newWindowedTable(c, name, &g.windows.windowKeys, s.key, result, merge)
-	table := fill(c, t.storedTable, func(op *task.Op, _ *store.Rows[K, A], out graph.Outputs) task.Sink[K, V] {
-		return writeWindows(op, out, t, g.windows, input)
+func (g *grouped) aggregateWindows(c *call, a aggregation) *table {
+	s := g.windows.keyed(c, a.name, g.stream.value)
+	t := newWindowedTable(c, g.windows.Windows, s.key, a)
+	filled := fill(c, t.storedTable, s.types.Records, func(op *task.Op, _ *store.Store, out graph.Outputs) operator.RefSink {
+		return g.windows.write(op, out, t, operator.WindowInput{Fold: a.fold, Blind: a.blind})
 	}, s.at)
-	g.windows.noteLate(s, table.at)
-	return table
+	g.windows.noteLate(s, filled.at)
+	return filled
 }

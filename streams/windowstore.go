@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/base/window"
+	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -16,7 +17,8 @@ import (
 // Scans are ordered by key, then start. Range takes the windows that start from its first key's
 // start to its last key's, and Prefix ignores times. It takes the options of [NewStore], and has no cache.
 func NewWindowStore[K, V any](name string, key serde.Serde[K], value serde.Serde[V], size, retention time.Duration, opts ...Option) Store[Windowed[K], V] {
-	return newWindowStore(newCall("NewWindowStore", opts), name, key, value, Tumbling(size, 0), size, retention)
+	windows := Tumbling(size, 0)
+	return Store[Windowed[K], V]{plain: newWindowStore(newCall("NewWindowStore", opts), name, windowStoreTypes(key, value, windows), windows, size, retention)}
 }
 
 // NewSessionStore is [NewWindowStore] for windows with any start and end, which expire by their
@@ -24,20 +26,24 @@ func NewWindowStore[K, V any](name string, key serde.Serde[K], value serde.Serde
 // from its first key's start to its last key's start.
 func NewSessionStore[K, V any](name string, key serde.Serde[K], value serde.Serde[V], retention time.Duration, opts ...Option) Store[Windowed[K], V] {
 	windows := Windows{shape: window.Shape{Kind: window.Session}}
-	return newWindowStore(newCall("NewSessionStore", opts), name, key, value, windows, time.Millisecond, retention)
+	return Store[Windowed[K], V]{plain: newWindowStore(newCall("NewSessionStore", opts), name, windowStoreTypes(key, value, windows), windows, time.Millisecond, retention)}
 }
 
-func newWindowStore[K, V any](c *call, name string, key serde.Serde[K], value serde.Serde[V], w Windows, least, retention time.Duration) Store[Windowed[K], V] {
+func windowStoreTypes[K, V any](key serde.Serde[K], value serde.Serde[V], w Windows) store.Types {
+	var windowed serde.Serde[Windowed[K]]
+	if key != nil {
+		windowed = WindowedSerde(key, w)
+	}
+	return storeTypes(windowed, value)
+}
+
+func newWindowStore(c *call, name string, types store.Types, w Windows, least, retention time.Duration) *handle {
 	for _, err := range []error{w.err, checkWindowSpan("the retention", retention, least)} {
 		if err != nil {
 			c.fail("%w", err)
 		}
 	}
-	var windowed serde.Serde[Windowed[K]]
-	if key != nil {
-		windowed = WindowedSerde(key, w)
-	}
 	spec := layout.Window(name, w.shape, retention.Milliseconds())
 	spec.NoCache = true // A cache would show windows that have expired.
-	return newStore(c, spec, windowed, value)
+	return newStore(c, spec, types)
 }

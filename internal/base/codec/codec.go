@@ -63,12 +63,20 @@ func (c Codec[T]) Decode(sc *serde.Context, data []byte) (v T, err error) {
 
 // NullTest returns T's test for null if T is a serde.Optional, and nil for every other type.
 func NullTest[T any]() func(T) bool {
-	t := reflect.TypeFor[T]()
-	if t.PkgPath() != reflect.TypeFor[serde.Header]().PkgPath() || !strings.HasPrefix(t.Name(), "Optional[") {
+	test, _ := nullTest(reflect.TypeFor[T]()).(func(T) bool)
+	return test
+}
+
+func nullTest(t reflect.Type) any {
+	if !isOptional(t) {
 		return nil
 	}
 	method, _ := t.MethodByName("IsNull")
-	return method.Func.Interface().(func(T) bool)
+	return method.Func.Interface()
+}
+
+func isOptional(t reflect.Type) bool {
+	return t.PkgPath() == reflect.TypeFor[serde.Header]().PkgPath() && strings.HasPrefix(t.Name(), "Optional[")
 }
 
 // Panic is a panic in a user's code.

@@ -15,29 +15,43 @@ type Outputs struct {
 	made map[*Node]any
 }
 
+// Sinks returns the inputs of the nodes behind one of the node's outputs, in the order added.
+func (out Outputs) Sinks(port int) (sinks []any) {
+	for _, e := range out.Node.Children {
+		if e.Port == port {
+			sinks = append(sinks, out.made[e.To])
+		}
+	}
+	return sinks
+}
+
+// Forwarded returns the node's count of the records that it has passed on.
+func (out Outputs) Forwarded() *int64 { return &out.op.Forwarded }
+
 // Next returns the sink behind a node's main output.
 func Next[K, V any](out Outputs) task.Sink[K, V] { return Port[K, V](out, 0) }
 
-// Port returns the sink behind one of a node's outputs. It calls the children in the order added.
+// Port returns the sink behind one of a node's outputs.
+//
+//go:noinline
 func Port[K, V any](out Outputs, port int) task.Sink[K, V] {
-	var sinks []task.Sink[K, V]
-	for _, e := range out.Node.Children {
-		if e.Port == port {
-			sinks = append(sinks, out.made[e.To].(task.Sink[K, V]))
-		}
+	next, forwarded := Fan[K, V](out.Sinks(port)), out.Forwarded()
+	return func(k K, v V, m task.Meta) {
+		*forwarded++
+		next(k, v, m)
 	}
-	op := out.op
+}
+
+// Fan returns a sink that calls each of those given, which must be of its type.
+//
+//go:noinline
+func Fan[K, V any](sinks []any) task.Sink[K, V] {
 	if len(sinks) == 1 {
-		only := sinks[0]
-		return func(k K, v V, m task.Meta) {
-			op.Forwarded++
-			only(k, v, m)
-		}
+		return sinks[0].(task.Sink[K, V])
 	}
 	return func(k K, v V, m task.Meta) {
-		op.Forwarded++
 		for _, sink := range sinks {
-			sink(k, v, m)
+			sink.(task.Sink[K, V])(k, v, m)
 		}
 	}
 }

@@ -32,7 +32,7 @@ type AsyncPlace struct {
 // MapAsync replaces each value by a call on another goroutine. One key's calls are made one after
 // another, and all results are forwarded in the order of the input. In a task that cannot be
 // woken, which is the test driver's, each call is made at once and retries do not wait.
-func MapAsync[K, V, R any](op *task.Op, keys *task.Coder[K], place AsyncPlace, policy CallPolicy, f func(context.Context, K, V) (R, error), next task.Sink[K, R]) task.Sink[K, V] {
+func MapAsync[K, V, R any](op *task.Op, keys *task.RefCoder, place AsyncPlace, policy CallPolicy, f func(context.Context, K, V) (R, error), next task.Sink[K, R]) task.Sink[K, V] {
 	if op.Wake == nil {
 		return MapValues(op, func(k K, v V) (R, error) { return callWith(op.Context, policy, false, f, k, v) }, next)
 	}
@@ -49,7 +49,7 @@ func MapAsync[K, V, R any](op *task.Op, keys *task.Coder[K], place AsyncPlace, p
 
 type asyncMap[K, V, R any] struct {
 	op     *task.Op
-	keys   *task.Coder[K]
+	keys   *task.RefCoder
 	place  AsyncPlace
 	policy CallPolicy
 	f      func(context.Context, K, V) (R, error)
@@ -106,7 +106,7 @@ func (a *asyncMap[K, V, R]) add(k K, v V, m task.Meta) {
 	var key []byte
 	if !m.NullKey {
 		var ok bool
-		if key, ok = a.keys.Bytes(k); !ok {
+		if key, ok = a.keys.Bytes(&c.key); !ok {
 			return
 		}
 	}

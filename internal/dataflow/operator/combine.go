@@ -3,44 +3,40 @@ package operator
 import (
 	"unsafe"
 
-	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 )
 
 // Combine folds each key's records into one partial result, and forwards those when the task's
 // caches are flushed, which is at every commit at the latest. So it needs no store.
-func Combine[K, V, A any](op *task.Op, keys *task.Coder[K], values *task.Coder[A], fold Fold[K, V, A], next task.Sink[K, A]) task.Sink[K, V] {
-	c := &combiner[K, V, A]{op: op, keys: keys, fold: fold, next: next, nulls: NullsOf[A]()}
-	if !codec.Immutable[A]() {
-		c.values = values
-	}
+func Combine(op *task.Op, keys, values *task.RefCoder, fold Fold, next RefSink) RefSink {
+	c := &combiner{op: op, keys: keys, values: values, fold: fold, next: next, key: keys.New(), draft: values.New()}
 	op.AddCache(op.Node, c)
 	op.Buffers(op.Node)
 	return c.add
 }
 
-type combiner[K, V, A any] struct {
-	op       *task.Op
-	keys     *task.Coder[K]
-	values   *task.Coder[A] // set if a value must be copied to be kept
-	nulls    Nulls[A]
-	fold     Fold[K, V, A]
-	next     task.Sink[K, A]
-	index    keyList
-	partials []partial[A]
-	bytes    int64
+type combiner struct {
+	op           *task.Op
+	keys, values *task.RefCoder
+	fold         Fold
+	next         RefSink
+	index        keyList
+	// partials are by the index's numbers. Those past its end keep their variables for later use.
+	partials   []partial
+	bytes      int64
+	key, draft Ref
 }
 
 // combineKeyBytes is a key's share of the index, beside its own bytes.
 const combineKeyBytes = 32
 
-type partial[A any] struct {
-	value  A
+type partial struct {
+	value  Ref
 	time   int64
 	origin task.Bookmark
 }
 
-func (c *combiner[K, V, A]) add(k K, v V, m task.Meta) {
+func (c *combiner) add(k, v Ref, m task.Meta) {
 	if DropsNull(c.op, m) {
 		return
 	}
@@ -48,64 +44,81 @@ func (c *combiner[K, V, A]) add(k K, v V, m task.Meta) {
 	if !ok {
 		return
 	}
-	var value A
-	i, found := c.index.find(key)
-	if found {
-		value = c.partials[i].value
+	var p *partial
+	if i, found := c.index.find(key); found {
+		p = &c.partials[i]
+		ok = c.update(k, v, p.value)
+	} else {
+		p, ok = c.begin(k, v, key)
 	}
-	if found && c.op.MaySkip() {
-		value, ok = c.own(value) // A fold that fails and is skipped must leave the partial whole.
+	if ok {
+		p.time = max(p.time, m.Time)
+		c.op.Mark(&p.origin)
 	}
-	if !ok || !c.op.Try(func() (err error) { value, err = c.fold(k, v, value, found); return err }) {
-		return
+}
+
+func (c *combiner) begin(k, v Ref, key []byte) (*partial, bool) {
+	c.values.Clear(c.draft)
+	// A first value is the record's own, which other operators may see too.
+	if !c.try(k, v, c.draft, false) || (!c.values.Immutable && !c.clone(c.draft, c.draft)) {
+		return nil, false
 	}
-	if !found {
-		// A first value is the record's own, which other operators may see too.
-		if value, ok = c.own(value); !ok {
-			return
-		}
-		c.op.Touch() // A timer's records move no offset.
-		i, c.partials = c.index.add(key), append(c.partials, partial[A]{})
-		c.charge(2*int64(unsafe.Sizeof(c.partials[i])) + combineKeyBytes + int64(len(key)+c.op.InputSize()))
-	} else if c.values != nil {
+	c.op.Touch() // A timer's records move no offset.
+	i := c.index.add(key)
+	if i == len(c.partials) {
+		c.partials = append(c.partials, partial{value: c.values.New()})
+	}
+	c.values.Copy(c.partials[i].value, c.draft)
+	c.charge(2*int64(unsafe.Sizeof(partial{})) + int64(c.values.Reflect.Size()) + combineKeyBytes + int64(len(key)+c.op.InputSize()))
+	return &c.partials[i], true
+}
+
+func (c *combiner) update(k, v, value Ref) (ok bool) {
+	switch {
+	case c.values.Immutable:
+		return c.try(k, v, value, true)
+	case !c.op.MaySkip():
+		ok = c.try(k, v, value, true)
+	// A fold that fails and is skipped must leave the partial whole.
+	case c.clone(c.draft, value) && c.try(k, v, c.draft, true):
+		c.values.Copy(value, c.draft)
+		ok = true
+	}
+	if ok {
 		c.charge(int64(c.op.InputSize()))
 	}
-	p := &c.partials[i]
-	p.value, p.time = value, max(p.time, m.Time)
-	c.op.Mark(&p.origin)
+	return ok
 }
 
-// own returns a copy of v that shares no memory with it.
-func (c *combiner[K, V, A]) own(v A) (A, bool) {
-	if c.values == nil {
-		return v, true
-	}
-	data, ok := c.values.Bytes(v)
-	if !ok {
-		return v, false
-	}
-	return c.values.Stored(data)
+func (c *combiner) try(k, v, value Ref, found bool) bool {
+	return c.op.Try(func() error { return c.fold(k, v, value, found) })
 }
 
-func (c *combiner[K, V, A]) charge(n int64) {
+// clone makes a copy that shares no memory with the original.
+func (c *combiner) clone(to, from Ref) bool {
+	data, ok := c.values.Bytes(from)
+	return ok && c.values.Stored(data, to)
+}
+
+func (c *combiner) charge(n int64) {
 	c.bytes += n
 	c.op.Charge(n)
 }
 
 // Flush implements task.Cache.
-func (c *combiner[K, V, A]) Flush() bool {
-	held := len(c.partials) > 0
-	for i, p := range c.partials {
-		if k, ok := c.keys.Stored(c.index.key(i)); ok {
-			c.op.Combined(p.origin, func() { c.next(k, p.value, task.Meta{Time: p.time, NullValue: c.nulls.Is(p.value)}) })
+func (c *combiner) Flush() bool {
+	held := len(c.index.ends)
+	for i, p := range c.partials[:held] {
+		if c.keys.Stored(c.index.key(i), c.key) {
+			c.op.Combined(p.origin, func() { c.next(c.key, p.value, task.Meta{Time: p.time, NullValue: c.values.IsNull(p.value)}) })
 		}
+		c.values.Clear(p.value)
+		c.partials[i] = partial{value: p.value}
 	}
 	c.index.reset()
-	clear(c.partials)
-	c.partials = c.partials[:0]
 	c.charge(-c.bytes)
-	return held
+	return held > 0
 }
 
 // Shrink implements task.Cache. Flush has left nothing to free.
-func (c *combiner[K, V, A]) Shrink() {}
+func (c *combiner) Shrink() {}

@@ -3,6 +3,7 @@ package operator
 import (
 	"encoding/binary"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
@@ -10,18 +11,19 @@ import (
 
 // Identify appends what tells a record from the others of its key. It reports false for a record
 // that it has dealt with itself.
-type Identify[K, V any] func(dst []byte, k K, v V, m task.Meta) ([]byte, bool)
+type Identify func(dst []byte, k, v Ref, m task.Meta) ([]byte, bool)
 
 // Deduplicate drops a record if one with its key and id has passed, less than span from it in event
-// time. A row of seen holds that record's time, and has the stream time of its passing as its own,
+// time. A row of its store holds that record's time, and has the stream time of its passing as its own,
 // so that late records are remembered for as long as any others.
 //
-// Under at-least-once a replay may find its own records in seen. That loses nothing, as a store's
+// Under at-least-once a replay may find its own records there. That loses nothing, as a store's
 // changelog is written only after the output and the stores downstream.
-func Deduplicate[K, V any](op *task.Op, seen *store.Rows[[]byte, int64], keys *task.Coder[K], identify Identify[K, V], span int64, next task.Sink[K, V]) task.Sink[K, V] {
+func Deduplicate(op *task.Op, rows *store.Store, keys *task.RefCoder, identify Identify, span int64, next RefSink) RefSink {
 	var buffer []byte
+	seen := &passes{rows: rows}
 	earlier := earlierPasses{seen: seen, span: span}
-	return func(k K, v V, m task.Meta) {
+	return func(k, v Ref, m task.Meta) {
 		if m.NullKey {
 			op.Drop(task.NullKey)
 			return
@@ -36,7 +38,7 @@ func Deduplicate[K, V any](op *task.Op, seen *store.Rows[[]byte, int64], keys *t
 			return
 		}
 		buffer = id
-		latest := seen.Get(id, layout.Latest)
+		latest := seen.get(id)
 		older := latest.Found && m.Time < latest.Value
 		if within(latest, m.Time, span) || (older && earlier.near(id, m.Time)) {
 			op.Drop(task.Duplicate)
@@ -45,7 +47,7 @@ func Deduplicate[K, V any](op *task.Op, seen *store.Rows[[]byte, int64], keys *t
 		passed := store.Row[int64]{Value: m.Time, Time: max(m.Time, op.StreamTimeAt(op.Node)), Found: true}
 		if older {
 			earlier.put(id, passed)
-		} else if seen.Put(id, id, passed); latest.Found {
+		} else if seen.put(id, passed); latest.Found {
 			earlier.put(id, latest)
 		}
 		next(k, v, m)
@@ -56,10 +58,27 @@ func within(passed store.Row[int64], time, span int64) bool {
 	return passed.Found && max(time-passed.Value, passed.Value-time) < span
 }
 
+// passes is a store of times, which passes no changes on.
+type passes struct {
+	rows *store.Store
+	time int64
+}
+
+func (p *passes) get(id []byte) (row store.Row[int64]) {
+	row.Time, row.Found = p.rows.Get(id, layout.Latest, &p.time)
+	row.Value = p.time
+	return row
+}
+
+func (p *passes) put(id []byte, row store.Row[int64]) {
+	p.time = row.Value
+	p.rows.Put(nil, id, store.Row[Ref]{Value: &p.time, Time: row.Time, Found: true})
+}
+
 // earlierPasses remembers the records that passed before an id's latest, while their duplicates can
 // still come. They are at least span apart, so each stretch of that length has one row at most.
 type earlierPasses struct {
-	seen *store.Rows[[]byte, int64]
+	seen *passes
 	span int64
 	key  []byte
 }
@@ -71,13 +90,12 @@ func (e *earlierPasses) keyOf(id []byte, stretch int64) []byte {
 }
 
 func (e *earlierPasses) put(id []byte, passed store.Row[int64]) {
-	key := e.keyOf(id, passed.Value/e.span)
-	e.seen.Put(key, key, passed)
+	e.seen.put(e.keyOf(id, passed.Value/e.span), passed)
 }
 
 func (e *earlierPasses) near(id []byte, time int64) bool {
 	for stretch := max(0, time/e.span-1); stretch <= time/e.span+1; stretch++ {
-		if within(e.seen.Get(e.keyOf(id, stretch), layout.Latest), time, e.span) {
+		if within(e.seen.get(e.keyOf(id, stretch)), time, e.span) {
 			return true
 		}
 	}
@@ -85,8 +103,8 @@ func (e *earlierPasses) near(id []byte, time int64) bool {
 }
 
 // ByKey takes all of a key's records for the same, but passes tombstones on.
-func ByKey[K, V any](next task.Sink[K, V]) Identify[K, V] {
-	return func(dst []byte, k K, v V, m task.Meta) ([]byte, bool) {
+func ByKey(next RefSink) Identify {
+	return func(dst []byte, k, v Ref, m task.Meta) ([]byte, bool) {
 		if m.NullValue {
 			next(k, v, m)
 		}
@@ -94,14 +112,14 @@ func ByKey[K, V any](next task.Sink[K, V]) Identify[K, V] {
 	}
 }
 
-// ByID tells records apart by an id. It passes on those whose id is null or cannot be asked for.
-func ByID[K, V, ID any](op *task.Op, ids *task.Coder[ID], f func(K, V) ID, next task.Sink[K, V]) Identify[K, V] {
-	nulls := NullsOf[V]()
-	return func(dst []byte, k K, v V, m task.Meta) ([]byte, bool) {
+// ByID tells records apart by the id that f assigns. It passes on those whose id is null or cannot
+// be asked for.
+func ByID(op *task.Op, values *codec.Type, ids *task.RefCoder, f func(k, v, id Ref), next RefSink) Identify {
+	id := ids.New()
+	return func(dst []byte, k, v Ref, m task.Meta) ([]byte, bool) {
 		var data []byte
-		if !nulls.Hidden(m) {
-			var id ID
-			ok := op.Try(func() error { id = f(k, v); return nil })
+		if !hidden(values, m) {
+			ok := op.Try(func() error { f(k, v, id); return nil })
 			if ok {
 				data, ok = ids.Bytes(id)
 			}

@@ -83,7 +83,7 @@ func deferredMeta(r layout.Deferred) task.Meta {
 }
 
 // encodeRecord returns a record's bytes, with nil for a null. A failure goes to the error policy.
-func encodeRecord[K, V any](keys *task.Coder[K], values *task.Coder[V], k K, v V, m task.Meta) (key, value []byte, ok bool) {
+func encodeRecord(keys, values *task.RefCoder, k, v Ref, m task.Meta) (key, value []byte, ok bool) {
 	if ok = true; !m.NullKey {
 		key, ok = keys.Bytes(k)
 	}
@@ -91,15 +91,4 @@ func encodeRecord[K, V any](keys *task.Coder[K], values *task.Coder[V], k K, v V
 		value, ok = values.Bytes(v)
 	}
 	return key, value, ok
-}
-
-// decodeRecord undoes encodeRecord. A failure stops the task.
-func decodeRecord[K, V any](keys *task.Coder[K], values *task.Coder[V], key, value []byte) (k K, v V, ok bool) {
-	if ok = true; key != nil {
-		k, ok = keys.Stored(key)
-	}
-	if ok && value != nil {
-		v, ok = values.Stored(value)
-	}
-	return k, v, ok
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/record"
-	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
@@ -15,20 +15,18 @@ import (
 // ForeignJoin is a join of one table's rows to the rows of another that they refer to. A left row
 // subscribes, through one topic, at the task that has its foreign key. That task responds through a
 // second topic, then and whenever the right row changes.
-type ForeignJoin[K, L, FK, R any] struct {
+type ForeignJoin struct {
 	// Subscriptions and Responses are the topics' full names.
 	Subscriptions, Responses string
 
-	Key        serde.Serde[K]
-	Left       serde.Serde[L]
-	ForeignKey serde.Serde[FK]
-	Right      serde.Serde[R]
+	Key, Left, ForeignKey, Right codec.Serde
 
-	Extract func(K, L) (FK, bool)
+	// Extract assigns the foreign key of a left row, if that has one.
+	Extract func(k, left, foreignKey Ref) bool
 	// Partition, if set, says where a foreign key's row is.
-	Partition func(FK, int32) int32
+	Partition Partitioner
 	// Settle is that of the subscription topic's Destination.
-	Settle func(FK, int32, int32) (int32, bool)
+	Settle Settler
 	// LeftAlone gives a left row a result with no partner.
 	LeftAlone bool
 }
@@ -40,41 +38,42 @@ const emptyValue = "freshet.empty"
 const hashCheckInterval = 64
 
 // subscriber writes the subscription topic.
-type subscriber[K, L, FK, R any] struct {
-	ForeignJoin[K, L, FK, R]
-	op      *task.Op
-	keys    *task.Coder[K]
-	values  *task.Coder[L]
-	foreign *task.Coder[FK]
-	sink    task.Sink[FK, []byte]
-	hashes  int
-	buffer  []byte
+type subscriber struct {
+	ForeignJoin
+	op                    *task.Op
+	keys, values, foreign *task.RefCoder
+	sink                  RefSink
+	hashes                int
+	buffer                []byte
 }
 
-func (j ForeignJoin[K, L, FK, R]) subscriber(op *task.Op) *subscriber[K, L, FK, R] {
-	to := Destination[FK, []byte]{Topic: serde.NewTopic(j.Subscriptions, j.ForeignKey, serde.Bytes()), Partition: j.Partition, Settle: j.Settle, Internal: true}
-	return &subscriber[K, L, FK, R]{
-		ForeignJoin: j, op: op, sink: Sink(op, to), foreign: task.NewCoder(op, j.ForeignKey, j.Subscriptions+"-fk", true),
-		keys: task.NewCoder(op, j.Key, j.Subscriptions+"-pk", true), values: task.NewCoder(op, j.Left, j.Subscriptions+"-vh", false),
+func (j ForeignJoin) subscriber(op *task.Op) *subscriber {
+	to := Destination{Topic: j.Subscriptions, Key: j.ForeignKey, Value: codec.SerdeOf(serde.Bytes()), Partition: j.Partition, Settle: j.Settle, Internal: true}
+	return &subscriber{
+		ForeignJoin: j, op: op, sink: Sink(op, to), foreign: task.NewRefCoder(op, j.ForeignKey, j.Subscriptions+"-fk", true),
+		keys: task.NewRefCoder(op, j.Key, j.Subscriptions+"-pk", true), values: task.NewRefCoder(op, j.Left, j.Subscriptions+"-vh", false),
 	}
 }
 
 // reference is a row's foreign key, with its bytes. They are nil if there is none.
-type reference[FK any] struct {
-	key  FK
+type reference struct {
+	key  Ref
 	data []byte
 }
 
-// refer treats a row whose foreign key cannot be had as one without, so that its old result goes.
-func (s *subscriber[K, L, FK, R]) refer(k K, v L, has bool) (ref reference[FK]) {
-	if has && s.op.Try(func() error { ref.key, has = s.Extract(k, v); return nil }) && has {
-		data, _ := s.foreign.Bytes(ref.key)
+// refer puts a row's foreign key in a variable. It treats a row whose foreign key cannot be had as
+// one without, so that its old result goes.
+func (s *subscriber) refer(k, v Ref, has bool, into Ref) reference {
+	s.foreign.Clear(into)
+	ref := reference{key: into}
+	if has && s.op.Try(func() error { has = s.Extract(k, v, into); return nil }) && has {
+		data, _ := s.foreign.Bytes(into)
 		ref.data = bytes.Clone(data)
 	}
 	return ref
 }
 
-func (s *subscriber[K, L, FK, R]) hash(v L, has bool) (layout.RowHash, bool) {
+func (s *subscriber) hash(v Ref, has bool) (layout.RowHash, bool) {
 	if !has {
 		return layout.RowHash{}, true
 	}
@@ -88,19 +87,19 @@ func (s *subscriber[K, L, FK, R]) hash(v L, has bool) (layout.RowHash, bool) {
 	return h, ok
 }
 
-func (s *subscriber[K, L, FK, R]) send(k K, to reference[FK], what layout.Instruction, h layout.RowHash, time int64) {
+func (s *subscriber) send(k Ref, to reference, what layout.Instruction, h layout.RowHash, time int64) {
 	if key, ok := s.keys.Bytes(k); ok {
 		s.buffer = layout.Subscription{Instruction: what, Hash: h, PrimaryKey: key, Partition: s.op.Partition}.Append(s.buffer[:0])
-		s.sink(to.key, s.buffer, task.Meta{Time: time, NullKey: to.data == nil})
+		s.sink(to.key, &s.buffer, task.Meta{Time: time, NullKey: to.data == nil})
 	}
 }
 
 // Subscribe turns the left table's changes into subscriptions. With prompt, each is answered even if
 // there is no match. The result is then right after one round, as a lookup that waits for it needs,
-// where otherwise [Resolve] may have to ask again.
-func (j ForeignJoin[K, L, FK, R]) Subscribe(op *task.Op, prompt bool) task.Sink[K, store.Change[L]] {
-	s := j.subscriber(op)
-	return func(k K, c store.Change[L], m task.Meta) {
+// where otherwise [ForeignJoin.Resolve] may have to ask again.
+func (j ForeignJoin) Subscribe(op *task.Op, prompt bool) ChangeSink {
+	s, oldKey, newKey := j.subscriber(op), j.ForeignKey.Type.New(), j.ForeignKey.Type.New()
+	return func(k Ref, c RefChange, m task.Meta) {
 		if c.Stale {
 			op.Drop(task.Late)
 			return
@@ -109,7 +108,7 @@ func (j ForeignJoin[K, L, FK, R]) Subscribe(op *task.Op, prompt bool) task.Sink[
 		if !ok || (!c.HasNew && !c.HasOld) {
 			return
 		}
-		from, to := s.refer(k, c.Old, c.HasOld), s.refer(k, c.New, c.HasNew)
+		from, to := s.refer(k, c.Old, c.HasOld, oldKey), s.refer(k, c.New, c.HasNew, newKey)
 		moved := from.data != nil && (to.data == nil || !bytes.Equal(from.data, to.data))
 		switch {
 		case !j.LeftAlone && to.data == nil:
@@ -128,43 +127,40 @@ func (j ForeignJoin[K, L, FK, R]) Subscribe(op *task.Op, prompt bool) task.Sink[
 }
 
 // Resolve joins each response to its left row, unless that row has changed since it asked.
-// results reads the join's own table.
-func Resolve[K, L, FK, R, O any](op *task.Op, j ForeignJoin[K, L, FK, R], left Getter[K, L], results Getter[K, O], f func(K, L, serde.Optional[R]) (O, error), next task.Sink[K, O]) task.Sink[K, []byte] {
-	s, nulls, rights := j.subscriber(op), NullsOf[O](), task.NewCoder(op, j.Right, j.Responses, false)
-	resolve := func(k K, asked layout.RowHash, value []byte, time int64) {
-		row := left(k, layout.Forwarded)
-		current, ok := s.hash(row.Value, row.Found)
-		var result O
+// joined reads the join's own table, whose values are results. The input's values are bytes.
+func (j ForeignJoin) Resolve(op *task.Op, left, joined RefGetter, f RefJoiner, results *codec.Type, next RefSink) RefSink {
+	s, rights := j.subscriber(op), task.NewRefCoder(op, j.Right, j.Responses, false)
+	row, right, foreignKey, result := s.values.New(), rights.New(), s.foreign.New(), results.New()
+	resolve := func(k Ref, asked layout.RowHash, value []byte, time int64) {
+		rowTime, found := left(k, layout.Forwarded, row)
+		current, ok := s.hash(row, found)
 		switch {
 		case !ok:
 		case current != asked:
 			// An inner join's later subscription may go unanswered, and would then leave in place the
 			// result that this response was to delete.
-			if j.LeftAlone || value != nil || !results(k, layout.Latest).Found {
+			if j.LeftAlone || value != nil {
 				return
 			}
-			if to := s.refer(k, row.Value, row.Found); to.data != nil {
-				s.send(k, to, layout.AlwaysAnswer, current, max(time, row.Time))
+			if _, has := joined(k, layout.Latest, result); !has {
+				return
+			}
+			if to := s.refer(k, row, found, foreignKey); to.data != nil {
+				s.send(k, to, layout.AlwaysAnswer, current, max(time, rowTime))
 			} else {
-				next(k, result, task.Meta{Time: time, NullValue: true})
+				next(k, results.Zero, task.Meta{Time: time, NullValue: true})
 			}
-		case !row.Found || (value == nil && !j.LeftAlone):
-			next(k, result, task.Meta{Time: time, NullValue: true})
-		default:
-			right, ok := rights.Read(value)
-			if ok && op.Try(func() (err error) {
-				result, err = f(k, row.Value, serde.Optional[R]{Value: right, Valid: value != nil})
-				return err
-			}) {
-				next(k, result, task.Meta{Time: time, NullValue: nulls.Is(result)})
-			}
+		case !found || (value == nil && !j.LeftAlone):
+			next(k, results.Zero, task.Meta{Time: time, NullValue: true})
+		case rights.Read(value, right) && op.Try(func() error { return f(k, row, side(right, value != nil), result) }):
+			next(k, result, task.Meta{Time: time, NullValue: results.IsNull(result)})
 		}
 	}
-	return func(k K, data []byte, m task.Meta) {
+	return func(k, response Ref, m task.Meta) {
 		if DropsNull(op, m) {
 			return
 		}
-		asked, value, err := layout.ReadResponse(data)
+		asked, value, err := layout.ReadResponse(*response.(*[]byte))
 		if err != nil {
 			op.Reject(task.Decoding, err)
 			return

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/freshet-go/freshet/internal/base/record"
-	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/state"
@@ -14,43 +13,44 @@ import (
 )
 
 // Responder is the right table's part of a foreign-key join, for one task.
-type Responder[K, FK, R any] struct {
+type Responder struct {
 	op    *task.Op
 	part  *state.Partition
-	right Getter[FK, R]
+	right RefGetter
 	topic string
 
-	foreign           *task.Coder[FK]
-	subscribed, keyed *task.Coder[K] // a primary key within a subscription, and as a response's key
-	values            *task.Coder[R]
+	foreign, values   *task.RefCoder
+	subscribed, keyed *task.RefCoder // a primary key within a subscription, and as a response's key
 	partitions        int32
 	place, response   []byte
+	key, row          Ref
 }
 
 // Responder answers from the right table, and keeps the subscriptions in part.
-func (j ForeignJoin[K, L, FK, R]) Responder(op *task.Op, part *state.Partition, right Getter[FK, R]) *Responder[K, FK, R] {
-	return &Responder[K, FK, R]{
-		op: op, part: part, right: right, topic: j.Responses,
-		foreign: task.NewCoder(op, j.ForeignKey, j.Subscriptions+"-fk", true), subscribed: task.NewCoder(op, j.Key, j.Subscriptions+"-pk", true),
-		keyed: task.NewCoder(op, j.Key, j.Responses, true), values: task.NewCoder(op, j.Right, j.Responses, false),
+func (j ForeignJoin) Responder(op *task.Op, part *state.Partition, right RefGetter) *Responder {
+	return &Responder{
+		op: op, part: part, right: right, topic: j.Responses, key: j.Key.Type.New(), row: j.Right.Type.New(),
+		foreign: task.NewRefCoder(op, j.ForeignKey, j.Subscriptions+"-fk", true), subscribed: task.NewRefCoder(op, j.Key, j.Subscriptions+"-pk", true),
+		keyed: task.NewRefCoder(op, j.Key, j.Responses, true), values: task.NewRefCoder(op, j.Right, j.Responses, false),
 	}
 }
 
 // prefix sets place to what the store's keys for a foreign key start with.
-func (r *Responder[K, FK, R]) prefix(fk FK) bool {
+func (r *Responder) prefix(fk Ref) bool {
 	key, ok := r.foreign.Bytes(fk)
 	r.place = append(binary.BigEndian.AppendUint32(r.place[:0], uint32(len(key))), key...)
 	return ok
 }
 
-// Subscription stores or removes one, and answers it as it asks.
-func (r *Responder[K, FK, R]) Subscription(fk FK, data []byte, m task.Meta) {
+// Subscription stores or removes one, which it gets as bytes, and answers it as it asks.
+func (r *Responder) Subscription(fk, subscription Ref, m task.Meta) {
+	data := *subscription.(*[]byte)
 	s, err := layout.ReadSubscription(data)
 	if err != nil {
 		r.op.Reject(task.Decoding, err)
 		return
 	}
-	var row store.Row[R]
+	var found bool
 	switch {
 	case m.NullKey && s.Instruction != layout.AlwaysAnswer:
 		r.op.Drop(task.NullKey)
@@ -60,19 +60,20 @@ func (r *Responder[K, FK, R]) Subscription(fk FK, data []byte, m task.Meta) {
 		return
 	default:
 		// A row that is only in the cache may be deleted there, and no change would then withdraw the answer.
-		if row = r.right(fk, layout.Forwarded); row.Found {
-			m.Time = max(m.Time, row.Time)
+		var time int64
+		if time, found = r.right(fk, layout.Forwarded, r.row); found {
+			m.Time = max(m.Time, time)
 		}
 	}
-	if !row.Found && s.Instruction == layout.AnswerOnMatch {
+	if !found && s.Instruction == layout.AnswerOnMatch {
 		return
 	}
-	if value, ok := r.encode(row.Value, row.Found && s.Instruction != layout.UnsubscribeAndAnswer); ok {
+	if value, ok := r.encode(r.row, found && s.Instruction != layout.UnsubscribeAndAnswer); ok {
 		r.respond(s, value, m.Time)
 	}
 }
 
-func (r *Responder[K, FK, R]) keep(fk FK, s layout.Subscription, data []byte, time int64) bool {
+func (r *Responder) keep(fk Ref, s layout.Subscription, data []byte, time int64) bool {
 	if !r.prefix(fk) {
 		return false
 	}
@@ -87,7 +88,7 @@ func (r *Responder[K, FK, R]) keep(fk FK, s layout.Subscription, data []byte, ti
 }
 
 // Change answers every row that refers to the one that changed.
-func (r *Responder[K, FK, R]) Change(fk FK, c store.Change[R], m task.Meta) {
+func (r *Responder) Change(fk Ref, c RefChange, m task.Meta) {
 	if c.Stale {
 		r.op.Drop(task.Late)
 		return
@@ -107,19 +108,18 @@ func (r *Responder[K, FK, R]) Change(fk FK, c store.Change[R], m task.Meta) {
 	r.op.Check(r.part.Err())
 }
 
-func (r *Responder[K, FK, R]) encode(v R, has bool) ([]byte, bool) {
+func (r *Responder) encode(v Ref, has bool) ([]byte, bool) {
 	if !has {
 		return nil, true
 	}
 	return r.values.Bytes(v)
 }
 
-func (r *Responder[K, FK, R]) respond(s layout.Subscription, value []byte, time int64) {
-	k, ok := r.subscribed.Read(s.PrimaryKey)
-	if !ok {
+func (r *Responder) respond(s layout.Subscription, value []byte, time int64) {
+	if !r.subscribed.Read(s.PrimaryKey, r.key) {
 		return
 	}
-	key, ok := r.keyed.Bytes(k)
+	key, ok := r.keyed.Bytes(r.key)
 	var err error
 	if r.partitions == 0 {
 		r.partitions, err = r.op.Partitions(r.topic)

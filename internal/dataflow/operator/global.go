@@ -1,66 +1,64 @@
 package operator
 
 import (
-	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
-	"github.com/freshet-go/freshet/serde"
 )
 
 // GlobalReader is one operator's lookup in a global store.
-type GlobalReader[K, V any] struct {
-	op     *task.Op
-	name   string
-	keys   *task.Coder[K]
-	values *task.Coder[V]
-	buffer []byte
+type GlobalReader struct {
+	op           *task.Op
+	name         string
+	keys, values *task.RefCoder
+	buffer       []byte
 }
 
-// NewGlobalReader binds the store of that name to an operator. Its serdes are told topic's name.
-func NewGlobalReader[K, V any](op *task.Op, name string, topic serde.Topic[K, V]) *GlobalReader[K, V] {
-	return &GlobalReader[K, V]{
+// NewGlobalReader binds the store of that name to an operator. Its serdes are told topic.
+func NewGlobalReader(op *task.Op, name, topic string, key, value codec.Serde) *GlobalReader {
+	return &GlobalReader{
 		op: op, name: name, buffer: []byte{},
-		keys: task.NewCoder(op, topic.Key, topic.Name, true), values: task.NewCoder(op, topic.Value, topic.Name, false),
+		keys: task.NewRefCoder(op, key, topic, true), values: task.NewRefCoder(op, value, topic, false),
 	}
 }
 
-// Get reads a key's current row. The error is the key's, if it cannot be encoded; any other stops the task.
-func (g *GlobalReader[K, V]) Get(k K) (store.Row[V], error) {
+// Get reads a key's current value into a variable. The error is the key's, if it cannot be encoded;
+// any other stops the task.
+func (g *GlobalReader) Get(k, into Ref) (found bool, err error) {
 	key, err := g.keys.TryBytes(k)
 	if key == nil {
-		return store.Row[V]{}, err
+		return false, err
 	}
-	data, time, found, err := g.op.Globals.Get(g.name, key, g.buffer[:0])
+	data, _, found, err := g.op.Globals.Get(g.name, key, g.buffer[:0])
 	if !g.op.Check(err) || !found {
-		return store.Row[V]{}, nil
+		return false, nil
 	}
 	g.buffer = data
-	v, ok := g.values.Stored(data)
-	return store.Row[V]{Value: v, Time: time, Found: ok}, nil
+	return g.values.Stored(data, into), nil
 }
 
-// JoinGlobal joins each record to the row that pick names. A left join also passes on those with none.
-func JoinGlobal[K, V, GK, T, R any](op *task.Op, table *GlobalReader[GK, T], left bool, pick func(K, V) (GK, bool), join func(K, V, serde.Optional[T]) (R, error), next task.Sink[K, R]) task.Sink[K, V] {
-	nulls := NullsOf[R]()
-	return func(k K, v V, m task.Meta) {
+// JoinGlobal joins each record to the row whose key pick assigns. A left join also passes on those
+// with none.
+func JoinGlobal(op *task.Op, table *GlobalReader, left bool, pick func(k, v, key Ref) bool, join RefJoiner, results *codec.Type, next RefSink) RefSink {
+	key, row, result := table.keys.New(), table.values.New(), results.New()
+	return func(k, v Ref, m task.Meta) {
 		if m.NullValue {
 			op.Drop(task.NullValue)
 			return
 		}
-		var result R
 		var joined bool
 		if op.Try(func() (err error) {
-			var row store.Row[T]
-			if key, has := pick(k, v); has && !table.keys.IsNull(key) {
-				row, err = table.Get(key)
+			var found bool
+			if pick(k, v, key) && !table.keys.IsNull(key) {
+				found, err = table.Get(key, row)
 			} else if !left {
 				op.Drop(task.NullKey)
 			}
-			if joined = err == nil && op.Err() == nil && (row.Found || left); joined {
-				result, err = join(k, v, optionalRow(row))
+			if joined = err == nil && op.Err() == nil && (found || left); joined {
+				err = join(k, v, side(row, found), result)
 			}
 			return err
 		}) && joined {
-			m.NullValue = nulls.Is(result)
+			m.NullValue = results.IsNull(result)
 			next(k, result, m)
 		}
 	}

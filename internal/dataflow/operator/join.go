@@ -3,6 +3,7 @@ package operator
 import (
 	"fmt"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/window"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
@@ -20,52 +21,53 @@ type StreamJoinConfig struct {
 }
 
 // StreamJoin is one task's join of two streams.
-type StreamJoin[K, L, R any] struct {
-	Left  task.Sink[K, L]
-	Right task.Sink[K, R]
+type StreamJoin struct {
+	Left, Right RefSink
 }
 
 // JoinStreams joins each record to the other side's records in its window, and then stores it.
 // parked is nil for an inner join.
-func JoinStreams[K, L, R, O any](op *task.Op, config StreamJoinConfig, left *store.Rows[K, L], right *store.Rows[K, R], parked *store.Rows[[]byte, []byte], f Joiner[K, L, R, O], next task.Sink[K, O]) StreamJoin[K, L, R] {
+func JoinStreams(op *task.Op, config StreamJoinConfig, left *store.Store, right *store.Store, parked *store.Store, f RefJoiner, results *codec.Type, next RefSink) StreamJoin {
 	var parking *parking
 	clock := op.EventClock(config.Name+"@join", func() {
 		if parking != nil {
 			parking.release.Run()
 		}
 	})
-	l := &joinSide[K, L, R, O]{
+	l := &joinSide{
 		op: op, clock: clock, id: leftSide, before: config.Before, after: config.After, alone: config.LeftAlone, otherAlone: config.RightAlone,
-		own: newJoinStore(op, left), join: f, nulls: NullsOf[O](), next: next,
+		own: newJoinStore(op, left), join: f, results: results, next: next,
 	}
-	r := &joinSide[K, R, L, O]{
+	r := &joinSide{
 		op: op, clock: clock, id: rightSide, before: config.After, after: config.Before, alone: config.RightAlone, otherAlone: config.LeftAlone,
-		own: newJoinStore(op, right), join: f.Flip(), nulls: l.nulls, next: next,
+		own: newJoinStore(op, right), join: f.Flip(), results: results, next: next,
 	}
 	l.other, r.other = r.own, l.own
+	l.result, r.result = results.New(), results.New()
 	if parked != nil {
 		parking = newParking(op, config, clock, parked.Part, parked.Format, [2]parkingSide{rightSide: {r.unmatched, r.resume}, leftSide: {l.unmatched, l.resume}})
 		l.parking, r.parking = parking, parking
 	}
-	return StreamJoin[K, L, R]{l.process, r.process}
+	return StreamJoin{l.process, r.process}
 }
 
 // joinSide handles one stream's records.
-type joinSide[K, A, B, O any] struct {
+type joinSide struct {
 	op                *task.Op
 	clock             *task.EventClock // of both sides
 	id                byte
 	before, after     int64
 	alone, otherAlone bool
-	own               *joinStore[K, A]
-	other             *joinStore[K, B]
+	own               *joinStore
+	other             *joinStore
 	parking           *parking // nil for an inner join
-	join              Joiner[K, A, B, O]
-	nulls             Nulls[O]
-	next              task.Sink[K, O]
+	join              RefJoiner
+	results           *codec.Type
+	result            Ref
+	next              RefSink
 }
 
-func (s *joinSide[K, A, B, O]) process(k K, v A, m task.Meta) {
+func (s *joinSide) process(k, v Ref, m task.Meta) {
 	if s.parking != nil && !s.parking.clearWay(m.Time) {
 		key, value, ok := encodeRecord(s.own.Keys, s.own.Values, k, v, m)
 		if !ok || s.parking.postpone(s.id, key, value, m.Time) {
@@ -76,17 +78,17 @@ func (s *joinSide[K, A, B, O]) process(k K, v A, m task.Meta) {
 }
 
 // resume takes a record that was deferred.
-func (s *joinSide[K, A, B, O]) resume(r layout.Deferred) {
-	if k, v, ok := decodeRecord(s.own.Keys, s.own.Values, r.Key, r.Value); ok {
+func (s *joinSide) resume(r layout.Deferred) {
+	if k, v := s.own.Keys.New(), s.own.Values.New(); s.own.Keys.Stored(r.Key, k) && s.own.Values.Stored(r.Value, v) {
 		s.take(k, v, deferredMeta(r))
 	}
 }
 
-func (s *joinSide[K, A, B, O]) take(k K, v A, m task.Meta) {
+func (s *joinSide) take(k, v Ref, m task.Meta) {
 	s.clock.Observe(m.Time)
 	if m.NullKey {
 		if s.alone && !m.NullValue {
-			s.emit(k, v, serde.Optional[B]{}, m)
+			s.emit(k, v, nil, m)
 		} else {
 			s.op.Drop(task.NullKey)
 		}
@@ -104,7 +106,7 @@ func (s *joinSide[K, A, B, O]) take(k K, v A, m task.Meta) {
 	s.own.add(key, value, m.Time)
 }
 
-func (s *joinSide[K, A, B, O]) probe(k K, v A, key, value []byte, time int64) {
+func (s *joinSide) probe(k, v Ref, key, value []byte, time int64) {
 	// A record that may have been passed on as having no partner gets none afterwards.
 	open := int64(0)
 	if s.otherAlone {
@@ -116,12 +118,12 @@ func (s *joinSide[K, A, B, O]) probe(k K, v A, key, value []byte, time int64) {
 			late = true
 			return
 		}
-		partner, ok := s.other.Values.Stored(data)
+		ok := s.other.Values.Stored(data, s.other.value)
 		if matched = true; s.otherAlone {
 			s.parking.remove(1-s.id, key, at, time)
 		}
 		if ok {
-			s.emit(k, v, serde.Some(partner), task.Meta{Time: max(time, at)})
+			s.emit(k, v, s.other.value, task.Meta{Time: max(time, at)})
 		}
 	})
 	if late {
@@ -130,37 +132,37 @@ func (s *joinSide[K, A, B, O]) probe(k K, v A, key, value []byte, time int64) {
 	switch {
 	case !s.op.Check(s.other.Part.Err()) || matched || !s.alone:
 	case time < s.parking.openFrom(s.id):
-		s.emit(k, v, serde.Optional[B]{}, task.Meta{Time: time})
+		s.emit(k, v, nil, task.Meta{Time: time})
 	default:
 		s.parking.add(s.id, key, value, time)
 	}
 }
 
-func (s *joinSide[K, A, B, O]) unmatched(key, value []byte, time int64) {
-	k, keyOK := s.own.Keys.Stored(key)
-	if v, ok := s.own.Values.Stored(value); ok && keyOK {
-		s.op.Released(key, value, time, func() { s.emit(k, v, serde.Optional[B]{}, task.Meta{Time: time}) })
+func (s *joinSide) unmatched(key, value []byte, time int64) {
+	if k, v := s.own.key, s.own.value; s.own.Keys.Stored(key, k) && s.own.Values.Stored(value, v) {
+		s.op.Released(key, value, time, func() { s.emit(k, v, nil, task.Meta{Time: time}) })
 	}
 }
 
-func (s *joinSide[K, A, B, O]) emit(k K, v A, partner serde.Optional[B], m task.Meta) {
-	var result O
-	if s.op.Try(func() (err error) { result, err = s.join(k, serde.Some(v), partner); return err }) {
-		m.NullValue = s.nulls.Is(result)
-		s.next(k, result, m)
+func (s *joinSide) emit(k, v, partner Ref, m task.Meta) {
+	if s.op.Try(func() error { return s.join(k, v, partner, s.result) }) {
+		m.NullValue = s.results.IsNull(s.result)
+		s.next(k, s.result, m)
 	}
 }
 
 // joinStore is one side's records. Its index in memory counts as part of the task's cache.
-type joinStore[K, V any] struct {
-	*store.Rows[K, V]
+type joinStore struct {
+	*store.Store
 	op      *task.Op
 	records *layout.JoinRecords
 	charged int64
+	// Variables for a stored record.
+	key, value Ref
 }
 
-func newJoinStore[K, V any](op *task.Op, rows *store.Rows[K, V]) *joinStore[K, V] {
-	s := &joinStore[K, V]{Rows: rows, op: op, records: rows.Format.(*layout.JoinRecords)}
+func newJoinStore(op *task.Op, rows *store.Store) *joinStore {
+	s := &joinStore{Store: rows, op: op, key: rows.Keys.New(), value: rows.Values.New(), records: rows.Format.(*layout.JoinRecords)}
 	s.records.Attach(s.Part)
 	op.Check(s.Part.Err())
 	op.AddCache(op.Node, s)
@@ -169,7 +171,7 @@ func newJoinStore[K, V any](op *task.Op, rows *store.Rows[K, V]) *joinStore[K, V
 }
 
 // encode returns a record's bytes, which are valid until the next call.
-func (s *joinStore[K, V]) encode(k K, v V, m task.Meta) (key, value []byte, ok bool) {
+func (s *joinStore) encode(k, v Ref, m task.Meta) (key, value []byte, ok bool) {
 	if key, ok = s.Keys.Bytes(k); ok && !m.NullValue {
 		value, ok = s.Values.Bytes(v)
 	}
@@ -189,12 +191,12 @@ func fitsChangelog(op *task.Op, logged bool, size int, headers []serde.Header) b
 	return true
 }
 
-func (s *joinStore[K, V]) add(key, value []byte, time int64) {
+func (s *joinStore) add(key, value []byte, time int64) {
 	s.records.Add(s.Part, key, value, time, s.op.Headers, s.op.CacheBytes > 0)
 	s.charge()
 }
 
-func (s *joinStore[K, V]) charge() {
+func (s *joinStore) charge() {
 	if size := s.records.IndexBytes(); size != s.charged && s.op.CacheBytes > 0 {
 		s.op.Charge(size - s.charged)
 		s.charged = size
@@ -202,13 +204,13 @@ func (s *joinStore[K, V]) charge() {
 }
 
 // Flush implements task.Cache. Nothing is held back, so it has nothing to pass on.
-func (s *joinStore[K, V]) Flush() bool {
+func (s *joinStore) Flush() bool {
 	s.records.Save(s.Part)
 	return false
 }
 
 // Shrink implements task.Cache.
-func (s *joinStore[K, V]) Shrink() {
+func (s *joinStore) Shrink() {
 	s.records.Spill(s.Part, 0.49)
 	s.charge()
 }

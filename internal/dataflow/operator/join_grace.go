@@ -14,13 +14,14 @@ import (
 
 // Delay holds each record until event time is a grace period past it, and passes them on in the
 // order of their times. A record that is older than that, or has a null, goes on at once.
-func Delay[K, V any](op *task.Op, rows *store.Rows[K, V], name string, grace int64, next task.Sink[K, V]) task.Sink[K, V] {
+func Delay(op *task.Op, rows *store.Store, name string, grace int64, next RefSink) RefSink {
+	k, v := rows.Keys.New(), rows.Values.New()
 	d := newDelay(op, rows.Part, rows.Format, name, grace, func(key, value []byte, m task.Meta) {
-		if k, v, ok := decodeRecord(rows.Keys, rows.Values, key, value); ok {
+		if rows.Keys.Stored(key, k) && rows.Values.Stored(value, v) {
 			next(k, v, m)
 		}
 	})
-	return func(k K, v V, m task.Meta) {
+	return func(k, v Ref, m task.Meta) {
 		if d.passes(m) && !d.release.Paused() {
 			next(k, v, m)
 		} else if key, value, ok := encodeRecord(rows.Keys, rows.Values, k, v, m); ok {

@@ -1,29 +1,24 @@
 package operator
 
 import (
-	"github.com/freshet-go/freshet/internal/dataflow/store"
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
-	"github.com/freshet-go/freshet/serde"
 )
 
 // Lookup joins each record to its key's row in a table, as of the record's time. A left join also
 // passes on records with no row or no key.
-func Lookup[K, V, T, R any](op *task.Op, table Getter[K, T], left bool, join func(K, V, serde.Optional[T]) (R, error), next task.Sink[K, R]) task.Sink[K, V] {
-	nulls := NullsOf[R]()
-	return func(k K, v V, m task.Meta) {
+func Lookup(op *task.Op, table RefGetter, rows *codec.Type, left bool, join RefJoiner, results *codec.Type, next RefSink) RefSink {
+	row, result := rows.New(), results.New()
+	return func(k, v Ref, m task.Meta) {
 		if DropsNull(op, task.Meta{NullKey: m.NullKey && !left, NullValue: m.NullValue}) {
 			return
 		}
-		var row store.Row[T]
+		var found bool
 		if !m.NullKey {
-			row = table(k, m.Time)
+			_, found = table(k, m.Time, row)
 		}
-		var result R
-		if (row.Found || left) && op.Try(func() (err error) {
-			result, err = join(k, v, serde.Optional[T]{Value: row.Value, Valid: row.Found})
-			return err
-		}) {
-			m.NullValue = nulls.Is(result)
+		if (found || left) && op.Try(func() error { return join(k, v, side(row, found), result) }) {
+			m.NullValue = results.IsNull(result)
 			next(k, result, m)
 		}
 	}

@@ -101,7 +101,7 @@ type finding struct {
 }
 
 // examine gives no id to a key that cannot be placed: that is for the operators that use it to report.
-func examine[K any](j *judge, place Placer[K], k K, s sighting) (finding, error) {
+func examine(j *judge, place Placer, k Ref, s sighting) (finding, error) {
 	if j.topic == "" {
 		return finding{sighting: s, id: s.key}, nil
 	}
@@ -182,13 +182,13 @@ func (m *Meeting) fault(format string, args ...any) error {
 
 // Guard returns a check of each key on its way to a meeting, or nil if none is needed. The check
 // stops the task, whatever the error policy, and reports false, if the key cannot meet its like.
-func Guard[K any](op *task.Op, m *Meeting, rule Rule[K]) func(K) bool {
+func Guard(op *task.Op, m *Meeting, rule Rule) func(Ref) bool {
 	j := m.newJudge(op.ApplicationID, graph.PlanOf(op.Task))
 	if j == nil {
 		return nil
 	}
 	place, seen := rule(op.Context, j.topic), 0
-	return func(k K) bool {
+	return func(k Ref) bool {
 		seen++
 		if m.Lead != nil && seen > sightingInterval {
 			if want, _, err := place(k, j.partitions); err == nil && want == op.Partition {
@@ -210,18 +210,18 @@ func Guard[K any](op *task.Op, m *Meeting, rule Rule[K]) func(K) bool {
 
 // GuardStore stops the task if rows that its store already has cannot meet their like. The records
 // that brought them may have been read before anything checked them, or under another rule.
-func GuardStore[K any](op *task.Op, m *Meeting, rule Rule[K], spec *layout.Spec, key serde.Serde[K]) {
+func GuardStore(op *task.Op, m *Meeting, rule Rule, spec *layout.Spec, key codec.Serde) {
 	j := m.newJudge(op.ApplicationID, graph.PlanOf(op.Task))
 	if j == nil {
 		return
 	}
-	format, part, keys, place := spec.NewFormat(), op.Stores[spec.Name], codec.New(key), rule(op.Context, j.topic)
+	format, part, place := spec.NewFormat(), op.Stores[spec.Name], rule(op.Context, j.topic)
+	keys, k := key.Codec(), key.Type.New()
 	sc := &serde.Context{Context: op.Context, Topic: spec.Changelog(op.ApplicationID), IsKey: true}
 	var findings []finding
 	for e := range format.Scan(part, layout.All()) {
 		s := sighting{holder: "store " + spec.Name, partition: op.Partition, key: bytes.Clone(e.Key)}
-		k, err := keys.Decode(sc, s.key)
-		if err != nil {
+		if keys.Decode(sc, s.key, k) != nil {
 			break // Whatever reads the row reports that.
 		}
 		if windows, ok := format.(*layout.Windows); ok {
@@ -239,17 +239,17 @@ func GuardStore[K any](op *task.Op, m *Meeting, rule Rule[K], spec *layout.Spec,
 }
 
 // Probe returns the probe for a source all of whose records go to a meeting.
-func Probe[K any](m *Meeting, rule Rule[K], key serde.Serde[K]) graph.Probe {
+func Probe(m *Meeting, rule Rule, key codec.Serde) graph.Probe {
 	return func(ctx context.Context, applicationID string, plan *graph.Plan, sample []graph.Keyed) error {
 		j := m.newJudge(applicationID, plan)
 		if j == nil {
 			return nil
 		}
-		keys, place := codec.New(key), rule(ctx, j.topic)
+		keys, k, place := key.Codec(), key.Type.New(), rule(ctx, j.topic)
 		var findings []finding
 		for _, r := range sample {
 			// A bad record is left to the error policy, and an outage to the task that meets it.
-			if k, err := keys.Decode(&serde.Context{Context: ctx, Topic: r.Topic, IsKey: true}, r.Key); errors.Is(err, serde.ErrOutage) {
+			if err := keys.Decode(&serde.Context{Context: ctx, Topic: r.Topic, IsKey: true}, r.Key, k); errors.Is(err, serde.ErrOutage) {
 				break
 			} else if err == nil {
 				f, err := examine(j, place, k, sightingAt(r.Position, r.Key))
@@ -265,24 +265,24 @@ func Probe[K any](m *Meeting, rule Rule[K], key serde.Serde[K]) graph.Probe {
 }
 
 // Rival is another internal topic of a meeting, whose rule may differ from that of the one written.
-type Rival[K any] struct {
+type Rival struct {
 	Reader *graph.Node
-	Rule   Rule[K]
+	Rule   Rule
 }
 
 // Settle returns a [Destination.Settle] for the topic that reader reads. It places keys by own, unless
 // that is nil, and stops the task before it writes a key that a rival would put elsewhere.
-func Settle[K any](op *task.Op, m *Meeting, reader *graph.Node, own Rule[K], rivals []Rival[K]) func(K, int32, int32) (int32, bool) {
+func Settle(op *task.Op, m *Meeting, reader *graph.Node, own Rule, rivals []Rival) Settler {
 	name := func(n *graph.Node) string { return n.Source.Internal.Name(op.ApplicationID) }
-	var place Placer[K]
+	var place Placer
 	if own != nil {
 		place = own(op.Context, name(reader))
 	}
-	others := make([]Placer[K], len(rivals))
+	others := make([]Placer, len(rivals))
 	for i, r := range rivals {
 		others[i] = r.Rule(op.Context, name(r.Reader))
 	}
-	return func(k K, partition, n int32) (int32, bool) {
+	return func(k Ref, partition, n int32) (int32, bool) {
 		if place != nil {
 			var err error
 			if partition, _, err = place(k, n); err != nil {

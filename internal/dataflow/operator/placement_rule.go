@@ -9,21 +9,28 @@ import (
 	"github.com/freshet-go/freshet/serde"
 )
 
+// Partitioner is a user's choice of a key's partition among n.
+type Partitioner func(k Ref, n int32) int32
+
+// Settler has the last word on the partition, among n, that was picked for a key. It reports false
+// if the record must not be written.
+type Settler func(k Ref, partition, n int32) (int32, bool)
+
 // Rule is the way in which a topic's keys are placed. It makes a Placer for one goroutine, whose
 // serde is told that topic's name.
-type Rule[K any] func(ctx context.Context, topic string) Placer[K]
+type Rule func(ctx context.Context, topic string) Placer
 
 // Placer returns a key's partition among n, and its bytes, which are valid until the next call and
 // nil for a null.
-type Placer[K any] func(k K, n int32) (partition int32, key []byte, err error)
+type Placer func(k Ref, n int32) (partition int32, key []byte, err error)
 
 // NewRule places keys by choose, or if that is nil by the murmur2 hash of their bytes.
-func NewRule[K any](s serde.Serde[K], choose func(K, int32) int32) Rule[K] {
-	keys := codec.New(s)
-	return func(ctx context.Context, topic string) Placer[K] {
+func NewRule(s codec.Serde, choose Partitioner) Rule {
+	keys := s.Codec()
+	return func(ctx context.Context, topic string) Placer {
 		sc := &serde.Context{Context: ctx, Topic: topic, IsKey: true}
 		var buffer []byte
-		return func(k K, n int32) (partition int32, key []byte, err error) {
+		return func(k Ref, n int32) (partition int32, key []byte, err error) {
 			if keys.IsNull(k) {
 				return 0, nil, nil
 			}
@@ -40,7 +47,7 @@ func NewRule[K any](s serde.Serde[K], choose func(K, int32) int32) Rule[K] {
 	}
 }
 
-func askPartitioner[K any](choose func(K, int32) int32, k K, n int32, topic string) (partition int32, err error) {
+func askPartitioner(choose Partitioner, k Ref, n int32, topic string) (partition int32, err error) {
 	defer codec.Recover(&err)
 	if partition = choose(k, n); partition < 0 || partition >= n {
 		err = fmt.Errorf("the partitioner chose %d, but topic %s has partitions 0 to %d", partition, topic, n-1)
@@ -48,10 +55,11 @@ func askPartitioner[K any](choose func(K, int32) int32, k K, n int32, topic stri
 	return partition, err
 }
 
-// Through returns the rule that places each key where r places what f makes of it.
-func Through[K, K2 any](r Rule[K2], f func(K) K2) Rule[K] {
-	return func(ctx context.Context, topic string) Placer[K] {
-		place := r(ctx, topic)
-		return func(k K, n int32) (int32, []byte, error) { return place(f(k), n) }
+// Through returns the rule that places each key where r places another that is made of it. convert
+// returns what makes those, for one goroutine.
+func (r Rule) Through(convert func() func(k Ref) Ref) Rule {
+	return func(ctx context.Context, topic string) Placer {
+		place, f := r(ctx, topic), convert()
+		return func(k Ref, n int32) (int32, []byte, error) { return place(f(k), n) }
 	}
 }

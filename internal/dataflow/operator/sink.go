@@ -3,22 +3,23 @@ package operator
 import (
 	"fmt"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
-	"github.com/freshet-go/freshet/serde"
 )
 
 // Destination says where a sink writes.
-type Destination[K, V any] struct {
-	serde.Topic[K, V]
+type Destination struct {
+	Topic      string
+	Key, Value codec.Serde
 	// Route, if set, names each record's topic.
-	Route func(K, V) string
+	Route func(k, v Ref) string
 	// Partition, if set, picks each record's partition among n.
-	Partition func(k K, n int32) int32
+	Partition Partitioner
 	// Settle, if set, has the last word on an internal topic's partition for each key that is not null.
-	Settle func(k K, partition, n int32) (int32, bool)
+	Settle Settler
 	// Internal topics are otherwise partitioned by the murmur2 hash of the whole key, whatever the
 	// producer's partitioner, so that they line up with the topics they are joined with.
 	Internal bool
@@ -27,29 +28,24 @@ type Destination[K, V any] struct {
 }
 
 // Sink writes records to a topic.
-func Sink[K, V any](op *task.Op, to Destination[K, V]) task.Sink[K, V] {
-	s := &sink[K, V]{
-		op: op, to: to, nulls: NullsOf[V](),
-		keys: task.NewCoder(op, to.Key, to.Name, true), values: task.NewCoder(op, to.Value, to.Name, false),
-	}
+func Sink(op *task.Op, to Destination) RefSink {
+	s := &sink{op: op, to: to, keys: task.NewRefCoder(op, to.Key, to.Topic, true), values: task.NewRefCoder(op, to.Value, to.Topic, false)}
 	if !to.Internal {
-		s.windowed, _ = to.Key.(layout.WindowedKeys)
+		s.windowed, _ = to.Key.Serde.(layout.WindowedKeys)
 	}
 	return s.write
 }
 
-type sink[K, V any] struct {
-	op       *task.Op
-	to       Destination[K, V]
-	keys     *task.Coder[K]
-	values   *task.Coder[V]
-	nulls    Nulls[V]
-	windowed layout.WindowedKeys
+type sink struct {
+	op           *task.Op
+	to           Destination
+	keys, values *task.RefCoder
+	windowed     layout.WindowedKeys
 	// The partition count of an internal topic, which never changes.
 	partitions int32
 }
 
-func (s *sink[K, V]) write(k K, v V, m task.Meta) {
+func (s *sink) write(k, v Ref, m task.Meta) {
 	if m.NullKey && s.to.DropNullKeys {
 		s.op.Drop(task.NullKey)
 		return
@@ -76,27 +72,27 @@ func (s *sink[K, V]) write(k K, v V, m task.Meta) {
 		partition, ok = s.to.Settle(k, partition, s.partitions)
 	}
 	if ok {
-		s.op.Produce(record.TopicPartition{Topic: s.to.Name, Partition: partition}, key, value, headers, m.Time)
+		s.op.Produce(record.TopicPartition{Topic: s.to.Topic, Partition: partition}, key, value, headers, m.Time)
 	}
 }
 
-func (s *sink[K, V]) route(k K, v V, m task.Meta) bool {
-	return !s.nulls.Drops(s.op, m) && s.op.Try(func() error {
+func (s *sink) route(k, v Ref, m task.Meta) bool {
+	return !dropsHidden(s.op, s.values.Type, m) && s.op.Try(func() error {
 		topic := s.to.Route(k, v)
-		if topic == s.to.Name && topic != "" {
+		if topic == s.to.Topic && topic != "" {
 			return nil
 		}
 		if err := graph.CheckName(topic); err != nil {
 			return fmt.Errorf("topic %w", err)
 		}
-		s.to.Name = topic
+		s.to.Topic = topic
 		s.keys.SetTopic(topic)
 		s.values.SetTopic(topic)
 		return nil
 	})
 }
 
-func (s *sink[K, V]) partition(k K, key []byte) (partition int32, ok bool) {
+func (s *sink) partition(k Ref, key []byte) (partition int32, ok bool) {
 	custom := s.to.Partition != nil
 	if !custom && (key == nil || (!s.to.Internal && s.windowed == nil)) {
 		return record.AnyPartition, true
@@ -104,7 +100,7 @@ func (s *sink[K, V]) partition(k K, key []byte) (partition int32, ok bool) {
 	n := s.partitions
 	if n == 0 {
 		var err error
-		if n, err = s.op.Partitions(s.to.Name); !s.op.Check(err) {
+		if n, err = s.op.Partitions(s.to.Topic); !s.op.Check(err) {
 			return 0, false
 		}
 		if s.to.Internal {
@@ -118,7 +114,7 @@ func (s *sink[K, V]) partition(k K, key []byte) (partition int32, ok bool) {
 		return record.PartitionFor(key, n), true
 	}
 	ok = s.op.Try(func() (err error) {
-		partition, err = askPartitioner(s.to.Partition, k, n, s.to.Name)
+		partition, err = askPartitioner(s.to.Partition, k, n, s.to.Topic)
 		return err
 	})
 	return partition, ok

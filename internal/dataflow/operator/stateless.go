@@ -8,6 +8,8 @@ import (
 )
 
 // Branch sends the records that pass a test to matched, and the others to rest, which may be nil.
+//
+//go:noinline
 func Branch[K, V any](op *task.Op, test func(K, V) bool, matched, rest task.Sink[K, V]) task.Sink[K, V] {
 	nulls := NullsOf[V]()
 	return func(k K, v V, m task.Meta) {
@@ -23,6 +25,8 @@ func Branch[K, V any](op *task.Op, test func(K, V) bool, matched, rest task.Sink
 }
 
 // Peek shows each record to f and passes it on.
+//
+//go:noinline
 func Peek[K, V any](op *task.Op, f func(K, V), next task.Sink[K, V]) task.Sink[K, V] {
 	nulls := NullsOf[V]()
 	return func(k K, v V, m task.Meta) {
@@ -33,6 +37,8 @@ func Peek[K, V any](op *task.Op, f func(K, V), next task.Sink[K, V]) task.Sink[K
 }
 
 // ForEach hands each record to f.
+//
+//go:noinline
 func ForEach[K, V any](op *task.Op, f func(K, V) error) task.Sink[K, V] {
 	nulls := NullsOf[V]()
 	return func(k K, v V, m task.Meta) {
@@ -43,6 +49,8 @@ func ForEach[K, V any](op *task.Op, f func(K, V) error) task.Sink[K, V] {
 }
 
 // Map replaces each key and value.
+//
+//go:noinline
 func Map[K, V, K2, V2 any](op *task.Op, f func(K, V) (K2, V2, error), next task.Sink[K2, V2]) task.Sink[K, V] {
 	in, keys, values := NullsOf[V](), NullsOf[K2](), NullsOf[V2]()
 	return func(k K, v V, m task.Meta) {
@@ -55,6 +63,8 @@ func Map[K, V, K2, V2 any](op *task.Op, f func(K, V) (K2, V2, error), next task.
 }
 
 // SelectKey replaces each key.
+//
+//go:noinline
 func SelectKey[K, V, K2 any](op *task.Op, f func(K, V) K2, next task.Sink[K2, V]) task.Sink[K, V] {
 	in, keys := NullsOf[V](), NullsOf[K2]()
 	return func(k K, v V, m task.Meta) {
@@ -67,6 +77,8 @@ func SelectKey[K, V, K2 any](op *task.Op, f func(K, V) K2, next task.Sink[K2, V]
 }
 
 // MapValues replaces each value.
+//
+//go:noinline
 func MapValues[K, V, V2 any](op *task.Op, f func(K, V) (V2, error), next task.Sink[K, V2]) task.Sink[K, V] {
 	in, out := NullsOf[V](), NullsOf[V2]()
 	return func(k K, v V, m task.Meta) {
@@ -81,6 +93,8 @@ func MapValues[K, V, V2 any](op *task.Op, f func(K, V) (V2, error), next task.Si
 }
 
 // FlatMap replaces each record with any number of others.
+//
+//go:noinline
 func FlatMap[K, V, K2, V2 any](op *task.Op, f func(K, V, func(K2, V2)) error, next task.Sink[K2, V2]) task.Sink[K, V] {
 	in, keys, values := NullsOf[V](), NullsOf[K2](), NullsOf[V2]()
 	var time int64
@@ -93,6 +107,8 @@ func FlatMap[K, V, K2, V2 any](op *task.Op, f func(K, V, func(K2, V2)) error, ne
 }
 
 // FlatMapValues replaces each value with any number of others.
+//
+//go:noinline
 func FlatMapValues[K, V, V2 any](op *task.Op, f func(K, V, func(V2)) error, next task.Sink[K, V2]) task.Sink[K, V] {
 	in, out := NullsOf[V](), NullsOf[V2]()
 	var key K
@@ -112,6 +128,8 @@ func FlatMapValues[K, V, V2 any](op *task.Op, f func(K, V, func(V2)) error, next
 }
 
 // MapHeaders replaces each record's headers. f is given a copy of the list.
+//
+//go:noinline
 func MapHeaders[K, V any](op *task.Op, f func(K, V, []serde.Header) []serde.Header, next task.Sink[K, V]) task.Sink[K, V] {
 	nulls := NullsOf[V]()
 	return func(k K, v V, m task.Meta) {

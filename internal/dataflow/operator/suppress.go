@@ -34,17 +34,15 @@ type SuppressConfig struct {
 
 // Suppress holds back each key's changes, and passes on their sum. The format of rows must be
 // layout.SuppressBuffer. The buffer lives in its partition, so its size costs no memory.
-func Suppress[K, V any](op *task.Op, rows *store.Rows[K, V], config SuppressConfig, next task.Sink[K, store.Change[V]]) task.Sink[K, store.Change[V]] {
+func Suppress(op *task.Op, rows *store.Store, config SuppressConfig, next ChangeSink) ChangeSink {
+	k, latest, old := rows.Keys.New(), rows.Values.New(), rows.Values.New()
 	s := newSuppressor(op, rows.Part, rows.Format, config, func(key []byte, h layout.Held) {
 		// The old value is the last that was passed on, not one that nobody downstream has seen.
-		c := store.Change[V]{HasNew: h.New != nil, HasOld: h.Prior != nil}
-		c.New, _ = rows.Values.Stored(h.New)
-		c.Old, _ = rows.Values.Stored(h.Prior)
-		if k, _ := rows.Keys.Stored(key); op.Err() == nil {
-			next(k, c, task.Meta{Time: h.Time})
+		if rows.Values.Stored(h.New, latest) && rows.Values.Stored(h.Prior, old) && rows.Keys.Stored(key, k) && op.Err() == nil {
+			next(k, RefChange{New: latest, HasNew: h.New != nil, Old: old, HasOld: h.Prior != nil}, task.Meta{Time: h.Time})
 		}
 	})
-	return func(k K, c store.Change[V], m task.Meta) {
+	return func(k Ref, c RefChange, m task.Meta) {
 		if m.NullKey {
 			op.Drop(task.NullKey)
 			return
@@ -281,19 +279,18 @@ func (s *suppressor) Shrink() {}
 
 // SuppressGetter reads a suppressed table: a key that is held back shows its value from before,
 // whose time is not known.
-func SuppressGetter[K, V any](op *task.Op, rows *store.Rows[K, V], parent Getter[K, V]) Getter[K, V] {
+func SuppressGetter(op *task.Op, rows *store.Store, parent RefGetter) RefGetter {
 	buffer := rows.Format.(*layout.SuppressBuffer)
-	return func(k K, asOf int64) store.Row[V] {
+	return func(k Ref, asOf int64, into Ref) (int64, bool) {
 		key, ok := rows.Keys.Bytes(k)
 		if !ok || key == nil {
-			return store.Row[V]{}
+			return 0, false
 		}
 		entry := buffer.Entry(rows.Part, key)
 		if op.Check(rows.Part.Err()) && entry == nil {
-			return parent(k, asOf)
+			return parent(k, asOf, into)
 		}
 		h, _ := layout.ReadHeld(entry)
-		v, ok := rows.Values.Stored(h.Prior)
-		return store.Row[V]{Value: v, Time: -1, Found: ok && h.Prior != nil}
+		return -1, h.Prior != nil && rows.Values.Stored(h.Prior, into)
 	}
 }

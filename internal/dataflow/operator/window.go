@@ -2,6 +2,7 @@ package operator
 
 import (
 	"math"
+	"time"
 
 	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/window"
@@ -13,33 +14,30 @@ import (
 // minSweep is the least event time between two sweeps of the caches for closed windows.
 const minSweep = 1000
 
-// WindowConfig describes a windowed table whose keys K hold a window.
-type WindowConfig[K, A any] struct {
+// WindowConfig describes a windowed table whose keys hold a window.
+type WindowConfig struct {
 	// Store is the name of the table's store.
 	Store string
-	// SetWindow changes k's window.
-	SetWindow func(k *K, bounds *window.Bounds)
-	// End returns the end of k's window.
-	End func(k K) int64
+	// Window returns the variables of a key's window.
+	Window func(k Ref) (start, end *time.Time)
 	// Merge folds one session's aggregate into another's.
-	Merge Fold[K, A, A]
+	Merge Fold
 	// Next takes the table's changes, with old values if SendOld is set.
-	Next    task.Sink[K, store.Change[A]]
+	Next    ChangeSink
 	SendOld bool
 	// Final, if set, takes each window's result once it has closed.
-	Final task.Sink[K, A]
+	Final RefSink
 	// FinalNodes are the nodes behind Final.
 	FinalNodes []int
 }
 
 // WindowTable is one task's windowed table, which one or more inputs update.
-type WindowTable[K, A any] struct {
-	WindowConfig[K, A]
+type WindowTable struct {
+	WindowConfig
 	op     *task.Op
-	rows   *store.Rows[K, A]
+	rows   *store.Store
 	format *layout.Windows
 	shape  window.Shape
-	nulls  Nulls[A]
 
 	clock *task.EventClock // of all inputs
 	swept int64
@@ -49,18 +47,19 @@ type WindowTable[K, A any] struct {
 	// The encoded key of the record in hand is key[:inner], which a window follows.
 	key, other []byte
 	inner      int
-	// Room for SetWindow's arguments, which would otherwise be allocated.
-	typed  K
-	bounds window.Bounds
+	// typed is that key itself, whose window is in keyStart and keyEnd.
+	typed            Ref
+	keyStart, keyEnd *time.Time
 }
 
 // NewWindowTable takes over rows, whose format must be layout.Windows.
-func NewWindowTable[K, A any](op *task.Op, rows *store.Rows[K, A], config WindowConfig[K, A]) *WindowTable[K, A] {
+func NewWindowTable(op *task.Op, rows *store.Store, config WindowConfig) *WindowTable {
 	format := rows.Format.(*layout.Windows)
-	w := &WindowTable[K, A]{
-		WindowConfig: config, op: op, rows: rows, format: format, shape: format.Shape, nulls: NullsOf[A](),
-		swept: math.MinInt64,
+	w := &WindowTable{
+		WindowConfig: config, op: op, rows: rows, format: format, shape: format.Shape,
+		swept: math.MinInt64, typed: rows.Keys.New(),
 	}
+	w.keyStart, w.keyEnd = config.Window(w.typed)
 	w.clock = op.EventClock(config.Store+"@", w.advanced)
 	highest := format.Attach(rows.Part, w.clock)
 	w.recoverClock(highest)
@@ -78,27 +77,29 @@ func NewWindowTable[K, A any](op *task.Op, rows *store.Rows[K, A], config Window
 }
 
 // advanced follows a move of the clock. With a cache, results wait for its flush.
-func (w *WindowTable[K, A]) advanced() {
+func (w *WindowTable) advanced() {
 	if w.Final != nil && !w.rows.Cached() {
 		w.emitFinal()
 	}
 }
 
 // WindowInput is a stream that goes into a windowed table. The windows of its keys are ignored.
-type WindowInput[K, V, A any] struct {
-	Fold Fold[K, V, A]
+type WindowInput struct {
+	Values *codec.Type
+	Fold   Fold
 	// Blind says that Fold looks at neither key nor value, so that it can count nulls of any type.
 	Blind bool
 	// Clock, if set, names an event-time clock for this input alone. Final results need one clock
 	// for the whole table, so with them it is ignored.
 	Clock string
 	// Late, if set, takes the records that come too late for any window.
-	Late task.Sink[K, V]
+	Late RefSink
 }
 
 // Windowed folds each record into the windows that it belongs to.
-func Windowed[K, V, A any](op *task.Op, w *WindowTable[K, A], input WindowInput[K, V, A]) task.Sink[K, V] {
-	in := &windowWriter[K, V, A]{WindowTable: w, op: op, fold: input.Fold, blind: input.Blind}
+func Windowed(op *task.Op, w *WindowTable, input WindowInput) RefSink {
+	in := &windowWriter{WindowTable: w, op: op, fold: input.Fold, blind: input.Blind, slot: w.rows.NewSlot()}
+	in.draft, in.exit = w.rows.Values.New(), w.rows.Values.New()
 	add := in.addHopping
 	switch w.shape.Kind {
 	case window.Sliding:
@@ -106,11 +107,11 @@ func Windowed[K, V, A any](op *task.Op, w *WindowTable[K, A], input WindowInput[
 	case window.Session:
 		add = in.addSession
 	}
-	clock, nulls := w.clock, NullsOf[V]()
+	clock := w.clock
 	if input.Clock != "" && w.Final == nil {
 		clock = w.op.EventClock(input.Clock, nil)
 	}
-	return func(k K, v V, m task.Meta) {
+	return func(k, v Ref, m task.Meta) {
 		if DropsNull(op, task.Meta{NullKey: m.NullKey, NullValue: m.NullValue && w.shape.Kind == window.Sliding}) {
 			return
 		}
@@ -123,8 +124,8 @@ func Windowed[K, V, A any](op *task.Op, w *WindowTable[K, A], input WindowInput[
 		w.clock.Observe(m.Time)
 		// An input that lags behind the others may find a window that is open to it already gone.
 		in.closed = max(w.shape.Closed(clock.Now()), window.Add(w.format.Visible(), -2))
-		switch {
-		case (!input.Blind && nulls.Drops(op, m)) || add(k, v, m.Time):
+		switch w.rows.Keys.Copy(w.typed, k); {
+		case (!input.Blind && dropsHidden(op, input.Values, m)) || add(v, m.Time):
 		case input.Late == nil:
 			op.Drop(task.Late)
 		default:
@@ -138,47 +139,39 @@ func Windowed[K, V, A any](op *task.Op, w *WindowTable[K, A], input WindowInput[
 }
 
 // windowWriter is one input's hold on a table. Its add methods report false for a late record.
-type windowWriter[K, V, A any] struct {
-	*WindowTable[K, A]
+type windowWriter struct {
+	*WindowTable
 	op     *task.Op
-	fold   Fold[K, V, A]
+	fold   Fold
 	blind  bool
 	closed int64 // the highest position that the record in hand may not update
 	hops   hopWindows
+	slot   *store.Slot
+	// Variables for aggregates that are not yet in any window.
+	draft, exit Ref
 }
 
-// add folds a value into a row, which takes the later of the two times.
-func (w *windowWriter[K, V, A]) add(k K, v V, t int64, row *store.Row[A]) bool {
-	if !w.op.Try(func() (err error) { row.Value, err = w.fold(k, v, row.Value, row.Found); return err }) {
-		return false
-	}
-	if row.Found {
-		t = max(t, row.Time)
-	}
-	row.Time, row.Found = t, true
-	return true
-}
-
-// in returns k with another window.
-func (w *WindowTable[K, A]) in(k K, start, end int64) K {
-	w.typed, w.bounds = k, window.BoundsOf(start, end)
-	w.SetWindow(&w.typed, &w.bounds)
+// in returns the key in hand with a window. It is valid until the next call.
+func (w *WindowTable) in(start, end int64) Ref {
+	w.setWindow(window.BoundsOf(start, end))
 	return w.typed
 }
 
-// keyOf returns the key in hand with a window. It is valid until the next call.
-func (w *WindowTable[K, A]) keyOf(start, end int64) []byte {
+func (w *WindowTable) setWindow(b window.Bounds) { *w.keyStart, *w.keyEnd = b.Start, b.End }
+
+// keyOf returns the bytes of the key in hand with a window. They are valid until the next call.
+func (w *WindowTable) keyOf(start, end int64) []byte {
 	w.key = w.shape.Append(w.key[:w.inner], start, end)
 	return w.key
 }
 
-func (w *WindowTable[K, A]) wrote(position int64) {
+func (w *WindowTable) wrote(position int64) {
 	w.format.Observe(position)
 	w.final.due = min(w.final.due, position)
 }
 
 // horizon is the lowest position that a record which is not late can need.
-func (w *WindowTable[K, A]) horizon() int64 {
+func (w *WindowTable) horizon() int64 {
 	if w.shape.Kind == window.Hopping {
 		return w.shape.Closed(w.clock.Now()) + 1
 	}
@@ -186,7 +179,7 @@ func (w *WindowTable[K, A]) horizon() int64 {
 }
 
 // Flush implements task.Cache. Only now, with every change written, can windows be let go.
-func (w *WindowTable[K, A]) Flush() bool {
+func (w *WindowTable) Flush() bool {
 	w.rows.Flush()
 	emitted := w.Final != nil && w.flushFinal()
 	if horizon := w.horizon(); horizon >= w.swept+max(w.shape.Size/2, minSweep) {
@@ -201,43 +194,24 @@ func (w *WindowTable[K, A]) Flush() bool {
 }
 
 // Shrink implements task.Cache.
-func (w *WindowTable[K, A]) Shrink() { w.spans.forget(w.clock.Seen()) }
+func (w *WindowTable) Shrink() { w.spans.forget(w.clock.Seen()) }
 
 // WindowGetter reads a windowed table. Expired windows are hidden, even while they are cached.
-func WindowGetter[K, A any](rows *store.Rows[K, A]) Getter[K, A] {
+func WindowGetter(rows *store.Store) RefGetter {
 	format := rows.Format.(*layout.Windows)
-	return func(k K, asOf int64) store.Row[A] {
+	return func(k Ref, asOf int64, into Ref) (time int64, found bool) {
 		key, ok := rows.Keys.Bytes(k)
 		from := format.Visible()
 		if format.Shape.Kind == window.Session && asOf == layout.Forwarded {
 			from = window.Add(from, -1) // The other side of a join can still change a session that ends here.
 		}
 		if !ok || key == nil || format.Shape.Position(key) < from {
-			return store.Row[A]{}
+			return 0, false
 		}
-		position, row := format.Shape.Position(key), rows.Get(key, asOf)
-		if format.Shape.Kind == window.Session {
-			row.Time = position
+		position := format.Shape.Position(key)
+		if time, found = rows.Get(key, asOf, into); format.Shape.Kind == window.Session {
+			time = position
 		}
-		return row
+		return time, found
 	}
-}
-
-// Unshared guards a fold whose values have the type of its aggregates, and so can become one and be
-// changed in place later. It is given a copy of a first value, or with always, of every value.
-func Unshared[K, V, A any](rows *store.Rows[K, A], fold Fold[K, V, A], always bool) Fold[K, V, A] {
-	same, ok := any(fold).(Fold[K, A, A])
-	if !ok || codec.Immutable[A]() || (!always && !rows.Cached()) {
-		return fold
-	}
-	return any(Fold[K, A, A](func(k K, v, current A, found bool) (A, error) {
-		if always || !found {
-			data, err := rows.Values.TryBytes(v)
-			if err != nil {
-				return current, err
-			}
-			v, _ = rows.Values.Stored(data) // A failure has stopped the task.
-		}
-		return same(k, v, current, found)
-	})).(Fold[K, V, A])
 }

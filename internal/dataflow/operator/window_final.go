@@ -21,14 +21,17 @@ type windowFinal struct {
 	// trigger is the latest record, if results are waiting for the cache to be flushed.
 	trigger task.Bookmark
 	release *task.Release
+	// Variables for a result.
+	key, value Ref
 	// next is the key before which the release has paused, or nil. A commit has no room for a key, so
 	// cursor is its hash; mark gives its position.
 	next   []byte
 	cursor *int64
 }
 
-func (w *WindowTable[K, A]) startFinal() {
+func (w *WindowTable) startFinal() {
 	f := &w.final
+	f.key, f.value = w.rows.Keys.New(), w.rows.Values.New()
 	if f.mark = w.op.Clock(w.Store); *f.mark >= 0 {
 		marked := window.Add(*f.mark, w.shape.CloseLag())
 		// Java commits the mark but no clock, and windows that it has reported must stay closed.
@@ -47,7 +50,7 @@ func (w *WindowTable[K, A]) startFinal() {
 }
 
 // restOfFinal yields the keys whose results are still to come.
-func (w *WindowTable[K, A]) restOfFinal() iter.Seq[[]byte] {
+func (w *WindowTable) restOfFinal() iter.Seq[[]byte] {
 	f := &w.final
 	from, next := f.due, f.next
 	if f.due, f.next = task.NothingHeld, nil; next != nil {
@@ -57,14 +60,14 @@ func (w *WindowTable[K, A]) restOfFinal() iter.Seq[[]byte] {
 }
 
 // stopFinal notes the first of those keys.
-func (w *WindowTable[K, A]) stopFinal(key []byte) {
+func (w *WindowTable) stopFinal(key []byte) {
 	f := &w.final
 	if f.due = w.shape.Position(key); f.due <= w.shape.Closed(w.clock.Now()) {
 		f.next = bytes.Clone(key)
 	}
 }
 
-func (w *WindowTable[K, A]) findFinal() {
+func (w *WindowTable) findFinal() {
 	for key := range w.restOfFinal() {
 		w.stopFinal(key)
 		break
@@ -74,7 +77,7 @@ func (w *WindowTable[K, A]) findFinal() {
 
 // seekCursor passes over the results that were committed. If the changelog is ahead of the commit, the
 // cursor's key may be gone, and that position's results come again.
-func (w *WindowTable[K, A]) seekCursor() {
+func (w *WindowTable) seekCursor() {
 	f := &w.final
 	for key := range w.format.FromKey(w.rows.Part, f.next) {
 		if *f.cursor < 0 || w.shape.Position(key) != f.due {
@@ -91,7 +94,7 @@ func (w *WindowTable[K, A]) seekCursor() {
 func cursorOf(key []byte) int64 { return int64(xxhash.Sum64(key) >> 1) }
 
 // checkFinal follows each record. With a cache, results wait for its flush like any others.
-func (w *WindowTable[K, A]) checkFinal() {
+func (w *WindowTable) checkFinal() {
 	if !w.rows.Cached() {
 		w.emitFinal()
 	} else if w.final.due <= w.shape.Closed(w.clock.Now()) {
@@ -101,7 +104,7 @@ func (w *WindowTable[K, A]) checkFinal() {
 
 // emitFinal starts to pass on the windows that have closed since the last call, and reports whether it
 // looked for any. Windows expire only once that has ended, so no jump in time can lose one.
-func (w *WindowTable[K, A]) emitFinal() bool {
+func (w *WindowTable) emitFinal() bool {
 	f, closed := &w.final, w.shape.Closed(w.clock.Now())
 	if closed < 0 || f.release.Paused() {
 		return false
@@ -120,7 +123,7 @@ func (w *WindowTable[K, A]) emitFinal() bool {
 }
 
 // flushFinal follows a flush of the cache, and reports whether it looked for results.
-func (w *WindowTable[K, A]) flushFinal() bool {
+func (w *WindowTable) flushFinal() bool {
 	if !w.final.release.Paused() {
 		return w.emitFinal()
 	}
@@ -131,7 +134,7 @@ func (w *WindowTable[K, A]) flushFinal() bool {
 }
 
 // markFinal has the next commit say how far the results have got.
-func (w *WindowTable[K, A]) markFinal() {
+func (w *WindowTable) markFinal() {
 	f := &w.final
 	mark, cursor := w.clock.Now()-w.shape.CloseLag(), int64(-1)
 	if f.next != nil {
@@ -143,7 +146,7 @@ func (w *WindowTable[K, A]) markFinal() {
 	}
 }
 
-func (w *WindowTable[K, A]) emitUpTo(closed int64) {
+func (w *WindowTable) emitUpTo(closed int64) {
 	for key := range w.restOfFinal() {
 		if w.shape.Position(key) > closed || !w.final.release.Next() {
 			w.stopFinal(key)
@@ -155,7 +158,7 @@ func (w *WindowTable[K, A]) emitUpTo(closed int64) {
 }
 
 // emitWindow gives the result no headers: those in hand are of whichever record closed the window.
-func (w *WindowTable[K, A]) emitWindow(key []byte) {
+func (w *WindowTable) emitWindow(key []byte) {
 	data, at, found := w.format.Get(w.rows.Part, key, layout.Latest)
 	if !found {
 		return
@@ -165,8 +168,7 @@ func (w *WindowTable[K, A]) emitWindow(key []byte) {
 	}
 	headers := w.op.Headers
 	w.op.Headers = nil
-	v, valueOK := w.rows.Values.Stored(data)
-	if k, keyOK := w.rows.Keys.Stored(key); keyOK && valueOK {
+	if k, v := w.final.key, w.final.value; w.rows.Values.Stored(data, v) && w.rows.Keys.Stored(key, k) {
 		w.op.Released(key, data, at, func() { w.Final(k, v, task.Meta{Time: at}) })
 	}
 	w.op.Headers = headers
@@ -174,7 +176,7 @@ func (w *WindowTable[K, A]) emitWindow(key []byte) {
 
 // emitAbsorbed passes on the closed sessions of the key in hand that a paused release has yet to reach,
 // as they are about to be deleted. The cache must have been flushed.
-func (w *WindowTable[K, A]) emitAbsorbed(sessions []windowSpan) {
+func (w *WindowTable) emitAbsorbed(sessions []windowSpan) {
 	f, closed := &w.final, w.shape.Closed(w.clock.Now())
 	for _, span := range sessions {
 		if span.position < f.due || span.position > closed {
@@ -187,7 +189,7 @@ func (w *WindowTable[K, A]) emitAbsorbed(sessions []windowSpan) {
 	}
 }
 
-func (w *WindowTable[K, A]) holding() string {
+func (w *WindowTable) holding() string {
 	if w.final.due == task.NothingHeld {
 		return ""
 	}

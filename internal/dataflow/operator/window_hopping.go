@@ -1,9 +1,6 @@
 package operator
 
-import (
-	"github.com/freshet-go/freshet/internal/base/window"
-	"github.com/freshet-go/freshet/internal/dataflow/store"
-)
+import "github.com/freshet-go/freshet/internal/base/window"
 
 // hopWindows are the windows of the last record, which the next is likely to share.
 type hopWindows struct {
@@ -27,7 +24,7 @@ func (h *hopWindows) moveTo(shape window.Shape, t int64) {
 }
 
 // addHopping updates the record's open windows, earliest first.
-func (w *windowWriter[K, V, A]) addHopping(k K, v V, t int64) bool {
+func (w *windowWriter) addHopping(v Ref, t int64) bool {
 	h := &w.hops
 	h.moveTo(w.shape, t)
 	skip, last := 0, h.first+int64(len(h.bounds)-1)*w.shape.Advance
@@ -37,18 +34,22 @@ func (w *windowWriter[K, V, A]) addHopping(k K, v V, t int64) bool {
 	if h.first <= w.closed {
 		skip = int((w.closed-h.first)/w.shape.Advance) + 1
 	}
-	w.typed = k
-	w.op.Try(func() (err error) {
-		var slot store.Slot[A]
+	w.op.Try(func() error {
+		slot := w.slot
 		// A cache makes its keys from their bytes, so then only the fold could want them.
 		needsKey := !w.blind || !w.rows.Cached()
 		for i := skip; i < len(h.bounds) && w.op.Err() == nil; i++ {
 			start := h.first + int64(i)*w.shape.Advance
 			key := w.keyOf(start, 0)
-			if w.rows.LoadAfter(&slot, key); needsKey {
-				w.SetWindow(&w.typed, &h.bounds[i])
+			if i == skip {
+				w.rows.Load(slot, key)
+			} else {
+				w.rows.LoadAfter(slot, key)
 			}
-			if slot.Value, err = w.fold(w.typed, v, slot.Value, slot.Found); err != nil {
+			if needsKey {
+				w.setWindow(h.bounds[i])
+			}
+			if err := w.fold(w.typed, v, slot.Value, slot.Found); err != nil {
 				return err
 			}
 			if !slot.Found || t > slot.Time {

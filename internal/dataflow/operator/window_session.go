@@ -9,7 +9,7 @@ import (
 )
 
 // addSession joins a record and the sessions within a gap of it into one session.
-func (w *windowWriter[K, V, A]) addSession(k K, v V, t int64) bool {
+func (w *windowWriter) addSession(v Ref, t int64) bool {
 	// The highest position that is hidden can still be open.
 	from, reach := max(t-w.shape.Size, window.Add(w.format.Visible(), -1)), window.Add(t, w.shape.Size)
 	s := w.spans.of(w.key[:w.inner], min(from, max(t, w.closed+1)))
@@ -40,9 +40,9 @@ func (w *windowWriter[K, V, A]) addSession(k K, v V, t int64) bool {
 			w.rows.Flush()
 		}
 	}
-	merged := w.in(k, start, end)
-	row, last, ok := w.mergeSessions(merged, near)
-	if !ok || !w.add(merged, v, t, &row) {
+	merged := w.in(start, end)
+	row, ok := w.mergeSessions(merged, near)
+	if !ok || !foldRow(w.op, w.fold, merged, v, t, &row) {
 		return true
 	}
 	if w.op.MaySkip() && len(near) > 0 {
@@ -57,31 +57,33 @@ func (w *windowWriter[K, V, A]) addSession(k K, v V, t int64) bool {
 	for _, span := range near {
 		w.unlist(s, span)
 	}
-	if span := (windowSpan{end, start}); !w.nulls.Is(row.Value) {
+	if span := (windowSpan{end, start}); !w.rows.Values.IsNull(row.Value) {
 		if i, listed := slices.BinarySearchFunc(s.list, span, compareSpans); !listed {
 			w.spans.replace(s, i, i, span)
 		}
 	}
 	w.wrote(end)
-	w.replaceSessions(merged, start, end, row, near, last)
+	w.replaceSessions(start, end, row, near)
 	return true
 }
 
-// mergeSessions folds the sessions' aggregates into one, and also returns the last one's slot.
-func (w *windowWriter[K, V, A]) mergeSessions(k K, near []windowSpan) (row store.Row[A], last store.Slot[A], ok bool) {
+// mergeSessions folds the sessions' aggregates into one, and leaves the last of them in the slot.
+func (w *windowWriter) mergeSessions(k Ref, near []windowSpan) (row store.Row[Ref], ok bool) {
+	row.Value = w.draft
+	w.rows.Values.Clear(row.Value)
 	for _, span := range near {
-		if last = w.rows.Load(w.keyOf(span.extra, span.position)); !last.Found {
+		if w.rows.Load(w.slot, w.keyOf(span.extra, span.position)); !w.slot.Found {
 			continue
 		}
-		if !w.op.Try(func() (err error) { row.Value, err = w.Merge(k, last.Value, row.Value, row.Found); return err }) {
-			return row, last, false
+		if !w.op.Try(func() error { return w.Merge(k, w.slot.Value, row.Value, row.Found) }) {
+			return row, false
 		}
 		row.Found = true
 	}
-	return row, last, true
+	return row, true
 }
 
-func (w *WindowTable[K, A]) unlist(s *keySpans, span windowSpan) {
+func (w *WindowTable) unlist(s *keySpans, span windowSpan) {
 	if i, listed := slices.BinarySearchFunc(s.list, span, compareSpans); listed {
 		w.spans.replace(s, i, i+1)
 	}
@@ -89,34 +91,30 @@ func (w *WindowTable[K, A]) unlist(s *keySpans, span windowSpan) {
 
 // replaceSessions deletes the old sessions and writes the new one. Java does so even if the bounds
 // stay, unless they are a single instant; a cache would hide that, so with one it is left out.
-func (w *WindowTable[K, A]) replaceSessions(k K, start, end int64, row store.Row[A], old []windowSpan, last store.Slot[A]) {
+func (w *windowWriter) replaceSessions(start, end int64, row store.Row[Ref], old []windowSpan) {
 	w.other = w.shape.Append(append(w.other[:0], w.key[:w.inner]...), start, end)
-	if w.rows.Cached() && len(old) == 1 && (old[0] == windowSpan{end, start} || w.rows.Rename(last, w.key, w.other)) {
-		last.Row = row
-		w.rows.Save(k, w.other, last)
-		return
-	}
-	for _, span := range old {
-		if start != end {
-			w.rows.Put(w.in(k, span.extra, span.position), w.keyOf(span.extra, span.position), store.Row[A]{Time: row.Time})
+	if inPlace := w.rows.Cached() && len(old) == 1 && (old[0] == windowSpan{end, start} || w.rows.Rename(w.slot, w.key, w.other)); !inPlace {
+		for _, span := range old {
+			if start != end {
+				w.rows.Delete(w.in(span.extra, span.position), w.keyOf(span.extra, span.position), row.Time)
+			}
 		}
+		w.in(start, end)
+		w.rows.Locate(w.slot, w.other)
 	}
-	var slot store.Slot[A]
-	if w.rows.Cached() {
-		slot = w.rows.Load(w.other)
-	}
-	slot.Row = row
-	w.rows.Save(k, w.other, slot)
+	w.slot.Replace(row)
+	w.rows.Save(w.typed, w.other, w.slot)
 }
 
 // forwardSession stamps a change with its session's end. Rows keep the record's time, which the
 // changelog needs. As in Java, only changes that come out of a cache have headers.
-func (w *WindowTable[K, A]) forwardSession(k K, c store.Change[A], m task.Meta) {
+func (w *WindowTable) forwardSession(k Ref, c RefChange, m task.Meta) {
 	headers := w.op.Headers
 	if !w.rows.Cached() {
 		w.op.Headers = nil
 	}
-	m.Time = w.End(k)
+	_, end := w.Window(k)
+	m.Time = end.UnixMilli()
 	w.Next(k, c, m)
 	w.op.Headers = headers
 }

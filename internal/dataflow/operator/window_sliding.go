@@ -13,18 +13,17 @@ import (
 // Windows start at 0 at the earliest, so all records before Size share one entry window.
 
 // slidingStep is one record's pass over its key's windows.
-type slidingStep[K, V, A any] struct {
-	*windowWriter[K, V, A]
+type slidingStep struct {
+	*windowWriter
 	known *keySpans
-	k     K
-	v     V
+	v     Ref
 	t     int64
 	used  bool // the record is in some window
 	ok    bool // nothing has failed
 }
 
 // addSliding updates and makes windows in the order that Java does.
-func (w *windowWriter[K, V, A]) addSliding(k K, v V, t int64) bool {
+func (w *windowWriter) addSliding(v Ref, t int64) bool {
 	if t <= w.closed {
 		return false
 	}
@@ -32,7 +31,7 @@ func (w *windowWriter[K, V, A]) addSliding(k K, v V, t int64) bool {
 	// The two highest expired windows still count: one can hold a record that belongs in this one's
 	// entry window, and the other the previous record, whose exit window is still open.
 	entryStart, from := max(0, t-size), max(0, t-2*size, window.Add(w.format.Visible(), -2))
-	s := slidingStep[K, V, A]{windowWriter: w, k: k, v: v, t: t, ok: true}
+	s := slidingStep{windowWriter: w, v: v, t: t, ok: true}
 	if s.known = w.spans.of(w.key[:w.inner], min(from, max(entryStart, w.closed+1))); s.known == nil {
 		return true
 	}
@@ -65,9 +64,9 @@ func (w *windowWriter[K, V, A]) addSliding(k K, v V, t int64) bool {
 		s.openAfter(entry.extra)
 	}
 	if !hasEntry && entryStart > w.closed {
-		var seed store.Row[A]
+		var seed store.Row[Ref]
 		if hasBefore && before.extra >= entryStart {
-			seed = s.copyOf(before.position)
+			seed = s.copyOf(before.position, s.draft)
 		}
 		s.start(entryStart, seed)
 	}
@@ -76,7 +75,7 @@ func (w *windowWriter[K, V, A]) addSliding(k K, v V, t int64) bool {
 }
 
 // latest returns the last window that starts from low to high.
-func (s *slidingStep[K, V, A]) latest(low, high int64) (windowSpan, bool) {
+func (s *slidingStep) latest(low, high int64) (windowSpan, bool) {
 	i := s.known.search(window.Add(high, 1)) - 1
 	if i < 0 || s.known.list[i].position < low {
 		return windowSpan{}, false
@@ -86,76 +85,80 @@ func (s *slidingStep[K, V, A]) latest(low, high int64) (windowSpan, bool) {
 
 // exitRow returns what the record's exit window must start with, if later records came first and
 // the window is missing. They are the contents of the last window that the record is in.
-func (s *slidingStep[K, V, A]) exitRow(from, entryStart int64) store.Row[A] {
+func (s *slidingStep) exitRow(from, entryStart int64) store.Row[Ref] {
 	if s.t >= s.shape.Size {
 		entryStart++
 	}
 	last, ok := s.latest(max(from, entryStart), window.Add(s.t, 1))
 	if !ok || last.position > s.t || last.extra <= s.t {
-		return store.Row[A]{}
+		return store.Row[Ref]{}
 	}
-	return s.copyOf(last.position)
+	return s.copyOf(last.position, s.exit)
 }
 
 // openAfter makes the exit window of the record before this one, if this is its first content.
-func (s *slidingStep[K, V, A]) openAfter(previous int64) {
+func (s *slidingStep) openAfter(previous int64) {
 	if _, exists := s.latest(previous+1, previous+1); !exists && previous+1 >= s.t-s.shape.Size {
-		s.start(previous+1, store.Row[A]{})
+		s.start(previous+1, store.Row[Ref]{})
 	}
 }
 
-func (s *slidingStep[K, V, A]) copyOf(start int64) store.Row[A] {
-	return s.rows.Get(s.keyOf(start, 0), layout.Latest)
+func (s *slidingStep) copyOf(start int64, into Ref) store.Row[Ref] {
+	time, found := s.rows.Get(s.keyOf(start, 0), layout.Latest, into)
+	return store.Row[Ref]{Value: into, Time: time, Found: found}
 }
 
 // update adds the record to a window as it stands.
-func (s *slidingStep[K, V, A]) update(start int64) {
+func (s *slidingStep) update(start int64) {
 	if s.ok && start > s.closed {
-		s.addTo(start, s.rows.Load(s.keyOf(start, 0)))
+		s.rows.Load(s.slot, s.keyOf(start, 0))
+		s.addTo(start)
 	}
 }
 
 // start adds the record to a window that starts out as seed.
-func (s *slidingStep[K, V, A]) start(start int64, seed store.Row[A]) {
+func (s *slidingStep) start(start int64, seed store.Row[Ref]) {
 	if s.ok && start > s.closed {
-		s.addTo(start, s.slotFor(start, seed))
+		s.fillSlot(start, seed)
+		s.addTo(start)
 	}
 }
 
 // create makes a window that the record is not in, unless it would be empty.
-func (s *slidingStep[K, V, A]) create(start int64, row store.Row[A]) {
+func (s *slidingStep) create(start int64, row store.Row[Ref]) {
 	if s.ok && row.Found {
-		s.save(s.in(s.k, start, window.Add(start, s.shape.Size)), start, s.slotFor(start, row))
+		s.fillSlot(start, row)
+		s.save(s.in(start, window.Add(start, s.shape.Size)), start)
 	}
 }
 
-func (s *slidingStep[K, V, A]) slotFor(start int64, row store.Row[A]) (slot store.Slot[A]) {
-	if s.rows.Cached() {
-		slot = s.rows.Load(s.keyOf(start, 0))
+func (s *slidingStep) fillSlot(start int64, row store.Row[Ref]) {
+	if s.rows.Locate(s.slot, s.keyOf(start, 0)); row.Found {
+		s.slot.Replace(row)
+	} else {
+		s.rows.Clear(s.slot)
 	}
-	slot.Row = row
-	return slot
 }
 
-func (s *slidingStep[K, V, A]) addTo(start int64, slot store.Slot[A]) {
-	k := s.in(s.k, start, window.Add(start, s.shape.Size))
+func (s *slidingStep) addTo(start int64) {
+	k := s.in(start, window.Add(start, s.shape.Size))
 	s.used = true
-	if s.ok = s.add(k, s.v, s.t, &slot.Row); s.ok {
-		s.save(k, start, slot)
+	if s.ok = foldRow(s.op, s.fold, k, s.v, s.t, &s.slot.Row); s.ok {
+		s.save(k, start)
 	}
 }
 
-func (s *slidingStep[K, V, A]) save(k K, start int64, slot store.Slot[A]) {
+func (s *slidingStep) save(k Ref, start int64) {
 	i := s.known.search(start)
 	j := i
 	if i < len(s.known.list) && s.known.list[i].position == start {
 		j++
 	}
-	if s.nulls.Is(slot.Value) {
+	if s.rows.Values.IsNull(s.slot.Value) {
 		s.spans.replace(s.known, i, j)
 	} else {
-		s.spans.replace(s.known, i, j, windowSpan{start, slot.Time})
+		s.spans.replace(s.known, i, j, windowSpan{start, s.slot.Time})
 	}
 	s.wrote(start)
-	s.rows.Save(k, s.keyOf(start, 0), slot)
+	s.rows.Save(k, s.keyOf(start, 0), s.slot)
 }

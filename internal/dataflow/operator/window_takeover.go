@@ -7,7 +7,7 @@ import "github.com/freshet-go/freshet/internal/storage/layout"
 //
 // The latest record is in one of the last windows, as its timestamp. The task's stream time bounds
 // that, since under at-least-once the store can be ahead of the commit.
-func (w *WindowTable[K, A]) recoverClock(highest int64) {
+func (w *WindowTable) recoverClock(highest int64) {
 	if w.clock.Committed() || highest < 0 || w.op.StreamTime() < 0 {
 		return
 	}

@@ -14,35 +14,58 @@ import (
 // so it is kept as bytes and decoded for each reader. The exception is an aggregate between two
 // flushes, which only its aggregator sees: it stays decoded, so that a growing slice costs one
 // encoding for each commit rather than one for each record.
-type cache[K, V any] struct {
-	rows      *Rows[K, V]
-	entries   cacheIndex[V]
+type cache struct {
+	rows      *Store
+	entries   cacheIndex
+	newEntry  Entries
 	immutable bool
 	// Dirty entries, in the order of their last write.
-	first, last *entry[V]
+	first, last *entry
 	bytes       int64
+	entrySize   int64
 	key         []byte // never nil, which would log an empty key as null
 }
 
-type entry[V any] struct {
-	key        []byte // in shortKey if it fits
-	row        Row[V]
-	data       []byte // if not nil, it stands for row.Value
+type entry struct {
+	key        []byte   // in shortKey if it fits
+	value      task.Ref // zero if the row is not found, or is in data
+	time       int64
+	data       []byte // if not nil, it stands for value
 	origin     task.Bookmark
-	prev, next *entry[V]
-	follower   *entry[V] // see Rows.LoadAfter
-	size       int64     // charged for the value
+	prev, next *entry
+	follower   *entry // see Store.LoadAfter
+	size       int64  // charged for the value
+	found      bool
 	dirty      bool
 	reused     bool // since the last Shrink
 	gone       bool // from the cache
-	shortKey   [29]byte
+	shortKey   [28]byte
+}
+
+// Entries allocates a cache's entries, each in one piece with its value.
+type Entries func() (*entry, task.Ref)
+
+// EntriesOf returns the Entries for values of type V.
+func EntriesOf[V any]() Entries {
+	return func() (*entry, task.Ref) {
+		both := new(struct {
+			head  entry
+			value V
+		})
+		return &both.head, &both.value
+	}
+}
+
+func newCache(rows *Store, entries Entries) *cache {
+	size := unsafe.Sizeof(entry{}) + rows.Values.Reflect.Size() + indexOverhead
+	return &cache{rows: rows, newEntry: entries, immutable: rows.Values.Immutable, entrySize: int64(size), key: []byte{}}
 }
 
 // indexOverhead is an entry's share of the index, at its usual load.
 const indexOverhead = 32
 
 // entry returns the key's entry. A new one says nothing yet about what is stored.
-func (c *cache[K, V]) entry(key []byte) *entry[V] {
+func (c *cache) entry(key []byte) *entry {
 	if e := c.entries.get(key); e != nil {
 		e.reused = true
 		return e
@@ -50,23 +73,23 @@ func (c *cache[K, V]) entry(key []byte) *entry[V] {
 	return c.add(key)
 }
 
-func (c *cache[K, V]) add(key []byte) *entry[V] {
-	e := new(entry[V])
+func (c *cache) add(key []byte) *entry {
+	e, value := c.newEntry()
+	e.value = value
 	c.entries.add(e, key)
-	c.charge(e.fixedSize())
+	c.charge(c.fixedSize(e))
 	return e
 }
 
-func (e *entry[V]) fixedSize() int64 {
-	size := int64(unsafe.Sizeof(*e)) + indexOverhead
+func (c *cache) fixedSize(e *entry) int64 {
 	if len(e.key) > len(e.shortKey) {
-		size += int64(len(e.key))
+		return c.entrySize + int64(len(e.key))
 	}
-	return size
+	return c.entrySize
 }
 
 // load returns the key's entry, reading it from the partition if need be.
-func (c *cache[K, V]) load(key []byte) *entry[V] {
+func (c *cache) load(key []byte) *entry {
 	if e := c.entries.get(key); e != nil {
 		e.reused = true
 		return e
@@ -76,9 +99,9 @@ func (c *cache[K, V]) load(key []byte) *entry[V] {
 	if !r.op.Check(r.Part.Err()) || !found {
 		return e
 	}
-	e.row.Time, e.row.Found = time, true
+	e.time, e.found = time, true
 	if c.immutable {
-		e.row.Value, e.row.Found = r.Values.Stored(data)
+		e.found = r.Values.Stored(data, e.value)
 	} else {
 		e.data = append([]byte{}, data...)
 	}
@@ -86,51 +109,67 @@ func (c *cache[K, V]) load(key []byte) *entry[V] {
 	return e
 }
 
-func (c *cache[K, V]) read(e *entry[V], owner bool) Row[V] {
-	row := e.row
-	if c.immutable || !row.Found || (owner && e.data == nil) {
-		return row
+// read copies a row's value, if it has one, into a variable that then shares no memory with it.
+func (c *cache) read(e *entry, into task.Ref) (found bool) {
+	if !e.found {
+		return false
+	}
+	if c.immutable {
+		c.rows.Values.Copy(into, e.value)
+		return true
 	}
 	data := e.data
 	if data == nil {
-		if data, row.Found = c.mustEncode(row); !row.Found {
-			return Row[V]{}
+		if data, found = c.mustEncode(e.value); !found {
+			return false
 		}
 	}
-	row.Value, row.Found = c.rows.Values.Stored(data)
-	return row
+	return c.rows.Values.Stored(data, into)
 }
 
-func (c *cache[K, V]) write(e *entry[V], row Row[V], owner bool) bool {
+// lend hands a row to its aggregator: the entry's own variable, if no failure can spoil that.
+func (c *cache) lend(e *entry, s *Slot) {
+	s.entry, s.Time, s.Found = e, e.time, e.found
+	if s.lent = c.immutable || (e.data == nil && !c.rows.op.MaySkip()); s.lent {
+		s.Value = e.value
+	} else if s.Value = s.own; !c.read(e, s.own) {
+		c.rows.Clear(s)
+	}
+}
+
+// write keeps a row. owner says that the caller gives its value up, and lent that this is in place.
+func (c *cache) write(e *entry, row Row[task.Ref], owner, lent bool) bool {
 	r := c.rows
 	row.Found = row.Found && !r.Values.IsNull(row.Value)
 	switch {
 	case !row.Found:
-		e.row, e.data = Row[V]{Time: row.Time}, nil
+		r.Values.Clear(e.value)
+		e.data = nil
 		c.resize(e, 0)
-	case c.immutable:
-		e.row = row
-		if !r.Values.Flat() {
+	// If a failed aggregator could be skipped, it might leave a mutable value half changed.
+	case c.immutable || (owner && !r.op.MaySkip()):
+		if !lent {
+			r.Values.Copy(e.value, row.Value)
+		}
+		if !r.Values.Flat {
+			e.data = nil
 			c.resize(e, c.estimate(e, owner))
 		}
-	case owner && !r.op.MaySkip():
-		// If a failed aggregator could be skipped, it might leave this value half changed.
-		e.row, e.data = row, nil
-		c.resize(e, c.estimate(e, owner))
 	default:
-		data, ok := r.encode(row)
+		data, ok := r.Values.Bytes(row.Value)
 		if !ok {
 			if !e.dirty {
 				c.remove(e) // It may be new, and would then hide the stored row.
 			}
 			return false
 		}
-		e.row, e.data = Row[V]{Time: row.Time, Found: true}, append(e.data[:0], data...)
-		if e.data == nil {
+		r.Values.Clear(e.value)
+		if e.data = append(e.data[:0], data...); e.data == nil {
 			e.data = []byte{}
 		}
 		c.resize(e, cap(e.data))
 	}
+	e.time, e.found = row.Time, row.Found
 	r.op.Mark(&e.origin)
 	r.op.Touch()
 	if row.Found {
@@ -151,7 +190,7 @@ func (c *cache[K, V]) write(e *entry[V], row Row[V], owner bool) bool {
 
 // estimate guesses the size of a value that has not been encoded: that of the input record, or
 // for an aggregate that can grow, of all the records since it was last measured.
-func (c *cache[K, V]) estimate(e *entry[V], aggregate bool) int {
+func (c *cache) estimate(e *entry, aggregate bool) int {
 	if aggregate && !c.immutable {
 		return int(e.size) + c.rows.op.InputSize()
 	}
@@ -159,7 +198,7 @@ func (c *cache[K, V]) estimate(e *entry[V], aggregate bool) int {
 }
 
 // Flush implements task.Cache.
-func (c *cache[K, V]) Flush() bool {
+func (c *cache) Flush() bool {
 	flushed := c.first != nil
 	for c.first != nil && c.rows.op.Err() == nil {
 		e := c.first
@@ -171,13 +210,15 @@ func (c *cache[K, V]) Flush() bool {
 	return flushed
 }
 
-func (c *cache[K, V]) flush(e *entry[V]) {
-	r, row, data, ok := c.rows, e.row, e.data, true
+func (c *cache) flush(e *entry) {
+	r, value, time, data, ok := c.rows, e.value, e.time, e.data, true
 	if data != nil && r.next != nil {
-		row.Value, ok = r.Values.Stored(data)
-	} else if data == nil && row.Found {
-		if data, ok = c.mustEncode(row); ok && !c.immutable {
-			e.row, e.data = Row[V]{Time: row.Time, Found: true}, bytes.Clone(data)
+		value, ok = r.latest, r.Values.Stored(data, r.latest)
+	} else if data == nil && e.found {
+		if data, ok = c.mustEncode(value); ok && !c.immutable {
+			r.Values.Copy(r.latest, value)
+			r.Values.Clear(value)
+			value, e.data = r.latest, bytes.Clone(data)
 		}
 		c.resize(e, len(data))
 	}
@@ -185,29 +226,26 @@ func (c *cache[K, V]) flush(e *entry[V]) {
 		return
 	}
 	c.key = append(c.key[:0], e.key...)
-	var old Row[V]
+	var existed bool
 	if r.sendOld {
-		old = r.stored(c.key, layout.Latest)
+		_, existed = r.stored(c.key, layout.Latest, r.old)
 	} else if data == nil {
-		_, _, old.Found = r.Format.Get(r.Part, c.key, layout.Latest)
+		_, _, existed = r.Format.Get(r.Part, c.key, layout.Latest)
 	}
-	if !r.op.Check(r.Part.Err()) || (data == nil && !old.Found) {
+	if !r.op.Check(r.Part.Err()) || (data == nil && !existed) {
 		return // Nobody has heard of the row that this would delete.
 	}
-	old.Found = old.Found && r.sendOld
 	// A window that expired while it waited here is not stored, but its result is still due.
-	if r.write(c.key, data, row.Time); r.next != nil && r.op.Err() == nil {
-		if k, ok := r.Keys.Stored(c.key); ok {
-			r.forward(k, row, data, old)
-		}
+	if r.write(c.key, data, time); r.next != nil && r.op.Err() == nil && r.Keys.Stored(c.key, r.key) {
+		r.forward(r.key, value, time, data != nil, existed && r.sendOld)
 	}
 }
 
 // mustEncode encodes a cached value. The update that made it cannot be taken back, so a failure
 // stops the task.
-func (c *cache[K, V]) mustEncode(row Row[V]) ([]byte, bool) {
+func (c *cache) mustEncode(value task.Ref) ([]byte, bool) {
 	op := c.rows.op
-	data, err := c.rows.Values.TryBytes(row.Value)
+	data, err := c.rows.Values.TryBytes(value)
 	if err != nil {
 		op.Fail(&task.RecordError{Position: op.Position(), Operator: op.Name, Stage: task.Producing, Err: err})
 	}
@@ -215,10 +253,10 @@ func (c *cache[K, V]) mustEncode(row Row[V]) ([]byte, bool) {
 }
 
 // Shrink implements task.Cache. It drops the entries that were used only once first.
-func (c *cache[K, V]) Shrink() {
+func (c *cache) Shrink() {
 	room := c.bytes / 2
-	c.entries.retain(func(e *entry[V]) bool {
-		if size := e.fixedSize() + e.size; e.dirty || (e.reused && size <= room) {
+	c.entries.retain(func(e *entry) bool {
+		if size := c.fixedSize(e) + e.size; e.dirty || (e.reused && size <= room) {
 			e.reused, room = false, room-size
 			return true
 		}
@@ -227,25 +265,22 @@ func (c *cache[K, V]) Shrink() {
 	})
 }
 
-func (c *cache[K, V]) forget(key []byte) {
-	if e := c.entries.get(key); e != nil {
-		c.remove(e)
-	}
-}
-
-func (c *cache[K, V]) remove(e *entry[V]) {
+func (c *cache) remove(e *entry) {
 	c.unlink(e)
 	c.entries.remove(e)
 	c.release(e)
 }
 
 // release gives back the memory of a clean entry that is leaving the index.
-func (c *cache[K, V]) release(e *entry[V]) {
-	c.charge(-e.fixedSize() - e.size)
-	*e = entry[V]{gone: true}
+func (c *cache) release(e *entry) {
+	c.charge(-c.fixedSize(e) - e.size)
+	if !c.rows.Values.Flat {
+		c.rows.Values.Clear(e.value) // Another entry may still have this one as its follower.
+	}
+	*e = entry{gone: true}
 }
 
-func (c *cache[K, V]) unlink(e *entry[V]) {
+func (c *cache) unlink(e *entry) {
 	if !e.dirty {
 		return
 	}
@@ -262,12 +297,12 @@ func (c *cache[K, V]) unlink(e *entry[V]) {
 	e.dirty, e.prev, e.next = false, nil, nil
 }
 
-func (c *cache[K, V]) resize(e *entry[V], size int) {
+func (c *cache) resize(e *entry, size int) {
 	c.charge(int64(size) - e.size)
 	e.size = int64(size)
 }
 
-func (c *cache[K, V]) charge(n int64) {
+func (c *cache) charge(n int64) {
 	c.bytes += n
 	c.rows.op.Charge(n)
 }

@@ -14,17 +14,17 @@ func indexHash(key []byte) uint32 { return uint32(maphash.Bytes(indexSeed, key))
 
 // cacheIndex finds a cache's entries by key, with linear probing. A lookup touches one slot and
 // the entry, where a map with string keys misses the processor's cache four times or more.
-type cacheIndex[V any] struct {
-	slots []indexSlot[V] // a power of two, at most three quarters full
+type cacheIndex struct {
+	slots []indexSlot // a power of two, at most three quarters full
 	count int
 }
 
-type indexSlot[V any] struct {
-	entry *entry[V]
+type indexSlot struct {
+	entry *entry
 	hash  uint32
 }
 
-func (x *cacheIndex[V]) get(key []byte) *entry[V] {
+func (x *cacheIndex) get(key []byte) *entry {
 	if x.count == 0 {
 		return nil
 	}
@@ -37,15 +37,15 @@ func (x *cacheIndex[V]) get(key []byte) *entry[V] {
 }
 
 // add gives e a copy of a key that no entry has, and lists it.
-func (x *cacheIndex[V]) add(e *entry[V], key []byte) {
+func (x *cacheIndex) add(e *entry, key []byte) {
 	if x.count++; x.count*4 > len(x.slots)*3 {
 		x.rebuild(x.slots)
 	}
 	e.key = append(e.shortKey[:0], key...)
-	x.place(indexSlot[V]{e, indexHash(key)})
+	x.place(indexSlot{e, indexHash(key)})
 }
 
-func (x *cacheIndex[V]) place(s indexSlot[V]) {
+func (x *cacheIndex) place(s indexSlot) {
 	mask := uint32(len(x.slots) - 1)
 	i := s.hash & mask
 	for x.slots[i].entry != nil {
@@ -54,8 +54,8 @@ func (x *cacheIndex[V]) place(s indexSlot[V]) {
 	x.slots[i] = s
 }
 
-func (x *cacheIndex[V]) rebuild(from []indexSlot[V]) {
-	x.slots = make([]indexSlot[V], max(minIndexSlots, 1<<bits.Len(uint(x.count+x.count/2))))
+func (x *cacheIndex) rebuild(from []indexSlot) {
+	x.slots = make([]indexSlot, max(minIndexSlots, 1<<bits.Len(uint(x.count+x.count/2))))
 	for _, s := range from {
 		if s.entry != nil {
 			x.place(s)
@@ -64,7 +64,7 @@ func (x *cacheIndex[V]) rebuild(from []indexSlot[V]) {
 }
 
 // remove takes out a listed entry, and moves up those that had to probe past it.
-func (x *cacheIndex[V]) remove(e *entry[V]) {
+func (x *cacheIndex) remove(e *entry) {
 	mask := uint32(len(x.slots) - 1)
 	hole := indexHash(e.key) & mask
 	for ; x.slots[hole].entry != e; hole = (hole + 1) & mask {
@@ -77,13 +77,13 @@ func (x *cacheIndex[V]) remove(e *entry[V]) {
 			x.slots[hole], hole = x.slots[i], i
 		}
 	}
-	x.slots[hole] = indexSlot[V]{}
+	x.slots[hole] = indexSlot{}
 	x.count--
 }
 
 // retain takes out the entries that keep refuses. It asks in a scattered order, since keeping the
 // first so many in the order of their slots would crowd one end of the table.
-func (x *cacheIndex[V]) retain(keep func(*entry[V]) bool) {
+func (x *cacheIndex) retain(keep func(*entry) bool) {
 	const stride = 0x9e3779b1 // odd, so it comes to every slot
 	before, mask, i := x.count, uint32(len(x.slots)-1), rand.Uint32()
 	for range x.slots {

@@ -12,8 +12,8 @@ import (
 func TestCacheIndexAgreesWithAMap(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, keys := range []int{3, 12, 500} {
-		var index cacheIndex[int]
-		model := map[string]*entry[int]{}
+		var index cacheIndex
+		model := map[string]*entry{}
 		for range 20_000 {
 			n := random.IntN(keys)
 			key := strings.Repeat(strconv.Itoa(n), n%40) // empty, short and long ones
@@ -23,7 +23,7 @@ func TestCacheIndexAgreesWithAMap(t *testing.T) {
 			case random.IntN(500) == 0:
 				asked := 0
 				listed := len(model)
-				index.retain(func(e *entry[int]) bool {
+				index.retain(func(e *entry) bool {
 					asked++
 					if random.IntN(2) == 0 {
 						delete(model, string(e.key))
@@ -32,7 +32,7 @@ func TestCacheIndexAgreesWithAMap(t *testing.T) {
 				})
 				require.Equal(t, listed, asked)
 			case e == nil:
-				model[key] = new(entry[int])
+				model[key] = new(entry)
 				index.add(model[key], []byte(key))
 			case random.IntN(2) == 0:
 				index.remove(e)

@@ -16,8 +16,8 @@ const (
 
 // expirer deletes a store's rows when they are a time to live behind event time. Each delete is an
 // ordinary write, and so reaches the changelog and the operators downstream.
-type expirer[K, V any] struct {
-	rows      *Rows[K, V]
+type expirer struct {
+	rows      *Store
 	format    *layout.Expiring
 	release   *task.Release
 	watermark *int64
@@ -30,8 +30,8 @@ type expirer[K, V any] struct {
 	sparse int64
 }
 
-func (r *Rows[K, V]) startExpiry() {
-	e := &expirer[K, V]{rows: r, format: r.Format.(*layout.Expiring), idle: -1, sparse: -1}
+func (r *Store) startExpiry() {
+	e := &expirer{rows: r, format: r.Format.(*layout.Expiring), idle: -1, sparse: -1}
 	r.oldestCached = math.MaxInt64
 	e.release = r.op.AddExpirer(r.spec.Node, e)
 	e.watermark = r.op.StoreWatermark(r.spec.Name, e.release.Run)
@@ -40,7 +40,7 @@ func (r *Rows[K, V]) startExpiry() {
 }
 
 // Expire implements task.Expirer.
-func (e *expirer[K, V]) Expire(next func() bool) {
+func (e *expirer) Expire(next func() bool) {
 	r := e.rows
 	eventTime := min(max(r.op.ExpiryTime(r.spec.Node), e.idle), *e.watermark)
 	cutoff := eventTime - r.spec.TTL
@@ -71,7 +71,7 @@ func (e *expirer[K, V]) Expire(next func() bool) {
 }
 
 // Crowded implements task.Expirer.
-func (e *expirer[K, V]) Crowded(eventTime int64) bool {
+func (e *expirer) Crowded(eventTime int64) bool {
 	if eventTime = min(eventTime, *e.watermark); eventTime <= e.sparse {
 		return false
 	}
@@ -82,13 +82,13 @@ func (e *expirer[K, V]) Crowded(eventTime int64) bool {
 	return crowded
 }
 
-func (e *expirer[K, V]) flushCache() {
+func (e *expirer) flushCache() {
 	e.rows.oldestCached = math.MaxInt64
 	e.rows.Flush()
 }
 
 // delete spares a row that has been written again, as the index may not know yet.
-func (e *expirer[K, V]) delete(key []byte, cutoff int64) {
+func (e *expirer) delete(key []byte, cutoff int64) {
 	r := e.rows
 	if r.cache != nil {
 		if cached := r.cache.entries.get(key); cached != nil && cached.dirty {
@@ -99,17 +99,14 @@ func (e *expirer[K, V]) delete(key []byte, cutoff int64) {
 	if !found || time > cutoff {
 		return
 	}
-	var k K
-	if r.cache == nil && r.next != nil {
-		if k, found = r.Keys.Stored(key); !found {
-			return
-		}
+	if r.cache == nil && r.next != nil && !r.Keys.Stored(key, r.key) {
+		return
 	}
-	r.Put(k, key, Row[V]{Time: time + r.spec.TTL})
+	r.Delete(r.key, key, time+r.spec.TTL)
 }
 
 // Flush implements task.Cache, so that a row that was written already expired is never committed.
-func (e *expirer[K, V]) Flush() (some bool) {
+func (e *expirer) Flush() (some bool) {
 	if e.flushCache(); e.release.Paused() {
 		return false
 	}
@@ -120,10 +117,10 @@ func (e *expirer[K, V]) Flush() (some bool) {
 }
 
 // Shrink implements task.Cache.
-func (*expirer[K, V]) Shrink() {}
+func (*expirer) Shrink() {}
 
 // advance follows an idle task's clock. The end of a bounded run closes windows, but expires nothing.
-func (e *expirer[K, V]) advance(eventTime int64) {
+func (e *expirer) advance(eventTime int64) {
 	if eventTime >= task.EndOfTime {
 		return
 	}
