@@ -38,7 +38,7 @@ func TestAnAppOnASecuredCluster(t *testing.T) {
 		c := kafkatest.At(t, broker.OpenAddr)
 		app := newInstance(t, c, newTally(t, c, 1).topology(), config.File(broker.ScramFile(t, "nobody"))).start()
 		require.ErrorContains(t, app.wait(), "refused the login")
-		assert.NotContains(t, app.log.String()+app.err.Error(), secured.Password)
+		assert.NotContains(t, app.log.String()+app.wait().Error(), secured.Password)
 	})
 	t.Run("the least ACLs", func(t *testing.T) {
 		c := kafkatest.At(t, broker.OpenAddr)
