@@ -14,7 +14,7 @@ import (
 const modulePrefix = "github.com/freshet-go/freshet/"
 
 // Harnesses and examples may import anything, and the product none of them.
-var harness = regexp.MustCompile(`^(examples|internal/(determinism|formats|kafkatest|racetest|releasecheck))(/|$)`)
+var harness = regexp.MustCompile(`^(examples|internal/(determinism|formats|kafkatest|racetest|releasecheck|simulation))(/|$)`)
 
 // placeOf returns the position of a package in the list, or failing that of its nearest parent.
 func placeOf(order []string, pkg string) int {

@@ -80,6 +80,16 @@ func Open(dir string, o Options) (*DB, error) {
 	return db, nil
 }
 
+// OpenOn is Open on another file system, such as a simulated one. The caller answers for the lock
+// and for the directory's identity.
+func OpenOn(fs vfs.FS, dir string, process uuid.UUID, o Options) (*DB, error) {
+	db, err := openOn(fs, dir, o)
+	if err == nil {
+		db.process = process
+	}
+	return db, err
+}
+
 func openOn(fs vfs.FS, dir string, o Options) (*DB, error) {
 	memory := max(cmp.Or(o.MemoryBytes, defaultMemory), minMemory)
 	blocks, filters := memory/8, memory/14

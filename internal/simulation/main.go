@@ -1,0 +1,36 @@
+// Command simulation runs whole apps of several instances through thousands of faults, in virtual
+// time, and judges their committed output.
+//
+// Each run is a process of the command in world, which has the apps and the faults. Package broker
+// is its cluster, and package check its model. A seed and a run's number decide the app, its
+// settings, its input and the faults that are tried, but not how Go schedules goroutines. So a
+// failure prints its history, and may take several tries to repeat.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+)
+
+func main() {
+	c := campaign{out: os.Stdout}
+	flag.Uint64Var(&c.seed, "seed", rand.Uint64N(1e9), "decides the apps, their input and the faults; random if left out")
+	flag.IntVar(&c.faults, "faults", 20_000, "go on until this many faults have struck")
+	flag.IntVar(&c.only, "run", -1, "repeat only the run of this number")
+	flag.StringVar(&c.world, "world", "", "a binary of ./internal/simulation/world to use, instead of building one")
+	flag.Parse()
+	if flag.NArg() > 0 || c.faults < 1 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	fmt.Printf("seed=%d\n", c.seed)
+	passed, err := c.simulate()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	if !passed {
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/freshet-go/freshet/internal/simulation/check"
+	"github.com/freshet-go/freshet/serde"
+	"github.com/freshet-go/freshet/streams"
+)
+
+// app is a topology, with the workload that says what it must do.
+type app struct {
+	name     string
+	workload func(*rand.Rand, check.Span) *check.Workload
+	// build has its callbacks begin with call, where faults can strike, and gives stores the options.
+	build func(b *streams.Builder, call func() error, stores []streams.Option)
+}
+
+var apps = []app{
+	{"bank", check.Bank, buildBank},
+	{"windows", check.Windows, buildWindows},
+	{"shop", check.Shop, buildShop},
+}
+
+type (
+	text   = streams.Record[string, string]
+	window = streams.Windowed[string]
+)
+
+func topic(name string) serde.Topic[string, string] {
+	return serde.NewTopic(name, serde.String(), serde.String())
+}
+
+// field returns a function that picks a value's nth word.
+func field(n int) func(_, value string) string {
+	return func(_, value string) string { return strings.Fields(value)[n] }
+}
+
+func concat(list, more string) string { return strings.Trim(list+","+more, ",") }
+
+// listIDs returns an aggregator that lists its values' first words.
+func listIDs[K any](call func() error) func(K, string, string) (string, error) {
+	return func(_ K, value, list string) (string, error) { return concat(list, field(0)("", value)), call() }
+}
+
+func buildBank(b *streams.Builder, call func() error, stores []streams.Option) {
+	payments := streams.DeduplicateBy(streams.From(b, topic("payments")), "seen", time.Hour, field(0))
+
+	sums := streams.NewStore("sums", serde.String(), serde.String(), stores...)
+	streams.Process(payments, "book", func(t *streams.Task, forward func(text)) (streams.Processor[string, string], error) {
+		state, err := sums.Open(t)
+		return func(r text) error {
+			old, _, err := state.Get(r.Key)
+			if err != nil {
+				return err
+			}
+			before, _ := strconv.Atoi(old)
+			amount, _ := strconv.Atoi(field(1)(r.Key, r.Value))
+			sum := strconv.Itoa(before + amount)
+			forward(text{Key: field(0)(r.Key, r.Value), Value: sum})
+			if err := call(); err != nil { // between a record's output and its state
+				return err
+			}
+			return state.Put(r.Key, sum)
+		}, err
+	}, streams.UseStore(sums)).To(topic("balances"))
+
+	cleared := streams.MapValuesAsync(payments, func(_ context.Context, _, payment string) (string, error) {
+		time.Sleep(rand.N(20 * time.Millisecond))
+		return payment, call()
+	}, streams.CallTimeout(4*time.Second))
+	streams.Aggregate(streams.GroupBy(cleared, field(2)), "received", listIDs[string](call), stores...).To(topic("received"))
+}
+
+func buildWindows(b *streams.Builder, call func() error, stores []streams.Option) {
+	write := func(results streams.Stream[window, string], to string) {
+		streams.SelectKey(results, func(w window, _ string) string { return fmt.Sprint(w.Key, "@", w.Start.UnixMilli()) }).To(topic(to))
+	}
+	views := streams.From(b, topic("views"))
+
+	byPage := streams.WindowBy(streams.GroupBy(views, field(1)), streams.Tumbling(check.PageWindow, 0))
+	pages := streams.Final(streams.Aggregate(byPage, "pages", listIDs[window](call), stores...))
+	write(pages, "pages")
+
+	section := func(w window, _ string) string { return strings.Split(w.Key, "/")[0] }
+	bySection := streams.WindowBy(streams.GroupBy(pages, section), streams.Tumbling(check.SectionWindow, 0))
+	write(streams.Aggregate(bySection, "sections", listIDs[window](call)).SuppressUntilClosed("closed").ToStream(), "sections")
+
+	merge := streams.MergeSessions(func(_ window, earlier, later string) (string, error) { return concat(earlier, later), nil })
+	byVisit := streams.WindowBy(views.GroupByKey(), streams.Sessions(check.VisitGap, 0))
+	write(streams.Final(streams.Aggregate(byVisit, "visits", listIDs[window](call), merge)), "visits")
+}
+
+func buildShop(b *streams.Builder, call func() error, stores []streams.Option) {
+	orders := streams.From(b, topic("orders"))
+
+	receipts := streams.Map(streams.From(b, topic("receipts")), func(id, order string) (string, string, error) { return order, id, call() })
+	streams.LeftJoinStreams(orders, receipts, "paid", streams.JoinWindow{After: check.PayWithin},
+		func(_, _ string, receipt serde.Optional[string]) (string, error) { return receipt.Or("unpaid"), call() },
+	).To(topic("paid"))
+
+	prices := streams.FromTable(b, topic("prices"), append(stores, streams.Versioned(time.Hour))...)
+	byProduct := streams.Map(orders, func(id, order string) (string, string, error) {
+		return field(0)(id, order), id + " " + field(1)(id, order), nil
+	})
+	priced := streams.Join(byProduct, prices, "priced", func(_, order, price string) (string, error) { return order + " " + price, call() })
+	named := streams.JoinGlobal(priced, streams.FromGlobal(b, topic("countries")),
+		func(product, order string) (string, bool) { return field(1)(product, order), true },
+		func(_, order, name string) (string, error) { return order + "/" + name, nil })
+	streams.Map(named, func(product, order string) (string, string, error) {
+		return field(0)(product, order), field(2)(product, order), nil
+	}).To(topic("priced"))
+}
