@@ -62,8 +62,8 @@ $(LINT):
 kafka: ## Run Apache Kafka on 127.0.0.1:9092 until interrupted (PORT, NODES, KAFKA_VERSION, DATA_DIR)
 	go run -C interop ./kafka $(call flag,port,PORT) $(call flag,nodes,NODES) $(call flag,version,KAFKA_VERSION) $(if $(DATA_DIR),-data-dir='$(if $(filter /%,$(firstword $(DATA_DIR))),,$(CURDIR)/)$(DATA_DIR)')
 
-bench: ## Compare speed with Java Kafka Streams (ONLY, SCALE)
-	go run -C bench . $(call flag,only,ONLY) $(call flag,scale,SCALE)
+bench: ## Compare speed with Java Kafka Streams, or the last release (AGAINST=release, ONLY, SCALE, RUNS)
+	go run -C bench . $(call flag,against,AGAINST) $(call flag,runs,RUNS) $(call flag,only,ONLY) $(call flag,scale,SCALE)
 
 determinism: ## Compare generated topologies with a model, under shuffled schedules (SEED)
 	go run ./internal/determinism $(call flag,seed,SEED)
@@ -77,7 +77,7 @@ conformance: ## Compare results with Java Kafka Streams (SEED, CASES)
 chaos: ## Check results while processes and brokers crash (ROUNDS, SEED)
 	go run -C interop ./chaos $(call flag,rounds,ROUNDS) $(call flag,seed,SEED)
 
-backlog: ## Check the examples on a backlog, through crashes and a rolling upgrade (ONLY)
+backlog: ## Check the examples on a backlog, through crashes and upgrades, and beside a slow callback (ONLY)
 	go run -C interop ./backlog $(call flag,only,ONLY)
 
 handover: ## Hand an app's state over between Java and Freshet

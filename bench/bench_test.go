@@ -6,6 +6,7 @@ import (
 	"encoding/xml"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -105,4 +106,28 @@ func TestReportRewritesThePageFromMergedResults(t *testing.T) {
 	require.NoError(t, xml.Unmarshal(chart, &svg))
 	assert.Subset(t, svg.Texts, []string{"copy", "3.0x", "keys", "0.8x", "0.5x", "4x"})
 	assert.NotContains(t, string(chart), "%!")
+}
+
+func TestARowIsSlowerIfEitherMedianRatioIs(t *testing.T) {
+	runs := func(rate float64, perCPU ...float64) (all []run) {
+		for _, n := range perCPU {
+			all = append(all, run{figures: figures{RecordsPerSecond: rate, RecordsPerCPUSecond: n}})
+		}
+		return all
+	}
+	text := changes{rows: []change{
+		{name: "steady", today: runs(100, 95, 190, 50), released: runs(100, 100, 200, 100)},
+		{name: "costly", today: runs(100, 80, 85, 120), released: runs(100, 100, 100, 100)},
+		{name: "stalled", today: runs(50, 100), released: runs(100, 100)},
+	}}.summary()
+	assert.Regexp(t, `steady.*\*\*0.95\*\* \(0.50 to 0.95\).* met`, text)
+	assert.Regexp(t, `costly.*\*\*0.85\*\*.*missed\*\*: CPU \|`, text)
+	assert.Regexp(t, `stalled.*missed\*\*: rate \|`, text)
+	assert.Contains(t, text, "rows=3 slower=2\n")
+}
+
+func TestEveryWorkloadIsComparedWithTheRelease(t *testing.T) {
+	for _, w := range workloads {
+		assert.Contains(t, namesOf(releaseSteps()), strings.TrimSuffix(w.name, "-eos"))
+	}
 }

@@ -45,7 +45,7 @@ func (h *harness) latency(ctx context.Context) error {
 	for _, linger := range lingers {
 		var ours, theirs []latency
 		for range h.runs {
-			p, err := both(h, func(s side) (latency, error) { return h.measureLatency(ctx, s, linger) })
+			p, err := both(h, func(s side) (latency, error) { return h.measureLatency(ctx, s, linger, h.span()) })
 			if err != nil {
 				return err
 			}
@@ -67,7 +67,7 @@ func medianLatency(runs []latency) *latency {
 
 // measureLatency times records through the copy topology, from when each was due to be sent until
 // it is read back.
-func (h *harness) measureLatency(ctx context.Context, s side, linger string) (latency, error) {
+func (h *harness) measureLatency(ctx context.Context, s side, linger string, span time.Duration) (latency, error) {
 	id := fmt.Sprintf("bench-latency-%d", time.Now().UnixNano())
 	in := id + "-in"
 	defer h.forget(ctx, id)
@@ -95,7 +95,7 @@ func (h *harness) measureLatency(ctx context.Context, s side, linger string) (la
 		return latency{}, err
 	}
 
-	timed := int64(h.span().Seconds() * steadyRate)
+	timed := int64(span.Seconds() * steadyRate)
 	start := time.Now()
 	due := func(i int64) time.Time { return start.Add(time.Duration(i) * (time.Second / steadyRate)) }
 	ctx, cancel := context.WithDeadlineCause(ctx, due(2*timed).Add(patience), errors.New("some records never came out"))
@@ -207,9 +207,7 @@ func (h *harness) async(ctx context.Context) error {
 	h.results.Async = nil
 	rates := map[string]float64{}
 	for topology, records := range map[string]int64{"sync": max(400, h.scaled(4000)), "async": max(40_000, h.scaled(400_000))} {
-		t := streamOf(topology, raw(records, 10_000, 100))
-		t.whole, t.ordered, t.settings = true, true, map[string]string{config.NumStreamThreads: "4"}
-		r, err := h.measure(ctx, topology, freshet, t)
+		r, err := h.measure(ctx, topology, freshet, callsOf(topology, records))
 		if err != nil {
 			return err
 		}
@@ -217,4 +215,10 @@ func (h *harness) async(ctx context.Context) error {
 	}
 	h.results.Async = rates
 	return nil
+}
+
+func callsOf(topology string, records int64) trial {
+	t := streamOf(topology, raw(records, 10_000, 100))
+	t.whole, t.ordered, t.settings = true, true, map[string]string{config.NumStreamThreads: "4"}
+	return t
 }

@@ -1,5 +1,6 @@
 // Command bench runs Freshet and Java Kafka Streams in turn, as whole processes, on the same input
-// and broker. It needs Linux, a JDK and Maven. docs/performance.md describes the method.
+// and broker; or Freshet and its last release. It needs Linux, a JDK and Maven.
+// docs/performance.md describes the method.
 package main
 
 import (
@@ -23,11 +24,11 @@ import (
 )
 
 type options struct {
-	only, broker, collector, out, page string
-	scale                              float64
-	runs                               int
-	java, profile, keep, report        bool
-	settings                           map[string]string
+	against, only, broker, collector, out, page string
+	scale                                       float64
+	runs                                        int
+	java, profile, keep, report                 bool
+	settings                                    map[string]string
 }
 
 // harness is one invocation's settings and its hold on the broker.
@@ -36,8 +37,10 @@ type harness struct {
 	admin   *kadm.Client
 	results *results
 	loaded  map[string]bool // input topics
-	// released is this program as built on the last release, while a step needs it.
-	released string
+	// releaseDir has this program as built on the last release, once a step has needed it.
+	releaseDir string
+	// changes are the rows so far of a comparison with the release.
+	changes changes
 	// javaRuns holds Java's runs by its job, since two workloads share one.
 	javaRuns map[string][]run
 }
@@ -60,7 +63,9 @@ func steps() []step {
 func main() {
 	o := options{settings: map[string]string{}}
 	job := flag.String("job", "", "be Freshet's side of the run that this `JSON` describes")
-	flag.StringVar(&o.only, "only", "", "run only these `names`, separated by commas: "+strings.Join(namesOf(steps()), ", "))
+	flag.StringVar(&o.against, "against", "java", "compare with java, or with the last release")
+	flag.StringVar(&o.only, "only", "", "run only these `names`, separated by commas: "+strings.Join(namesOf(steps()), ", ")+
+		"; or against the release: "+strings.Join(namesOf(releaseSteps()), ", "))
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the sizes of the inputs by this")
 	flag.IntVar(&o.runs, "runs", 3, "report the median of this many runs")
 	flag.StringVar(&o.broker, "broker", "", "use the broker at this `address` rather than start one")
@@ -109,6 +114,12 @@ func bench(o options) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	defer func() { _ = os.RemoveAll(h.releaseDir) }() // At worst a temporary folder remains.
+	if o.against == "release" {
+		if err := h.buildRelease(ctx); err != nil {
+			return err
+		}
+	}
 	if h.broker == "" {
 		say("starting Apache Kafka %s", apache.Current)
 		cluster, err := apache.Start(ctx, apache.Options{
@@ -141,7 +152,11 @@ func bench(o options) error {
 			return err
 		}
 	}
-	fmt.Print(h.results.summary())
+	if o.against == "release" {
+		fmt.Print(h.changes.summary())
+	} else {
+		fmt.Print(h.results.summary())
+	}
 	return errors.Join(errs...)
 }
 
@@ -152,12 +167,17 @@ func (o options) choose() ([]step, error) {
 		return nil, fmt.Errorf("unexpected argument %q: name workloads with -only", flag.Arg(0))
 	case !(o.scale >= 0.01 && o.scale <= 10):
 		return nil, fmt.Errorf("-scale is %v, but must be from 0.01 to 10", o.scale)
+	case o.against != "java" && o.against != "release":
+		return nil, fmt.Errorf("-against is %q, but must be java or release", o.against)
 	case o.runs < 1:
 		return nil, fmt.Errorf("-runs is %d, but must be at least 1", o.runs)
 	case o.collector != "" && !slices.Contains(collectors, o.collector):
 		return nil, fmt.Errorf("-collector is %q, but must be %s", o.collector, strings.Join(collectors, " or "))
 	}
 	all := steps()
+	if o.against == "release" {
+		all = releaseSteps()
+	}
 	if o.only == "" {
 		return all, nil
 	}

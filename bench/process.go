@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -30,7 +31,7 @@ const (
 	longestRun = time.Hour
 )
 
-// side is Freshet, its last release without watermarks, or Java with one of the collectors.
+// side is Freshet, its last release, or Java with one of the collectors.
 type side string
 
 const (
@@ -40,8 +41,10 @@ const (
 
 var collectors = []string{"Parallel", "G1"}
 
+func (s side) java() bool { return s != freshet && s != released }
+
 func (s side) String() string {
-	if s == freshet || s == released {
+	if !s.java() {
 		return string(s)
 	}
 	return "Java " + string(s)
@@ -77,10 +80,14 @@ func (h *harness) start(ctx context.Context, s side, job app.Job, partitions int
 	settings := map[string]string{
 		config.ApplicationID: "bench-" + rand.Text()[:8], config.BootstrapServers: h.broker, config.StateDir: filepath.Join(dir, "state"),
 		config.NumStreamThreads: "2", config.StatestoreCacheMaxBytes: strconv.Itoa(64 << 20), config.CommitIntervalMs: "1000",
-		config.BatchSize: strconv.Itoa(batchBytes), config.LingerMs: "100", config.CompressionType: "none",
+		config.BatchSize: strconv.Itoa(batchBytes), config.LingerMs: "100", config.CompressionType: "none", config.ProcessingGuarantee: config.AtLeastOnce,
 	}
 	maps.Copy(settings, job.Settings)
 	maps.Copy(settings, h.settings)
+	if settings[config.ProcessingGuarantee] == config.AtLeastOnce {
+		// The sides' defaults differ.
+		settings[config.IsolationLevel] = cmp.Or(settings[config.IsolationLevel], "read_uncommitted")
+	}
 	id := settings[config.ApplicationID]
 	job.Settings, job.Output = settings, id+"-out-"+rand.Text()[:4]
 
@@ -94,7 +101,7 @@ func (h *harness) start(ctx context.Context, s side, job app.Job, partitions int
 		h.forget(ctx, id)
 	}
 	if err = h.create(ctx, job.Output, partitions, "delete"); err == nil {
-		err = p.launch(ctx, s, h.released)
+		err = p.launch(ctx, s, filepath.Join(h.releaseDir, "bench"))
 	}
 	if err != nil {
 		p.release()

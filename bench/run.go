@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -91,6 +92,7 @@ func (h *harness) prepare(ctx context.Context, name string, s side, t trial) (ap
 			}
 			// Java does not leave its group, and the next run must not wait long for that.
 			job.Mode, job.Settings = app.Restore, map[string]string{config.ApplicationID: id, config.SessionTimeoutMs: "10000"}
+			maps.Copy(job.Settings, t.settings)
 			in = raw(0, 1, 8)
 			topic = in.name
 		}
@@ -100,11 +102,13 @@ func (h *harness) prepare(ctx context.Context, name string, s side, t trial) (ap
 		job.Inputs = append(job.Inputs, topic)
 	}
 	// Freshet reports a restore's progress only once a second, which is too coarse for a mark.
-	if !t.whole && (!t.restore || s != freshet) {
+	if !t.whole && (!t.restore || s.java()) {
 		job.WarmUp = job.Records * warmUpPercent / 100
 	}
 	if h.profile {
-		job.Profile = filepath.Join(h.out, name)
+		if job.Profile = filepath.Join(h.out, name); s == released {
+			job.Profile += "-" + s.String()
+		}
 	}
 	return job, nil
 }

@@ -5,8 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -17,7 +15,6 @@ import (
 	"github.com/freshet-go/freshet/bench/internal/app"
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/interop/observe"
-	"github.com/freshet-go/freshet/interop/release"
 )
 
 const (
@@ -54,13 +51,8 @@ type finalDelay struct {
 
 func (h *harness) watermarks(ctx context.Context) error {
 	h.results.Watermarks = nil
-	dir, err := os.MkdirTemp("", "freshet-release-")
+	err := h.buildRelease(ctx)
 	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir) //nolint:errcheck // At worst a temporary folder remains.
-	say("  building %s", release.Commit)
-	if h.released, err = buildReleased(ctx, dir); err != nil {
 		return err
 	}
 	var cost watermarkCost
@@ -71,22 +63,6 @@ func (h *harness) watermarks(ctx context.Context) error {
 		h.results.Watermarks = &cost
 	}
 	return err
-}
-
-// buildReleased compiles the release's benchmark with today's topologies.
-func buildReleased(ctx context.Context, dir string) (string, error) {
-	root, err := release.Root(ctx)
-	if err != nil {
-		return "", err
-	}
-	source, topologies := filepath.Join(dir, "source"), filepath.Join("bench", "internal", "app")
-	if err := release.Extract(ctx, root, release.Commit, source); err != nil {
-		return "", err
-	}
-	if err := errors.Join(os.RemoveAll(filepath.Join(source, topologies)), os.CopyFS(filepath.Join(source, topologies), os.DirFS(filepath.Join(root, topologies)))); err != nil {
-		return "", err
-	}
-	return filepath.Join(dir, "bench"), release.Build(ctx, source, dir, "./bench")
 }
 
 func (h *harness) compareBacklogs(ctx context.Context) (all []backlogCost, err error) {

@@ -61,6 +61,8 @@ func hopping(settings map[string]string) func(func(int64) int64) (trial, error) 
 	}
 }
 
+var exactlyOnce = map[string]string{config.ProcessingGuarantee: config.ExactlyOnceV2, config.CommitIntervalMs: "100"}
+
 var workloads = []workload{
 	{name: "copy", target: 2.5, trial: func(scaled func(int64) int64) (trial, error) {
 		return streamOf("copy", raw(scaled(10e6), 1e6, 100)), nil
@@ -72,7 +74,7 @@ var workloads = []workload{
 	{name: "wordcount-combined", target: 15, trial: wordcount, freshetTopology: "wordcount-combined"},
 	{name: "window", target: 6, trial: hopping(nil)},
 	{name: "window-eos", target: 6,
-		trial: hopping(map[string]string{config.ProcessingGuarantee: config.ExactlyOnceV2, config.CommitIntervalMs: "100"})},
+		trial: hopping(exactlyOnce)},
 	{name: "session", target: 8, trial: func(scaled func(int64) int64) (trial, error) {
 		return tableOf("session", bids(scaled(1.5e6))), nil
 	}},

@@ -25,7 +25,7 @@ func runFreshet(t topology, c testCase, disk bool) (r result, err error) {
 	}
 	opts := []testutil.Option{
 		testutil.Partitions(1),
-		testutil.Settings(config.Map{"application.id": applicationID, "statestore.cache.max.bytes": 0}),
+		testutil.Settings(config.Map{"application.id": applicationID, "processing.guarantee": config.AtLeastOnce, "statestore.cache.max.bytes": 0}),
 	}
 	if disk {
 		var dir string

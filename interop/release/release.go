@@ -32,6 +32,15 @@ func Extract(ctx context.Context, root, commit, to string) error {
 	return err
 }
 
+// Overlay replaces a folder of an extracted commit with root's, so that both run the same program.
+func Overlay(root, source, folder string) error {
+	to := filepath.Join(source, folder)
+	if err := os.RemoveAll(to); err != nil {
+		return err
+	}
+	return os.CopyFS(to, os.DirFS(filepath.Join(root, folder)))
+}
+
 // Build compiles packages of the module in source into a folder.
 func Build(ctx context.Context, source, to string, packages ...string) error {
 	_, err := command(ctx, source, "go", append([]string{"build", "-buildvcs=false", "-o", to + string(filepath.Separator)}, packages...)...)
