@@ -11,9 +11,12 @@ import (
 	"github.com/freshet-go/freshet/interop/observe"
 )
 
-const exactlyOnce = config.ProcessingGuarantee + "=" + config.ExactlyOnceV2
+const (
+	atLeastOnce = config.ProcessingGuarantee + "=" + config.AtLeastOnce
+	exactlyOnce = config.ProcessingGuarantee + "=" + config.ExactlyOnceV2
+)
 
-// example is a program in the folder examples.
+// example is a program that the harness builds.
 type example struct {
 	name            string
 	inputs, outputs []string
@@ -47,6 +50,11 @@ func (a *app) reached(ctx context.Context, ends observe.Offsets) error {
 		err = fmt.Errorf("the app %s is behind by %v", a.id, behind)
 	}
 	return err
+}
+
+// settle waits until the app has committed all input, and nothing more is written.
+func (a *app) settle(ctx context.Context) error {
+	return a.h.observer.Settle(ctx, "the app "+a.id+" to finish", patience, a.reached)
 }
 
 // owners has the member that each partition is assigned to.

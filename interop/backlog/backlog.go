@@ -65,6 +65,8 @@ func (h *harness) runBacklog(ctx context.Context, s scenario, due results) error
 	}
 	if s.exactlyOnce {
 		a.settings = append(a.settings, exactlyOnce)
+	} else {
+		a.settings = append(a.settings, atLeastOnce)
 	}
 	before, err := h.ends(ctx, orders.topics()...)
 	if err != nil {

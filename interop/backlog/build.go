@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"path/filepath"
+	"slices"
 
 	"github.com/freshet-go/freshet/interop/release"
 )
@@ -18,7 +19,8 @@ func (h *harness) build(ctx context.Context) error {
 		return err
 	}
 	h.logf("building the working tree")
-	if err := compile(ctx, root, h.today); err != nil || (!h.upgrade && !h.released) {
+	upgrades := slices.ContainsFunc(h.trials, func(t trial) bool { return t.upgrades })
+	if err := compile(ctx, root, h.today); err != nil || (!upgrades && !h.released) {
 		return err
 	}
 	h.logf("building %s", h.release)
@@ -26,9 +28,15 @@ func (h *harness) build(ctx context.Context) error {
 	if err := release.Extract(ctx, root, h.release, source); err != nil {
 		return err
 	}
+	if err := release.Overlay(root, source, filepath.Join("interop", "backlog", slowApp.name)); err != nil {
+		return err
+	}
 	return compile(ctx, source, h.old)
 }
 
 func compile(ctx context.Context, source string, to build) error {
-	return release.Build(ctx, source, string(to), "./examples/"+orders.name, "./examples/"+fraud.name)
+	if err := release.Build(ctx, source, string(to), "./examples/"+orders.name, "./examples/"+fraud.name); err != nil {
+		return err
+	}
+	return release.Build(ctx, filepath.Join(source, "interop"), string(to), "./backlog/"+slowApp.name)
 }

@@ -46,8 +46,14 @@ func (h *harness) runAll(ctx context.Context) error {
 	if err == nil && len(h.backlogs) > 0 {
 		err = h.onCluster(ctx, h.runBacklogs)
 	}
-	if err == nil && h.upgrade {
-		err = h.onCluster(ctx, h.runUpgrade)
+	for _, t := range h.trials {
+		if err != nil {
+			break
+		}
+		h.runs++
+		if err = h.onCluster(ctx, func(ctx context.Context) error { return t.run(h, ctx, t.name) }); err != nil {
+			err = fmt.Errorf("%s: %w", t.name, err)
+		}
 	}
 	return err
 }
@@ -70,7 +76,7 @@ func (h *harness) onCluster(ctx context.Context, use func(context.Context) error
 		return err
 	}
 	defer h.producer.Close()
-	for _, e := range []example{orders, fraud} {
+	for _, e := range []example{orders, fraud, slowApp} {
 		created, err := h.observer.Admin.CreateTopics(ctx, partitions, 1, nil, e.topics()...)
 		if err = errors.Join(err, created.Error()); err != nil {
 			return err

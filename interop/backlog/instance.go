@@ -15,7 +15,7 @@ import (
 	"github.com/freshet-go/freshet/interop/observe"
 )
 
-// instance is one process of an app. Those of one name share a state directory and a log.
+// instance is one process of an app. In a run, those of one name share a state directory and a log.
 type instance struct {
 	cmd *exec.Cmd
 	log string
@@ -26,7 +26,7 @@ type instance struct {
 
 // start runs an instance. If it ends by itself, all runs fail.
 func (a *app) start(b build, name string) error {
-	base := filepath.Join(a.h.dir, a.id+"-"+name)
+	base := filepath.Join(a.h.dir, fmt.Sprintf("%d-%s-%s", a.h.runs, a.id, name))
 	args := []string{"--brokers", a.h.brokers, "--set", config.ApplicationID + "=" + a.id, "--set", config.StateDir + "=" + base}
 	for _, setting := range a.settings {
 		args = append(args, "--set", setting)

@@ -50,10 +50,9 @@ func (a *app) output(ctx context.Context, from observe.Offsets) (results, error)
 // judge lets the app finish, and adds to the tally how its output differs from what is due.
 // Duplicates are allowed only if it may repeat.
 func (a *app) judge(ctx context.Context, title string, from observe.Offsets, due results, mayRepeat bool) error {
-	h := a.h
 	var deadline time.Time
 	for {
-		if err := h.observer.Settle(ctx, "the app "+a.id+" to finish", patience, a.reached); err != nil {
+		if err := a.settle(ctx); err != nil {
 			return err
 		}
 		if deadline.IsZero() {

@@ -40,15 +40,20 @@ func (h *harness) newFeed(ctx context.Context, apps []*app) (*feed, error) {
 
 func (f *feed) now() time.Time { return time.UnixMilli(f.clock.Load()) }
 
+// batch returns the input of one tick.
+func (f *feed) batch() []*kgo.Record {
+	records := f.terminal.pay(f.now())
+	for n := range 10 {
+		records = append(records, f.shop.order(f.now(), n > 1)...)
+	}
+	return records
+}
+
 // run sends input until stop is closed.
 func (f *feed) run(ctx context.Context, stop <-chan struct{}) error {
 	var earlier observe.Offsets
 	for {
-		records := f.terminal.pay(f.now())
-		for n := range 10 {
-			records = append(records, f.shop.order(f.now(), n > 1)...)
-		}
-		err := f.h.send(ctx, records)
+		err := f.h.send(ctx, f.batch())
 		if err == nil && (!f.paced.Load() || f.committed(ctx, earlier)) {
 			f.clock.Add(fraudWindow.Milliseconds())
 			earlier, err = f.h.ends(ctx, "orders", "order-payments", "payments")
@@ -73,12 +78,18 @@ func (f *feed) committed(ctx context.Context, ends observe.Offsets) bool {
 	return true
 }
 
-// finish closes every window so far, once run has returned. It returns what is due, by example.
-func (f *feed) finish(ctx context.Context) (map[string]results, error) {
+// finish closes every window so far, once run has returned, and judges the apps' output.
+func (f *feed) finish(ctx context.Context, title string, mayRepeat bool) error {
 	due, at := map[string]results{orders.name: f.shop.due, fraud.name: f.terminal.due()}, f.now().Add(2*time.Hour)
 	var records []*kgo.Record
 	for range 100 { // Enough for every partition.
 		records = append(records, f.shop.order(at, true)...)
 	}
-	return due, f.h.send(ctx, append(records, f.terminal.pay(at)...))
+	err := f.h.send(ctx, append(records, f.terminal.pay(at)...))
+	for _, a := range f.apps {
+		if err == nil {
+			err = a.judge(ctx, title+" of "+a.name, nil, due[a.name], mayRepeat)
+		}
+	}
+	return err
 }

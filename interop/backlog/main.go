@@ -1,5 +1,6 @@
 // Command backlog runs the examples orders and fraud on Apache Kafka, as their users would, and
-// checks that no result depends on which task ran faster. docs/guarantees.md describes it.
+// checks that no result depends on which task ran faster, or on an upgrade. docs/guarantees.md
+// describes it.
 package main
 
 import (
@@ -22,13 +23,31 @@ type options struct {
 	released bool
 	unpaid   int
 	backlogs []scenario
-	upgrade  bool
+	trials   []trial
+}
+
+// trial is a run that has a cluster to itself.
+type trial struct {
+	name string
+	// upgrades is set if it needs the release's binaries.
+	upgrades bool
+	run      func(h *harness, ctx context.Context, name string) error
+}
+
+var trials = []trial{
+	{"upgrade-exactly-once", true, rolling{settings: []string{exactlyOnce}}.run},
+	{"upgrade-defaults", true, rolling{}.run},
+	{"reopen-directory-at-least-once", true, reopening{written: atLeastOnce}.run},
+	{"reopen-directory-exactly-once", true, reopening{written: exactlyOnce}.run},
+	{"reopen-changelogs-at-least-once", true, reopening{written: atLeastOnce, newDisk: true}.run},
+	{"reopen-changelogs-exactly-once", true, reopening{written: exactlyOnce, newDisk: true}.run},
+	{"slow-callback", false, (*harness).runSlowCallback},
 }
 
 func main() {
 	var o options
 	flag.StringVar(&o.release, "release", release.Commit, "the `commit` to upgrade from")
-	flag.BoolVar(&o.released, "released", false, "give the backlog to that commit, to show that the check can fail")
+	flag.BoolVar(&o.released, "released", false, "give the backlog and the slow callback to that commit, to show that the checks can fail")
 	flag.IntVar(&o.unpaid, "unpaid", 100, "how many orders to add to the backlog that are never paid")
 	only := flag.String("only", "", "do the runs whose names match this `pattern`")
 	flag.Parse()
@@ -38,8 +57,8 @@ func main() {
 		os.Exit(2)
 	}
 	o.backlogs = slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return !pattern.MatchString(s.name) })
-	o.upgrade = pattern.MatchString(upgradeName)
-	if flag.NArg() > 0 || o.unpaid < 0 || o.unpaid > maxUnpaid || (len(o.backlogs) == 0 && !o.upgrade) {
+	o.trials = slices.DeleteFunc(slices.Clone(trials), func(t trial) bool { return !pattern.MatchString(t.name) })
+	if flag.NArg() > 0 || o.unpaid < 0 || o.unpaid > maxUnpaid || len(o.backlogs)+len(o.trials) == 0 {
 		fmt.Fprintf(os.Stderr, "backlog: it takes no arguments, -unpaid must be from 0 to %d, and -only must match some run; see -help\n", maxUnpaid)
 		os.Exit(2)
 	}
