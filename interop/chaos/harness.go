@@ -85,8 +85,6 @@ func (h *harness) openLog(name string) (*os.File, error) {
 func (h *harness) open(ctx context.Context) (err error) {
 	o := apache.Options{
 		Nodes: h.brokers, Version: h.kafka, Dir: filepath.Join(h.dir, "kafka"),
-		// A broker starts much sooner without the verifier.
-		JVMFlags: append(slices.Clip(apache.QuickJVM), "-Xverify:none"),
 		Properties: map[string]string{
 			"num.network.threads": "1", "num.io.threads": "3", "background.threads": "2", "log.cleaner.backoff.ms": "15000",
 			// The workload idle runs far ahead of the wall clock.

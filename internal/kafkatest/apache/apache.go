@@ -44,7 +44,7 @@ type Options struct {
 	Listeners map[string]string
 	// FormatArgs go to the storage tool, such as "--feature", "transaction.version=1".
 	FormatArgs []string
-	// JVMFlags replace QuickJVM. A benchmark should set them.
+	// JVMFlags replace those for a quick start. A benchmark should set them.
 	JVMFlags []string
 	// Addr is the first node's host:port. The default is a free one, as for the others.
 	Addr string
@@ -66,7 +66,7 @@ type Cluster struct {
 func Start(ctx context.Context, o Options) (*Cluster, error) {
 	o.Nodes, o.Version = cmp.Or(o.Nodes, 1), cmp.Or(o.Version, Current)
 	if o.JVMFlags == nil {
-		o.JVMFlags = QuickJVM
+		o.JVMFlags = quickBroker
 	}
 	c := &Cluster{opts: o}
 	if err := c.start(ctx); err != nil {

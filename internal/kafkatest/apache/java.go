@@ -12,6 +12,9 @@ import (
 // of its peak speed.
 var QuickJVM = []string{"-Xms128m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xss512k", "-XX:-UsePerfData"}
 
+// quickBroker is QuickJVM without the verifier, which takes much of a broker's start. The JVM warns of that.
+var quickBroker = append(slices.Clip(QuickJVM), "-Xverify:none")
+
 // Java returns a command that runs a class of the interop project or of the
 // current Kafka release, such as one of its tools. It first runs Maven if jars or
 // classes are missing or stale; a failure to do so is the command's Err, which

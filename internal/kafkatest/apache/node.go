@@ -34,7 +34,7 @@ func (c *Cluster) format(ctx context.Context, n *node) error {
 		return err
 	}
 	args := []string{"format", "--ignore-formatted", "--cluster-id", clusterID, "--config", n.path("server.properties")}
-	out, err := java(ctx, c.classpath, QuickJVM, "kafka.tools.StorageTool", append(args, c.opts.FormatArgs...)...).CombinedOutput()
+	out, err := java(ctx, c.classpath, quickBroker, "kafka.tools.StorageTool", append(args, c.opts.FormatArgs...)...).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("format node %d: %w\n%s", n.id, err, out)
 	}
