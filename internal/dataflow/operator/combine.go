@@ -44,24 +44,29 @@ func (c *combiner) add(k, v Ref, m task.Meta) {
 	if !ok {
 		return
 	}
-	var p *partial
-	if i, found := c.index.find(key); found {
-		p = &c.partials[i]
-		ok = c.update(k, v, p.value)
-	} else {
-		p, ok = c.begin(k, v, key)
+	i, found := c.index.find(key)
+	switch {
+	case !found:
+		i, ok = c.begin(k, v, key)
+	case c.values.Immutable:
+		value := c.partials[i].value
+		ok = c.op.Try(func() error { return c.fold(k, v, value, true) })
+	default:
+		ok = c.grow(k, v, c.partials[i].value)
 	}
 	if ok {
+		p := &c.partials[i]
 		p.time = max(p.time, m.Time)
 		c.op.Mark(&p.origin)
 	}
 }
 
-func (c *combiner) begin(k, v Ref, key []byte) (*partial, bool) {
+// begin makes a key's partial, and returns its number.
+func (c *combiner) begin(k, v Ref, key []byte) (int, bool) {
 	c.values.Clear(c.draft)
 	// A first value is the record's own, which other operators may see too.
 	if !c.try(k, v, c.draft, false) || (!c.values.Immutable && !c.clone(c.draft, c.draft)) {
-		return nil, false
+		return 0, false
 	}
 	c.op.Touch() // A timer's records move no offset.
 	i := c.index.add(key)
@@ -70,13 +75,12 @@ func (c *combiner) begin(k, v Ref, key []byte) (*partial, bool) {
 	}
 	c.values.Copy(c.partials[i].value, c.draft)
 	c.charge(2*int64(unsafe.Sizeof(partial{})) + int64(c.values.Reflect.Size()) + combineKeyBytes + int64(len(key)+c.op.InputSize()))
-	return &c.partials[i], true
+	return i, true
 }
 
-func (c *combiner) update(k, v, value Ref) (ok bool) {
+// grow folds into a value that can be changed in place.
+func (c *combiner) grow(k, v, value Ref) (ok bool) {
 	switch {
-	case c.values.Immutable:
-		return c.try(k, v, value, true)
 	case !c.op.MaySkip():
 		ok = c.try(k, v, value, true)
 	// A fold that fails and is skipped must leave the partial whole.
