@@ -21,7 +21,15 @@ import (
 // Its methods are safe for concurrent use. It runs once.
 type App struct {
 	bridgedApp
-	engine *engine.Engine
+	engine instance
+}
+
+// instance is an engine. Behind an interface, its generic parts are not compiled again in each
+// package that names an App.
+type instance interface {
+	Run(ctx context.Context, bounded bool) (finished bool, err error)
+	SetPaused(paused bool)
+	View() *engine.View
 }
 
 type bridgedApp = bridge.App
