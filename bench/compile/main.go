@@ -70,6 +70,9 @@ func compare(ctx context.Context, checkout string, runs int) error {
 		if err := p.create(ctx, filepath.Join(dir, p.name)); err != nil {
 			return err
 		}
+		if _, err := p.rebuild(ctx); err != nil { // It fills the build cache.
+			return err
+		}
 	}
 	for range runs {
 		for _, p := range both {
@@ -105,7 +108,7 @@ func (c cost) String() string {
 	return fmt.Sprintf("%.1f CPU-seconds, peak %d MB", c.cpu.Seconds(), c.peakMB)
 }
 
-// create makes the module, with the library's own requirements, and fills the build cache.
+// create makes the module, with the library's own requirements.
 func (p *project) create(ctx context.Context, dir string) error {
 	source, err := filepath.Abs(p.library)
 	if err != nil {
@@ -124,20 +127,22 @@ func (p *project) create(ctx context.Context, dir string) error {
 			return err
 		}
 	}
-	if _, err := p.run(ctx, "mod", "edit", "-module=example.com/shop", "-require="+library+"@v0.0.0", "-replace="+library+"="+source); err != nil {
-		return err
-	}
-	_, err = p.rebuild(ctx)
+	_, err = p.run(ctx, "mod", "edit", "-module=example.com/shop", "-require="+library+"@v0.0.0", "-replace="+library+"="+source)
 	return err
 }
 
-// rebuild makes an edit that no build cache has seen, and then compiles and links the program.
-func (p *project) rebuild(ctx context.Context) (cost, error) {
+// edit writes the program with a change that no build cache has seen.
+func (p *project) edit() error {
 	edited := bytes.Replace(program, []byte(marker), fmt.Appendf(nil, "edit %d", time.Now().UnixNano()), 1)
 	if bytes.Equal(edited, program) {
-		return cost{}, fmt.Errorf("the program has no %q to edit", marker)
+		return fmt.Errorf("the program has no %q to edit", marker)
 	}
-	if err := os.WriteFile(filepath.Join(p.dir, "main.go"), edited, 0o600); err != nil {
+	return os.WriteFile(filepath.Join(p.dir, "main.go"), edited, 0o600)
+}
+
+// rebuild edits the program, and compiles and links it.
+func (p *project) rebuild(ctx context.Context) (cost, error) {
+	if err := p.edit(); err != nil {
 		return cost{}, err
 	}
 	return p.run(ctx, "build")
