@@ -30,7 +30,7 @@ func newCounter(t *testing.T, c *kafkatest.Cluster, store ...streams.Option) *co
 }
 
 // instance makes one that keeps its state in dir, and counts each record weight times.
-func (a *counter) instance(dir string, weight int) *streams.App {
+func (a *counter) instance(dir string, weight int, settings config.Map) *streams.App {
 	a.t.Helper()
 	b := streams.NewBuilder()
 	words := streams.FlatMapValues(streams.From(b, serde.NewTopic(a.in, serde.String(), serde.String())),
@@ -46,7 +46,7 @@ func (a *counter) instance(dir string, weight int) *streams.App {
 	cfg, err := config.New(config.Map{
 		config.ApplicationID: a.id, config.BootstrapServers: a.Addr(), config.StateDir: dir, config.ClientID: "pod",
 		config.ApplicationServer: "pod:8080", config.NumStreamThreads: 2, config.CommitIntervalMs: 50,
-	})
+	}, settings)
 	require.NoError(a.t, err)
 	app, err := streams.New(topology, cfg, streams.Logger(slog.New(slog.NewTextHandler(a.t.Output(), nil))))
 	require.NoError(a.t, err)
@@ -64,7 +64,7 @@ func (a *counter) count(dir string, weight int) uint64 {
 	a.t.Helper()
 	ctx, cancel := context.WithTimeout(a.t.Context(), 90*time.Second)
 	defer cancel()
-	_, err := a.instance(dir, weight).RunToEnd(ctx)
+	_, err := a.instance(dir, weight, nil).RunToEnd(ctx)
 	require.NoError(a.t, err)
 	counts := a.ReadAll(a.t, a.out)
 	require.NotEmpty(a.t, counts)
@@ -76,7 +76,7 @@ func TestStatusAndResetOfARunningApp(t *testing.T) {
 	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
 		a := newCounter(t, c)
 		a.send(3)
-		app := a.instance(t.TempDir(), 1)
+		app := a.instance(t.TempDir(), 1, config.Map{config.ProcessingGuarantee: config.AtLeastOnce}) // markers would make the offsets vary
 		ctx, stop := context.WithCancel(t.Context())
 		ended := make(chan struct{})
 		go func() {

@@ -101,7 +101,7 @@ func TestProbesFollowTheAppsLife(t *testing.T) {
 	topic := c.CreateTopic(t, "in", 1)
 	fill(t, c, topic, 10, "")
 	topology, _ := table(t, topic)
-	first := newNode(t, c, topology, nil)
+	first := newNode(t, c, topology, config.Map{config.ProcessingGuarantee: config.AtLeastOnce}) // no markers, so the changelog ends at 10
 	probes := func(n *node) []int { return []int{n.code("/healthz"), n.code("/readyz")} }
 	assert.Equal(t, []int{200, 503}, probes(first))
 	first.start()
