@@ -247,17 +247,23 @@ func TestAnInterruptStopsAtOnce(t *testing.T) {
 
 // The sides wait for different times, so a paused scan has open records of one behind it.
 func TestAnOuterJoinLosesNoRecordWhereverItPauses(t *testing.T) {
-	for _, w := range []streams.JoinWindow{{After: 4 * time.Millisecond}, {Before: 4 * time.Millisecond}} {
+	const ms = time.Millisecond
+	for _, w := range []streams.JoinWindow{{Before: 10 * ms, After: 15 * ms}, {Before: 15 * ms, After: 10 * ms}} {
 		define := func(b *streams.Builder) {
 			in := streams.From(b, topic("in"))
 			streams.OuterJoinStreams(side(in, "left"), side(in, "right"), "j", w, pair).To(topic("out"))
 		}
-		for seed := range uint64(20) {
+		for seed := range uint64(40) {
 			run := func(batch int) []result {
-				r, random, now := newRig(t, define, 0, batch), rand.New(rand.NewPCG(seed, 0)), int64(100)
-				for i := range 150 {
-					now += []int64{0, 0, 0, 0, 0, 1, 1, 1, 1, 3, 20}[random.IntN(11)]
-					r.send(input(key(i), []string{"left", "right"}[random.IntN(2)], now))
+				r, random := newRig(t, define, 0, batch), rand.New(rand.NewPCG(seed, 0))
+				// Some of one side alone, then both, and then a time that leaves only the later ones of one side open.
+				first := random.IntN(2)
+				for i, at := range []int64{100, 100, 100, 101, 101, 101, 102, 103, 103, 104, 104, 105, 105, 106, 106, 107, 118} {
+					side := first
+					if i > 4 {
+						side = random.IntN(2)
+					}
+					r.send(input(key(i), []string{"left", "right"}[side], at))
 				}
 				r.finish(false)
 				r.CloseStages(1)
@@ -265,8 +271,8 @@ func TestAnOuterJoinLosesNoRecordWhereverItPauses(t *testing.T) {
 				return r.results()
 			}
 			want := run(task.WholeReleases)
-			require.Len(t, want, 150)
-			for batch := 1; batch <= 3; batch++ {
+			require.Len(t, want, 17)
+			for batch := 1; batch <= 4; batch++ {
 				requireSame(t, want, run(batch))
 			}
 		}
