@@ -28,9 +28,17 @@ type feed struct {
 	clock atomic.Int64
 }
 
-func (h *harness) newFeed(ctx context.Context, apps []*app) (*feed, error) {
-	// This stays within Kafka's retention, and leaves days to go before the wall clock.
-	at := time.Now().Add(-6 * 24 * time.Hour).Truncate(fraudWindow)
+// How far behind the wall clock a feed starts.
+const (
+	// days stays within the input's retention, and leaves room to run unpaced.
+	days = 6 * 24 * time.Hour
+	// hours stays within the retention that the release gives a window's changelog. Without the
+	// markers of transactions, the broker deletes older windows at once.
+	hours = 23 * time.Hour
+)
+
+func (h *harness) newFeed(ctx context.Context, apps []*app, age time.Duration) (*feed, error) {
+	at := time.Now().Add(-age).Truncate(fraudWindow)
 	shop, records := openShop(at)
 	f := &feed{h: h, apps: apps, shop: shop, terminal: terminal{spent: map[cardWindow]spending{}}}
 	f.paced.Store(true)

@@ -27,7 +27,7 @@ func (r reopening) run(h *harness, ctx context.Context, name string) error {
 			return err
 		}
 	}
-	f, err := h.newFeed(ctx, apps)
+	f, err := h.newFeed(ctx, apps, hours)
 	if err != nil {
 		return err
 	}

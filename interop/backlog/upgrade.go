@@ -37,7 +37,11 @@ func (r rolling) run(h *harness, ctx context.Context, name string) error {
 			return err
 		}
 	}
-	f, err := h.newFeed(ctx, apps)
+	alwaysOnce, age := slices.Contains(r.settings, exactlyOnce), hours
+	if alwaysOnce {
+		age = days
+	}
+	f, err := h.newFeed(ctx, apps, age)
 	if err != nil {
 		return err
 	}
@@ -48,7 +52,6 @@ func (r rolling) run(h *harness, ctx context.Context, name string) error {
 			h.fail(fmt.Errorf("sending input: %w", err))
 		}
 	})
-	alwaysOnce := slices.Contains(r.settings, exactlyOnce)
 	err = h.roll(ctx, name, f, alwaysOnce)
 	close(stop)
 	if feeding.Wait(); err != nil {
@@ -69,7 +72,7 @@ func (h *harness) roll(ctx context.Context, name string, f *feed, alwaysOnce boo
 		{"new leads old", "a", h.old, 1},
 		{"new and new", "a", h.today, 2},
 	}
-	for i, s := range stages {
+	for _, s := range stages {
 		var owned []owners
 		for _, a := range f.apps {
 			o, err := a.restart(ctx, s)
@@ -78,7 +81,7 @@ func (h *harness) roll(ctx context.Context, name string, f *feed, alwaysOnce boo
 			}
 			owned = append(owned, o)
 		}
-		f.paced.Store(i < len(stages)-1)
+		f.paced.Store(s.updated < 2 || !alwaysOnce)
 		began := time.Now()
 		transactional, err := awaitResults(ctx, results, f.now())
 		if err != nil {
