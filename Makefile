@@ -24,7 +24,7 @@ within = $(strip $(if $(filter .,$(1)), \
 # $(call each,command) runs a command on PKGS in each module, and fails at the end if any run did.
 each = failed=0; $(foreach m,$(MODULES),$(if $(call within,$(m)),(cd $(m) && $(1) $(call within,$(m))) || failed=1;)) exit $$failed
 
-.PHONY: help build tidy demo test test-race test-kafka lint kafka bench determinism conformance chaos backlog handover pin release-check
+.PHONY: help build tidy demo test test-race test-kafka lint kafka bench compile-time determinism simulate conformance chaos backlog handover pin release-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -62,11 +62,17 @@ $(LINT):
 kafka: ## Run Apache Kafka on 127.0.0.1:9092 until interrupted (PORT, NODES, KAFKA_VERSION, DATA_DIR)
 	go run -C interop ./kafka $(call flag,port,PORT) $(call flag,nodes,NODES) $(call flag,version,KAFKA_VERSION) $(if $(DATA_DIR),-data-dir='$(if $(filter /%,$(firstword $(DATA_DIR))),,$(CURDIR)/)$(DATA_DIR)')
 
-bench: ## Compare speed with Java Kafka Streams (ONLY, SCALE)
-	go run -C bench . $(call flag,only,ONLY) $(call flag,scale,SCALE)
+bench: ## Compare speed with Java Kafka Streams, or the last release (AGAINST=release, ONLY, SCALE, RUNS)
+	go run -C bench . $(call flag,against,AGAINST) $(call flag,runs,RUNS) $(call flag,only,ONLY) $(call flag,scale,SCALE)
+
+compile-time: ## Compare the rebuild of a user's program with the last release's (RUNS)
+	go run -C bench ./compile $(call flag,runs,RUNS)
 
 determinism: ## Compare generated topologies with a model, under shuffled schedules (SEED)
 	go run ./internal/determinism $(call flag,seed,SEED)
+
+simulate: ## Run whole apps through thousands of faults, in virtual time (SEED)
+	go run ./internal/simulation $(call flag,seed,SEED)
 
 conformance: ## Compare results with Java Kafka Streams (SEED, CASES)
 	go run -C interop ./conformance $(call flag,seed,SEED) $(call flag,cases,CASES)
@@ -74,7 +80,7 @@ conformance: ## Compare results with Java Kafka Streams (SEED, CASES)
 chaos: ## Check results while processes and brokers crash (ROUNDS, SEED)
 	go run -C interop ./chaos $(call flag,rounds,ROUNDS) $(call flag,seed,SEED)
 
-backlog: ## Check the examples on a backlog, through crashes and a rolling upgrade (ONLY)
+backlog: ## Check the examples on a backlog, through crashes and upgrades, and beside a slow callback (ONLY)
 	go run -C interop ./backlog $(call flag,only,ONLY)
 
 handover: ## Hand an app's state over between Java and Freshet
