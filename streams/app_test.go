@@ -302,7 +302,7 @@ func TestOffsetResetPolicies(t *testing.T) {
 		require.NoError(t, err)
 		app := newInstance(t, c, copying("earliest"))
 		assert.Equal(t, int64(1), app.toEnd().Processed)
-		assert.Contains(t, app.log.String(), "records may have been deleted before they were processed")
+		assert.Contains(t, app.log.String(), "from offset 4 to 4 were deleted before they were processed")
 	})
 }
 

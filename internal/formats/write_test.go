@@ -57,8 +57,9 @@ func formatOf(t *testing.T, dir string) (version int) {
 	return version
 }
 
-// settled leaves out of a topic what depends on timing: the value of an era, the entries that only
-// pace other tasks, and which of a key's changes a suppress buffer logs before its last.
+// settled leaves out of a topic what depends on timing: the value of an era, the offsets that
+// changelogs reached, the entries that only pace other tasks, and which of a key's changes a
+// suppress buffer logs before its last.
 func settled(t *testing.T, d dumped) dumped {
 	offset, text, _ := strings.Cut(d.commit, " ")
 	time, entries := task.DecodeMetadata(text)
@@ -66,6 +67,11 @@ func settled(t *testing.T, d dumped) dumped {
 	require.NoError(t, err)
 	if _, found := entries["~era"]; found {
 		entries["~era"] = 0
+	}
+	for name := range entries {
+		if strings.HasPrefix(name, "~:l") {
+			entries[name] = 0
+		}
 	}
 	maps.DeleteFunc(entries, func(name string, _ int64) bool { return name == "~next" || name == "~end" || name == "~:r" })
 	d.commit = fmt.Sprintf("%s %x %d %v", offset, metadata[:min(1, len(metadata))], time, entries)

@@ -51,7 +51,18 @@ type Outgoing struct {
 type Commit struct {
 	Offset   int64 // of the next record to process
 	Metadata string
+	Epoch    Epoch // of the record before Offset
 }
+
+// Epoch is the leader epoch that a record was written in. Given an offset with its epoch, a broker
+// can tell whether its log is still the one that was read. The zero value is unknown.
+type Epoch int32
+
+// EpochOf reads an epoch as the protocol has it, where -1 is unknown.
+func EpochOf(wire int32) Epoch { return Epoch(max(wire, -1) + 1) }
+
+// Wire is the inverse of EpochOf.
+func (e Epoch) Wire() int32 { return int32(e) - 1 }
 
 // Chunk is a run of one partition's records, in offset order, decoded as they are read.
 // It holds no transaction markers and no aborted records. One goroutine reads it at a time.

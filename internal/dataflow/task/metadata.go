@@ -14,7 +14,8 @@ import (
 // does not know them. A later version byte makes this release refuse the commit.
 const metadataVersion = 2
 
-func encodeMetadata(time int64, clocks map[string]int64) string {
+// EncodeMetadata is the inverse of DecodeMetadata. It leaves out negative values.
+func EncodeMetadata(time int64, clocks map[string]int64) string {
 	be := binary.BigEndian
 	var entries []byte
 	count := uint32(0)

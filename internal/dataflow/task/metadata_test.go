@@ -10,9 +10,9 @@ import (
 )
 
 func TestMetadataIsJavas(t *testing.T) {
-	assert.Equal(t, "AgAAAAAAAAPo", encodeMetadata(1000, map[string]int64{"unset": -1}))
+	assert.Equal(t, "AgAAAAAAAAPo", EncodeMetadata(1000, map[string]int64{"unset": -1}))
 	const withEntry = "AgAAAAAAAAPoAAAAAQAAAAFzAAAAAAAAA+g="
-	assert.Equal(t, withEntry, encodeMetadata(1000, map[string]int64{"s": 1000}))
+	assert.Equal(t, withEntry, EncodeMetadata(1000, map[string]int64{"s": 1000}))
 	time, clocks := DecodeMetadata(withEntry)
 	assert.Equal(t, int64(1000), time)
 	assert.Equal(t, map[string]int64{"s": 1000}, clocks)
@@ -26,7 +26,7 @@ func TestMetadataIsJavas(t *testing.T) {
 
 func TestALaterReleasesEntriesSurviveACommit(t *testing.T) {
 	tp := record.TopicPartition{Topic: "in"}
-	later := record.Commit{Offset: 3, Metadata: encodeMetadata(1000, map[string]int64{"~later": 7})}
+	later := record.Commit{Offset: 3, Metadata: EncodeMetadata(1000, map[string]int64{"~later": 7})}
 	task := New(Env{}, 0)
 	task.AddInput(tp, later, Role{})
 	task.Touch()

@@ -70,7 +70,7 @@ func (t *Task) Commits() map[record.TopicPartition]record.Commit {
 		if reports {
 			entries[offsetEntry], entries[watermarkEntry], entries[reachedEntry] = in.next, in.watermark(), in.reached()
 		}
-		commits[in.TopicPartition] = record.Commit{Offset: in.next, Metadata: encodeMetadata(in.time, entries)}
+		commits[in.TopicPartition] = record.Commit{Offset: in.next, Metadata: EncodeMetadata(in.time, entries)}
 	}
 	return commits
 }

@@ -152,7 +152,7 @@ func (c *Client) committed(ctx context.Context, what, group string, stable bool,
 			for _, p := range t.Partitions {
 				tp := record.TopicPartition{Topic: t.Topic, Partition: p.Partition}
 				if failed.ok(tp.String(), p.ErrorCode, nil) && p.Offset >= 0 {
-					commits[tp] = record.Commit{Offset: p.Offset, Metadata: *cmp.Or(p.Metadata, new(string))}
+					commits[tp] = record.Commit{Offset: p.Offset, Metadata: *cmp.Or(p.Metadata, new(string)), Epoch: record.EpochOf(p.LeaderEpoch)}
 				}
 			}
 		}

@@ -18,6 +18,7 @@ import (
 type Topic struct {
 	ID         [16]byte // changes when the topic is deleted and created again
 	Partitions int32
+	Cluster    string // the ID of the cluster that has it
 }
 
 // Spec describes a topic to create.
@@ -71,7 +72,7 @@ func describe(ctx context.Context, broker kmsg.Requestor, names []string) (metad
 		case t.Err != nil:
 			failed.add("topic "+name, t.Err, nil)
 		default:
-			view.topics[name] = Topic{ID: t.ID, Partitions: int32(len(t.Leaders))}
+			view.topics[name] = Topic{ID: t.ID, Partitions: int32(len(t.Leaders)), Cluster: answer.Cluster}
 			for partition, leader := range t.Leaders {
 				if leader.Broker < 0 {
 					view.leaderless = fmt.Errorf("%s/%d: %w", name, partition, kerr.LeaderNotAvailable)

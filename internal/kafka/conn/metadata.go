@@ -21,6 +21,8 @@ type Metadata struct {
 	// Brokers are the IDs of those that are up.
 	Brokers []int32
 	Topics  map[string]TopicMetadata
+	// Cluster is the cluster's ID, if the broker gives one.
+	Cluster string
 }
 
 // TopicMetadata is what a broker knows of a topic.
@@ -57,6 +59,9 @@ func FetchMetadata(ctx context.Context, to kmsg.Requestor, q MetadataQuery) (Met
 		return Metadata{}, err
 	}
 	m := Metadata{Topics: make(map[string]TopicMetadata, len(resp.Topics))}
+	if resp.ClusterID != nil {
+		m.Cluster = *resp.ClusterID
+	}
 	for _, b := range resp.Brokers {
 		m.Brokers = append(m.Brokers, b.NodeID)
 	}

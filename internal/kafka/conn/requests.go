@@ -32,7 +32,7 @@ func CommitRequest(group string, commits map[record.TopicPartition]record.Commit
 		for _, partition := range partitions[topic] {
 			commit := commits[record.TopicPartition{Topic: topic, Partition: partition}]
 			p := kmsg.NewOffsetCommitRequestTopicPartition()
-			p.Partition, p.Offset, p.Metadata = partition, commit.Offset, &commit.Metadata
+			p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = partition, commit.Offset, commit.Epoch.Wire(), &commit.Metadata
 			t.Partitions = append(t.Partitions, p)
 		}
 		req.Topics = append(req.Topics, t)

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/base/record"
 )
 
 // match pairs a response with its fetches and checks the batches. It takes no lock.
@@ -51,7 +52,12 @@ func (c *Consumer) check(a *partitionFetch) (span, error) {
 		return span{}, err
 	}
 	if d := a.answer.DivergingEpoch; a.LastFetchedEpoch >= 0 && d.EndOffset >= 0 {
-		return span{}, fmt.Errorf("%w: the new leader's log differs from offset %d on, as after an unclean leader election", ErrTruncated, d.EndOffset)
+		if d.EndOffset < a.FetchOffset {
+			return span{}, &DivergedError{d.EndOffset}
+		}
+		// A replica that copied a compacted log does not know the epochs that left no record.
+		a.unknownEpoch = true
+		return span{}, nil
 	}
 	var aborted []abortedTxn
 	if c.committed {
@@ -84,6 +90,8 @@ func (c *Consumer) settle(fetches []partitionFetch, err error) []pendingDelivery
 			p.setLeader(nil)
 			p.behind = true
 			failed = append(failed, p)
+		case a.unknownEpoch:
+			p.Epoch, p.behind = 0, true
 		case a.answer == nil: // the answer was full, or the broker is throttling
 			if a.mustHaveBatch {
 				empty = append(empty, p)
@@ -125,7 +133,7 @@ func (c *Consumer) advance(a *partitionFetch) (pendingDelivery, bool) {
 	case s.data != nil && p.next > p.Offset && batch(s.data).firstOffset() < p.next:
 		return c.fail(p, fmt.Errorf("the broker now has records before offset %d, where it had shown none; they were passed over", p.next)), true
 	case s.next > p.Offset:
-		p.Offset, p.lastEpoch, p.batchBytes, p.turn, p.empties = s.next, s.epoch, s.largest, c.turn, 0
+		p.Offset, p.Epoch, p.batchBytes, p.turn, p.empties = s.next, record.EpochOf(s.epoch), s.largest, c.turn, 0
 	case a.mustHaveBatch && s.cut && p.empties >= gapAnswers:
 		return c.fail(p, fmt.Errorf("%w: the broker keeps answering without a whole batch", ErrCorrupt)), true
 	case a.mustHaveBatch && p.Offset < end:
@@ -133,18 +141,28 @@ func (c *Consumer) advance(a *partitionFetch) (pendingDelivery, bool) {
 	}
 	end = max(end, next) // a broker notes its end before it reads
 	p.behind = next < end && (p.empties == 0 || !a.mustHaveBatch)
-	if next == p.next && end == p.end {
+	if next == p.next && end == p.end && a.asked.Sub(p.reported) < reportInterval {
 		return pendingDelivery{}, false
 	}
 
-	d := Delivery{Next: next, End: end, HighWatermark: max(a.answer.HighWatermark, end)}
-	if s.data != nil {
+	d := Delivery{
+		Next: next, Epoch: p.Epoch, Removed: s.removed, Asked: a.asked.UnixMilli(),
+		Start: a.answer.LogStartOffset, End: end, HighWatermark: max(a.answer.HighWatermark, end),
+	}
+	if next > p.Offset {
+		if d.Epoch = 0; next > p.next {
+			d.Removed = p.Offset
+		}
+	}
+	if p.once {
+		c.stop(p)
+	} else if s.data != nil {
 		ch := &chunk{consumer: c, part: p, end: next, cost: int64(len(s.data)) + chunkOverhead}
 		ch.reader = reader{rest: s.data, from: a.FetchOffset, codecs: c.codecs}
 		c.charge(p, ch.cost)
 		d.Chunk = ch
 	}
-	p.next, p.end = next, end
+	p.next, p.end, p.reported = next, end, a.asked
 	return pendingDelivery{p, d}, true
 }
 

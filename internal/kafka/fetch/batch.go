@@ -88,16 +88,18 @@ type abortedTxn = kmsg.FetchResponseTopicPartitionAbortedTransaction
 type span struct {
 	data    []byte // whole, checked batches, from the first to the last that has records to show
 	next    int64  // the offset that follows the last whole batch
-	epoch   int32  // that batch's leader epoch
+	epoch   int32  // the leader epoch of them all
+	removed int64  // the first offset before next whose record may have been compacted away, or -1
 	largest int64  // the size of the largest batch
 	cut     bool   // the answer ends within a batch
 }
 
 // scan checks the batches in data, which it takes over, and hides those that a reader at offset
 // must not see: markers, aborted ones and earlier ones. A damaged batch is an error only when it
-// comes first, so that the records before it are still read.
+// comes first, so that the records before it are still read. The span ends where the leader epoch
+// changes, so that a reader knows the epoch of every offset in it.
 func scan(data []byte, offset int64, aborted []abortedTxn, codecs kgo.Decompressor) (span, error) {
-	s := span{next: offset}
+	s := span{next: offset, removed: -1}
 	filter := newAbortFilter(aborted, codecs)
 	from, to := -1, 0
 	for at := 0; ; {
@@ -115,7 +117,12 @@ func scan(data []byte, offset int64, aborted []abortedTxn, codecs kgo.Decompress
 		}
 		if b.lastOffset() < s.next {
 			hide = true
+		} else if s.next > offset && b.int32At(atEpoch) != s.epoch {
+			break
 		} else {
+			if s.removed < 0 && (b.firstOffset() > s.next || b.count() <= b.int32At(atLastDelta)) {
+				s.removed = s.next
+			}
 			s.next, s.epoch, s.largest = b.lastOffset()+1, b.int32At(atEpoch), max(s.largest, b.size())
 		}
 		if hide {

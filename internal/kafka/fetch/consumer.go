@@ -28,19 +28,39 @@ var (
 	ErrCorrupt = errors.New("unreadable data")
 	// ErrRecreated matches a topic that was deleted and made again under the same name.
 	ErrRecreated = errors.New("the topic was deleted and created again")
-	// ErrTruncated matches a log that lost records after they were fetched.
+	// ErrTruncated matches a [*DivergedError].
 	ErrTruncated = errors.New("the log was truncated")
 )
+
+// DivergedError says that a log has lost records after they were fetched.
+type DivergedError struct {
+	// Offset is the first at which the log is no longer the one that was read.
+	Offset int64
+}
+
+func (e *DivergedError) Error() string {
+	return fmt.Sprintf("%v: the new leader's log differs from offset %d on, as after an unclean leader election", ErrTruncated, e.Offset)
+}
+
+// Unwrap returns ErrTruncated.
+func (e *DivergedError) Unwrap() error { return ErrTruncated }
+
+// reportInterval is how often a subscription that stays at its log's end is told so.
+const reportInterval = time.Minute
 
 // Subscription asks for one partition's records from Offset on.
 type Subscription struct {
 	record.TopicPartition
 	Offset int64
+	// Epoch is that of the record before Offset.
+	Epoch record.Epoch
 	// TopicID is the topic that Offset belongs to. If zero, it is the first one seen.
 	TopicID [16]byte
-	// Deliver gets the first answer, and each one that has records or moves Next or End. Calls are
-	// serial. It may release chunks, but must not block or call Add, Remove or Close.
+	// Deliver gets the first answer, each one that has records or moves Next or End, and one a minute
+	// otherwise. Calls are serial. It may release chunks, but must not block or call Add, Remove or Close.
 	Deliver func(Delivery)
+
+	once bool // it ends with its first answer, which is as small as can be
 }
 
 // Delivery is one answer for one partition.
@@ -49,6 +69,14 @@ type Delivery struct {
 	Chunk record.Chunk
 	// Next is the offset fetched up to, past markers and gaps.
 	Next int64
+	// Epoch is that of all that this delivery adds, and of the record before Next.
+	Epoch record.Epoch
+	// Removed is the first offset among those that it adds whose record compaction has removed, or -1.
+	Removed int64
+	// Asked is when the request was made, in epoch milliseconds.
+	Asked int64
+	// Start is the log's first offset, or -1 if the broker does not say.
+	Start int64
 	// End is the last stable offset under read_committed, and else the high watermark.
 	End           int64
 	HighWatermark int64
@@ -148,7 +176,7 @@ func decompressorOf(client *kgo.Client) kgo.Decompressor {
 
 // Add starts a subscription, in place of any that the partition has.
 func (c *Consumer) Add(s Subscription) {
-	p := &partition{Subscription: s, next: s.Offset, end: -1, lastEpoch: -1, behind: true}
+	p := &partition{Subscription: s, next: s.Offset, end: -1, behind: true}
 	c.mu.Lock()
 	old := c.parts[s.TopicPartition]
 	c.drop(old)
@@ -204,12 +232,14 @@ func (c *Consumer) fail(p *partition, err error) pendingDelivery {
 	return pendingDelivery{p, Delivery{Next: p.next, Err: fmt.Errorf("fetch %s at offset %d: %w", p.TopicPartition, p.Offset, conn.Explain(err))}}
 }
 
-// logRetry warns at most once in five seconds, so that an outage does not flood the log. A first
-// failure is routine, as when a leader moves. The caller holds mu.
+// warnInterval keeps an outage from flooding the log.
+const warnInterval = 5 * time.Second
+
+// logRetry notes a failure. A first one is routine, as when a leader moves. The caller holds mu.
 func (c *Consumer) logRetry(p *partition, err error) {
 	p.failures++
 	level := slog.LevelDebug
-	if p.failures > 1 && time.Since(c.warnedAt) > 5*time.Second {
+	if p.failures > 1 && time.Since(c.warnedAt) > warnInterval {
 		level, c.warnedAt = slog.LevelWarn, time.Now()
 	}
 	c.log.Log(c.ctx, level, "fetch failed; retrying", "topic", p.Topic, "partition", p.Partition, "failures", p.failures, "error", conn.Explain(err))

@@ -206,12 +206,12 @@ func TestPositionFollowsTransactions(t *testing.T) {
 
 		s := subscribe(newConsumer(t, c.Addr(), 1<<20, config.Map{"isolation.level": "read_committed"}), topic, 0, 0, false)
 		d, _ := s.await(t, func(Delivery) bool { return true })
-		assert.Equal(t, Delivery{HighWatermark: 1}, d)
+		assert.Equal(t, []int64{0, 0, 1}, []int64{d.Next, d.End, d.HighWatermark})
 
 		require.NoError(t, producer.EndTransaction(t.Context(), kgo.TryAbort))
 		assert.Empty(t, s.reach(t, 2))
 		d, _, _ = s.state()
-		assert.Equal(t, Delivery{Next: 2, End: 2, HighWatermark: 2}, d)
+		assert.Equal(t, Delivery{Next: 2, Epoch: record.EpochOf(0), Removed: -1, Asked: d.Asked, End: 2, HighWatermark: 2}, d)
 	})
 }
 

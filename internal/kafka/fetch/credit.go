@@ -60,6 +60,9 @@ func (c *Consumer) charge(p *partition, bytes int64) {
 func (c *Consumer) reserve(p *partition) (size int32, ok bool) {
 	share := c.maxBytes / int64(len(c.parts))
 	want := min(c.partitionBytes, max(share/2-chunkOverhead, minFetchBytes, p.batchBytes))
+	if p.once {
+		want = 1
+	}
 	cost := max(want, p.batchBytes) + chunkOverhead // a broker sends a first batch whole, whatever was asked
 	if p.held > 0 && (p.held+cost > share || c.held+cost > c.maxBytes) {
 		c.starved = true

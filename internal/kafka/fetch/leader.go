@@ -71,10 +71,12 @@ func (c *Consumer) leader(id int32) *leader {
 type partitionFetch struct {
 	part    *partition
 	topicID [16]byte
+	asked   time.Time
 	kmsg.FetchRequestTopicPartition
 
 	answer        *kmsg.FetchResponseTopicPartition // nil if the broker left it out
 	mustHaveBatch bool                              // the broker had to send a batch if there was one
+	unknownEpoch  bool                              // the log has the offset, but not the epoch that was sent
 	span          span
 	err           error
 }
@@ -114,6 +116,7 @@ func (c *Consumer) pick(l *leader, kind connection) (fetches []partitionFetch, w
 		return nil, 0 // or the covered partitions would miss every poll
 	}
 	var behind, caughtUp bool
+	now := time.Now()
 	for p := range l.parts {
 		mine := !p.behind
 		if kind == catchUp {
@@ -129,9 +132,9 @@ func (c *Consumer) pick(l *leader, kind connection) (fetches []partitionFetch, w
 		if fetches == nil {
 			fetches = make([]partitionFetch, 0, len(l.parts))
 		}
-		a := partitionFetch{part: p, topicID: p.TopicID, FetchRequestTopicPartition: kmsg.NewFetchRequestTopicPartition()}
+		a := partitionFetch{part: p, topicID: p.TopicID, asked: now, FetchRequestTopicPartition: kmsg.NewFetchRequestTopicPartition()}
 		a.Partition, a.FetchOffset, a.PartitionMaxBytes = p.Partition, p.Offset, size
-		a.CurrentLeaderEpoch, a.LastFetchedEpoch = p.leaderEpoch, p.lastEpoch
+		a.CurrentLeaderEpoch, a.LastFetchedEpoch = p.leaderEpoch, p.Epoch.Wire()
 		fetches = append(fetches, a)
 		p.inFlight = true
 		behind, caughtUp = behind || p.behind, caughtUp || !p.behind

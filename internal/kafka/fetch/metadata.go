@@ -102,7 +102,7 @@ func (c *Consumer) locate(p *partition, t conn.TopicMetadata) error {
 		return kerr.UnknownTopicOrPartition
 	case found.Broker < 0:
 		return kerr.LeaderNotAvailable
-	case found.Epoch >= 0 && found.Epoch < p.lastEpoch:
+	case found.Epoch >= 0 && found.Epoch < p.Epoch.Wire():
 		return fmt.Errorf("stale metadata: %w", kerr.FencedLeaderEpoch)
 	}
 	if t.ID != noID {

@@ -7,10 +7,10 @@ import (
 
 // partition is the state of one subscription. Consumer.mu guards it, except where noted.
 type partition struct {
-	Subscription // Offset is where the next fetch starts, and TopicID is filled in once known
+	Subscription // Offset and Epoch are where the next fetch starts, and TopicID is filled in once known
 
 	next, end int64 // as last delivered; next passes Offset only over a gap at the log's end
-	lastEpoch int32 // of the last batch fetched, by which the broker detects truncation
+	reported  time.Time
 
 	leader      *leader // nil while unknown
 	leaderEpoch int32
@@ -28,6 +28,7 @@ type partition struct {
 	emptySince time.Time
 	emptyEnd   int64 // the end that the first of them gave
 	gap        bool  // nothing lies between Offset and emptyEnd
+	proving    bool  // a search for proof of that is under way
 
 	held, reserved int64
 	batchBytes     int64 // the largest batch of the last answer

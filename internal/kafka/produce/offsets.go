@@ -98,7 +98,7 @@ func (p *Producer) offsetRequest(g Group, offsets map[record.TopicPartition]reco
 			req.Topics = append(req.Topics, kmsg.TxnOffsetCommitRequestTopic{Topic: tp.Topic})
 		}
 		partition := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-		partition.Partition, partition.Offset, partition.Metadata = tp.Partition, commit.Offset, &commit.Metadata
+		partition.Partition, partition.Offset, partition.LeaderEpoch, partition.Metadata = tp.Partition, commit.Offset, commit.Epoch.Wire(), &commit.Metadata
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions, partition)
 	}
 	return req

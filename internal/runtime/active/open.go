@@ -33,7 +33,7 @@ func (t *Task) open(now time.Time) (err error) {
 	if t.task, err = from.Plan.NewTask(e.Graph.Subs[from.ID.Sub], env, from.Start.Commits, now.UnixMilli()); err != nil {
 		return err
 	}
-	if from.Start.Reset {
+	if from.Start.Reset || from.Unmarked {
 		t.task.Touch()
 	}
 	if from.Era > 0 {

@@ -70,6 +70,12 @@ func (t *Task) seal(s *Sealed) (err error) {
 	if s.Batch, err = commit.Seal(t.task, t.restored.Stores); s.Batch == nil {
 		return err
 	}
+	for i, tp := range t.inputs {
+		c := s.Batch.Offsets[tp]
+		c.Epoch = t.epochs[i].commit(c.Offset)
+		s.Batch.Offsets[tp] = c
+	}
+	s.Batch.Origin = &t.restored.Start.Origin
 	s.Batch.Previous, t.committed = t.committed, s.Batch.Offsets
 	s.Batch.Bytes += t.output.Bytes()
 	s.Batch.Output, t.sealedOutput, t.output = t.output, t.output, nil

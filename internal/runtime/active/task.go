@@ -74,6 +74,7 @@ type Task struct {
 	task           *task.Task // made by the first step, so that processors start on a worker
 	failed, closed bool
 	taken          []arrival
+	epochs         []epochs // by input
 	stepSize       int
 	alarmAt        int64
 	published      time.Time
@@ -98,6 +99,9 @@ type arrival struct {
 func Start(env *Env, from standby.Restored) *Task {
 	id := from.ID
 	t := &Task{env: env, restored: from, inputs: from.Plan.TaskPartitions(id.Sub, id.Partition), committed: from.Start.Commits, stepSize: firstStepSize}
+	for _, tp := range t.inputs {
+		t.epochs = append(t.epochs, epochs{{from.Start.Commits[tp].Offset, from.Start.Commits[tp].Epoch}})
+	}
 	t.snapshot.Store(&task.Status{StreamTime: -1})
 	t.watchdog = newWatchdog(env.MaxStep, func(closing bool) { env.Fail(t.Stuck(closing)) })
 	for _, s := range from.Stores {
@@ -107,7 +111,10 @@ func Start(env *Env, from standby.Restored) *Task {
 	t.alarm = time.AfterFunc(math.MaxInt64, t.slot.Ring)
 	env.Poller.Add(id, t, from.Start.Commits)
 	for i, tp := range t.inputs {
-		env.Consumer.Add(fetch.Subscription{TopicPartition: tp, Offset: from.Start.Commits[tp].Offset, Deliver: func(d fetch.Delivery) { t.deliver(i, d) }})
+		at := from.Start.Commits[tp]
+		env.Consumer.Add(fetch.Subscription{
+			TopicPartition: tp, TopicID: from.Start.Origin.TopicIDs[tp.Topic], Offset: at.Offset, Epoch: at.Epoch, Deliver: func(d fetch.Delivery) { t.deliver(i, d) },
+		})
 	}
 	t.slot.Wake()
 	return t
@@ -139,6 +146,7 @@ func (t *Task) takeArrivals() {
 	t.inboxMu.Unlock()
 	for _, a := range t.taken {
 		t.task.Inputs()[a.input].Offer(a.Chunk, a.Next, a.End)
+		t.epochs[a.input].add(a.Next, a.Epoch)
 	}
 	clear(t.taken)
 }

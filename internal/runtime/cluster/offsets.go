@@ -3,68 +3,170 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
+	"github.com/freshet-go/freshet/internal/kafka/fetch"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
+	"github.com/freshet-go/freshet/internal/runtime/commit"
+	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/storage/lineage"
 )
 
 // Start is where a task resumes.
 type Start struct {
-	Commits map[record.TopicPartition]record.Commit
-	// Reset is set if any offset is not the group's, and so is still to be committed.
+	Commits commit.Offsets
+	// Last has the task's last commits as they were found, before any was moved.
+	Last   commit.Offsets
+	Origin commit.Origin
+	// Reset is set if the group does not yet have these commits, with their lineage.
 	Reset bool
-	// AtEnd is set if any of those is its partition's end, by the policy latest.
+	// AtEnd is set if any offset is its partition's end, by the policy latest.
 	AtEnd bool
 }
 
-// FindStart reads a task's committed offsets, waiting out any transaction that holds some. Where
-// there is none, or it is no longer in the log, the source's reset policy decides.
-func (c *Cluster) FindStart(ctx context.Context, plan *graph.Plan, id assign.TaskID) (Start, error) {
-	tps := plan.TaskPartitions(id.Sub, id.Partition)
-	commits, err := c.Committed(ctx, true, tps)
-	if err != nil {
-		return Start{}, err
+// Prober is what FindStart needs of the main consumer.
+type Prober interface {
+	Probe(ctx context.Context, at ...fetch.Subscription) ([]fetch.Delivery, error)
+}
+
+// FindStart reads a task's committed offsets, waiting out any transaction that holds some, and checks
+// with a fetch that each is still in the log that it was read from. The task must not be running here.
+func (c *Cluster) FindStart(ctx context.Context, consumer Prober, plan *graph.Plan, id assign.TaskID) (at Start, err error) {
+	tps, inputs := plan.TaskPartitions(id.Sub, id.Partition), plan.TaskInputs(id.Sub, id.Partition)
+	if at.Last, err = c.LastCommits(ctx, tps); err != nil {
+		return at, err
+	}
+	if at.Origin, err = c.origin(ctx, tps); err != nil {
+		return at, err
 	}
 	starts, ends, err := c.Extent(ctx, tps)
 	if err != nil {
-		return Start{}, err
+		return at, err
 	}
-	at := Start{Commits: map[record.TopicPartition]record.Commit{}}
-	for i, in := range plan.TaskInputs(id.Sub, id.Partition) {
-		tp := tps[i]
-		commit, committed := commits[tp]
-		if task.NewerMetadata(commit.Metadata) {
+	at.Commits = commit.Offsets{}
+	maps.Copy(at.Commits, at.Last)
+	probes, resumed := make([]fetch.Subscription, len(tps)), make([]bool, len(tps))
+	for i, tp := range tps {
+		last, committed := at.Last[tp]
+		if task.NewerMetadata(last.Metadata) {
 			return at, fmt.Errorf("the commit of %s was written by a newer release, and without its metadata closed windows could open again: run that release, or start over with `freshet reset`", tp)
 		}
-		if at.Commits[tp] = commit; committed && commit.Offset >= starts[tp] && commit.Offset <= ends[tp] {
-			continue
-		}
-		fact := fmt.Sprintf("%s has no committed offset", tp)
-		if committed {
-			fact = fmt.Sprintf("the committed offset %d of %s is outside its log, which runs from %d to %d", commit.Offset, tp, starts[tp], ends[tp])
-		}
-		policy := cmp.Or(in.Node.Source.Reset, c.Config.MainConsumer().String(config.AutoOffsetReset))
-		switch {
-		case policy == "earliest" || in.Node.Source.Internal != nil:
-			commit.Offset = starts[tp]
-		case policy == "latest":
-			readable, err := c.readableEnds(ctx, []record.TopicPartition{tp})
-			if err != nil {
-				return at, err
-			}
-			commit.Offset, at.AtEnd = readable[tp], true
+		switch stamp := commit.StampOf(last); {
+		case !committed:
+			err = c.startAnew(ctx, &at, inputs[i], tp, starts[tp], fmt.Sprintf("%s has no committed offset", tp))
+		case stamp.Cluster != at.Origin.Cluster:
+			resumed[i] = true
+			at.move(tp, last.Offset) // Nothing shows which log its epoch is from.
+		case stamp.Remade(tp.Topic, at.Origin.TopicIDs[tp.Topic]):
+			c.noteMove(fmt.Sprintf("the topic of %s was deleted and created again", tp), starts[tp])
+			at.move(tp, starts[tp])
 		default:
-			return at, fmt.Errorf("%s, and auto.offset.reset is %s: set one with `freshet reset`", fact, policy)
+			resumed[i] = true
 		}
-		if committed {
-			c.Env.Logger.Error(fact+"; records may have been deleted before they were processed", "resuming_at", commit.Offset)
-			c.Note(fmt.Errorf("%s; resumed at %d", fact, commit.Offset))
+		if err != nil {
+			return at, err
 		}
-		at.Commits[tp], at.Reset = commit, true
+		probes[i] = fetch.Subscription{TopicPartition: tp, TopicID: at.Origin.TopicIDs[tp.Topic], Offset: at.Commits[tp].Offset, Epoch: at.Commits[tp].Epoch}
 	}
-	return at, nil
+	answers, err := consumer.Probe(ctx, probes...)
+	for i := 0; err == nil && i < len(tps); i++ {
+		// An offset that has just been chosen fails only if a listing was stale, and so is tried again.
+		if err = answers[i].Err; err != nil && resumed[i] {
+			err = c.resumeElsewhere(ctx, &at, inputs[i], tps[i], starts[tps[i]], ends[tps[i]], err)
+		}
+	}
+	return at, err
+}
+
+// move has the task begin at offset. The rest of the partition's commit, such as its time, stays.
+func (s *Start) move(tp record.TopicPartition, offset int64) {
+	s.Commits[tp], s.Reset = record.Commit{Offset: offset, Metadata: s.Commits[tp].Metadata}, true
+}
+
+func (c *Cluster) noteMove(fact string, offset int64) {
+	c.Env.Logger.Error(fact, "resuming_at", offset)
+	c.Note(fmt.Errorf("%s; resumed at %d", fact, offset))
+}
+
+func (c *Cluster) origin(ctx context.Context, tps []record.TopicPartition) (commit.Origin, error) {
+	names, _ := conn.ByTopic(tps)
+	topics, err := c.Admin.Topics(ctx, names...)
+	o := commit.Origin{TopicIDs: map[string][16]byte{}}
+	for _, name := range names {
+		t, known := topics[name]
+		if !known {
+			return o, cmp.Or(err, failure.Transient(fmt.Errorf("the broker does not know the input %s", name)))
+		}
+		o.Cluster, o.TopicIDs[name] = lineage.ClusterID(t.Cluster), t.ID
+	}
+	return o, nil
+}
+
+// startAnew follows the source's reset policy, for a partition of which fact says why it has no offset.
+func (c *Cluster) startAnew(ctx context.Context, at *Start, in graph.Input, tp record.TopicPartition, start int64, fact string) error {
+	switch policy := cmp.Or(in.Node.Source.Reset, c.Config.MainConsumer().String(config.AutoOffsetReset)); {
+	case policy == "earliest" || in.Node.Source.Internal != nil:
+		at.move(tp, start)
+	case policy == "latest":
+		readable, err := c.readableEnds(ctx, []record.TopicPartition{tp})
+		if err != nil {
+			return err
+		}
+		at.move(tp, readable[tp])
+		at.AtEnd = true
+	default:
+		return fmt.Errorf("%s, and auto.offset.reset is %s: set one with `freshet reset --keep-state`", fact, policy)
+	}
+	return nil
+}
+
+// resumeElsewhere decides what follows a fetch that has refused a committed offset. start and end are
+// the log's as listed before that.
+func (c *Cluster) resumeElsewhere(ctx context.Context, at *Start, in graph.Input, tp record.TopicPartition, start, end int64, refusal error) error {
+	last := at.Last[tp]
+	if diverged, ok := errors.AsType[*fetch.DivergedError](refusal); ok {
+		c.noteMove(fmt.Sprintf("%s was truncated to offset %d after it had been processed up to %d, as by an unclean leader election", tp, diverged.Offset, last.Offset), diverged.Offset)
+		at.move(tp, diverged.Offset)
+		return nil
+	}
+	switch {
+	case !errors.Is(refusal, kerr.OffsetOutOfRange):
+		return refusal
+	case last.Offset > max(start, end):
+		return fmt.Errorf("the committed offset %d of %s is past the end of its log, which runs from %d to %d, and nothing shows which of those records were processed: "+
+			"to go on from its end, run `freshet reset --keep-state`", last.Offset, tp, start, end)
+	case last.Offset >= start:
+		return refusal // The listing was stale.
+	}
+	configs, err := c.Admin.TopicConfigs(ctx, tp.Topic)
+	if err != nil {
+		return err
+	}
+	// A commit with no metadata is a tool's, which chose a start that retention has since passed.
+	if lineage.Configs(configs[tp.Topic]).CompactOnly() || last.Metadata == "" && !c.hasResetPolicy(in) {
+		at.move(tp, start)
+		return nil
+	}
+	fact := fmt.Sprintf("the records of %s from offset %d to %d were deleted before they were processed", tp, last.Offset, start-1)
+	if !c.hasResetPolicy(in) {
+		return fmt.Errorf("%s: to go on without them, run `freshet reset --keep-state`; to do so always, set auto.offset.reset", fact)
+	}
+	if err = c.startAnew(ctx, at, in, tp, start, fact); err == nil {
+		c.noteMove(fact, at.Commits[tp].Offset)
+	}
+	return err
+}
+
+// hasResetPolicy reports whether the user has said what to do about an offset that is gone.
+func (c *Cluster) hasResetPolicy(in graph.Input) bool {
+	return in.Node.Source.Reset != "" || c.Config.MainConsumer().IsSet(config.AutoOffsetReset)
 }

@@ -25,6 +25,8 @@ func Sum(offsets Offsets) (sum int64) {
 type Batch struct {
 	// Previous is what the task's last commit stored.
 	Offsets, Previous Offsets
+	// Origin, if set, has the committer stamp Offsets with their lineage.
+	Origin *Origin
 	// Output is what has not been sent yet. It may be nil.
 	Output *Buffer
 	// Writes are in the order of their causes, so that a store comes before those that it guards.
@@ -38,6 +40,7 @@ type Batch struct {
 type Writes struct {
 	*state.Sealed
 	Changelog record.TopicPartition
+	Mark      *Mark
 }
 
 // Store is a task's partition of a store.
@@ -46,6 +49,8 @@ type Store struct {
 	Part *state.Partition
 	// TopicID goes into its checkpoints.
 	TopicID [16]byte
+	// Mark is nil if it has no changelog on a cluster.
+	Mark *Mark
 }
 
 // Seal flushes a task, and takes its offsets, writes and outside transactions. It returns nil if
@@ -62,16 +67,32 @@ func Seal(t *task.Task, stores []Store) (*Batch, error) {
 		if err := s.Part.Err(); err != nil {
 			return nil, err
 		}
-		w := Writes{s.Part.Seal(), record.TopicPartition{Topic: s.Spec.Changelog(t.ApplicationID), Partition: t.Partition}}
-		if s.Spec.NoChangelog {
-			w.Checkpoint.Offset = Sum(b.Offsets)
-		} else if s.Spec.SourceTopic != "" {
-			w.Checkpoint.Offset = b.Offsets[w.Changelog].Offset
+		w := Writes{s.Part.Seal(), record.TopicPartition{Topic: s.Spec.Changelog(t.ApplicationID), Partition: t.Partition}, s.Mark}
+		current := !w.Empty() || t.Now()-w.Checkpoint.Current >= currentInterval
+		switch {
+		case s.Spec.NoChangelog:
+			w.Checkpoint.Offset, current = Sum(b.Offsets), false
+		case s.Spec.SourceTopic != "":
+			w.Checkpoint.Offset, w.Checkpoint.Epoch, current = b.Offsets[w.Changelog].Offset, 0, current && atEnd(t, w.Changelog)
+			if s.Mark != nil {
+				s.Mark.moveTo(w.Checkpoint.Offset)
+			}
+		case w.Log.Len() > 0:
+			w.Checkpoint.Epoch = 0 // A producer is not told it.
 		}
-		w.Checkpoint.TopicID = s.TopicID
+		if w.Checkpoint.TopicID = s.TopicID; current {
+			w.Checkpoint.Current = t.Now()
+		}
 		b.Writes = append(b.Writes, w)
 	}
 	return b, nil
+}
+
+// currentInterval is how often commits note, in milliseconds, that a store which they leave alone is still current.
+const currentInterval = 60_000
+
+func atEnd(t *task.Task, tp record.TopicPartition) bool {
+	return slices.ContainsFunc(t.Inputs(), func(in *task.Input) bool { return in.TopicPartition == tp && in.Lag() == 0 })
 }
 
 // inCausalOrder sorts stores by the last operator that writes each, and those of one processor by

@@ -72,6 +72,7 @@ type Committer struct {
 	turn    *semaphore.Weighted
 	settled func(produce.Result)
 	failed  atomic.Bool
+	rewound atomic.Pointer[rewoundError]
 }
 
 // New returns a committer with no transaction open.
@@ -111,7 +112,7 @@ func (c *Committer) Commit(ctx context.Context, batches ...*Batch) error {
 	if c.options.Transactor != nil {
 		inKafka = c.commitTransaction
 	}
-	if err := inKafka(ctx, batches, offsets); err != nil {
+	if err := inKafka(ctx, batches); err != nil {
 		return fmt.Errorf("committing: %w", c.explain(err))
 	}
 	c.options.Search.committed(offsets)
@@ -127,7 +128,7 @@ func (c *Committer) Commit(ctx context.Context, batches ...*Batch) error {
 //
 // Offsets go into a transaction even when nothing else does. A plain offset commit carries no epoch,
 // so one that the network delays could undo later transactions' offsets.
-func (c *Committer) commitTransaction(ctx context.Context, batches []*Batch, offsets Offsets) error {
+func (c *Committer) commitTransaction(ctx context.Context, batches []*Batch) error {
 	tx := c.options.Transactor
 	if err := tx.Begin(); err != nil {
 		return err
@@ -142,9 +143,10 @@ func (c *Committer) commitTransaction(ctx context.Context, batches []*Batch, off
 	if err != nil {
 		return err
 	}
-	if err := c.options.Producer.Flush(ctx); err != nil {
+	if err := c.flushChangelogs(ctx); err != nil {
 		return err
 	}
+	offsets := stamp(batches)
 	err = c.asMember(ctx, func(id group.Identity) error {
 		return tx.SendOffsets(ctx, produce.Group{ID: c.options.Settings.ApplicationID, MemberID: id.MemberID, InstanceID: id.InstanceID, Generation: id.Generation}, offsets)
 	})
@@ -157,7 +159,7 @@ func (c *Committer) commitTransaction(ctx context.Context, batches []*Batch, off
 // commitInOrder is at-least-once: outputs, then changelogs from the last effect to the first cause,
 // then offsets. If a store's update landed before its effects, a replay could take the record for a
 // duplicate, and the effects would be lost.
-func (c *Committer) commitInOrder(ctx context.Context, batches []*Batch, offsets Offsets) error {
+func (c *Committer) commitInOrder(ctx context.Context, batches []*Batch) error {
 	var rounds [][]Writes
 	previous := Offsets{}
 	for _, b := range batches {
@@ -193,10 +195,11 @@ func (c *Committer) commitInOrder(ctx context.Context, batches []*Batch, offsets
 				return err
 			}
 		}
-		if err := c.options.Producer.Flush(ctx); err != nil {
+		if err := c.flushChangelogs(ctx); err != nil {
 			return err
 		}
 	}
+	offsets := stamp(batches)
 	return c.commitOffsets(ctx, offsets)
 }
 

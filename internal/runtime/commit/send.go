@@ -62,7 +62,7 @@ func (c *Committer) sendChangelog(ctx context.Context, w Writes) error {
 	}
 	scratch := scratches.Get().(*[sendRecords]record.Outgoing)
 	defer scratches.Put(scratch)
-	settled := func(r produce.Result) { w.Checkpoint.Offset = max(w.Checkpoint.Offset, r.LastOffset+1) }
+	before := w.Checkpoint.Offset
 	records, size := scratch[:0], 0
 	for r := range w.Log.All() {
 		records = append(records, record.Outgoing{TopicPartition: w.Changelog, Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time})
@@ -70,13 +70,39 @@ func (c *Committer) sendChangelog(ctx context.Context, w Writes) error {
 		if left--; left > 0 && len(records) < sendRecords && size < sendBytes {
 			continue
 		}
-		err := c.options.Producer.Send(ctx, records, settled)
+		sent := int64(len(records))
+		err := c.options.Producer.Send(ctx, records, func(r produce.Result) {
+			if first := r.LastOffset + 1 - sent; r.LastOffset >= 0 && first < before {
+				c.rewound.CompareAndSwap(nil, &rewoundError{w.Changelog, first, before})
+			}
+			w.Checkpoint.Offset = max(w.Checkpoint.Offset, r.LastOffset+1)
+		})
 		if clear(records); err != nil {
 			return err
 		}
 		records, size = records[:0], 0
 	}
 	return nil
+}
+
+// rewoundError says that a changelog has put new records where it had committed ones.
+type rewoundError struct {
+	changelog   record.TopicPartition
+	offset, end int64
+}
+
+func (e *rewoundError) Error() string {
+	return fmt.Sprintf("the changelog %s has lost committed records: it had reached offset %d, and now goes on from %d, so no other instance could restore its store; "+
+		"to compute that again, run `freshet reset`", e.changelog, e.end, e.offset)
+}
+
+// flushChangelogs waits for what was sent, and fails if a changelog did not go on from its checkpoint.
+func (c *Committer) flushChangelogs(ctx context.Context) error {
+	err := c.options.Producer.Flush(ctx)
+	if rewound := c.rewound.Load(); rewound != nil {
+		return rewound
+	}
+	return err
 }
 
 // explain decides what a failed write or commit means: the end of the run, or only of the session.
@@ -88,7 +114,7 @@ func (c *Committer) explain(err error) error {
 	settings := &c.options.Settings
 	e, ok := errors.AsType[*produce.RecordError](err)
 	switch {
-	case errors.Is(err, errSpill), errors.Is(err, errTooManyRefused):
+	case errors.Is(err, errSpill), errors.Is(err, errTooManyRefused), errors.As(err, new(*rewoundError)):
 		return err
 	case errors.Is(err, kerr.OffsetMetadataTooLarge):
 		return fmt.Errorf("each windowed store, buffer and join of a sub-topology commits a clock, and these have too many: raise the broker's offset.metadata.max.bytes: %w", err)

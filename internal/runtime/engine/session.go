@@ -8,9 +8,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
-	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
 	"github.com/freshet-go/freshet/internal/kafka/produce"
 	"github.com/freshet-go/freshet/internal/runtime/active"
@@ -152,7 +150,8 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 			s.search.Skipped(e)
 		},
 	}, &standby.Env{
-		Cluster: s.cluster, DB: s.db, Restorer: s.newRestorer(), Group: s.member, Timeout: max(set.callTimeout, set.taskTimeout),
+		Cluster: s.cluster, DB: s.db, Restorer: s.newRestorer(), Inputs: s.consumer, Group: s.member,
+		Transactional: set.exactlyOnce, Timeout: max(set.callTimeout, set.taskTimeout),
 		Commit: func(offsets commit.Offsets) error { return s.commits.commit(&commit.Batch{Offsets: offsets}) },
 		Report: s.recorder.Restoring, Advanced: func() { s.restoreAdvanced.Store(true) },
 	})
@@ -184,10 +183,7 @@ func (s *session) scheduling() sched.Options {
 func (s *session) newRestorer() *replay.Restorer {
 	return replay.New(s.restoreConsumer, s.db, replay.Options{
 		MemoryBytes: s.settings.memory.Restore, Logger: s.cluster.Env.Logger,
-		LogStart: func(ctx context.Context, tp record.TopicPartition) (int64, error) {
-			starts, err := s.cluster.Admin.Offsets(ctx, admin.Start, []record.TopicPartition{tp})
-			return starts[tp], err
-		},
+		Brokers: s.cluster.Admin, Timeout: max(s.settings.callTimeout, s.settings.taskTimeout),
 	})
 }
 

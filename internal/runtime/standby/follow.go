@@ -11,6 +11,7 @@ import (
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 	"github.com/freshet-go/freshet/internal/storage/layout"
+	"github.com/freshet-go/freshet/internal/storage/lineage"
 	"github.com/freshet-go/freshet/internal/storage/replay"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
@@ -54,9 +55,20 @@ func (r *Replica) startReplays(ctx context.Context) error {
 			return err
 		}
 		applier := spec.NewReplay(r.first.Report(r.id.Sub, r.id.Partition, limits))
-		job := replay.Job{Part: part, Layout: applier, From: from, TopicID: topic.ID, Start: starts[from], End: ends[from]}
-		if job.Bounded = spec.SourceTopic != ""; job.Bounded {
-			job.End = min(max(limits[from].Offset, job.Start), job.End)
+		job := replay.Job{
+			Part: part, Layout: applier, From: from, TopicID: topic.ID, Start: starts[from], End: ends[from], Bounded: spec.SourceTopic != "",
+			Expires: spec.Retention > 0, MayStartEmpty: c.MayStartEmpty(spec.Name), Transactional: r.env.Transactional && spec.Logged(),
+			Commit: func(ctx context.Context) (*lineage.Commit, error) {
+				last, err := c.LastCommits(ctx, r.first.TaskPartitions(r.id.Sub, r.id.Partition))
+				return markOf(commit.TaskStamp(last), from.Topic, lineage.ClusterID(topic.Cluster)), err
+			},
+		}
+		if job.Bounded {
+			limit, committed := limits[from]
+			if at, _ := part.Checkpoint(); !committed && at.TopicID == topic.ID {
+				limit.Offset = at.Offset // The group's offsets may only have expired.
+			}
+			job.End = max(limit.Offset, job.Start)
 		}
 		part.SetLogged(false)
 		r.ready.Stores = append(r.ready.Stores, commit.Store{Spec: spec, Part: part, TopicID: topic.ID})
@@ -92,14 +104,15 @@ func (r *Replica) standBy(ctx context.Context) (*graph.Plan, error) {
 			r.raiseLimits(ctx)
 		}
 		var lag int64
+		sound := true
 		for _, c := range *r.copies.Load() {
 			if err := c.replay.Err(); err != nil {
 				return nil, failure.IfRetriable(err)
 			}
 			p := c.replay.Progress()
-			lag += p.End - p.Position
+			lag, sound = lag+p.End-p.Position, sound && c.replay.Sound()
 		}
-		caughtUp := lag <= r.env.Cluster.Assign.AcceptableLag
+		caughtUp := sound && lag <= r.env.Cluster.Assign.AcceptableLag
 		r.env.Group.SetCaughtUp(r.id, caughtUp)
 		if wait = followInterval; r.warming.Load() {
 			wait = warmupInterval

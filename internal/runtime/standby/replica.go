@@ -24,7 +24,11 @@ type Env struct {
 	Cluster  *cluster.Cluster
 	DB       *state.DB
 	Restorer *replay.Restorer
-	Group    Group
+	// Inputs is the main consumer.
+	Inputs cluster.Prober
+	Group  Group
+	// Transactional is set under exactly-once.
+	Transactional bool
 	// Timeout bounds each wait for the cluster. It must outlast a dead producer's transaction.
 	Timeout time.Duration
 	// Commit stores offsets for a task that has not run yet.
@@ -46,6 +50,8 @@ type Restored struct {
 	Plan   *graph.Plan
 	Stores []commit.Store
 	Start  cluster.Start
+	// Unmarked is set if the last commit does not have the stores' marks as they now are.
+	Unmarked bool
 	// Era is that of the stores without a changelog, or 0 if there are none.
 	Era int64
 }
@@ -145,7 +151,7 @@ func (r *Replica) Readable(store string, stale bool) (*state.Partition, error) {
 		// The checkpoint, unlike the replay's position, is what a snapshot shows.
 		p := c.replay.Progress()
 		checkpoint, _ := c.part.Checkpoint()
-		if !stale || p.End-max(checkpoint.Offset, p.Start) > r.env.Cluster.Assign.AcceptableLag {
+		if !stale || !c.replay.Sound() || p.End-max(checkpoint.Offset, p.Start) > r.env.Cluster.Assign.AcceptableLag {
 			return nil, fmt.Errorf("task %s is restoring, at offset %d of %d", r.id, p.Position, p.End)
 		}
 		return c.part, nil

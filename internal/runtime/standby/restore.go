@@ -7,8 +7,10 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 	"github.com/freshet-go/freshet/internal/runtime/status"
+	"github.com/freshet-go/freshet/internal/storage/lineage"
 	"github.com/freshet-go/freshet/internal/storage/replay"
 )
 
@@ -19,7 +21,7 @@ func (r *Replica) restore(ctx context.Context) error {
 	// wholly below those ends. Anything that it writes later is aborted.
 	var ends map[record.TopicPartition]int64
 	err := r.ask(ctx, func(ctx context.Context) (err error) {
-		if *start, err = c.FindStart(ctx, r.ready.Plan, r.id); err == nil && len(*r.copies.Load()) > 0 {
+		if *start, err = c.FindStart(ctx, r.env.Inputs, r.ready.Plan, r.id); err == nil && len(*r.copies.Load()) > 0 {
 			ends, err = c.Ends(ctx, c.Changelogs(r.id))
 		}
 		return err
@@ -31,19 +33,47 @@ func (r *Replica) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, s := range *r.copies.Load() {
+	copies, stamp := *r.copies.Load(), commit.TaskStamp(start.Last)
+	for _, s := range copies {
 		if s.layout.Follow(r.ready.Plan.Report(r.id.Sub, r.id.Partition, start.Commits)); s.spec.SourceTopic != "" {
 			ends[s.from] = start.Commits[s.from].Offset
 			s.replay.SetLimit(ends[s.from])
 		}
+		s.replay.Require(markOf(stamp, s.from.Topic, start.Origin.Cluster), ends[s.from])
 	}
-	for _, s := range *r.copies.Load() {
-		if err := r.catchUp(ctx, s, ends[s.from]); err != nil {
+	for i, s := range copies {
+		last, end := markOf(stamp, s.from.Topic, start.Origin.Cluster), ends[s.from]
+		if err := r.catchUp(ctx, s, end); err != nil {
 			return err
 		}
+		// The listed end may be stale. The commit's is not, unless the user has accepted its loss.
+		logStart, lost := s.replay.Origin()
+		store := &r.ready.Stores[i]
+		mark := lineage.Mark{Topic: lineage.TopicID(store.TopicID), Offset: s.replay.Progress().Position, Floor: logStart}
+		if last != nil && !last.Foreign && !lost && last.Topic == mark.Topic {
+			if mark = last.Mark; c.MayStartEmpty(s.spec.Name) {
+				mark.Floor = max(mark.Floor, logStart)
+			}
+			if s.spec.Logged() {
+				if err := r.catchUp(ctx, s, mark.Offset); err != nil {
+					return err
+				}
+			}
+		}
+		store.Mark = commit.NewMark(mark)
+		r.ready.Unmarked = r.ready.Unmarked || last == nil || last.Mark != mark
 	}
 	r.env.Report(r.Status().Stores, true)
 	return r.openUnlogged()
+}
+
+// markOf returns what a task's stamp says of a changelog on this cluster, or nil.
+func markOf(stamp lineage.Stamp, changelog string, cluster lineage.ID) *lineage.Commit {
+	mark, ok := stamp.Changelog(changelog)
+	if !ok {
+		return nil
+	}
+	return &lineage.Commit{Mark: mark, Foreign: stamp.Cluster != cluster}
 }
 
 func (r *Replica) catchUp(ctx context.Context, s storeCopy, end int64) error {

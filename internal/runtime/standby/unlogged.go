@@ -37,7 +37,7 @@ func (r *Replica) openUnlogged() error {
 			return err
 		}
 		r.ready.Stores = append(r.ready.Stores, commit.Store{Spec: spec, Part: part})
-		if c, _ := part.Checkpoint(); committed > 0 && c.TopicID == eraID(committed) && c.Offset <= commit.Sum(r.ready.Start.Commits) {
+		if c, _ := part.Checkpoint(); committed > 0 && c.TopicID == eraID(committed) && c.Offset <= commit.Sum(r.ready.Start.Last) {
 			era = committed
 		} else if err := part.Wipe(); err != nil {
 			return err

@@ -45,7 +45,7 @@ func (m *Manager) follow(ctx context.Context, s *store) error {
 		m.log.Info("a global topic has new partitions", "topic", s.Topic, "partitions", len(starts))
 		partitions := slices.Clone(s.committed)
 		for _, start := range starts[known:] {
-			partitions = append(partitions, replay.Progress{Start: start, Position: start, End: start})
+			partitions = append(partitions, replay.NewCursor(start, start))
 		}
 		s.setPartitions(partitions)
 	}

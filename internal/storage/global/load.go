@@ -35,7 +35,7 @@ func (m *Manager) Load(ctx context.Context) error {
 			if _, stale := errors.AsType[*staleError](err); !stale || loads == maxLoads {
 				return err
 			}
-			m.log.Warn("a global topic changed during its load; starting over", "error", err)
+			m.log.Warn("a global store does not match its topic; starting over", "error", err)
 		}
 		return nil
 	})
@@ -118,22 +118,24 @@ func (m *Manager) plan(ctx context.Context, s *store) error {
 			"if the topic has had aborted transactions, delete the state directory", "store", s.Name, "topic", s.Topic)
 	}
 	if known {
-		reason = saved.mismatch(positions{topic: s.Topic, topicID: info.id, readCommitted: s.readCommitted}, from, ends)
+		reason = saved.mismatch(positions{topic: s.Topic, topicID: info.id, readCommitted: s.readCommitted}, from)
 	}
-	if reason == "" {
-		copy(from, saved.offsets)
-	} else {
+	if reason != "" {
 		if _, used := s.Part.Checkpoint(); used {
 			m.log.Warn("reloading a global store from the start", "store", s.Name, "topic", s.Topic, "reason", reason)
 		}
-		s.saved = nil
+		s.saved, saved.partitions = nil, nil
 		if err := s.readers.during(s.Part.Wipe); err != nil {
 			return err
 		}
 	}
-	partitions := make([]replay.Progress, len(from))
+	partitions := make([]replay.Cursor, max(len(from), len(saved.partitions)))
 	for p, start := range from {
-		partitions[p] = replay.Progress{Start: start, Position: start, End: max(start, ends[p])}
+		partitions[p] = replay.NewCursor(start, max(start, ends[p]))
+	}
+	for p, at := range saved.partitions {
+		progress := replay.Progress{Start: at.offset, Position: at.offset, End: max(at.offset, partitions[p].End)}
+		partitions[p] = replay.Cursor{Progress: progress, Epoch: at.epoch, Current: at.current}
 	}
 	s.topicID = info.id
 	s.setPartitions(partitions)

@@ -260,7 +260,7 @@ func TestACrashBetweenPositionsAndData(t *testing.T) {
 	r := s.load(t)
 	// The next commit gets only as far as its positions.
 	table := r.stores[0]
-	require.NoError(t, table.savePositions(positions{s.topic, table.topicID, true, []int64{20, 20, 20}}.encode()))
+	require.NoError(t, table.savePositions(positions{s.topic, table.topicID, true, []position{{offset: 20}, {offset: 20}, {offset: 20}}}.encode()))
 	r.stop(t)
 	spread(t, c, s.topic, 30)
 	r = s.load(t)

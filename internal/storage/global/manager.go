@@ -17,6 +17,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/base/retry"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
 	"github.com/freshet-go/freshet/internal/storage/replay"
@@ -76,6 +77,7 @@ type Manager struct {
 	lookup   lookup
 	retrier  *retrier
 	consumer *fetch.Consumer
+	admin    *admin.Client
 	log      *slog.Logger
 
 	stall       time.Duration
@@ -128,11 +130,15 @@ func New(cfg *config.Config, env conn.Env, db *state.DB, stores []Store, o Optio
 		m.stores = append(m.stores, m.byName[s.Name])
 	}
 	var err error
+	if m.admin, err = admin.New(view, env, clientID); err != nil {
+		return nil, err
+	}
 	if m.consumer, err = fetch.New(view, env, clientID, memory/2); err != nil {
+		m.admin.Close()
 		return nil, err
 	}
 	// One at a time, since the functions of a user's stores may share memory.
-	restorer := replay.New(m.consumer, db, replay.Options{MemoryBytes: memory / 2, Logger: m.log, Serial: true})
+	restorer := replay.New(m.consumer, db, replay.Options{MemoryBytes: memory / 2, Logger: m.log, Brokers: m.admin, Timeout: max(m.stall, m.retrier.timeout), Serial: true})
 	for _, s := range m.stores {
 		s.restorer = restorer
 	}
@@ -216,6 +222,7 @@ func (m *Manager) Close() {
 	defer func() { <-m.running }()
 	m.ready.Store(false)
 	m.consumer.Close()
+	m.admin.Close()
 	for _, s := range m.stores {
 		s.readers.release()
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
@@ -20,31 +21,54 @@ type positions struct {
 	topic         string
 	topicID       [16]byte
 	readCommitted bool
-	offsets       []int64 // of each partition's next record
+	partitions    []position
 }
 
-// encode gives the topic ID, an isolation byte, a 32-bit count, the offsets and the topic's name.
+// position is one partition's part of a checkpoint.
+type position struct {
+	offset  int64
+	epoch   record.Epoch
+	current int64
+}
+
+// The bits of the byte that follows the topic ID. Format 1 has only the offset of each partition.
+const readCommittedBit, longBit = 1, 2
+
+// encode gives the topic ID, that byte, a 32-bit count, the partitions and the topic's name.
 func (p positions) encode() []byte {
-	b := append(make([]byte, 0, 21+8*len(p.offsets)+len(p.topic)), p.topicID[:]...)
-	if b = append(b, 0); p.readCommitted {
-		b[16] = 1
+	be := binary.BigEndian
+	b := append(make([]byte, 0, 21+20*len(p.partitions)+len(p.topic)), p.topicID[:]...)
+	if b = append(b, longBit); p.readCommitted {
+		b[16] |= readCommittedBit
 	}
-	b = binary.BigEndian.AppendUint32(b, uint32(len(p.offsets)))
-	for _, offset := range p.offsets {
-		b = binary.BigEndian.AppendUint64(b, uint64(offset))
+	b = be.AppendUint32(b, uint32(len(p.partitions)))
+	for _, at := range p.partitions {
+		b = be.AppendUint64(be.AppendUint32(be.AppendUint64(b, uint64(at.offset)), uint32(at.epoch.Wire())), uint64(at.current))
 	}
 	return append(b, p.topic...)
 }
 
 func decodePositions(b []byte) (p positions, ok bool) {
-	if len(b) < 21 || int64(binary.BigEndian.Uint32(b[17:]))*8 > int64(len(b)-21) {
+	if len(b) < 21 {
 		return p, false
 	}
-	p.topicID, p.readCommitted, p.offsets = [16]byte(b), b[16] == 1, make([]int64, binary.BigEndian.Uint32(b[17:]))
-	for i := range p.offsets {
-		p.offsets[i] = int64(binary.BigEndian.Uint64(b[21+8*i:]))
+	be, long, size := binary.BigEndian, b[16]&longBit != 0, 8
+	if long {
+		size = 20
 	}
-	p.topic = string(b[21+8*len(p.offsets):])
+	count, rest := be.Uint32(b[17:]), b[21:]
+	if int64(count)*int64(size) > int64(len(rest)) {
+		return p, false
+	}
+	p.topicID, p.readCommitted, p.partitions = [16]byte(b), b[16]&readCommittedBit != 0, make([]position, count)
+	for i := range p.partitions {
+		at := &p.partitions[i]
+		if at.offset = int64(be.Uint64(rest)); long {
+			at.epoch, at.current = record.EpochOf(int32(be.Uint32(rest[8:]))), int64(be.Uint64(rest[12:]))
+		}
+		rest = rest[size:]
+	}
+	p.topic = string(rest)
 	return p, true
 }
 
@@ -55,25 +79,26 @@ func fingerprint(encoded []byte) [16]byte {
 
 func (p positions) checkpoint(encoded []byte) state.Checkpoint {
 	c := state.Checkpoint{TopicID: fingerprint(encoded)}
-	for _, offset := range p.offsets {
-		c.Offset += offset
+	for _, at := range p.partitions {
+		c.Offset += at.offset
 	}
 	return c
 }
 
-// mismatch says why data at p is of no use with a topic as it is now, or "" if it is.
-func (p positions) mismatch(now positions, starts, ends []int64) string {
+// mismatch says why data at p is of no use with a topic as it is now, or "" if nothing shows
+// that yet. A listed end may be stale, so only the replay can find an offset to be past it.
+func (p positions) mismatch(now positions, starts []int64) string {
 	switch {
 	case p.topic != now.topic:
 		return "it holds topic " + p.topic
-	case p.topicID != now.topicID, len(p.offsets) > len(ends):
+	case p.topicID != now.topicID, p.topicID == [16]byte{} && len(p.partitions) > len(starts):
 		return "the topic was deleted and created again"
 	case p.readCommitted != now.readCommitted:
 		return "isolation.level has changed"
 	}
-	for i, offset := range p.offsets {
-		if offset < starts[i] || offset > max(starts[i], ends[i]) {
-			return fmt.Sprintf("its offset %d of partition %d is outside the log, which runs from %d to %d", offset, i, starts[i], ends[i])
+	for i, at := range p.partitions {
+		if i < len(starts) && at.offset < starts[i] {
+			return fmt.Sprintf("its offset %d of partition %d is outside the log, which starts at %d", at.offset, i, starts[i])
 		}
 	}
 	return ""

@@ -54,10 +54,11 @@ func (f *fakeTimer) C() <-chan time.Time {
 }
 
 func TestAttemptsAndWaits(t *testing.T) {
-	addr := kafkatest.Embedded(t).Addr()
+	c := kafkatest.Embedded(t)
+	c.CreateExactTopic(t, "t", 1)
 	faked := func(t *testing.T, retries int, timeouts map[string]int) (*rig, *fakeConsumer, *fakeTimer, *bytes.Buffer) {
 		t.Helper()
-		r := setup{addr: addr, topic: "t", settings: config.Map{
+		r := setup{addr: c.Addr(), topic: "t", settings: config.Map{
 			"retries": retries, "retry.backoff.ms": 250,
 			"global.consumer.retries": 9, "consumer.retry.backoff.ms": 7, // the manager must ignore these
 		}}.start(t)

@@ -30,12 +30,12 @@ type store struct {
 	saved   []byte // the encoded positions of the last commit; nil if unknown
 
 	mu        sync.Mutex
-	committed []replay.Progress // by partition; End is the one to load up to
-	replay    *replay.Replay    // the latest since the offsets were listed, or nil
+	committed []replay.Cursor // by partition; End is the one to load up to
+	replay    *replay.Replay  // the latest since the offsets were listed, or nil
 }
 
 // setPartitions says where the next replay starts. None may be running.
-func (s *store) setPartitions(partitions []replay.Progress) {
+func (s *store) setPartitions(partitions []replay.Cursor) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.committed, s.replay = partitions, nil
@@ -58,7 +58,7 @@ func (s *store) stop(r *replay.Replay) error {
 	switch err := r.Stop(); {
 	case err == nil:
 		return nil
-	case errors.Is(err, kerr.OffsetOutOfRange), errors.Is(err, fetch.ErrRecreated), errors.Is(err, fetch.ErrTruncated):
+	case errors.Is(err, kerr.OffsetOutOfRange), errors.Is(err, fetch.ErrRecreated), errors.Is(err, fetch.ErrTruncated), errors.Is(err, replay.ErrCompacted):
 		return errors.Join(&staleError{s.Name, err}, s.forgetPositions())
 	default:
 		return fmt.Errorf("global store %s: %w", s.Name, err)
@@ -84,10 +84,10 @@ func (s *store) applyLayout(r *record.Record) (err error) {
 	return s.Layout.Apply(s.Part, r)
 }
 
-func (s *store) commit(reached []replay.Progress) error {
+func (s *store) commit(reached []replay.Cursor) error {
 	now := positions{topic: s.Topic, topicID: s.topicID, readCommitted: s.readCommitted}
 	for _, p := range reached {
-		now.offsets = append(now.offsets, p.Position)
+		now.partitions = append(now.partitions, position{p.Position, p.Epoch, p.Current})
 	}
 	encoded := now.encode()
 	err := s.savePositions(encoded)
@@ -111,15 +111,17 @@ func (s *store) commit(reached []replay.Progress) error {
 func (s *store) progress(ready bool) []Progress {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	latest := s.committed
+	var latest []replay.Progress
 	if s.replay != nil {
 		latest = s.replay.Partitions()
 	}
-	all := make([]Progress, len(latest))
-	for i, p := range latest {
-		end := s.committed[i].End
-		if ready {
-			p, end = s.committed[i], p.End
+	all := make([]Progress, len(s.committed))
+	for i, committed := range s.committed {
+		p, end := committed.Progress, committed.End
+		if latest != nil && ready {
+			end = latest[i].End
+		} else if latest != nil {
+			p = latest[i]
 		}
 		all[i] = Progress{
 			Store: s.Name, Topic: s.Topic, Partition: int32(i),

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
+	"github.com/freshet-go/freshet/internal/storage/lineage"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
@@ -20,30 +22,39 @@ type Job struct {
 	Layout  state.Layout
 	From    record.TopicPartition
 	TopicID [16]byte
-	// Start and End are the log's start and high watermark. They must have been listed after
-	// Part's last commit, as a checkpoint outside them causes a wipe.
+	// Start and End are the log's start and high watermark as listed, which may be stale.
 	Start, End int64
 	// Bounded says never to apply offsets from the limit on, which starts as End. It is for a
 	// source topic that serves as a changelog, whose limit is the committed input offset.
 	Bounded bool
+	// Commit reads what the task's last stable commit says of the changelog, or nil.
+	Commit func(context.Context) (*lineage.Commit, error)
+	// These are as in [lineage.Facts] and [lineage.Log]. The replay finds out whether the topic is only compacted.
+	Expires, MayStartEmpty, StartMayMove, Transactional bool
 }
 
-// changelog is the worker of a Job. Its position is the partition's checkpoint, and where that
-// does not fit the log, it wipes the partition and starts again.
+// changelog is the worker of a Job. Its position is the partition's checkpoint. At its start, and
+// whenever the log turns out not to fit that, it has package lineage judge what to do.
 type changelog struct {
 	*worker
-	job      Job
+	job Job
+	// hasCopy says that the partition has data up to reached, of the topic with the ID copied.
+	hasCopy  bool
+	copied   [16]byte
 	restarts int // since it last caught up
 }
 
 // Start replays a topic from the partition's checkpoint, and then follows it until Stop. It first
-// drops uncommitted writes, and wipes the partition if its checkpoint does not fit the topic.
-// The replay owns job.Part until Stop returns. A topic's partition can have one replay at a time.
+// drops uncommitted writes. The replay owns job.Part until Stop returns. A topic's partition can have
+// one replay at a time.
 func (r *Restorer) Start(job Job) *Replay {
-	c := &changelog{job: job}
+	c, from := &changelog{job: job}, Cursor{Progress: Progress{Start: job.Start, Position: job.Start, End: job.End}}
+	if at, ok := job.Part.Checkpoint(); ok {
+		c.hasCopy, c.copied = true, at.TopicID
+		from.Start, from.Position, from.Epoch, from.Current = at.Offset, at.Offset, at.Epoch, at.Current
+	}
 	c.worker = r.newWorker(TopicJob{
-		Part: job.Part, Topic: job.From.Topic, TopicID: job.TopicID, Apply: c.applyRecord, Commit: c.commitAt,
-		From: []Progress{{Start: job.Start, Position: job.Start, End: job.End}},
+		Part: job.Part, Topic: job.From.Topic, TopicID: job.TopicID, Apply: c.applyRecord, Commit: c.commitAt, From: []Cursor{from},
 	}, job.From.Partition)
 	p := c.replay
 	p.bounded, p.limit, p.logStart = job.Bounded, job.End, job.Start
@@ -51,13 +62,10 @@ func (r *Restorer) Start(job Job) *Replay {
 		p.finish(fmt.Errorf("restoring %v: %v is already being replayed; each store needs a changelog of its own", job.Part.ID(), job.From))
 		return p
 	}
-	prepared := c.prepare()
+	job.Part.Rollback()
 	go func() {
-		err := prepared
-		if err == nil {
-			err = c.runWithRestarts()
-		}
-		if err = c.close(err); err != nil {
+		err := c.close(c.runWithRestarts())
+		if err != nil {
 			err = fmt.Errorf("restoring %v from %v: %w", job.Part.ID(), job.From, err)
 		}
 		r.running.Delete(job.From)
@@ -73,84 +81,60 @@ func (c *changelog) applyRecord(_ int32, r *record.Record) error {
 	return nil
 }
 
-func (c *changelog) commitAt(reached []Progress) error {
-	sealed := c.job.Part.Seal()
-	sealed.Checkpoint = state.Checkpoint{Offset: reached[0].Position, TopicID: c.job.TopicID}
+func (c *changelog) commitAt(reached []Cursor) error {
+	at, sealed := reached[0], c.job.Part.Seal()
+	sealed.Checkpoint = state.Checkpoint{Offset: at.Position, TopicID: c.job.TopicID, Epoch: at.Epoch, Current: at.Current}
 	return c.db.Commit(sealed)
 }
 
-// prepare picks the offset to start from.
-func (c *changelog) prepare() (err error) {
-	job := &c.job
-	job.Part.Rollback()
-	start := job.Start
-	switch at, ok := job.Part.Checkpoint(); {
-	case !ok:
-	case at.TopicID != job.TopicID:
-		err = c.wipe("the topic was deleted and created again")
-	case at.Offset < job.Start || at.Offset > max(job.End, job.Start):
-		err = c.wipe(fmt.Sprintf("its checkpoint, offset %d, is outside the topic's range of %d to %d", at.Offset, job.Start, job.End))
-	default:
-		start = at.Offset
-	}
-	c.begin(start)
-	return err
-}
-
-// begin goes on from offset. A partition without a checkpoint there gets one, even if no record follows.
-func (c *changelog) begin(offset int64) {
-	c.reached[0] = Progress{Start: offset, Position: offset, End: c.reached[0].End}
-	c.committed[0] = c.reached[0]
-	at, ok := c.job.Part.Checkpoint()
-	c.dirty = !ok || at != state.Checkpoint{Offset: offset, TopicID: c.job.TopicID}
-	c.replay.report(0, c.reached[0])
-}
-
 func (c *changelog) runWithRestarts() error {
-	for c.ctx.Err() == nil {
-		err := c.run()
-		if !errors.Is(err, kerr.OffsetOutOfRange) && !errors.Is(err, fetch.ErrTruncated) && !errors.Is(err, errOvershot) {
+	var trouble error
+	for {
+		if err := c.examine(trouble); err != nil || c.ctx.Err() != nil {
 			return err
 		}
-		if err := c.restart(err); err != nil {
-			return err
+		switch trouble = c.run(); {
+		case errors.Is(trouble, errRecheck):
+			trouble = nil
+			continue
+		case !errors.Is(trouble, kerr.OffsetOutOfRange) && !errors.Is(trouble, fetch.ErrTruncated) &&
+			!errors.Is(trouble, errOvershot) && !errors.Is(trouble, ErrCompacted):
+			return trouble
+		}
+		if c.hasCaughtUp {
+			c.restarts, c.hasCaughtUp = 0, false
+		}
+		if c.restarts++; c.restarts > maxRestarts {
+			return fmt.Errorf("gave up after starting again %d times; raise the topic's retention: %w", maxRestarts, trouble)
 		}
 	}
-	return nil
 }
 
-// restart wipes the partition, and moves to the log's start.
-func (c *changelog) restart(cause error) error {
-	// Nobody may take the old position for caught up any more.
-	c.begin(0)
-	if err := c.wipe(cause.Error()); err != nil {
-		return err
+// obey moves to where a verdict says, and wipes the partition if it says so.
+func (c *changelog) obey(v lineage.Verdict, trouble error) error {
+	at := &c.reached[0]
+	log := c.options.Logger.With("store", c.job.Part.ID().Store, "topic", c.job.From.Topic, "partition", c.job.From.Partition)
+	if v.Loss != "" {
+		log.Warn("going on with what is left, as AllowEmptyState names the store: its changelog " + v.Loss)
 	}
-	if c.hasCaughtUp {
-		c.restarts, c.hasCaughtUp = 0, false
+	switch {
+	case v.Action == lineage.Rebuild:
+		*at = NewCursor(v.Offset, at.End)
+		c.committed[0] = *at
+		if c.hasCopy {
+			log.Warn("local state does not match its changelog; rebuilding it", "reason", v.Unfit)
+			err := c.job.Part.Wipe()
+			c.torn = err != nil
+			if c.releaseMemory(); err != nil {
+				return err
+			}
+		}
+		// It gets a checkpoint even if no record follows.
+		c.hasCopy, c.copied, c.dirty = true, c.job.TopicID, true
+	case v.Offset != at.Position:
+		at.Start, at.Position, at.Epoch, c.dirty = min(at.Start, v.Offset), v.Offset, 0, true
 	}
-	if c.restarts++; c.restarts > maxRestarts {
-		return fmt.Errorf("gave up after starting again %d times; raise the topic's retention: %w", maxRestarts, cause)
-	}
-	start, err := c.options.LogStart(c.ctx, c.job.From)
-	if c.ctx.Err() != nil {
-		return nil //nolint:nilerr // It was stopped, which is no failure.
-	}
-	if err != nil {
-		return fmt.Errorf("finding the log's start: %w", err)
-	}
-	c.replay.mu.Lock()
-	c.replay.logStart = start
-	c.replay.mu.Unlock()
-	c.begin(start)
+	at.Fresh = at.Fresh || errors.Is(trouble, ErrCompacted) // If it was kept, it has all that is committed.
+	c.replay.report(0, at.Progress)
 	return nil
-}
-
-func (c *changelog) wipe(reason string) error {
-	c.options.Logger.Warn("local state does not match its changelog; rebuilding it",
-		"store", c.job.Part.ID().Store, "topic", c.job.From.Topic, "partition", c.job.From.Partition, "reason", reason)
-	err := c.job.Part.Wipe()
-	c.torn = err != nil
-	c.releaseMemory()
-	return err
 }

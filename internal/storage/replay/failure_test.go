@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
 	"github.com/freshet-go/freshet/internal/kafkatest"
 	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
@@ -115,20 +115,19 @@ func TestTopicRecreatedAfterListing(t *testing.T) {
 func TestStopReportsAWipeAfterCatchUp(t *testing.T) {
 	c := kafkatest.Embedded(t)
 	p := kafkatest.NewProxy(t, c)
-	asked := make(chan struct{})
-	f := newFixture(t, c, p.Addr(), 1, Options{LogStart: func(ctx context.Context, _ record.TopicPartition) (int64, error) {
-		close(asked)
-		<-ctx.Done()
-		return 0, ctx.Err()
-	}})
+	f := newFixture(t, c, p.Addr(), 1, Options{})
 	f.produce("a=1")
-	replay := f.start(f.job(0))
+	job := f.job(0)
+	replay := f.start(job)
 	require.NoError(t, replay.CatchUp(t.Context(), 1, testTimeout))
-	p.Down()
-	f.produce("b=2", "c=3")
-	f.deleteBefore(3)
-	p.Up()
-	<-asked
+	var truncated atomic.Bool
+	p.Apply(proxy.Action{OnReply: func(r kmsg.Response) {
+		answer := &r.(*kmsg.FetchResponse).Topics[0].Partitions[0]
+		if answer.RecordBatches = nil; !truncated.Swap(true) {
+			answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset = 0, 0
+		}
+	}}, kmsg.Fetch)
+	f.await(func() bool { return replay.Progress().Position == 0 })
 	assert.ErrorIs(t, replay.Stop(), ErrRewound)
 }
 

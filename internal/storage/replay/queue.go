@@ -22,6 +22,8 @@ func (p *Replay) deliver(source int, d fetch.Delivery) {
 		item = &delivery{source: source}
 		p.queue = append(p.queue, item)
 		s.unapplied++
+	} else if item.Removed >= 0 {
+		d.Removed = item.Removed
 	}
 	item.Delivery, s.empty = d, nil
 	if d.Chunk == nil {
@@ -29,6 +31,12 @@ func (p *Replay) deliver(source int, d fetch.Delivery) {
 	}
 	if d.Err == nil {
 		s.progress.End, s.stable = d.HighWatermark, d.End
+		if !s.answered {
+			if s.answered, s.firstEnd = true, d.HighWatermark; p.stableOnly {
+				s.firstEnd = d.End
+			}
+			s.notify()
+		}
 	}
 	await.Signal(p.wake)
 }
@@ -61,6 +69,7 @@ func (p *Replay) dropDeliveries() {
 	defer p.mu.Unlock()
 	p.queue = nil
 	for i := range p.sources {
-		p.sources[i].empty, p.sources[i].unapplied = nil, 0
+		s := &p.sources[i]
+		s.empty, s.unapplied, s.answered = nil, 0, false
 	}
 }

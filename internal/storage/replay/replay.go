@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/storage/lineage"
 )
 
 var (
@@ -20,6 +21,8 @@ var (
 	// ErrRewound matches a Stop whose replay had to start again after CatchUp returned. The
 	// partition is sound but incomplete, so a new replay must finish the work.
 	ErrRewound = errors.New("the replay had to start again after it had caught up")
+	// ErrCompacted matches a replay that may have missed a tombstone.
+	ErrCompacted = errors.New("it has been behind for longer than delete.retention.ms, and compaction may have dropped deletes that it has not seen")
 )
 
 // Progress says how far a replay has come.
@@ -30,12 +33,30 @@ type Progress struct {
 	Records  int64 // applied since Start
 }
 
+// Cursor is a replay's place in one partition, with what it takes to check that place later.
+type Cursor struct {
+	Progress
+	// Epoch and Current are as in a [state.Checkpoint].
+	Epoch   record.Epoch
+	Current int64
+	// Fresh says that starting again could show it no more, as when it has just begun with nothing.
+	// It lasts until the replay reaches the log's end.
+	Fresh bool
+}
+
+// NewCursor returns the place of a replay that begins now, with nothing.
+func NewCursor(start, end int64) Cursor {
+	return Cursor{Progress: Progress{Start: start, Position: start, End: end}, Current: time.Now().UnixMilli(), Fresh: true}
+}
+
 // Replay is a running [Job] or [TopicJob]. It is safe for concurrent use.
 type Replay struct {
 	bounded bool
-	cancel  context.CancelFunc
-	wake    chan struct{} // there is news for the worker
-	done    chan struct{}
+	// stableOnly says that CatchUp does not wait for open transactions.
+	stableOnly bool
+	cancel     context.CancelFunc
+	wake       chan struct{} // there is news for the worker
+	done       chan struct{}
 
 	mu       sync.Mutex
 	sources  []source
@@ -43,6 +64,17 @@ type Replay struct {
 	limit    int64
 	logStart int64
 	err      error
+	// sound is set while the data is known to belong to its log, and unset while that is in doubt.
+	sound bool
+	// A Job that has been told to Require a commit has it here. recheck is set until it has seen that.
+	required *requirement
+	recheck  bool
+	lost     bool // the user's leave has made up for a loss of what is required
+}
+
+type requirement struct {
+	commit *lineage.Commit
+	end    int64
 }
 
 // source is one of the partitions that a replay reads. Replay.mu guards all but its name.
@@ -50,14 +82,17 @@ type source struct {
 	record.TopicPartition
 	progress  Progress
 	stable    int64         // how far the broker lets us read
+	answered  bool          // its subscription has had an answer,
+	firstEnd  int64         // which said that the log ends here
 	promised  int64         // the offset that CatchUp last reported as reached
 	unapplied int           // deliveries that are queued or being applied
-	moved     chan struct{} // closed when Position changes; nil while nobody waits
+	moved     chan struct{} // closed when CatchUp should look again; nil while nobody waits
 	empty     *delivery     // its last in the queue, if that has no records
 }
 
-// CatchUp waits until a Job's records before offset have been applied. It fails with [ErrStalled] if
-// nothing arrives to apply for as long as stall, which callers take from task.timeout.ms.
+// CatchUp waits until a Job's records before offset have been applied. A listed offset may be stale,
+// so unless the replay is bounded, it also waits for those that its first fetch told of. It fails with
+// [ErrStalled] if nothing arrives to apply for as long as stall, which callers take from task.timeout.ms.
 // A stall of zero or less never runs out.
 func (p *Replay) CatchUp(ctx context.Context, offset int64, stall time.Duration) error {
 	return p.CatchUpPartition(ctx, p.sources[0].Partition, offset, stall)
@@ -72,9 +107,13 @@ func (p *Replay) CatchUpPartition(ctx context.Context, partition int32, offset i
 			s.moved = make(chan struct{})
 		}
 		position, moved, err := s.progress.Position, s.moved, p.err
-		reached := position >= offset && !p.overshot(position)
+		target := offset
+		if !p.bounded && s.answered {
+			target = max(offset, s.firstEnd)
+		}
+		reached := p.sound && (p.bounded || s.answered) && position >= target && !p.overshot(position)
 		if reached {
-			s.promised = offset
+			s.promised = target
 		}
 		p.mu.Unlock()
 		if err != nil || reached {
@@ -96,7 +135,7 @@ func (p *Replay) CatchUpPartition(ctx context.Context, partition int32, offset i
 				return fmt.Errorf("restoring from %v: %w", s.TopicPartition, ErrStopped)
 			}
 		case <-stalled:
-			if err := p.stallError(s, position, offset, stall); err != nil {
+			if err := p.stallError(s, position, target, stall); err != nil {
 				return err
 			}
 		}
@@ -146,6 +185,45 @@ func (p *Replay) SetLimit(offset int64) {
 	p.limit, p.sources[0].promised = offset, min(p.sources[0].promised, offset)
 	p.mu.Unlock()
 	await.Signal(p.wake)
+}
+
+// Require has a Job's data and log judged against the task's last commit, which must be stable, and
+// is nil if it says nothing of them. end is the log's, as listed since. From now on a loss ends the
+// replay; until now it has only made it wait.
+func (p *Replay) Require(commit *lineage.Commit, end int64) {
+	p.mu.Lock()
+	p.required, p.recheck, p.sound = &requirement{commit, end}, true, false
+	p.mu.Unlock()
+	await.Signal(p.wake)
+}
+
+// Sound reports whether the data is known to be a true copy of the log up to its position.
+func (p *Replay) Sound() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.sound
+}
+
+// Origin returns a Job's log's start as last seen, and whether the log has lost part of what Require named.
+func (p *Replay) Origin() (start int64, lost bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.logStart, p.lost
+}
+
+// interrupted reports whether the worker has yet to see a Require.
+func (p *Replay) interrupted() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.recheck
+}
+
+// notify has CatchUp look again. The caller holds Replay.mu.
+func (s *source) notify() {
+	if s.moved != nil {
+		close(s.moved)
+		s.moved = nil
+	}
 }
 
 // Progress returns a Job's latest figures.
@@ -206,9 +284,8 @@ func (p *Replay) report(source int, at Progress) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := &p.sources[source]
-	if at.Position != s.progress.Position && s.moved != nil {
-		close(s.moved)
-		s.moved = nil
+	if at.Position != s.progress.Position {
+		s.notify()
 	}
 	at.End = s.progress.End
 	s.progress = at

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
@@ -31,11 +32,17 @@ type Options struct {
 	// The consumer's buffers are not part of it.
 	MemoryBytes int64
 	Logger      *slog.Logger // nil is silent
-	// LogStart asks the broker for a partition's first offset, when a replay must start again.
-	// Start requires it.
-	LogStart func(ctx context.Context, tp record.TopicPartition) (int64, error)
+	// Brokers is asked only when a replay meets something unusual, and each time for at most Timeout.
+	Brokers Brokers
+	Timeout time.Duration
 	// Serial makes the replays take turns, so that their layouts never run at the same time.
 	Serial bool
+}
+
+// Brokers is what replays need of an [admin.Client].
+type Brokers interface {
+	Offsets(ctx context.Context, which admin.Which, tps []record.TopicPartition) (map[record.TopicPartition]int64, error)
+	TopicConfigs(ctx context.Context, names ...string) (map[string]map[string]string, error)
 }
 
 // Restorer runs replays over one consumer. It is safe for concurrent use.
@@ -69,20 +76,21 @@ type TopicJob struct {
 	Topic   string
 	TopicID [16]byte
 	// From has the figures to go on from, by partition.
-	From []Progress
+	From []Cursor
 	// Apply writes a record to Part. An error ends the replay, and drops the uncommitted writes.
 	Apply func(partition int32, r *record.Record) error
 	// Commit stores Part's open writes together with the positions that they reach, by partition.
-	Commit func(reached []Progress) error
+	Commit func(reached []Cursor) error
 	// CommitInterval is the least time between commits that memory does not force.
 	CommitInterval time.Duration
 }
 
 // StartTopic replays a topic from the given positions, and then follows it until Stop. A position
-// that the log no longer has ends it, with the consumer's error. The replay owns job.Part until
-// Stop returns, and calls the job's functions from one goroutine.
+// that the log no longer has ends it, with the consumer's error or [ErrCompacted]. The replay owns
+// job.Part until Stop returns, and calls the job's functions from one goroutine.
 func (r *Restorer) StartTopic(job TopicJob) *Replay {
 	w := r.newWorker(job, 0)
+	w.replay.sound, w.replay.stableOnly = true, true
 	go func() { w.replay.finish(w.close(w.run())) }()
 	return w.replay
 }

@@ -18,9 +18,11 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
 	"github.com/freshet-go/freshet/internal/kafkatest"
+	"github.com/freshet-go/freshet/internal/storage/lineage"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
@@ -68,12 +70,10 @@ func newFixture(t testing.TB, c *kafkatest.Cluster, addr string, partitions int,
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
 	o.Logger = slog.New(slog.NewTextHandler(&f.log, nil))
-	if o.LogStart == nil {
-		o.LogStart = func(ctx context.Context, tp record.TopicPartition) (int64, error) {
-			starts, err := f.admin.ListStartOffsets(ctx, tp.Topic)
-			return starts[tp.Topic][tp.Partition].Offset, err
-		}
-	}
+	brokers, err := admin.New(cfg.Admin(), conn.Env{}, "restore")
+	require.NoError(t, err)
+	t.Cleanup(brokers.Close)
+	o.Brokers, o.Timeout = brokers, testTimeout
 	f.Restorer = New(consumer, db, o)
 	return f
 }
@@ -95,6 +95,7 @@ func (f *fixture) job(partition int32) Job {
 	return Job{
 		Part: part, Layout: state.KeyValue{}, From: record.TopicPartition{Topic: f.topic, Partition: partition},
 		TopicID: topics[f.topic].ID, Start: starts[f.topic][partition].Offset, End: ends[f.topic][partition].Offset,
+		Commit: func(context.Context) (*lineage.Commit, error) { return nil, nil },
 	}
 }
 
@@ -168,7 +169,7 @@ func TestReplaysOnlyTheTail(t *testing.T) {
 		assert.Equal(t, Progress{}, f.restore(job))
 		checkpoint, ok := job.Part.Checkpoint()
 		assert.True(t, ok, "an empty topic leaves a checkpoint too")
-		assert.Equal(t, state.Checkpoint{TopicID: job.TopicID}, checkpoint)
+		assert.Equal(t, job.TopicID, checkpoint.TopicID)
 
 		f.produce("a=1", "b=2", "c=3", "b")
 		f.cluster.ProduceAt(t, &kgo.Record{Topic: f.topic, Value: []byte("no key")})
@@ -227,7 +228,7 @@ func TestStartsAgainWhenOutOfRange(t *testing.T) {
 		f.deleteBefore(2) // takes the tombstone, after the job was listed
 		assert.Equal(t, Progress{Start: 2, Position: 4, End: 4, Records: 2}, f.restore(job))
 		assert.Equal(t, []string{"b=2", "c=3"}, committed(job.Part))
-		assert.Contains(t, f.log.String(), "OFFSET_OUT_OF_RANGE")
+		assert.Contains(t, f.log.String(), "offset 1, is outside")
 
 		f.produce("d=4", "e=5")
 		f.deleteBefore(5) // past every offset that job knows of

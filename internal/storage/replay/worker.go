@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
+	"github.com/freshet-go/freshet/internal/storage/lineage"
 )
 
 const (
@@ -20,7 +21,10 @@ const (
 	accountEvery = 8 << 10 // bytes written between looks at the memory that all replays share
 )
 
-var errOvershot = errors.New("the input's offsets were reset")
+var (
+	errOvershot = errors.New("the input's offsets were reset")
+	errRecheck  = errors.New("a commit is required")
+)
 
 // worker is the goroutine of one replay. Its slices, like the replay's, are by source.
 type worker struct {
@@ -29,15 +33,18 @@ type worker struct {
 	replay *Replay
 	target TopicJob
 
-	reached, committed []Progress // with the open writes, and without
-	dirty              bool       // there is something to commit
-	torn               bool       // the open writes do not match reached
-	caughtUp           bool       // as of the last delivery
-	hasCaughtUp        bool       // as of any
+	reached, committed []Cursor // with the open writes, and without
+	dirty              bool     // there is something to commit
+	torn               bool     // the open writes do not match reached
+	caughtUp           bool     // as of the last delivery
+	hasCaughtUp        bool     // as of any
 
 	current *delivery     // being applied
 	record  record.Record // read from current and not yet applied, if held
 	held    bool
+
+	configs    lineage.Configs // the topic's, once hasConfigs
+	hasConfigs bool
 
 	accounted   int64
 	committedAt time.Time
@@ -49,7 +56,7 @@ func (r *Restorer) newWorker(job TopicJob, first int32) *worker {
 	p := &Replay{cancel: cancel, wake: make(chan struct{}, 1), done: make(chan struct{})}
 	for i, from := range job.From {
 		tp := record.TopicPartition{Topic: job.Topic, Partition: first + int32(i)}
-		p.sources = append(p.sources, source{TopicPartition: tp, progress: from, stable: from.End})
+		p.sources = append(p.sources, source{TopicPartition: tp, progress: from.Progress, stable: from.End})
 	}
 	return &worker{
 		Restorer: r, ctx: ctx, replay: p, target: job,
@@ -92,7 +99,7 @@ func (w *worker) subscribe() {
 	w.caughtUp = w.reached[0].Position >= w.reached[0].End
 	for i := range w.replay.sources {
 		w.consumer.Add(fetch.Subscription{
-			TopicPartition: w.replay.sources[i].TopicPartition, Offset: w.reached[i].Position, TopicID: w.target.TopicID,
+			TopicPartition: w.replay.sources[i].TopicPartition, Offset: w.reached[i].Position, Epoch: w.reached[i].Epoch, TopicID: w.target.TopicID,
 			Deliver: func(d fetch.Delivery) { w.replay.deliver(i, d) },
 		})
 	}
@@ -109,6 +116,9 @@ func (w *worker) unsubscribe() {
 
 // step handles at most one delivery, and reports whether there may be more to do.
 func (w *worker) step() (bool, error) {
+	if w.replay.interrupted() {
+		return false, errRecheck
+	}
 	position := w.reached[0].Position // only a replay of one source has a limit
 	limit, overshot := w.replay.limitFor(position)
 	if overshot {
@@ -127,6 +137,9 @@ func (w *worker) step() (bool, error) {
 	if d.Err != nil {
 		return false, d.Err
 	}
+	if err := w.checkTombstones(d, limit); err != nil || w.ctx.Err() != nil {
+		return false, err
+	}
 	select {
 	case w.turns <- struct{}{}:
 		defer func() { <-w.turns }()
@@ -136,13 +149,44 @@ func (w *worker) step() (bool, error) {
 	if err := w.apply(d, limit); err != nil {
 		return false, err
 	}
-	w.replay.report(d.source, w.reached[d.source])
+	w.replay.report(d.source, w.reached[d.source].Progress)
 	if w.current == nil {
 		w.replay.applied(d.source)
 	}
 	w.caughtUp = w.reached[d.source].Position >= min(d.End, limit)
 	w.hasCaughtUp = w.hasCaughtUp || w.caughtUp
 	return true, nil
+}
+
+// checkTombstones fails if compaction has removed records that are next, and one of them can have
+// been a tombstone. The broker keeps each for a while after it has removed what that deletes, so a
+// replay that was at the log's end within that time has missed none.
+func (w *worker) checkTombstones(d *delivery, limit int64) error {
+	at := w.reached[d.source]
+	if at.Fresh || d.Removed < at.Position || d.Removed >= limit {
+		return nil
+	}
+	configs, err := w.topicConfigs()
+	switch {
+	case w.ctx.Err() != nil:
+		return nil
+	case err == nil && time.Now().UnixMilli()-at.Current >= configs.TombstoneLife():
+		return fmt.Errorf("%v at offset %d: %w", w.replay.sources[d.source].TopicPartition, d.Removed, ErrCompacted)
+	}
+	return err
+}
+
+func (w *worker) topicConfigs() (lineage.Configs, error) {
+	if !w.hasConfigs {
+		ctx, cancel := context.WithTimeout(w.ctx, w.options.Timeout)
+		defer cancel()
+		all, err := w.options.Brokers.TopicConfigs(ctx, w.target.Topic)
+		if err != nil {
+			return nil, err
+		}
+		w.configs, w.hasConfigs = all[w.target.Topic], true
+	}
+	return w.configs, nil
 }
 
 // apply works through the current delivery, as far as limit or Stop allow.
@@ -171,7 +215,7 @@ func (w *worker) apply(d *delivery, limit int64) error {
 			w.torn = true
 			return err
 		}
-		at.Position, w.dirty = offset+1, true
+		at.Position, at.Epoch, w.dirty = offset+1, d.Epoch, true
 		at.Records++
 		if w.target.Part.PendingBytes()-w.accounted >= accountEvery {
 			if err := w.commitIfFull(); err != nil {
@@ -180,10 +224,12 @@ func (w *worker) apply(d *delivery, limit int64) error {
 		}
 	}
 	if next := min(d.Next, limit); next > at.Position {
-		at.Position, w.dirty = next, true
+		at.Position, at.Epoch, w.dirty = next, d.Epoch, true
 	}
 	if !w.held && d.Next <= limit {
-		w.current = nil
+		if w.current = nil; d.Next >= d.End {
+			at.Current, at.Fresh, w.dirty = max(at.Current, d.Asked), false, true
+		}
 	}
 	if err := w.target.Part.Err(); err != nil {
 		return err
@@ -235,8 +281,8 @@ func (w *worker) close(err error) error {
 	}
 	w.target.Part.Rollback()
 	w.releaseMemory()
-	for i, progress := range w.committed {
-		w.replay.report(i, progress)
+	for i, at := range w.committed {
+		w.replay.report(i, at.Progress)
 	}
 	return err
 }

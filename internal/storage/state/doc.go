@@ -14,6 +14,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+
+	"github.com/freshet-go/freshet/internal/base/record"
 )
 
 // ErrDamaged marks local state that cannot be trusted. The cure is to close the DB, [Destroy] its
@@ -35,6 +37,11 @@ func (id ID) String() string { return fmt.Sprintf("store %q partition %d", id.St
 type Checkpoint struct {
 	Offset  int64 // of the next changelog record
 	TopicID [16]byte
+	// Epoch is that of the record before Offset.
+	Epoch record.Epoch
+	// Current is when the data last had all of the changelog, in epoch milliseconds, or 0 if unknown.
+	// Until it first has, it is when the replay began.
+	Current int64
 }
 
 // Reader reads one partition. Callers must not change the slices that it hands out.

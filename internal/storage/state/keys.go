@@ -6,6 +6,8 @@ import (
 	"io"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/freshet-go/freshet/internal/base/record"
 )
 
 // Every Pebble key starts with a big-endian partition number. Number 0 is the catalog, whose keys
@@ -46,11 +48,16 @@ type header struct {
 
 var errBadCatalog = errors.New("a catalog entry is malformed")
 
+// longHeader is set in the partition of a header that has an epoch and a time, which format 1 lacks.
+const longHeader = 1 << 31
+
 func (h header) encode() []byte {
 	b := binary.BigEndian.AppendUint64(nil, h.commits)
 	b = binary.BigEndian.AppendUint64(b, uint64(h.checkpoint.Offset))
 	b = append(b, h.checkpoint.TopicID[:]...)
-	b = binary.BigEndian.AppendUint32(b, uint32(h.id.Partition))
+	b = binary.BigEndian.AppendUint32(b, uint32(h.id.Partition)|longHeader)
+	b = binary.BigEndian.AppendUint32(b, uint32(h.checkpoint.Epoch.Wire()))
+	b = binary.BigEndian.AppendUint64(b, uint64(h.checkpoint.Current))
 	return append(b, h.id.Store...)
 }
 
@@ -58,12 +65,15 @@ func decodeHeader(number uint32, b []byte) (header, error) {
 	if len(b) < 36 {
 		return header{}, errBadCatalog
 	}
-	return header{
-		number:     number,
-		commits:    binary.BigEndian.Uint64(b),
-		checkpoint: Checkpoint{Offset: int64(binary.BigEndian.Uint64(b[8:])), TopicID: [16]byte(b[16:32])},
-		id:         ID{Partition: int32(binary.BigEndian.Uint32(b[32:])), Store: string(b[36:])},
-	}, nil
+	partition, name := binary.BigEndian.Uint32(b[32:]), b[36:]
+	c := Checkpoint{Offset: int64(binary.BigEndian.Uint64(b[8:])), TopicID: [16]byte(b[16:32])}
+	if partition&longHeader != 0 {
+		if len(name) < 12 {
+			return header{}, errBadCatalog
+		}
+		c.Epoch, c.Current, name = record.EpochOf(int32(binary.BigEndian.Uint32(name))), int64(binary.BigEndian.Uint64(name[4:])), name[12:]
+	}
+	return header{number: number, commits: binary.BigEndian.Uint64(b), checkpoint: c, id: ID{Partition: int32(partition &^ longHeader), Store: string(name)}}, nil
 }
 
 // Pebble takes a damaged end of its manifest or log for a torn write, and carries on without it.
