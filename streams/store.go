@@ -81,7 +81,8 @@ func WithoutChangelog() Option { return Option{"WithoutChangelog", true} }
 // WithoutCache makes a store write, log and pass on every update at once.
 func WithoutCache() Option { return Option{"WithoutCache", true} }
 
-// ChangelogConfig sets topic settings for a store's changelog, if the app creates it.
+// ChangelogConfig sets topic settings for a store's changelog, if the app creates it. Those of cleanup,
+// retention and timestamps are also applied to an existing changelog, at each start.
 func ChangelogConfig(settings map[string]string) Option {
 	return Option{"ChangelogConfig", maps.Clone(settings)}
 }

@@ -28,8 +28,9 @@ func versionedSpec(c *call, name string, history time.Duration) *layout.Spec {
 		c.fail("%w", err)
 	}
 	spec := layout.Versioned(name, history.Milliseconds())
+	// Java keeps its history by this setting alone.
 	lag := history.Milliseconds() + (24 * time.Hour).Milliseconds()
-	spec.TopicConfig = map[string]string{"min.compaction.lag.ms": strconv.FormatInt(lag, 10)}
+	spec.TopicDefaults = map[string]string{"min.compaction.lag.ms": strconv.FormatInt(lag, 10)}
 	return spec
 }
 

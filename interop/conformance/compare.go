@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
 // shownLines bounds how much of a topic a mismatch prints.
@@ -53,13 +55,15 @@ func inOrder(records []output) (lines []string) {
 	return lines
 }
 
-// compacted returns each key's last record, unless that is a tombstone.
+// compacted returns each key's last record, unless that is a tombstone. It leaves out the records and
+// the header that Freshet adds to a versioned store's changelog.
 func compacted(records []output) []string {
 	rows := map[string]string{}
 	for _, r := range records {
-		if r.Value == nil {
+		if r.Value == nil || layout.IsHistoryRecord(r.Key) {
 			delete(rows, quote(r.Key))
 		} else {
+			r.Headers = slices.DeleteFunc(slices.Clone(r.Headers), func(h rawHeader) bool { return h.Key == layout.StoredHeader })
 			rows[quote(r.Key)] = r.String()
 		}
 	}

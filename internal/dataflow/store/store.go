@@ -60,6 +60,7 @@ func Open(op *task.Op, spec *layout.Spec, types Types) *Store {
 		}
 		r.key, r.latest, r.old = r.Keys.New(), r.Values.New(), r.Values.New()
 		layout.ExpireBy(r.Format, func() *int64 { return op.StoreWatermark(spec.Name, nil) })
+		op.BeforeSeal[spec.Name] = spec.BeforeSeal(r.Format, r.Part, op.AdditionalRetention)
 		if op.CacheBytes > 0 && !spec.NoCache {
 			r.cache = newCache(r, types.Entries)
 			op.AddCache(spec.Node, r.cache)

@@ -16,6 +16,8 @@ type Settings struct {
 	MaxIdle int64
 	// MaxAhead, if positive, is how far past the wall clock an event time may be, in milliseconds.
 	MaxAhead int64
+	// AdditionalRetention is windowstore.changelog.additional.retention.ms.
+	AdditionalRetention int64
 	// AlignAll makes alignment apply to every outside input.
 	AlignAll bool
 	// MaxRecordBytes bounds an output record's key, value and headers together.
@@ -37,11 +39,12 @@ func SettingsFrom(cfg *config.Config) Settings {
 	why := fmt.Sprintf("max.poll.interval.ms=%d", wait.Milliseconds())
 	return Settings{
 		CommitWait: wait, CommitWaitName: why,
-		ApplicationID:  v.String(config.ApplicationID),
-		CacheBytes:     v.Int(config.StatestoreCacheMaxBytes),
-		MaxIdle:        v.Int(config.MaxTaskIdleMs),
-		MaxAhead:       v.Int(config.EventTimeAfterMaxMs),
-		MaxRecordBytes: int(cfg.Producer().Int(config.MaxRequestSize)) - recordOverhead,
+		ApplicationID:       v.String(config.ApplicationID),
+		CacheBytes:          v.Int(config.StatestoreCacheMaxBytes),
+		MaxIdle:             v.Int(config.MaxTaskIdleMs),
+		MaxAhead:            v.Int(config.EventTimeAfterMaxMs),
+		AdditionalRetention: v.Int(config.WindowstoreChangelogAdditionalRetentionMs),
+		MaxRecordBytes:      int(cfg.Producer().Int(config.MaxRequestSize)) - recordOverhead,
 		Policies: [stages]Policy{
 			Decoding:   Policy(v.String(config.ErrorsDecodePolicy)),
 			Processing: Policy(v.String(config.ErrorsProcessingPolicy)),

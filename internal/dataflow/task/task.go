@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/state"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -61,6 +62,9 @@ type Task struct {
 	// them back afterwards, and never writes to the slice.
 	Headers []serde.Header
 
+	// BeforeSeal has, for some stores, what must be called between Seal and that of their partition.
+	BeforeSeal map[string]func() layout.Floor
+
 	inputs []*Input
 	ops    []*Op
 	origin origin
@@ -106,7 +110,7 @@ func New(env Env, now int64) *Task {
 	}
 	t := &Task{Env: env, now: now, streamTime: -1, nextTime: -1, clocks: map[string]*int64{}, shared: map[string]any{}, accesses: map[string]*Access{}}
 	t.flow.byID, t.flow.stores = map[int]*node{}, map[string]*storeWatermark{}
-	t.idleTime = t.Clock(idleEntry)
+	t.BeforeSeal, t.idleTime = map[string]func() layout.Floor{}, t.Clock(idleEntry)
 	t.timers.stream, t.timers.wall = noTimers(), noTimers()
 	t.timers.worked = map[int64]bool{}
 	t.timers.release = t.NewRelease(func() {}) // followTime fires them once nothing is paused.

@@ -9,6 +9,9 @@ import (
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
+// ErrForeign is why a group of another protocol cannot be joined.
+var ErrForeign = errors.New("it is in use by clients that are not Freshet, such as Java Kafka Streams; stop them all first, or choose another application.id")
+
 func (m *Member) lost(cause error) error { return fmt.Errorf("%w %s: %w", ErrLost, m.group, cause) }
 
 // explain turns an error that ends the membership into what Run returns.
@@ -20,8 +23,7 @@ func (m *Member) explain(err error) error {
 	case errors.Is(err, kerr.FencedInstanceID):
 		hint = fmt.Sprintf("another process has joined with group.instance.id %q; give each instance its own", m.instance)
 	case errors.Is(err, kerr.InconsistentGroupProtocol), errors.Is(err, kerr.GroupIDNotFound), errors.Is(err, errForeignAssignor):
-		hint = "it is in use by clients that are not Freshet, such as Java Kafka Streams; " +
-			"stop them all first, or choose another application.id"
+		return fmt.Errorf("group %s: %w: %w", m.group, ErrForeign, err)
 	case errors.Is(err, kerr.GroupAuthorizationFailed):
 		hint = "this principal needs the Read right on the group"
 	case errors.Is(err, kerr.InvalidSessionTimeout):

@@ -41,6 +41,8 @@ type Writes struct {
 	*state.Sealed
 	Changelog record.TopicPartition
 	Mark      *Mark
+	// Floor holds once they are committed.
+	Floor layout.Floor
 }
 
 // Store is a task's partition of a store.
@@ -64,10 +66,17 @@ func Seal(t *task.Task, stores []Store) (*Batch, error) {
 		return nil, nil
 	}
 	for _, s := range inCausalOrder(t, stores) {
+		var floor layout.Floor
+		if before := t.BeforeSeal[s.Spec.Name]; before != nil {
+			floor = before()
+		}
 		if err := s.Part.Err(); err != nil {
 			return nil, err
 		}
-		w := Writes{s.Part.Seal(), record.TopicPartition{Topic: s.Spec.Changelog(t.ApplicationID), Partition: t.Partition}, s.Mark}
+		w := Writes{s.Part.Seal(), record.TopicPartition{Topic: s.Spec.Changelog(t.ApplicationID), Partition: t.Partition}, s.Mark, floor}
+		if s.Mark != nil {
+			s.Mark.RaiseFloor(floor.Needed)
+		}
 		current := !w.Empty() || t.Now()-w.Checkpoint.Current >= currentInterval
 		switch {
 		case s.Spec.NoChangelog:

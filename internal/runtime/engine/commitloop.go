@@ -26,8 +26,8 @@ type commitLoop struct {
 	recorder  *status.Recorder
 	// timeout bounds one commit.
 	interval, timeout, transactionTimeout time.Duration
-	// committed hear of each commit's offsets, and retired of the tasks whose last it was.
-	committed []func(commit.Offsets)
+	// committed hears of each batch of a commit, and retired of the tasks whose last it was.
+	committed func(*commit.Batch)
 	retired   func([]*active.Task)
 
 	running sync.WaitGroup
@@ -78,9 +78,7 @@ func (l *commitLoop) round() {
 		l.recorder.Committed(time.Since(began), work)
 	}
 	for _, b := range batches {
-		for _, tell := range l.committed {
-			tell(b.Offsets)
-		}
+		l.committed(b)
 	}
 	if l.pool.Committed(); len(retired) > 0 {
 		l.retired(retired)

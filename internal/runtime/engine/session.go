@@ -158,7 +158,11 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 	s.commits = &commitLoop{
 		ctx: s.ctx, stop: s.stop, fail: s.fail, pool: s.pool, committer: s.committer, recorder: s.recorder,
 		interval: set.commitInterval, timeout: set.commitTimeout(transactionTimeout), transactionTimeout: transactionTimeout,
-		committed: []func(commit.Offsets){s.purger.Committed, s.poller.Committed}, retired: s.tasks.close,
+		retired: s.tasks.close,
+		committed: func(b *commit.Batch) {
+			s.purger.Committed(b)
+			s.poller.Committed(b.Offsets)
+		},
 	}
 }
 
@@ -213,6 +217,8 @@ func (s *session) serve() error {
 			s.briefly(func(ctx context.Context) error { s.cluster.AwaitVisible(ctx); return nil })
 		}
 		s.purger.Purge(s.ctx)
+	} else if err == nil {
+		s.briefly(func(ctx context.Context) error { s.purger.Purge(ctx); return nil })
 	}
 	return err
 }

@@ -58,6 +58,7 @@ func (r *Replica) startReplays(ctx context.Context) error {
 		job := replay.Job{
 			Part: part, Layout: applier, From: from, TopicID: topic.ID, Start: starts[from], End: ends[from], Bounded: spec.SourceTopic != "",
 			Expires: spec.Retention > 0, MayStartEmpty: c.MayStartEmpty(spec.Name), Transactional: r.env.Transactional && spec.Logged(),
+			StartMayMove: spec.Logged() && c.UserLimitsChangelog(spec),
 			Commit: func(ctx context.Context) (*lineage.Commit, error) {
 				last, err := c.LastCommits(ctx, r.first.TaskPartitions(r.id.Sub, r.id.Partition))
 				return markOf(commit.TaskStamp(last), from.Topic, lineage.ClusterID(topic.Cluster)), err

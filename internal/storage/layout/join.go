@@ -23,7 +23,7 @@ const (
 	joinIndex          // + key hash -> nothing; and + key hash + time + number -> nothing
 )
 
-// joinSegments starts every key but state.AccountKey, which holds a joinAccount.
+// joinSegments starts every key but state.AccountKey, which holds a joinAccount, and state.OffsetIndexKey.
 const joinSegments = 1
 
 // joinSuffix is the size of the time and the sequence number that end a changelog key.
@@ -113,6 +113,9 @@ func (j *JoinRecords) Clock() int64 { return j.clock }
 func (j *JoinRecords) IndexBytes() int64 { return j.recent.bytes() }
 
 func (j *JoinRecords) visible() int64 { return max(0, j.expiresBy(j.clock)-j.retention+1) }
+
+// positions implements positioned.
+func (j *JoinRecords) positions(state.Reader) (lowest, highest int64) { return j.visible(), j.clock }
 
 // segments yields the start of each segment that overlaps [from, to].
 func (j *JoinRecords) segments(from, to int64) iter.Seq[int64] {
@@ -240,7 +243,9 @@ func (j *JoinRecords) Apply(p *state.Partition, r *record.Record) error {
 	}
 	// The partition may have been wiped, so nothing is taken from memory.
 	j.Attach(p)
+	before := j.clock
 	j.write(p, r.Key[:n], r.Value, int64(binary.BigEndian.Uint64(r.Key[n:])))
+	indexOffset(p, r.Offset, before, j.clock, j.retention)
 	j.Spill(p, 0)
 	j.sequence, j.dirty = int64(binary.BigEndian.Uint32(r.Key[n+8:])), true
 	j.Save(p)

@@ -32,8 +32,8 @@ type Spec struct {
 	Timed bool
 	// SourceTopic, if set, is an input topic that serves as the changelog and is never written.
 	SourceTopic string
-	// Retention, if positive, is how long entries are needed, in milliseconds. The changelog then
-	// keeps them for that long plus windowstore.changelog.additional.retention.ms.
+	// Retention, if positive, is how long entries are needed, in milliseconds of event time. The
+	// changelog is then purged up to a [Floor].
 	Retention int64
 	// TTL, if positive, is how long a row lives, in milliseconds. See SetTTL.
 	TTL int64

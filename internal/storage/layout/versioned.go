@@ -3,18 +3,21 @@ package layout
 import (
 	"encoding/binary"
 	"iter"
+	"slices"
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/storage/state"
+	"github.com/freshet-go/freshet/serde"
 )
 
-// A versioned store's partition has four areas, told apart by the first byte of the local key.
+// A versioned store's partition has five areas, told apart by the first byte of the local key.
 // A version is a byte that is 0 for a delete and 1 otherwise, and then the value.
 const (
 	versionMeta    = iota // -> highest time stored, time swept up to
 	versionLatest         // + key -> time + version
 	versionHistory        // + escaped key + 00 00 + time -> a version that has been replaced
 	versionSweep          // + time + key -> nothing; the key has something to free once that time expires
+	versionLogged         // + id -> nothing; the changelog has that history record
 )
 
 // minSweepStep is the least event time between two sweeps.
@@ -30,13 +33,14 @@ func Versioned(name string, history int64) *Spec {
 }
 
 // Versions is the format of versioned stores. Its changelog is that of a key-value store, with each
-// version's time as the record's.
+// version's time as the record's, and with history records besides.
 type Versions struct {
 	expiry
 	history int64
 	// Stale and Refused describe the last Put: its key has a later version, or it was too old to store.
 	Stale, Refused bool
 
+	log          historyLog
 	local, value []byte
 }
 
@@ -84,56 +88,86 @@ func (v *Versions) upTo(r state.Reader, key []byte, time int64) iter.Seq2[[]byte
 // a write that is too old is not logged, and one that is out of order is followed by the latest
 // again. Replaying a version twice changes nothing, in Java either.
 func (v *Versions) Put(p *state.Partition, key, value []byte, time int64) bool {
-	if v.write(p, key, value, time); v.Refused {
+	if v.Stale, v.Refused = false, v.tooOld(p, time); v.Refused {
 		return false
 	}
-	p.Log(key, value, time, nil)
-	if v.Stale {
-		v.logLatest(p, key)
+	if p.Logged() {
+		v.logVersion(p, key, value, time)
 	}
+	v.store(p, key, value, time)
 	return true
 }
 
-func (v *Versions) logLatest(p *state.Partition, key []byte) {
-	version, time, found := state.GetValue(p, v.latestKey(key))
-	switch {
-	case !found: // The disk has failed, so nothing will be committed.
-	case version[0] == 0:
-		p.Log(key, nil, time, nil)
-	default:
-		p.Log(key, version[1:], time, nil)
+func (v *Versions) logVersion(p *state.Partition, key, value []byte, time int64) {
+	clock, _ := v.meta(p)
+	p.Log(key, value, time, headersAt(time, clock))
+	latest, since, found := state.GetValue(p, v.latestKey(key))
+	switch v.value = append(v.value[:0], latest...); {
+	case found && time < since:
+		p.Log(key, valueOf(v.value), since, headersAt(since, clock))
+		v.keepReplaced(p, key, value, time, since)
+	case found && time > since:
+		v.keepReplaced(p, key, valueOf(v.value), since, time)
 	}
 }
 
-// Apply implements state.Layout.
-func (v *Versions) Apply(p *state.Partition, r *record.Record) error {
-	if r.Key != nil {
-		v.write(p, r.Key, r.Value, r.Time)
+// StoredHeader marks a version that was stored although its store had seen later ones. Java logs those
+// that it refuses too, so a replay refuses any other that is too old for today's history.
+const StoredHeader = "freshet.stored"
+
+var storedHeaders = []serde.Header{{Key: StoredHeader}}
+
+func headersAt(time, clock int64) []serde.Header {
+	if time < clock {
+		return storedHeaders
 	}
 	return nil
 }
 
-func (v *Versions) write(p *state.Partition, key, value []byte, time int64) {
-	clock, swept := v.meta(p)
-	if v.Stale, v.Refused = false, !v.trusted && time < v.historyStart(clock, swept); v.Refused {
-		return
+// Apply implements state.Layout.
+func (v *Versions) Apply(p *state.Partition, r *record.Record) error {
+	if IsHistoryRecord(r.Key) {
+		return v.applyHistory(p, r)
 	}
+	stored := slices.ContainsFunc(r.Headers, func(h serde.Header) bool { return h.Key == StoredHeader })
+	if r.Key != nil && (stored || v.trusted || !v.tooOld(p, r.Time)) {
+		v.store(p, r.Key, r.Value, r.Time)
+	}
+	return nil
+}
+
+func (v *Versions) tooOld(r state.Reader, time int64) bool { return time < v.historyStart(v.meta(r)) }
+
+// encode returns a value as a version, in memory that the next write reuses.
+func (v *Versions) encode(value []byte) []byte {
+	if v.value = append(append(v.value[:0], 1), value...); value == nil {
+		v.value[0] = 0
+	}
+	return v.value
+}
+
+// valueOf undoes encode.
+func valueOf(version []byte) []byte {
+	if version[0] == 0 {
+		return nil
+	}
+	return version[1:]
+}
+
+func (v *Versions) store(p *state.Partition, key, value []byte, time int64) {
+	clock, swept := v.meta(p)
 	latest, since, found := state.GetValue(p, v.latestKey(key))
 	if found && since < time {
 		v.value = append(v.value[:0], latest...)
 		p.Put(v.historyKey(key, since), v.value)
 	}
-	if v.value = append(append(v.value[:0], 1), value...); value == nil {
-		v.value[0] = 0
-	}
 	if v.Stale = found && time < since; v.Stale {
-		p.Put(v.historyKey(key, time), v.value)
+		p.Put(v.historyKey(key, time), v.encode(value))
 	} else {
-		state.PutValue(p, v.latestKey(key), v.value, time)
+		state.PutValue(p, v.latestKey(key), v.encode(value), time)
 	}
 	if found || value == nil {
-		v.local = append(appendOrdered(append(v.local[:0], versionSweep), max(time, since)), key...)
-		p.Put(v.local, nil)
+		p.Put(v.sweepKey(key, max(time, since)), nil)
 	}
 	clock = max(clock, time)
 	if expired := v.expiresBy(clock) - v.history; expired-swept >= max(minSweepStep, v.history/16) {
@@ -180,14 +214,16 @@ func (*Versions) Scan(r state.Reader, q Range) iter.Seq[Entry] {
 	from, to = q.Resume(from, to)
 	return func(yield func(Entry) bool) {
 		for local, stored := range r.Scan(from, to, q.Reverse) {
-			if version, time := state.SplitValue(stored); version[0] == 1 && !yield(Entry{Key: local[1:], Value: version[1:], Time: time, Cursor: local}) {
+			// The first release, in a rolling upgrade, can have stored a history record as a row.
+			version, time := state.SplitValue(stored)
+			if version[0] == 1 && !IsHistoryRecord(local[1:]) && !yield(Entry{Key: local[1:], Value: version[1:], Time: time, Cursor: local}) {
 				return
 			}
 		}
 	}
 }
 
-// latestKey and historyKey return memory that the next call of either reuses.
+// latestKey, historyKey and sweepKey return memory that the next call of any reuses.
 func (v *Versions) latestKey(key []byte) []byte {
 	v.local = append(append(v.local[:0], versionLatest), key...)
 	return v.local
@@ -195,6 +231,11 @@ func (v *Versions) latestKey(key []byte) []byte {
 
 func (v *Versions) historyKey(key []byte, time int64) []byte {
 	v.local = appendOrdered(append(appendWindowEscaped(append(v.local[:0], versionHistory), key), 0, 0), time)
+	return v.local
+}
+
+func (v *Versions) sweepKey(key []byte, time int64) []byte {
+	v.local = append(appendOrdered(append(v.local[:0], versionSweep), time), key...)
 	return v.local
 }
 

@@ -24,12 +24,12 @@ func compactBefore(log []record.Record, end int) (kept []record.Record) {
 	return append(kept, log[end:]...)
 }
 
-func TestLatestVersionsSurviveCompaction(t *testing.T) {
+func TestVersionsSurviveCompaction(t *testing.T) {
 	const history = 2000
 	spec, keys := layout.Versioned("s", history), []string{"a", "b", "c", "d"}
-	versionsAt := func(p *state.Partition, times ...int64) (all []string) {
+	versionsAt := func(p *state.Partition, clock int64) (all []string) {
 		for _, key := range keys {
-			for _, at := range times {
+			for at := clock - history; at <= clock; at += 500 {
 				if value, time, ok := spec.NewFormat().Get(p, []byte(key), at); ok {
 					all = append(all, fmt.Sprintf("%s at %d: %s@%d", key, at, value, time))
 				}
@@ -37,36 +37,71 @@ func TestLatestVersionsSurviveCompaction(t *testing.T) {
 		}
 		return all
 	}
-	restored := func(log []record.Record) *state.Partition {
-		p, format := joinPartition(t), spec.NewFormat()
-		for i := range log {
-			require.NoError(t, format.Apply(p, &log[i]))
-		}
-		return p
-	}
 	var stale, refused int
-	for seed := range uint64(100) {
-		p, v, random := joinPartition(t), spec.NewFormat().(*layout.Versions), rand.New(rand.NewPCG(seed, 2))
-		p.SetLogged(true)
+	for seed := range uint64(50) {
+		s, random := newLoggedStore(t, spec, 0), rand.New(rand.NewPCG(seed, 2))
 		clock := int64(10_000)
-		for i := range 30 {
+		for i := range 40 {
 			time, value := clock+1000-random.Int64N(8)*500, fmt.Append(nil, i)
 			if random.IntN(4) == 0 {
 				value = nil
 			}
-			if clock = max(clock, time); !v.Put(p, []byte(keys[random.IntN(len(keys))]), value, time) {
+			if clock = max(clock, time); !s.format.Put(s.part, []byte(keys[random.IntN(len(keys))]), value, time) {
 				refused++
-			} else if v.Stale {
+			} else if s.format.(*layout.Versions).Stale {
 				stale++
 			}
+			if random.IntN(3) > 0 {
+				continue
+			}
+			if s.commit(); random.IntN(4) == 0 {
+				s.log = compactBefore(s.log, random.IntN(len(s.log)+1))
+				s.move()
+			}
 		}
-		log := slices.Collect(p.Seal().Log.All())
-		times := []int64{clock - history, clock - 1500, clock - 1000, clock - 500, layout.Latest}
-		require.Equal(t, versionsAt(p, times...), versionsAt(restored(log), times...), "seed %d, not compacted", seed)
-		require.Equal(t, versionsAt(p, layout.Latest), versionsAt(restored(compactBefore(log, len(log))), layout.Latest), "seed %d, compacted", seed)
-		for end := range len(log) {
-			require.Equal(t, versionsAt(p, layout.Latest), versionsAt(restored(compactBefore(log, end)), layout.Latest), "seed %d, compacted before %d", seed, end)
+		s.commit()
+		want, log := versionsAt(s.part, clock), s.log
+		for end := range len(log) + 1 {
+			s.log = compactBefore(log, end)
+			s.move()
+			require.Equal(t, want, versionsAt(s.part, clock), "seed %d, compacted before %d", seed, end)
 		}
 	}
 	require.Greater(t, min(stale, refused), 100)
+}
+
+func TestHistoryRecordsGoWithTheirVersions(t *testing.T) {
+	s := newLoggedStore(t, layout.Versioned("s", 10_000), 0)
+	large := make([]byte, 3000)
+	for i := range int64(600) {
+		if s.format.Put(s.part, []byte("k"), large, i*1000); i%5 == 0 {
+			s.commit()
+		}
+		if i%70 == 0 {
+			s.log = compactBefore(s.log, len(s.log))
+			s.move()
+		}
+	}
+	s.commit()
+	kept := 0
+	for _, r := range compactBefore(s.log, len(s.log)) {
+		require.Less(t, len(r.Value), 9000)
+		kept += len(r.Value) / len(large)
+	}
+	require.InDelta(t, 12, kept, 1, "versions in the changelog, with a history of 10")
+}
+
+func TestAShorterHistoryKeepsEachKeysLatestVersion(t *testing.T) {
+	s := newLoggedStore(t, layout.Versioned("s", 100_000), 0)
+	s.format.Put(s.part, []byte("a"), []byte("1"), 10_000)
+	s.format.Put(s.part, []byte("b"), []byte("1"), 90_000)
+	s.format.Put(s.part, []byte("a"), []byte("2"), 20_000)
+	s.format.Put(s.part, []byte("c"), []byte("1"), 30_000)
+	s.commit()
+	want := s.rows()
+	// Java has logged an update that it refused.
+	s.log = append(s.log, record.Record{Key: []byte("d"), Value: []byte("1"), Time: 1})
+	s.spec = layout.Versioned("s", 1000)
+	s.move()
+	require.Equal(t, want, s.rows())
 }

@@ -13,7 +13,7 @@ import (
 // A window store's partition has three areas, told apart by the first byte of the local key.
 // Times in keys have their sign bit flipped, so that they sort as numbers.
 const (
-	_           = iota // state.AccountKey -> highest position stored, segment width
+	_           = iota // state.AccountKey -> highest position stored, segment width; and state.OffsetIndexKey
 	windowRows         // + segment + escaped key + 00 00 + window -> time + value
 	windowIndex        // + window + key -> nothing
 )
@@ -34,7 +34,7 @@ func Window(name string, shape window.Shape, retention int64) *Spec {
 	spec := &Spec{Name: name, Kind: shape.String(), Retention: retention, Timed: true, TopicDefaults: map[string]string{"cleanup.policy": "compact,delete"}}
 	// A join can raise the retention.
 	spec.NewFormat = func() Format {
-		return &Windows{Shape: shape, retention: spec.Retention, seen: noPosition, deleted: noPosition, replayed: noPosition}
+		return &Windows{Shape: shape, retention: spec.Retention, seen: noPosition, deleted: noPosition, expired: noPosition, replayed: noPosition}
 	}
 	return spec
 }
@@ -52,8 +52,9 @@ type Windows struct {
 	deleted       int64 // positions below this are gone from the partition
 
 	// Only for an operator; see Attach.
-	clock Clock
-	seen  int64
+	clock   Clock
+	seen    int64
+	expired int64 // the operator has let go of the positions below this
 
 	// Only for a replay.
 	replayed, replayedBytes int64
@@ -87,7 +88,18 @@ func (w *Windows) Visible() int64 {
 
 // Expire deletes the segments that have expired. It spares the two highest hidden positions, since
 // a session there is still open, and a sliding window can still be built on.
-func (w *Windows) Expire(p *state.Partition) { w.deleteBelow(p, window.Add(w.Visible(), -2)) }
+func (w *Windows) Expire(p *state.Partition) {
+	w.expired = window.Add(w.Visible(), -2)
+	w.deleteBelow(p, w.expired)
+}
+
+// positions implements positioned. An operator may still have to pass on windows that are hidden.
+func (w *Windows) positions(r state.Reader) (lowest, highest int64) {
+	if w.load(r); w.clock != nil {
+		return w.expired, w.stored
+	}
+	return w.Visible(), w.stored
+}
 
 func (w *Windows) deleteBelow(p *state.Partition, position int64) {
 	if position = w.segment(position); position <= w.deleted {
@@ -173,7 +185,9 @@ func (w *Windows) Apply(p *state.Partition, r *record.Record) error {
 	if w.load(p); w.stored < w.replayed {
 		w.deleted, w.replayed = noPosition, noPosition
 	}
+	before := w.stored
 	w.stored = max(w.stored, w.Shape.Position(r.Key[:n]))
+	indexOffset(p, r.Offset, before, w.stored, w.retention)
 	w.save(p)
 	w.write(p, r.Key[:n], r.Value, r.Time)
 	if w.replayedBytes += int64(n + len(r.Value) + replayOverhead); w.replayedBytes >= replayLag {

@@ -132,6 +132,9 @@ func (c *changelog) obey(v lineage.Verdict, trouble error) error {
 		// It gets a checkpoint even if no record follows.
 		c.hasCopy, c.copied, c.dirty = true, c.job.TopicID, true
 	case v.Offset != at.Position:
+		if v.Offset < at.Position && c.job.Expires {
+			c.job.Part.Delete(state.OffsetIndexKey) // Its last offsets will be those of other records.
+		}
 		at.Start, at.Position, at.Epoch, c.dirty = min(at.Start, v.Offset), v.Offset, 0, true
 	}
 	at.Fresh = at.Fresh || errors.Is(trouble, ErrCompacted) // If it was kept, it has all that is committed.

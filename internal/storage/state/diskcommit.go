@@ -171,7 +171,7 @@ type table func(sink) error
 func tablesOf(c change, gone spans) (tables []table) {
 	first, rest := c.layer.firstFrom(nil), c.layer.firstFrom(afterAccount)
 	accountDeleted := len(gone) > 0 && bytes.Compare(gone[0].from, dataKey(nil, c.number, afterAccount)) < 0
-	if bytes.Equal(first, AccountKey) && rest != nil && !accountDeleted {
+	if (bytes.Equal(first, AccountKey) || bytes.Equal(first, OffsetIndexKey)) && rest != nil && !accountDeleted {
 		tables, first = append(tables, func(w sink) error { return writeEntries(w, c, nil, afterAccount) }), rest
 	}
 	if n := len(gone); n > 0 && bytes.Compare(gone[n-1].to, dataKey(nil, c.number, first)) <= 0 {

@@ -12,9 +12,10 @@ type Layout interface {
 	Apply(p *Partition, r *record.Record) error
 }
 
-// AccountKey is where a layout in time order keeps its account of itself. Commits write that key
-// apart from the others, since it would make each new table overlap all the older ones.
-var AccountKey, afterAccount = []byte{0}, []byte{0, 0}
+// AccountKey is where a layout in time order keeps its account of itself, and OffsetIndexKey that of
+// its changelog. Commits write these keys apart from the others, since they would make each new table
+// overlap all the older ones.
+var AccountKey, OffsetIndexKey, afterAccount = []byte{0}, []byte{0, 0}, []byte{0, 0, 0}
 
 // KeyValue is the layout of key-value stores. The local key is the record's key, and the local
 // value is a big-endian int64 timestamp followed by the record's value.
