@@ -6,6 +6,7 @@ import (
 	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/schema"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
@@ -43,10 +44,11 @@ func (s *stream) deduplicate(c *call, name string, span time.Duration, idType *c
 	s = s.with(keySerde(c, s.key), given(c, "ValueSerde", s.value)).keyed(c, name)
 	spec, times := layout.KeyValue(name), store.Types{Key: codec.SerdeOf(serde.Bytes()), Value: codec.SerdeOf(serde.Int64())}
 	spec.SetTTL(positiveMillis(c, "the span", span))
-	configureStore(c, spec, s.types.Key, times.Value.Type)
+	configureStore(c, spec, s.key, times.Value)
 	// Most ids come once, so a cache would only cost.
 	if spec.Kind, spec.NoCache = "deduplicate", true; idType != nil {
 		spec.KeyType += " with id " + idType.String()
+		spec.Schemas.ID = schema.Of(ids.Serde)
 	}
 	at := add(c, name, s.types.Records, func(op *task.Op, out graph.Outputs) operator.RefSink {
 		topic, next := spec.Changelog(op.ApplicationID), s.types.Records.Next(out)

@@ -51,6 +51,11 @@ func ExampleTopology_Describe() {
 	//   3 Count views reads <app>-views-repartition -> 4
 	//   4 Count views [views]
 	//   store views: key-value, key string, value int64
+	//     key String
+	//     value Int64
+	//   topic <app>-views-repartition
+	//     key String
+	//     value String
 }
 
 func ExampleApp_RunToEnd() {

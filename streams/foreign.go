@@ -4,6 +4,7 @@ import (
 	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
+	"github.com/freshet-go/freshet/internal/dataflow/schema"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
@@ -54,6 +55,8 @@ func joinForeignKey(c *call, left, right *table, name string, leftAlone bool, ty
 		Extract: foreignKey, LeftAlone: leftAlone,
 	}
 	join.Partition = partitioner(c, right.types.Key)
+	subscriptions.Schemas = layout.Schemas{Key: schema.Of(join.ForeignKey.Serde), ID: schema.Of(join.Key.Serde)}
+	responses.Schemas = schemasOf(join.Key, join.Right)
 	raw := codec.SerdeOf(serde.Bytes())
 	in := func(op *task.Op) operator.ForeignJoin {
 		j := join

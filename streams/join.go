@@ -104,7 +104,7 @@ func joinStreams(c *call, left, right *stream, w JoinWindow, config operator.Str
 	if config.LeftAlone {
 		kind := map[bool]string{false: "-left", true: "-outer"}[config.RightAlone]
 		specs = append(specs, layout.Unmatched(renamed(c, name+kind+"-shared-join-store")))
-		configureStore(c, specs[2], key.Type, raw.Type)
+		configureStore(c, specs[2], key, raw)
 	}
 
 	// The last node is made first, and has the operator. The two before it are its inputs.
@@ -146,7 +146,7 @@ func joinInput(c *call, s *stream, key codec.Serde, topic, name string, retentio
 		s = s.repartition(c, renamed(c, topic))
 	}
 	spec := layout.JoinWindow(renamed(c, name), retention, reach)
-	if configureStore(c, spec, s.types.Key, s.types.Value); !spec.NoChangelog {
+	if configureStore(c, spec, s.key, s.value); !spec.NoChangelog {
 		spec.TopicConfig["cleanup.policy"] = "delete" // Java's keys can repeat, so compaction would lose records.
 	}
 	return s, spec

@@ -70,6 +70,7 @@ func through(c *call, name string, topic *graph.Internal, link *operator.Link[re
 		to.DropNullKeys = to.DropNullKeys && !out.Node.Reaches(func(n *graph.Node) bool { return n.WantsNullKeys })
 		return operator.Sink(op, to)
 	}, parent)
+	topic.Schemas = schemasOf(to.Key, to.Value)
 	writer.node.Sink = &graph.Sink{Internal: topic}
 	reader := read(c, name, &graph.Source{Internal: topic}, link, to.Key, to.Value, nil)
 	placeBy(reader, to.Key, to.Partition)

@@ -4,6 +4,7 @@ import (
 	"maps"
 
 	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/dataflow/schema"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
@@ -53,7 +54,7 @@ func newStore(c *call, spec *layout.Spec, types store.Types) *handle {
 	if types.Key.Serde == nil || types.Value.Serde == nil {
 		c.fail("a serde is nil")
 	}
-	configureStore(c, spec, types.Key.Type, types.Value.Type)
+	configureStore(c, spec, types.Key, types.Value)
 	return &handle{name: spec.Name, types: types, spec: spec, errs: c.finish()}
 }
 
@@ -88,8 +89,8 @@ func ChangelogConfig(settings map[string]string) Option {
 }
 
 // configureStore applies the options that every kind of store takes.
-func configureStore(c *call, spec *layout.Spec, key, value *codec.Type) {
-	spec.KeyType, spec.ValueType = key.String(), value.String()
+func configureStore(c *call, spec *layout.Spec, key, value codec.Serde) {
+	spec.KeyType, spec.ValueType, spec.Schemas = key.Type.String(), value.Type.String(), schemasOf(key, value)
 	spec.InMemory, spec.NoChangelog = flag(c, "InMemory"), flag(c, "WithoutChangelog")
 	spec.NoCache = flag(c, "WithoutCache") || spec.NoCache
 	if !spec.NoChangelog {
@@ -99,6 +100,10 @@ func configureStore(c *call, spec *layout.Spec, key, value *codec.Type) {
 		}
 		maps.Copy(spec.TopicConfig, own)
 	}
+}
+
+func schemasOf(key, value codec.Serde) layout.Schemas {
+	return layout.Schemas{Key: schema.Of(key.Serde), Value: schema.Of(value.Serde)}
 }
 
 // UseStore lets a processor open the store. Processors that share a store run in one task.

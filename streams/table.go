@@ -106,9 +106,9 @@ func newStoredTable(c *call, spec *layout.Spec, types *operator.Types, key, valu
 			spec = expiringSpec(c, spec)
 		}
 	}
-	configureStore(c, spec, types.Key, types.Value)
-	spec.Node = -1
 	t := &storedTable{table{types: types, key: keySerde(c, key), value: valueSerde(c, value)}, spec}
+	configureStore(c, spec, t.key, t.value)
+	spec.Node = -1
 	t.view = &view{own: spec, traits: traits, stores: []*layout.Spec{spec}, getter: func(op *task.Op) operator.RefGetter {
 		return operator.StoreGetter(t.open(op))
 	}}

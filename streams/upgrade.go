@@ -31,7 +31,7 @@ func (h Hazard) String() string { return string(h.Risk) + ": " + h.Text }
 
 // CheckUpgrade compares the topology with what [Topology.Describe] gave for an earlier one, and
 // returns the hazards of replacing that, the worst first. Changes to stateless steps are none. It
-// sees the names of Go types, but not their fields or serdes. It takes [RenamedType].
+// sees the names of Go types, the built-in serdes, and the fields that JSON stores. It takes [RenamedType].
 func (t *Topology) CheckUpgrade(saved string, opts ...Option) ([]Hazard, error) {
 	c := newCall("CheckUpgrade", opts)
 	renames := all[upgrade.Rename](c, "RenamedType")

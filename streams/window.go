@@ -139,6 +139,9 @@ type windowedSerde[K any] struct {
 	err   error
 }
 
+// Unwrap is for the upgrade check, to which the window is part of a store's kind.
+func (s *windowedSerde[K]) Unwrap() any { return s.inner }
+
 func (s *windowedSerde[K]) Append(c *serde.Context, dst []byte, k Windowed[K]) ([]byte, error) {
 	if s.err != nil {
 		return nil, fmt.Errorf("WindowedSerde: %w", s.err)

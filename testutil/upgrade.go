@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/freshet-go/freshet/internal/dataflow/upgrade"
 	"github.com/freshet-go/freshet/streams"
 )
 
@@ -17,7 +18,8 @@ type T interface {
 
 // CheckUpgrade fails the test for each hazard of replacing the topology that is described in a file,
 // as [streams.Topology.CheckUpgrade] finds them. If there is no such file, it writes one and fails, so
-// that a file that was never committed does not pass. To accept a change, delete the file.
+// that a file that was never committed does not pass. To accept a change, delete the file. A file from a
+// release that described no fields is written anew once it passes.
 func CheckUpgrade(t T, topology *streams.Topology, path string, opts ...streams.Option) {
 	t.Helper()
 	saved, err := os.ReadFile(path)
@@ -33,6 +35,9 @@ func CheckUpgrade(t T, topology *streams.Topology, path string, opts ...streams.
 	if err == nil {
 		hazards, err = topology.CheckUpgrade(string(saved), opts...)
 	}
+	if err == nil && len(hazards) == 0 {
+		addSchemas(path, string(saved), topology.Describe())
+	}
 	if err != nil {
 		t.Errorf("%s: %v", path, err)
 	}
@@ -42,4 +47,14 @@ func CheckUpgrade(t T, topology *streams.Topology, path string, opts ...streams.
 	if len(hazards) > 0 {
 		t.Errorf("to accept these changes, delete %s and run the test again", path)
 	}
+}
+
+// addSchemas replaces a description that has no schemas, and keeps its comments.
+func addSchemas(path, saved, text string) {
+	before, noBefore := upgrade.Parse(saved)
+	after, noAfter := upgrade.Parse(text)
+	if noBefore != nil || noAfter != nil || before.HasSchemas() || !after.HasSchemas() {
+		return
+	}
+	_ = os.WriteFile(path, []byte(before.Comments+text), 0o644) // A read-only file still checks what it did.
 }

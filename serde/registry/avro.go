@@ -39,6 +39,7 @@ func Avro[T any](c *Client, schemaText string, opts ...Option) (serde.Serde[T], 
 	return &wireSerde[T]{client: c, subject: o.subject, format: format[T]{
 		own:     own,
 		record:  avroName(reader.Root()),
+		outline: string(reader.Canonical()),
 		encoder: avroEncoder[T],
 		decoder: func(writer schema) (decoder[T], error) { return avroDecoder[T](writer, reader) },
 	}}, nil

@@ -33,7 +33,7 @@ func JSONSchema[T any](c *Client, schemaText string, opts ...Option) (serde.Serd
 		return nil, err
 	}
 	f := jsonFormat[T]{serde.JSON[T](), o.validate}
-	return &wireSerde[T]{client: c, subject: o.subject, format: format[T]{own, compiled.Title, f.encoder, f.decoder}}, nil
+	return &wireSerde[T]{client: c, subject: o.subject, format: format[T]{own: own, record: compiled.Title, encoder: f.encoder, decoder: f.decoder}}, nil
 }
 
 type jsonFormat[T any] struct {

@@ -40,6 +40,7 @@ func Protobuf[T proto.Message](c *Client, opts ...Option) (serde.Serde[T], error
 	return &wireSerde[T]{client: c, subject: o.subject, format: format[T]{
 		own:     schema{sr.TypeProtobuf, file.Schema, file.References},
 		record:  string(name),
+		outline: protoOutline(typ.Descriptor()),
 		encoder: func(s schema, _ bool) (encoder[T], error) { return protoEncoder[T](s, name) },
 		decoder: func(writer schema) (decoder[T], error) { return protoDecoder[T](writer, typ) },
 	}}, nil
@@ -102,4 +103,13 @@ func protoDecoder[T proto.Message](writer schema, typ protoreflect.MessageType) 
 		}
 		return v, fmt.Errorf("its message indexes are not those of %s", name)
 	}, nil
+}
+
+// protoOutline lists a message's own fields, in a way that no version of the printer changes.
+func protoOutline(message protoreflect.MessageDescriptor) (outline string) {
+	for i := range message.Fields().Len() {
+		f := message.Fields().Get(i)
+		outline += fmt.Sprintln(f.Number(), f.Name(), int(f.Kind()))
+	}
+	return outline
 }

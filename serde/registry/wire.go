@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"hash/crc32"
+	"reflect"
 
 	"github.com/twmb/franz-go/pkg/sr"
 
@@ -22,6 +24,8 @@ type (
 type format[T any] struct {
 	own    schema
 	record string // the name that a Strategy gets
+	// outline is the part of own that shapes the bytes, if the format resolves changes by itself.
+	outline string
 	// encoder prepares to write T with a schema: own, or the subject's latest.
 	encoder func(s schema, isKey bool) (encoder[T], error)
 	// decoder prepares to read T from what a schema wrote.
@@ -35,6 +39,19 @@ type wireSerde[T any] struct {
 	subject  Strategy // nil for the client's
 	writers  cache[destination, writer[T]]
 	decoders cache[uint32, decoder[T]]
+}
+
+// Format is for the upgrade check. Only JSON shows its fields. The others have a fingerprint, since
+// a key's bytes change with its schema.
+func (s *wireSerde[T]) Format() (string, reflect.Type) {
+	if s.own.kind == sr.TypeJSON {
+		return "JSONSchema", reflect.TypeFor[T]()
+	}
+	name := map[sr.SchemaType]string{sr.TypeAvro: "Avro", sr.TypeProtobuf: "Protobuf"}[s.own.kind]
+	if s.client == nil || s.client.useLatest {
+		return name, nil
+	}
+	return fmt.Sprintf("%s/%08x", name, crc32.ChecksumIEEE([]byte(s.outline))), nil
 }
 
 type destination struct {

@@ -68,14 +68,15 @@ func NullTest[T any]() func(T) bool {
 }
 
 func nullTest(t reflect.Type) any {
-	if !isOptional(t) {
+	if !IsOptional(t) {
 		return nil
 	}
 	method, _ := t.MethodByName("IsNull")
 	return method.Func.Interface()
 }
 
-func isOptional(t reflect.Type) bool {
+// IsOptional reports whether t is a serde.Optional.
+func IsOptional(t reflect.Type) bool {
 	return t.PkgPath() == reflect.TypeFor[serde.Header]().PkgPath() && strings.HasPrefix(t.Name(), "Optional[")
 }
 

@@ -51,7 +51,7 @@ func TypeOf[T any]() *Type {
 func newType(zero, noSerde Ref, assign func(to, from Ref), bind func(any) (appendFunc, decodeFunc)) *Type {
 	t := reflect.TypeOf(zero).Elem()
 	return &Type{
-		Reflect: t, Flat: onlyValues(t, false), Immutable: onlyValues(t, true), Optional: isOptional(t), Zero: zero, Copy: assign,
+		Reflect: t, Flat: onlyValues(t, false), Immutable: onlyValues(t, true), Optional: IsOptional(t), Zero: zero, Copy: assign,
 		serde: reflect.TypeOf(noSerde).Elem(), bind: bind,
 	}
 }

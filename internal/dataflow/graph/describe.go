@@ -30,7 +30,8 @@ func (n *Node) Topics() string {
 // Title is the node's kind and name. Unlike Label, it does not change when code moves.
 func (n *Node) Title() string { return strings.TrimSpace(n.Kind + " " + n.Name) }
 
-// Text describes the graph, one line for each node and store.
+// Text describes the graph, one line for each node, store and internal topic. Those of the last two
+// are followed by their schemas.
 func (g *Graph) Text() string {
 	var b strings.Builder
 	for _, sub := range g.Subs {
@@ -51,7 +52,12 @@ func (g *Graph) Text() string {
 			b.WriteString("\n")
 		}
 		for _, spec := range sub.Stores {
-			b.WriteString("  " + describeStore(spec) + "\n")
+			b.WriteString("  " + describeStore(spec) + describeSchemas(spec.Schemas) + "\n")
+		}
+		for _, n := range sub.Nodes {
+			if n.Source != nil && n.Source.Internal != nil {
+				b.WriteString("  topic " + n.Topics() + describeSchemas(n.Source.Internal.Schemas) + "\n")
+			}
 		}
 	}
 	for _, global := range g.Globals {
@@ -62,11 +68,11 @@ func (g *Graph) Text() string {
 
 func (g *Global) describe() string { return "global " + describeStore(g.Spec) + ", reads " + g.Topic }
 
-// StoreLines returns the lines of Text that describe stores.
+// StoreLines returns the part of Text that describes each store.
 func (g *Graph) StoreLines() (lines []string) {
 	for _, sub := range g.Subs {
 		for _, spec := range sub.Stores {
-			lines = append(lines, describeStore(spec))
+			lines = append(lines, describeStore(spec)+describeSchemas(spec.Schemas))
 		}
 	}
 	for _, global := range g.Globals {
@@ -93,6 +99,15 @@ func describeStore(spec *layout.Spec) string {
 	}
 	if spec.TTL > 0 {
 		text += fmt.Sprint(", time to live ", time.Duration(spec.TTL)*time.Millisecond)
+	}
+	return text
+}
+
+func describeSchemas(s layout.Schemas) (text string) {
+	for _, part := range [][2]string{{"key", s.Key}, {"id", s.ID}, {"value", s.Value}} {
+		if part[1] != "" {
+			text += "\n    " + part[0] + " " + part[1]
+		}
 	}
 	return text
 }

@@ -95,6 +95,7 @@ type Internal struct {
 	Partitions int32
 	Config     map[string]string
 	Reader     *Node
+	Schemas    layout.Schemas
 }
 
 // Name returns the topic's full name.

@@ -44,6 +44,7 @@ type subscriber struct {
 	keys, values, foreign *task.RefCoder
 	sink                  RefSink
 	hashes                int
+	sent                  *sentRows
 	buffer                []byte
 }
 
@@ -52,6 +53,7 @@ func (j ForeignJoin) subscriber(op *task.Op) *subscriber {
 	return &subscriber{
 		ForeignJoin: j, op: op, sink: Sink(op, to), foreign: task.NewRefCoder(op, j.ForeignKey, j.Subscriptions+"-fk", true),
 		keys: task.NewRefCoder(op, j.Key, j.Subscriptions+"-pk", true), values: task.NewRefCoder(op, j.Left, j.Subscriptions+"-vh", false),
+		sent: task.Shared(op.Task, "subscribed "+j.Subscriptions, func() *sentRows { return new(sentRows) }),
 	}
 }
 
@@ -91,7 +93,14 @@ func (s *subscriber) send(k Ref, to reference, what layout.Instruction, h layout
 	if key, ok := s.keys.Bytes(k); ok {
 		s.buffer = layout.Subscription{Instruction: what, Hash: h, PrimaryKey: key, Partition: s.op.Partition}.Append(s.buffer[:0])
 		s.sink(to.key, &s.buffer, task.Meta{Time: time, NullKey: to.data == nil})
+		s.sent.add(key, h)
 	}
+}
+
+// hasSent reports whether the row is known to have subscribed with that hash.
+func (s *subscriber) hasSent(k Ref, h layout.RowHash) bool {
+	key, ok := s.keys.Bytes(k)
+	return !ok || s.sent.has(key, h)
 }
 
 // Subscribe turns the left table's changes into subscriptions. With prompt, each is answered even if
@@ -139,15 +148,21 @@ func (j ForeignJoin) Resolve(op *task.Op, left, joined RefGetter, f RefJoiner, r
 		case current != asked:
 			// An inner join's later subscription may go unanswered, and would then leave in place the
 			// result that this response was to delete.
-			if j.LeftAlone || value != nil {
+			deletes := false
+			if !j.LeftAlone && value == nil {
+				_, deletes = joined(k, layout.Latest, result)
+			}
+			// The row itself may be the same, and only its encoding new, as when its type has gained a field.
+			// No later subscription is then on its way.
+			if !deletes && (!found || s.hasSent(k, current)) {
 				return
 			}
-			if _, has := joined(k, layout.Latest, result); !has {
-				return
+			if value != nil {
+				time = rowTime // The answer brings the time of the row that this one refers to now.
 			}
-			if to := s.refer(k, row, found, foreignKey); to.data != nil {
+			if to := s.refer(k, row, found, foreignKey); to.data != nil || j.LeftAlone {
 				s.send(k, to, layout.AlwaysAnswer, current, max(time, rowTime))
-			} else {
+			} else if deletes {
 				next(k, results.Zero, task.Meta{Time: time, NullValue: true})
 			}
 		case !found || (value == nil && !j.LeftAlone):

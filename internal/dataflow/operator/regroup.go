@@ -95,6 +95,9 @@ const (
 // ChangeSerde gives a regrouped change the bytes that it has in Java's repartition topic.
 type ChangeSerde[V any] struct{ Inner serde.Serde[V] }
 
+// Unwrap is for the upgrade check.
+func (s ChangeSerde[V]) Unwrap() any { return s.Inner }
+
 // Append implements serde.Serde.
 func (s ChangeSerde[V]) Append(sc *serde.Context, dst []byte, c store.Change[V]) (out []byte, err error) {
 	if !c.HasNew {

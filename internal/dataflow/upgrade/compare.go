@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -50,6 +49,11 @@ func Compare(before, after *Description, renames []Rename) (changes []Change) {
 		}
 	}
 	changes = append(changes, compareSources(before, after)...)
+	for _, topic := range slices.Sorted(maps.Keys(after.Topics)) {
+		if differs := CompareTopic(topic, before, after); differs != "" {
+			changes = append(changes, change(NeedsCare, "records that wait in the topic %s would be misread (%s): %s", topic, differs, DrainFirst))
+		}
+	}
 	order := []Risk{Misreads, Orphans, NeedsCare}
 	slices.SortStableFunc(changes, func(a, b Change) int { return slices.Index(order, a.Risk) - slices.Index(order, b.Risk) })
 	return changes
@@ -72,13 +76,7 @@ func CompareStore(old, now Store, renames []Rename) (changes []Change) {
 	if old.Kind != now.Kind {
 		return []Change{change(Misreads, "the store %s was %s, and is now %s: %s", now.Name, old.Kind, now.Kind, wayOut)}
 	}
-	for _, part := range [][3]string{{"key", old.Key, now.Key}, {"value", old.Value, now.Value}} {
-		if !sameType(part[1], part[2], renames) {
-			changes = append(changes, change(Misreads,
-				"the store %s had the %s type %s, and now has %s: if that reads the same bytes, pass streams.RenamedType(%[3]q, %[4]q); otherwise %s",
-				now.Name, part[0], part[1], part[2], wayOut))
-		}
-	}
+	changes = slices.Concat(compareKeys(old, now, renames), compareValues(old, now, renames))
 	if old.Changelog != now.Changelog {
 		const own = "a changelog of its own"
 		changes = append(changes, change(Orphans, "the store %s had %s, and now has %s, so its contents may not carry over",
@@ -101,39 +99,6 @@ func Relaid(old, now Store) bool {
 		return old.Global != now.Global || old.Kind != now.Kind
 	}
 	return (old.TTL == "") != (now.TTL == "")
-}
-
-var (
-	// A type argument is written with its whole import path, which changes when a module moves.
-	importPath = regexp.MustCompile(`[\w.~-]+/`)
-	optional   = regexp.MustCompile(`^serde\.Optional\[(.*)\]$`)
-	typeName   = regexp.MustCompile(`[\pL\pN_.]+`)
-)
-
-// sameType allows a rename in either direction, so that one list serves a rollback too. An Optional
-// has the bytes of what it holds.
-func sameType(a, b string, renames []Rename) bool {
-	plain := func(t string) string { return optional.ReplaceAllString(importPath.ReplaceAllString(t, ""), "$1") }
-	a, b = plain(a), plain(b)
-	for _, r := range renames {
-		from, to := plain(r.From), plain(r.To)
-		apply := func(t string) string {
-			if t == from {
-				return to
-			}
-			return typeName.ReplaceAllStringFunc(t, func(name string) string {
-				if name == from {
-					return to
-				}
-				return name
-			})
-		}
-		if a == b {
-			break
-		}
-		a, b = apply(a), apply(b)
-	}
-	return a == b
 }
 
 func compareInputs(store string, before, after []string) []Change {

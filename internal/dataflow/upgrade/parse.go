@@ -11,6 +11,9 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/freshet-go/freshet/internal/dataflow/schema"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
 // Description is what a topology's text says about state.
@@ -18,9 +21,13 @@ type Description struct {
 	Stores []Store
 	// Sources has a sub-topology for each topic or pattern that is read.
 	Sources map[string]string
+	// Topics has the schemas of the internal topics.
+	Topics map[string]*layout.Schemas
+	// Comments has the lines that start with #.
+	Comments string
 }
 
-// Store is one store's line.
+// Store is one store's description.
 type Store struct {
 	Name, Kind, Key, Value string
 	// Changelog is "" for the store's own, "no changelog", or "changelog" and an input topic.
@@ -28,6 +35,8 @@ type Store struct {
 	TTL       string
 	// Sub is its sub-topology, unless Global, the topic that it copies, is set.
 	Sub, Global string
+	// Schemas are empty where they are not known, as in the descriptions of earlier releases.
+	Schemas layout.Schemas
 }
 
 // InternalPrefix starts the name of an internal topic.
@@ -40,6 +49,7 @@ var (
 	subLine    = regexp.MustCompile(`^sub-topology (\d+)$`)
 	nodeLine   = regexp.MustCompile(`^\d+ [A-Z]`)
 	sourceLine = regexp.MustCompile(`^\d+ (\S+) (?:.* )?reads (.+?)(?: \[[\w., -]+\])?(?: -> [\d, ]+)?$`)
+	topicLine  = regexp.MustCompile(`^topic (\S+)$`)
 	storeLine  = regexp.MustCompile(`^(?:global )?store (\S+): (.+?), key (.+?), value (.+?)` +
 		`(?:, (no changelog|changelog \S+?))?(?:, time to live (\S+))?(?:, reads (\S+))?$`)
 )
@@ -55,9 +65,10 @@ func Parse(text string) (*Description, error) {
 		return nil, errors.New("it is not UTF-8 text, nor UTF-16 with a byte order mark: save it as UTF-8")
 	}
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "", "\x1a", "").Replace(text)
-	d, sub := &Description{Sources: map[string]string{}}, ""
+	d, sub := &Description{Sources: map[string]string{}, Topics: map[string]*layout.Schemas{}}, ""
+	var last *layout.Schemas // of the last store or topic
 	for i, line := range strings.Split(text, "\n") {
-		line = strings.Join(strings.Fields(line), " ")
+		line = squeeze(line)
 		if m := subLine.FindStringSubmatch(line); m != nil {
 			sub = m[1]
 		} else if s, ok := ParseStore(line); ok && (sub != "" || s.Global != "") {
@@ -68,9 +79,17 @@ func Parse(text string) (*Description, error) {
 				s.Sub = sub
 			}
 			d.Stores = append(d.Stores, s)
+			last = &d.Stores[len(d.Stores)-1].Schemas
+		} else if m := topicLine.FindStringSubmatch(line); m != nil {
+			last = new(layout.Schemas)
+			d.Topics[m[1]] = last
+		} else if last != nil && addSchema(last, line) {
+			continue
 		} else if sub != "" && nodeLine.MatchString(line) {
 			d.addSource(line, sub)
-		} else if line != "" && line[0] != '#' {
+		} else if strings.HasPrefix(line, "#") {
+			d.Comments += line + "\n"
+		} else if line != "" {
 			return nil, fmt.Errorf("line %d is not from Topology.Describe: %.80q", i+1, line)
 		}
 	}
@@ -80,13 +99,37 @@ func Parse(text string) (*Description, error) {
 	return d, nil
 }
 
-// ParseStore reads a store's line.
-func ParseStore(line string) (Store, bool) {
-	m := storeLine.FindStringSubmatch(strings.Join(strings.Fields(line), " "))
+// ParseStore reads a store's line, and those that belong to it. It passes over any that only a later
+// release understands.
+func ParseStore(text string) (Store, bool) {
+	lines := strings.Split(text, "\n")
+	m := storeLine.FindStringSubmatch(squeeze(lines[0]))
 	if m == nil {
 		return Store{}, false
 	}
-	return Store{Name: m[1], Kind: m[2], Key: m[3], Value: m[4], Changelog: m[5], TTL: m[6], Global: m[7]}, true
+	s := Store{Name: m[1], Kind: m[2], Key: m[3], Value: m[4], Changelog: m[5], TTL: m[6], Global: m[7]}
+	for _, line := range lines[1:] {
+		addSchema(&s.Schemas, squeeze(line))
+	}
+	return s, true
+}
+
+func squeeze(line string) string { return strings.Join(strings.Fields(line), " ") }
+
+// addSchema reports whether the line has one.
+func addSchema(s *layout.Schemas, line string) bool {
+	part, description, _ := strings.Cut(line, " ")
+	into := map[string]*string{"key": &s.Key, "id": &s.ID, "value": &s.Value}[part]
+	if into == nil || schema.Check(description) != nil {
+		return false
+	}
+	*into = description
+	return true
+}
+
+// HasSchemas reports whether anything's bytes are described.
+func (d *Description) HasSchemas() bool {
+	return len(d.Topics) > 0 || slices.ContainsFunc(d.Stores, func(s Store) bool { return s.Schemas != layout.Schemas{} })
 }
 
 func (d *Description) addSource(line, sub string) {

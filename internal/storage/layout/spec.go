@@ -22,6 +22,7 @@ type Spec struct {
 	Kind string
 	// KeyType and ValueType are the Go types, for descriptions.
 	KeyType, ValueType string
+	Schemas            Schemas
 	// Node is the number of the first node that uses it.
 	Node int
 	// NewFormat makes the layout for one partition, on one goroutine.
@@ -40,6 +41,10 @@ type Spec struct {
 	// TopicDefaults are changelog settings that topic.* overrides; TopicConfig overrides both.
 	TopicDefaults, TopicConfig map[string]string
 }
+
+// Schemas describe the bytes of the user's types in a store or an internal topic, as package schema
+// does. ID is for a second part that identifies an entry.
+type Schemas struct{ Key, ID, Value string }
 
 // Changelog returns the topic that backs the store. Its serdes are told this name even if the
 // store has no changelog.
