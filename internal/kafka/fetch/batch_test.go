@@ -260,3 +260,16 @@ func BenchmarkParse(b *testing.B) {
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/record")
 }
+
+func TestASpanHasOneEpochAndShowsWhatWasRemoved(t *testing.T) {
+	thinned := encode(kmsg.RecordBatch{FirstOffset: 2, LastOffsetDelta: 2}, 0, kmsg.Record{OffsetDelta: 2})
+	elected := encode(kmsg.RecordBatch{FirstOffset: 2, PartitionLeaderEpoch: 1}, 0, kmsg.Record{})
+	for name, c := range map[string]struct {
+		second        []byte
+		next, removed int64
+	}{"whole": {plain(2, 1, 0), 3, -1}, "a batch is gone": {plain(4, 1, 0), 5, 2}, "records are gone": {thinned, 5, 2}, "a new leader": {elected, 2, -1}} {
+		s, err := scan(slices.Concat(plain(0, 2, 0), c.second), 1, nil, nil)
+		require.NoError(t, err)
+		assert.Equal(t, []int64{c.next, c.removed, 0}, []int64{s.next, s.removed, int64(s.epoch)}, name)
+	}
+}

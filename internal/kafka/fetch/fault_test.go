@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafkatest"
 )
 
@@ -215,6 +216,40 @@ func TestGapAtTheEnd(t *testing.T) {
 				require.ErrorContains(t, s.failure(t), "passed over")
 			}
 		})
+	}
+}
+
+func TestEmptyAnswersAreNoGapIfTheLogGoesOn(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	topic := c.CreateTopic(t, "blank", 1)
+	fill(t, c, topic, 0, 50)
+	fill(t, c, topic, 0, 50)
+	var searches atomic.Int64
+	answerFetches(c, func(req *kmsg.FetchRequest, answer *kmsg.FetchResponseTopicPartition) bool {
+		if answer.HighWatermark, answer.LastStableOffset = 100, 100; req.Topics[0].Partitions[0].FetchOffset < 50 {
+			searches.Add(1)
+			return false
+		}
+		return searches.Load() < 3
+	})
+	records := subscribe(newConsumer(t, c.Addr(), 1<<20, config.Map{"fetch.max.wait.ms": 20}), topic, 0, 50, false).reach(t, 100)
+	assert.Len(t, records, 50)
+}
+
+func TestAnEpochThatCompactionHasLeftNoTraceOfIsNoTruncation(t *testing.T) {
+	c := kafkatest.Embedded(t)
+	topic := c.CreateTopic(t, "forgotten", 1)
+	fill(t, c, topic, 0, 9)
+	answerFetches(c, func(req *kmsg.FetchRequest, answer *kmsg.FetchResponseTopicPartition) bool {
+		answer.DivergingEpoch.EndOffset = 5
+		return req.Topics[0].Partitions[0].LastFetchedEpoch == 0
+	})
+	consumer := newConsumer(t, c.Addr(), 1<<20, nil)
+	for offset, want := range map[int64]error{5: nil, 6: ErrTruncated} {
+		answers, err := consumer.Probe(t.Context(), Subscription{TopicPartition: record.TopicPartition{Topic: topic}, Offset: offset, Epoch: record.EpochOf(0)})
+		require.NoError(t, err)
+		assert.ErrorIs(t, answers[0].Err, want)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,6 +16,8 @@ import (
 	"github.com/freshet-go/freshet/internal/kafka/group"
 	"github.com/freshet-go/freshet/internal/kafka/produce"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
+	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/storage/lineage"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
@@ -170,4 +173,31 @@ func TestOffsetsAloneStillGoInATransaction(t *testing.T) {
 	w := &world{transactional: true}
 	require.NoError(t, w.commit(t, &commit.Batch{Offsets: at(3)}))
 	assert.Equal(t, []string{"offset 3"}, w.durable)
+}
+
+func TestAChangelogThatGoesBackIsNotCommitted(t *testing.T) {
+	for _, transactional := range []bool{true, false} {
+		w := &world{transactional: transactional}
+		b := wholeBatch(t, w)
+		b.Writes[1].Checkpoint.Offset = 50
+		err := w.commit(t, b)
+		require.ErrorContains(t, err, "effect/0 has lost committed records: it had reached offset 50, and now goes on from 41")
+		assert.False(t, failure.Recoverable(err))
+		assert.NotContains(t, strings.Join(w.durable, ","), "offset 9")
+	}
+}
+
+func TestAStampNeverOutgrowsTheBrokersLimit(t *testing.T) {
+	in := record.TopicPartition{Topic: "in"}
+	for size := 2880; size <= 3047; size++ {
+		w := &world{transactional: true}
+		b := wholeBatch(t, w)
+		b.Origin, b.Writes[0].Mark = &commit.Origin{Cluster: 1}, commit.NewMark(lineage.Mark{Topic: 1})
+		b.Offsets[in] = record.Commit{Offset: 9, Metadata: task.EncodeMetadata(7, map[string]int64{strings.Repeat("x", size): 1})}
+		require.NoError(t, w.commit(t, b))
+		require.LessOrEqual(t, len(b.Offsets[in].Metadata), 4096)
+		if mark, _ := commit.StampOf(b.Offsets[in]).Changelog("guard"); size < 2950 {
+			require.EqualValues(t, 42, mark.Offset)
+		}
+	}
 }

@@ -311,6 +311,26 @@ func TestStateThatCannotBeResumedIsReloaded(t *testing.T) {
 	})
 }
 
+func TestALogThatDivergedDuringAStopIsReloaded(t *testing.T) {
+	c := kafkatest.Embedded(t)
+	p := kafkatest.NewProxy(t, c)
+	s := setup{addr: p.Addr(), topic: c.CreateTopic(t, "elected", 1), dir: t.TempDir()}
+	c.Produce(t, pair(s.topic, "a", "1"), pair(s.topic, "b", "2"))
+	s.load(t).stop(t)
+	p.Intercept(func(r *proxy.Request) proxy.Action {
+		known := r.Body.(*kmsg.FetchRequest).Topics[0].Partitions[0].LastFetchedEpoch == 0
+		return proxy.Action{OnReply: func(resp kmsg.Response) {
+			if answer := &resp.(*kmsg.FetchResponse).Topics[0].Partitions[0]; known {
+				answer.DivergingEpoch.EndOffset = 1
+			} else if len(answer.RecordBatches) > 0 {
+				answer.RecordBatches[15] = 1 // the batch's leader epoch
+			}
+		}}
+	}, kmsg.Fetch)
+	require.NoError(t, c.Fake.MoveTopicPartition(s.topic, 0, 0))
+	assert.EqualValues(t, 2, s.load(t).records())
+}
+
 func TestRetentionOvertakesALoad(t *testing.T) {
 	c := kafkatest.Embedded(t)
 	topic := c.CreateTopic(t, "purged", 1)

@@ -1,0 +1,210 @@
+package state_test
+
+import (
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/kafkatest"
+	"github.com/freshet-go/freshet/internal/kafkatest/apptest"
+	"github.com/freshet-go/freshet/streams"
+)
+
+// inputCounter counts one key, and so shows any record that is skipped or processed twice.
+type inputCounter struct {
+	t       *testing.T
+	c       *kafkatest.Cluster
+	admin   *kadm.Client
+	in, out string
+}
+
+func newInputCounter(t *testing.T, c *kafkatest.Cluster, configs ...string) *inputCounter {
+	return &inputCounter{t, c, kadm.NewClient(c.Client(t)), c.CreateTopic(t, "in", 1, configs...), c.CreateTopic(t, "out", 1)}
+}
+
+func (n *inputCounter) instance(extras ...any) *apptest.Instance {
+	b := streams.NewBuilder()
+	streams.From(b, apptest.TextTopic(n.in)).GroupByKey().Count("counts").To(apptest.CountTopic(n.out))
+	return apptest.New(n.t, n.c, apptest.Build(n.t, b), extras...)
+}
+
+func (n *inputCounter) send(records int) {
+	pairs := make([]string, records)
+	for i := range pairs {
+		pairs[i] = fmt.Sprint("k=", i)
+	}
+	n.c.Produce(n.t, apptest.Records(n.in, pairs...)...)
+}
+
+func (n *inputCounter) count() int64 { return apptest.Counts(n.t, n.c, n.out)["k"] }
+
+func (n *inputCounter) awaitCount(in *apptest.Instance, want int64) {
+	n.t.Helper()
+	in.Await(fmt.Sprint("a count of ", want), func() bool { return n.count() >= want })
+	require.Equal(n.t, want, n.count())
+}
+
+func (n *inputCounter) lastCommit() kadm.Offset {
+	commits, err := n.admin.FetchOffsets(kadm.RequireStable(n.t.Context()), n.c.Name("app"))
+	require.NoError(n.t, err)
+	return commits[n.in][0].Offset
+}
+
+func (n *inputCounter) setCommit(o kadm.Offset) {
+	o.TopicID = kadm.TopicID{}
+	require.NoError(n.t, kadm.NewClient(n.c.Client(n.t)).CommitAllOffsets(n.t.Context(), n.c.Name("app"), kadm.Offsets{n.in: {0: o}}))
+}
+
+func TestEmptyAnswersSkipNoInput(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	n, p := newInputCounter(t, c), kafkatest.NewProxy(t, c)
+	n.send(100)
+	heal := editFetches(t, c, p, n.in, func(_ kmsg.FetchRequestTopicPartition, a *kmsg.FetchResponseTopicPartition) { a.RecordBatches = nil })
+	app := n.instance(viaProxy(p)).StartToEnd()
+	app.AwaitLog("answers with no records")
+	assert.Zero(t, n.lastCommit().At)
+	heal()
+	require.NoError(t, app.Wait())
+	assert.EqualValues(t, 100, n.count())
+}
+
+func TestARemadeInputIsReadFromItsStart(t *testing.T) {
+	t.Parallel()
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		n := newInputCounter(t, c)
+		n.send(5)
+		n.instance().ToEnd()
+		survivor := n.lastCommit()
+		remakeTopic(t, c, n.in)
+		n.send(10)
+		n.setCommit(survivor)
+		app := n.instance(config.Map{config.AutoOffsetReset: "latest"})
+		app.ToEnd()
+		assert.EqualValues(t, 15, n.count())
+		assert.Contains(t, app.Log.String(), "was deleted and created again")
+
+		n.send(1)
+		n.instance().ToEnd()
+		assert.EqualValues(t, 16, n.count(), "the new topic is read once")
+	})
+}
+
+func TestAnInputRemadeUnderARunningAppIsReadFromItsStart(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	n, p := newInputCounter(t, c), kafkatest.NewProxy(t, c)
+	n.send(5)
+	app := n.instance(viaProxy(p)).Start()
+	n.awaitCount(app, 5)
+	p.Down()
+	remakeTopic(t, c, n.in)
+	n.send(10)
+	p.Up()
+	n.awaitCount(app, 15)
+}
+
+func TestADivergedInputIsReadFromWhereItDiverged(t *testing.T) {
+	t.Parallel()
+	for _, running := range []bool{false, true} {
+		t.Run(fmt.Sprint("running=", running), func(t *testing.T) {
+			c := kafkatest.Embedded(t)
+			n, p := newInputCounter(t, c), kafkatest.NewProxy(t, c)
+			n.send(90)
+			n.send(10)
+			app := n.instance(viaProxy(p)).Start()
+			if n.awaitCount(app, 100); !running {
+				app.Stop()
+			}
+			assert.Zero(t, n.lastCommit().LeaderEpoch, "it would be -1 if unknown")
+
+			// From 90 on, the log is that of a new leader.
+			var elected atomic.Bool
+			editFetches(t, c, p, n.in, func(asked kmsg.FetchRequestTopicPartition, a *kmsg.FetchResponseTopicPartition) {
+				if elected.Load() && asked.LastFetchedEpoch == 0 && asked.FetchOffset > 90 {
+					a.RecordBatches, a.DivergingEpoch.Epoch, a.DivergingEpoch.EndOffset = nil, 0, 90
+				} else if len(a.RecordBatches) > 0 && asked.FetchOffset >= 90 {
+					a.RecordBatches[15] = 1 // the batch's leader epoch, which its checksum leaves out
+				}
+			})
+			require.NoError(t, c.Fake.MoveTopicPartition(n.in, 0, 0))
+			if elected.Store(true); !running {
+				app = n.instance(viaProxy(p)).Start()
+			}
+			n.awaitCount(app, 110)
+			assert.Contains(t, app.Log.String(), "was truncated to offset 90")
+			app.Stop()
+			assert.EqualValues(t, 1, n.lastCommit().LeaderEpoch)
+			assert.Zero(t, n.instance(viaProxy(p)).ToEnd().Processed)
+		})
+	}
+}
+
+// A commit that is past the end of its epoch is what an unclean election leaves.
+func TestKafkaSaysWhereAnInputDiverged(t *testing.T) {
+	t.Parallel()
+	n := newInputCounter(t, kafkatest.Kafka(t))
+	n.send(5)
+	n.instance().ToEnd()
+	ahead := n.lastCommit()
+	time, entries := task.DecodeMetadata(ahead.Metadata)
+	ahead.At, entries["~:o"] = 9, 9
+	ahead.Metadata = task.EncodeMetadata(time, entries)
+	n.setCommit(ahead)
+	app := n.instance().Start()
+	app.AwaitLog("was truncated to offset 5")
+	n.send(2)
+	n.awaitCount(app, 7)
+}
+
+func TestACommitPastTheEndStopsTheApp(t *testing.T) {
+	t.Parallel()
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		n := newInputCounter(t, c)
+		n.send(5)
+		n.instance().ToEnd()
+		n.setCommit(kadm.Offset{Topic: n.in, At: 9, LeaderEpoch: -1})
+		err := n.instance(config.Map{config.AutoOffsetReset: "earliest"}).StartToEnd().Wait()
+		require.ErrorContains(t, err, "offset 9 of "+n.in+"/0 is past the end of its log, which runs from 0 to 5")
+		require.ErrorContains(t, err, "freshet reset --keep-state")
+		assert.EqualValues(t, 5, n.count())
+	})
+}
+
+func TestInputThatWasDeletedUnprocessedStopsTheApp(t *testing.T) {
+	t.Parallel()
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		n := newInputCounter(t, c)
+		n.send(5)
+		n.instance().ToEnd()
+		deleteUpTo(t, n.admin, n.in, 5)
+		n.send(1)
+		assert.EqualValues(t, 1, n.instance().ToEnd().Processed, "what was processed may go")
+
+		n.send(4)
+		deleteUpTo(t, n.admin, n.in, 8)
+		require.ErrorContains(t, n.instance().StartToEnd().Wait(), "from offset 6 to 7 were deleted before they were processed")
+		n.instance(config.Map{config.AutoOffsetReset: "earliest"}).ToEnd()
+		assert.EqualValues(t, 8, n.count())
+	})
+}
+
+func TestCompactionOfAnInputIsNoLoss(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	n := newInputCounter(t, c, "cleanup.policy=compact")
+	n.send(1)
+	n.instance().ToEnd()
+	for range 3 {
+		n.send(1)
+	}
+	c.Fake.Compact() // It also raises the log's start.
+	assert.EqualValues(t, 2, n.instance().ToEnd().Processed)
+}
