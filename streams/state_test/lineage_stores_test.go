@@ -85,7 +85,7 @@ func (r *recall) compactAway(app *apptest.Instance, key string) {
 
 func TestAnOldDiskRevivesNoDeletedKey(t *testing.T) {
 	kinds := []recallKind{recallTable, recallSource, recallGlobal}
-	eachRecall(t, append(kinds, recallVersioned), []recallKind{recallTable, recallGlobal}, func(t *testing.T, c *kafkatest.Cluster, kind recallKind) {
+	eachRecall(t, append(kinds, recallVersioned), kinds[:1], func(t *testing.T, c *kafkatest.Cluster, kind recallKind) {
 		quick, settings := []string{"cleanup.policy=compact"}, config.Map{}
 		for key, value := range map[string]string{"delete.retention.ms": "1", "segment.ms": "100", "min.cleanable.dirty.ratio": "0.01"} {
 			quick, settings["topic."+key] = append(quick, key+"="+value), value
@@ -202,7 +202,7 @@ func TestAStandbyThatCannotBeBuiltStopsNothing(t *testing.T) {
 
 func TestARemadeChangelogStopsTheAppAndSparesTheDisk(t *testing.T) {
 	kinds := slices.DeleteFunc(slices.Clone(recallKinds), func(k recallKind) bool { return !k.logged })
-	eachRecall(t, kinds, kinds[:1], func(t *testing.T, c *kafkatest.Cluster, kind recallKind) {
+	eachRecall(t, kinds, nil, func(t *testing.T, c *kafkatest.Cluster, kind recallKind) {
 		r, disk := newRecall(t, c, kind), ownDisk(t)
 		r.tell("a=1")
 		r.instance(disk).ToEnd()
