@@ -222,6 +222,23 @@ func TestAPurgeFollowsAChangeOfGrace(t *testing.T) {
 	}
 }
 
+func TestALongerGraceOpensNoClosedWindow(t *testing.T) {
+	t.Parallel()
+	for _, disk := range []config.Map{{config.StateDir: t.TempDir()}, {}} {
+		a := newTimedApp(t, kafkatest.Embedded(t))
+		for _, seconds := range [][]int{{70, 70}, {1000}} {
+			a.send(a.left, "k", seconds...)
+			apptest.New(t, a.c, a.everyExpiringStore(0), purgeAtOnce, disk).ToEnd()
+		}
+		a.send(a.left, "k", 70, 2000, 1001)
+		apptest.New(t, a.c, a.everyExpiringStore(time.Hour), purgeAtOnce, disk).ToEnd()
+		assert.Subset(t, a.results(), map[string]string{
+			"tumbling k 60-120": "2", "sliding k 10-70": "2", "session k 70-70": "2", "final k 60-120": "2",
+			"tumbling k 960-1020": "2", "sliding k 941-1001": "2", "session k 1000-1001": "2",
+		})
+	}
+}
+
 func TestAStandbyFollowsAPurgedChangelog(t *testing.T) {
 	t.Parallel()
 	a := newTimedApp(t, kafkatest.Embedded(t))

@@ -43,6 +43,8 @@ type WindowTable struct {
 	swept int64
 	spans windowSpans
 	final windowFinal
+	// closedBy has the committed position up to which each input's clock has closed windows.
+	closedBy map[*task.EventClock]*int64
 
 	// The encoded key of the record in hand is key[:inner], which a window follows.
 	key, other []byte
@@ -57,7 +59,7 @@ func NewWindowTable(op *task.Op, rows *store.Store, config WindowConfig) *Window
 	format := rows.Format.(*layout.Windows)
 	w := &WindowTable{
 		WindowConfig: config, op: op, rows: rows, format: format, shape: format.Shape,
-		swept: math.MinInt64, typed: rows.Keys.New(),
+		swept: math.MinInt64, typed: rows.Keys.New(), closedBy: map[*task.EventClock]*int64{},
 	}
 	w.keyStart, w.keyEnd = config.Window(w.typed)
 	w.clock = op.EventClock(config.Store+"@", w.advanced)
@@ -111,6 +113,12 @@ func Windowed(op *task.Op, w *WindowTable, input WindowInput) RefSink {
 	if input.Clock != "" && w.Final == nil {
 		clock = w.op.EventClock(input.Clock, nil)
 	}
+	// A window that has closed may be gone, so a longer grace period must not open it again.
+	w.closedBy[clock] = w.op.ClosedBy(clock)
+	closedBefore := *w.closedBy[clock]
+	if closedBefore < 0 {
+		closedBefore = math.MinInt64
+	}
 	return func(k, v Ref, m task.Meta) {
 		if DropsNull(op, task.Meta{NullKey: m.NullKey, NullValue: m.NullValue && w.shape.Kind == window.Sliding}) {
 			return
@@ -123,7 +131,7 @@ func Windowed(op *task.Op, w *WindowTable, input WindowInput) RefSink {
 		clock.Observe(m.Time)
 		w.clock.Observe(m.Time)
 		// An input that lags behind the others may find a window that is open to it already gone.
-		in.closed = max(w.shape.Closed(clock.Now()), window.Add(w.format.Visible(), -2))
+		in.closed = max(w.shape.Closed(clock.Now()), closedBefore, window.Add(w.format.Visible(), -2))
 		switch w.rows.Keys.Copy(w.typed, k); {
 		case (!input.Blind && dropsHidden(op, input.Values, m)) || add(v, m.Time):
 		case input.Late == nil:
@@ -182,6 +190,9 @@ func (w *WindowTable) horizon() int64 {
 func (w *WindowTable) Flush() bool {
 	w.rows.Flush()
 	emitted := w.Final != nil && w.flushFinal()
+	for clock, closed := range w.closedBy {
+		*closed = max(*closed, w.shape.Closed(clock.Now()))
+	}
 	if horizon := w.horizon(); horizon >= w.swept+max(w.shape.Size/2, minSweep) {
 		w.swept = horizon
 		w.rows.Evict(func(key []byte) bool { return w.shape.Position(key) < horizon })

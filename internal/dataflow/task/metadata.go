@@ -14,6 +14,9 @@ import (
 // does not know them. A later version byte makes this release refuse the commit.
 const metadataVersion = 2
 
+// MaxMetadata is the brokers' default offset.metadata.max.bytes.
+const MaxMetadata = 4096
+
 // EncodeMetadata is the inverse of DecodeMetadata. It leaves out negative values.
 func EncodeMetadata(time int64, clocks map[string]int64) string {
 	be := binary.BigEndian

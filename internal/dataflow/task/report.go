@@ -36,6 +36,12 @@ func seenEntry(clock string) string  { return hashedEntry("~s", clock) }
 func storeEntry(store string) string { return hashedEntry("~x", store) }
 func heldEntry(topic string) string  { return hashedEntry(reportPrefix+"h", topic) }
 
+// closedPrefix starts the entries of [Op.ClosedBy]. They give way rather than have a commit refused.
+const closedPrefix = "~w"
+
+// ClosedBy returns the highest position of a window that a clock has closed, which is committed with it.
+func (op *Op) ClosedBy(c *EventClock) *int64 { return op.Clock(hashedEntry(closedPrefix, c.name)) }
+
 // Commits returns what a commit would store for each input now. Until a Flush, it tells of the
 // output that caches hold.
 func (t *Task) Commits() map[record.TopicPartition]record.Commit {
@@ -70,7 +76,12 @@ func (t *Task) Commits() map[record.TopicPartition]record.Commit {
 		if reports {
 			entries[offsetEntry], entries[watermarkEntry], entries[reachedEntry] = in.next, in.watermark(), in.reached()
 		}
-		commits[in.TopicPartition] = record.Commit{Offset: in.next, Metadata: EncodeMetadata(in.time, entries)}
+		metadata := EncodeMetadata(in.time, entries)
+		if len(metadata) > MaxMetadata {
+			maps.DeleteFunc(entries, func(name string, _ int64) bool { return strings.HasPrefix(name, closedPrefix) })
+			metadata = EncodeMetadata(in.time, entries)
+		}
+		commits[in.TopicPartition] = record.Commit{Offset: in.next, Metadata: metadata}
 	}
 	return commits
 }

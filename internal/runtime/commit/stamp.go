@@ -10,9 +10,6 @@ import (
 	"github.com/freshet-go/freshet/internal/storage/lineage"
 )
 
-// maxMetadata is the brokers' default offset.metadata.max.bytes.
-const maxMetadata = 4096
-
 // Origin says which cluster and topics a task's input offsets belong to.
 type Origin struct {
 	Cluster  lineage.ID
@@ -78,7 +75,7 @@ func (b *Batch) stamp() {
 			entries = map[string]int64{}
 		}
 		const countBytes = 4 // which metadata with no entries lacks
-		room := base64.StdEncoding.DecodedLen(maxMetadata-len(c.Metadata)) - countBytes
+		room := base64.StdEncoding.DecodedLen(task.MaxMetadata-len(c.Metadata)) - countBytes
 		lineage.NewStamp(b.Origin.Cluster, tp.Topic, b.Origin.TopicIDs[tp.Topic], marks).AddTo(entries, c.Offset, room)
 		c.Metadata = task.EncodeMetadata(time, entries)
 		b.Offsets[tp] = c
