@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/sasl"
@@ -42,7 +43,11 @@ func New(topology *Topology, cfg *config.Config, opts ...Option) (*App, error) {
 		return nil, errors.New("streams.New needs a topology and settings")
 	}
 	c := newCall("New", opts)
-	o := engine.Options{Graph: bridge.Graph(topology), Config: cfg, AllowEmptyState: flag(c, "AllowEmptyState")}
+	o := engine.Options{Graph: bridge.Graph(topology), Config: cfg}
+	for _, names := range all[[]string](c, "AllowEmptyState") {
+		o.EmptyState.Stores = append(o.EmptyState.Stores, names...)
+		o.EmptyState.AnyNew = o.EmptyState.AnyNew || len(names) == 0
+	}
 	if o.Env.Logger, _ = option[*slog.Logger](c, "Logger"); o.Env.Logger == nil {
 		o.Env.Logger = slog.Default()
 	}
@@ -164,7 +169,11 @@ func SASL(m sasl.Mechanism) Option { return Option{"SASL", m} }
 // up to 5 seconds more.
 func StopTimeout(d time.Duration) Option { return Option{"StopTimeout", d} }
 
-// AllowEmptyState lets the app create a store's changelog although the store's input has been
-// processed before, as when a store is added to a running app. Without it that is refused, since
-// it is also what a renamed store or a deleted changelog looks like.
-func AllowEmptyState() Option { return Option{"AllowEmptyState", true} }
+// AllowEmptyState lets the named stores start empty, or go on with what their changelogs have,
+// although their input has been processed before, as when a store is added to a running app. Without
+// it that is refused, since it is also what a renamed store or a lost changelog looks like. Take a
+// name out once the app has run with it, so that a later loss stops the app.
+//
+// With no names it allows only stores that the app did not have when it last ran, and only if no
+// other store has gone at the same time.
+func AllowEmptyState(stores ...string) Option { return Option{"AllowEmptyState", slices.Clone(stores)} }

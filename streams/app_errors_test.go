@@ -227,7 +227,7 @@ func TestMistakesInTheSetUpAreNamed(t *testing.T) {
 			app := newInstance(t, c, named("new"))
 			require.ErrorContains(t, app.start().wait(), "the store new would silently start empty")
 			assert.Contains(t, app.log.String(), c.Name("app")+"-old-changelog")
-			newInstance(t, c, named("new"), streams.AllowEmptyState()).toEnd()
+			newInstance(t, c, named("new"), streams.AllowEmptyState("new")).toEnd()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -269,6 +269,7 @@ func TestANewOwnerWaitsOutAnOpenTransactionInTheChangelog(t *testing.T) {
 		}
 		open := write("p", 99)
 		require.NoError(t, write("q", 7).EndTransaction(t.Context(), kgo.TryCommit))
+		commitStart(t, c, in)
 		c.Produce(t, records(in, "k=v")...)
 		b := streams.NewBuilder()
 		streams.From(b, textTopic(in)).GroupByKey().Count("n").To(countTopic(out))

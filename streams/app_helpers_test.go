@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest"
@@ -49,6 +50,13 @@ func (in *instance) stop()                                { in.Stop() }
 func (in *instance) crash(p *kafkatest.Proxy)             { in.Crash(p) }
 func (in *instance) await(what string, holds func() bool) { in.Await(what, holds) }
 func (in *instance) awaitLog(text string)                 { in.AwaitLog(text) }
+
+// commitStart gives the app an offset at the start of its input, to go with state that a test has made up.
+func commitStart(t *testing.T, c *kafkatest.Cluster, input string) {
+	var offsets kadm.Offsets
+	offsets.AddOffset(input, 0, 0, -1)
+	require.NoError(t, kadm.NewClient(c.Client(t)).CommitAllOffsets(t.Context(), c.Name("app"), offsets))
+}
 
 // tally is an app that counts its input's values, through a repartition topic, with the counts
 // that it should reach.

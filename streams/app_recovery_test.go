@@ -78,6 +78,7 @@ func TestTimeWellSpentDoesNotCountAgainstTheTaskTimeout(t *testing.T) {
 		streams.From(b, textTopic(in)).GroupByKey().Count("n") // The only task, so nothing commits meanwhile.
 		c.Produce(t, records(in, "k=v")...)
 		c.CreateExactTopic(t, changelog, 1)
+		commitStart(t, c, in)
 		writer := c.Client(t, kgo.ProducerLinger(0))
 		for i := range 100 {
 			r := &kgo.Record{Topic: changelog, Key: fmt.Append(nil, "old", i), Value: make([]byte, 8)}

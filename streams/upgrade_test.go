@@ -214,7 +214,7 @@ func TestUpgradeAtStart(t *testing.T) {
 		// The store goes, and its name comes back as another kind.
 		other := buyers
 		other.store = "totals"
-		renamed := next(other.build(t), streams.AllowEmptyState())
+		renamed := next(other.build(t), streams.AllowEmptyState("totals"))
 		renamed.toEnd()
 		assert.Contains(t, renamed.log.String(), "the store counts is gone")
 		assert.ErrorContains(t, next(hourly.build(t)).start().wait(), "would misread")
@@ -224,7 +224,7 @@ func TestUpgradeAtStart(t *testing.T) {
 		_, err := admin.DeleteTopic(t.Context(), changelog)
 		require.NoError(t, err)
 		require.Eventually(t, func() bool {
-			return next(hourly.build(t), streams.AllowEmptyState()).startToEnd().wait() == nil
+			return next(hourly.build(t), streams.AllowEmptyState("counts")).startToEnd().wait() == nil
 		}, patience, 50*time.Millisecond)
 	})
 }

@@ -21,12 +21,12 @@ import (
 // counter is a real app that counts its input's values, through a repartition topic.
 type counter struct {
 	*testApp
-	in, out string
-	store   []streams.Option
+	name, in, out string
+	store         []streams.Option
 }
 
 func newCounter(t *testing.T, c *kafkatest.Cluster, store ...streams.Option) *counter {
-	return &counter{newTestApp(t, c, c.Name("shop")), c.CreateTopic(t, "in", 1), c.CreateTopic(t, "out", 1), store}
+	return &counter{newTestApp(t, c, c.Name("shop")), "counts", c.CreateTopic(t, "in", 1), c.CreateTopic(t, "out", 1), store}
 }
 
 // instance makes one that keeps its state in dir, and counts each record weight times.
@@ -40,7 +40,7 @@ func (a *counter) instance(dir string, weight int, settings config.Map) *streams
 			}
 			return nil
 		})
-	streams.GroupBy(words, func(_, word string) string { return word }).Count("counts", a.store...).To(serde.NewTopic(a.out, serde.String(), serde.Int64()))
+	streams.GroupBy(words, func(_, word string) string { return word }).Count(a.name, a.store...).To(serde.NewTopic(a.out, serde.String(), serde.Int64()))
 	topology, err := b.Build()
 	require.NoError(a.t, err)
 	cfg, err := config.New(config.Map{
@@ -115,7 +115,7 @@ func TestStateFromBeforeAResetIsNeverReused(t *testing.T) {
 				a.send(3)
 				require.EqualValues(t, 3, a.count(here, 1))
 				a.reset("--execute")
-				require.Empty(t, a.remaining())
+				require.Equal(t, []string{recordName}, a.remaining())
 				require.EqualValues(t, 6, a.count(here, 2))
 
 				// The old disk returns only when the offsets are past where it left them.

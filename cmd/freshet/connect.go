@@ -13,6 +13,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 )
 
 // appFlags name one app on one cluster.
@@ -60,8 +61,8 @@ func (f *appFlags) config() (*config.Config, error) {
 	return cfg, err
 }
 
-// run calls do with a client of the cluster and the app's ID, within the timeout.
-func (f *appFlags) run(cmd *cobra.Command, do func(ctx context.Context, cluster *admin.Client, id string) error) error {
+// run calls do with access to the cluster and the app's ID, within the timeout.
+func (f *appFlags) run(cmd *cobra.Command, do func(ctx context.Context, cluster manifest.Access, id string) error) error {
 	if f.timeout <= 0 {
 		return errors.New("--timeout must be positive, such as 1m")
 	}
@@ -73,11 +74,11 @@ func (f *appFlags) run(cmd *cobra.Command, do func(ctx context.Context, cluster 
 	for _, warning := range cfg.Warnings() {
 		log.Warn(warning)
 	}
-	cluster, err := admin.New(cfg.Admin(), conn.Env{Logger: log}, "freshet-"+cmd.Name())
-	if err != nil {
+	cluster := manifest.Access{Reader: cfg.RestoreConsumer(), Writer: cfg.Admin(), Env: conn.Env{Logger: log}, ClientID: "freshet-" + cmd.Name()}
+	if cluster.Admin, err = admin.New(cfg.Admin(), cluster.Env, cluster.ClientID); err != nil {
 		return err
 	}
-	defer cluster.Close()
+	defer cluster.Admin.Close()
 	ctx, cancel := context.WithTimeout(cmd.Context(), f.timeout)
 	defer cancel()
 	return do(ctx, cluster, cfg.Streams().String(config.ApplicationID))

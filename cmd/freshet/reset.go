@@ -4,22 +4,22 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 )
 
 type resetFlags struct {
 	appFlags
 	to                   string
 	inputs, delete, keep []string
-	execute              bool
+	execute, keepState   bool
 }
 
 func newResetCommand() *cobra.Command {
@@ -28,20 +28,26 @@ func newResetCommand() *cobra.Command {
 		Use:   "reset",
 		Short: "Move a stopped app's input offsets and delete its internal topics",
 		Long: `Move a stopped app's input offsets and delete its internal topics, so that it starts
-again with empty state. Output topics are left alone.
+again with empty state. Output topics are left alone. It deletes only the topics that the
+app's record lists. If the app has no record yet and a topic's name could also belong to
+another app, it changes nothing until --delete-topics or --keep-topics decides.
 
-Without --execute it only shows what it would do. Where a topic's name could also
-belong to another app, it changes nothing until --delete-topics or --keep-topics decides.`,
+With --keep-state it deletes nothing, and keeps event time. Unless --to is given, it then
+moves only the offsets that are outside their logs, to the nearer end.
+
+Without --execute it only shows what it would do.`,
 		Example: `  freshet reset --brokers localhost:9092 --application-id shop
-  freshet reset --config app.properties --to 2026-03-01T00:00:00Z --execute`,
+  freshet reset --config app.properties --to 2026-03-01T00:00:00Z --execute
+  freshet reset --config app.properties --keep-state --execute`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			to, err := parseDestination(f.to)
 			if err != nil {
 				return err
 			}
-			return f.run(cmd, func(ctx context.Context, cluster *admin.Client, id string) error {
-				r := &reset{flags: f, cluster: cluster, id: id, out: cmd.OutOrStdout()}
+			to.nearest = f.keepState && !cmd.Flags().Changed("to")
+			return f.run(cmd, func(ctx context.Context, access manifest.Access, id string) error {
+				r := &reset{flags: f, access: access, cluster: access.Admin, id: id, out: cmd.OutOrStdout()}
 				return r.run(ctx, to)
 			})
 		},
@@ -53,43 +59,28 @@ belong to another app, it changes nothing until --delete-topics or --keep-topics
 	flags.StringSliceVar(&f.delete, "delete-topics", nil, "unclear `topics` that are this app's")
 	flags.StringSliceVar(&f.keep, "keep-topics", nil, "`topics` that must not be deleted")
 	flags.BoolVar(&f.execute, "execute", false, "make the changes")
+	flags.BoolVar(&f.keepState, "keep-state", false, "keep the stores and event time, and only move offsets")
+	cmd.MarkFlagsMutuallyExclusive("keep-state", "delete-topics")
+	cmd.MarkFlagsMutuallyExclusive("keep-state", "keep-topics")
 	return cmd
-}
-
-// destination is an offset, or a time if that is set. Either is then brought within each partition.
-type destination struct {
-	offset int64
-	time   *time.Time
-}
-
-func parseDestination(text string) (destination, error) {
-	switch text {
-	case "earliest":
-		return destination{}, nil
-	case "latest":
-		return destination{offset: 1<<63 - 1}, nil
-	}
-	if offset, err := strconv.ParseInt(text, 10, 64); err == nil && offset >= 0 {
-		return destination{offset: offset}, nil
-	}
-	if t, err := time.Parse(time.RFC3339, text); err == nil {
-		return destination{time: &t}, nil
-	}
-	return destination{}, fmt.Errorf("--to %q is not earliest, latest, an offset, or a time with its zone such as 2026-03-01T00:00:00Z", text)
 }
 
 // reset is one run of the command.
 type reset struct {
 	flags   resetFlags
+	access  manifest.Access
 	cluster *admin.Client
 	id      string
 	out     io.Writer
 
 	topics   map[string]admin.Topic
+	records  records
 	before   map[record.TopicPartition]record.Commit
 	inputs   []string
 	verdicts []verdict
-	after    map[record.TopicPartition]record.Commit
+	// after has the commits to make, and moved those of them whose offset is chosen anew.
+	after map[record.TopicPartition]record.Commit
+	moved map[record.TopicPartition]bool
 }
 
 func (r *reset) run(ctx context.Context, to destination) (err error) {
@@ -102,11 +93,18 @@ func (r *reset) run(ctx context.Context, to destination) (err error) {
 	if r.before, err = r.cluster.AllCommitted(ctx, r.id, true); err != nil {
 		return err
 	}
+	if r.records, err = readRecords(ctx, r.access, r.id, r.topics); err != nil {
+		return err
+	}
+	r.records.fillIn(r.before, r.topics)
 	if err = r.planTopics(ctx); err != nil {
 		return err
 	}
 	if len(r.inputs)+len(r.verdicts)+len(r.before) == 0 {
 		return fmt.Errorf("app %q has no committed offsets and no internal topics on this cluster; check its id, or name its --input-topics", r.id)
+	}
+	if r.flags.keepState {
+		r.verdicts = nil
 	}
 	if err = r.planOffsets(ctx, to); err != nil {
 		return err
@@ -149,31 +147,47 @@ func (r *reset) planTopics(ctx context.Context) error {
 			return fmt.Errorf("--input-topics names %q, which does not exist or may not be described", topic)
 		}
 	}
-	reads := topicsOf(r.before)
-	e, err := gatherEvidence(ctx, r.cluster, r.id, r.topics, reads)
-	if err != nil {
-		return err
+	reads, judge := topicsOf(r.before), r.records.judge
+	if r.records.manifest == nil {
+		e, err := gatherEvidence(ctx, r.cluster, r.id, r.topics, reads)
+		if err != nil {
+			return err
+		}
+		judge = func(topic string) verdict {
+			if r.records.claimed[topic] != "" {
+				return r.records.judge(topic)
+			}
+			return e.judge(topic)
+		}
 	}
-	for _, topic := range e.topics {
+	for _, topic := range slices.Sorted(maps.Keys(r.topics)) {
 		_, internal := internalName(r.id, topic)
 		read, named := slices.Contains(reads, topic), slices.Contains(r.flags.inputs, topic)
 		// A group never commits for its own changelogs, so one that it reads is an input.
-		if internal = internal && !named && (!read || !isChangelog(topic)); internal {
-			v, err := r.overrule(e.judge(topic))
-			if err != nil {
-				return err
-			}
-			r.verdicts = append(r.verdicts, v)
-		} else if named || read && len(r.flags.inputs) == 0 {
+		internal = r.records.owns(topic) || internal && !r.records.listsInput(topic) && (!read || !isChangelog(topic))
+		v := verdict{topic: topic, fate: fateKeep, reason: "it is the app's record, and is brought up to date"}
+		switch {
+		case topic == manifest.Topic(r.id):
+		case internal && !named:
+			v = judge(topic)
+		case named || read && len(r.flags.inputs) == 0:
 			r.inputs = append(r.inputs, topic)
+			continue
+		default:
+			continue
 		}
+		v, err := r.overrule(v)
+		if err != nil {
+			return err
+		}
+		r.verdicts = append(r.verdicts, v)
 	}
 	for _, topic := range slices.Concat(r.flags.delete, r.flags.keep) {
 		_, exists := r.topics[topic]
 		_, internal := internalName(r.id, topic)
 		judged := slices.ContainsFunc(r.verdicts, func(v verdict) bool { return v.topic == topic })
 		// One that is to go may be gone already, after a reset that was interrupted.
-		if gone := internal && !exists && !slices.Contains(r.flags.keep, topic); !judged && !gone {
+		if gone := (internal || topic == manifest.Topic(r.id)) && !exists && !slices.Contains(r.flags.keep, topic); !judged && !gone {
 			return fmt.Errorf("%q is not among the topics that could be internal to app %q; run without --delete-topics and --keep-topics to list them", topic, r.id)
 		}
 	}
@@ -204,49 +218,19 @@ func (r *reset) topicsTo(f fate) (topics []string) {
 	return topics
 }
 
-func (r *reset) planOffsets(ctx context.Context, to destination) error {
-	// Every commit loses its metadata: stream time and closed windows describe the state that goes.
-	r.after = make(map[record.TopicPartition]record.Commit)
-	doomed := r.topicsTo(fateDelete)
-	for tp, commit := range r.before {
-		switch {
-		case tp.Partition >= r.topics[tp.Topic].Partitions:
-		case slices.Contains(doomed, tp.Topic):
-			r.after[tp] = record.Commit{} // in case the commit outlives the topic: its successor starts at 0
-		default:
-			r.after[tp] = record.Commit{Offset: commit.Offset}
-		}
-	}
-
-	tps := partitionsOf(r.topics, r.inputs)
-	var atTime map[record.TopicPartition]int64
-	starts, ends, err := bounds(ctx, r.cluster, tps)
-	if err == nil && to.time != nil {
-		atTime, err = r.cluster.OffsetsAt(ctx, *to.time, tps)
-	}
-	for _, tp := range tps {
-		offset := to.offset
-		if to.time != nil {
-			if offset = atTime[tp]; offset < 0 {
-				offset = ends[tp]
-			}
-		}
-		r.after[tp] = record.Commit{Offset: min(max(offset, starts[tp]), ends[tp])}
-	}
-	return err
-}
-
 func (r *reset) print() error {
 	fmt.Fprintf(r.out, "Reset of %s\n", r.id)
 	internal := slices.Concat(r.topicsTo(fateDelete), r.topicsTo(fateUnclear))
-	read := slices.DeleteFunc(topicsOf(r.after), func(topic string) bool { return slices.Contains(internal, topic) })
+	read := slices.DeleteFunc(slices.Concat(topicsOf(r.before), r.inputs), func(topic string) bool {
+		return slices.Contains(internal, topic) || r.topics[topic].Partitions == 0
+	})
 	if len(read) == 0 {
 		fmt.Fprintln(r.out, "\nNo input offsets are committed. To set some, name the --input-topics.")
 	} else {
 		table := newTable(r.out, "INPUT TOPIC\tPARTITION\tFROM\tTO")
 		for _, tp := range partitionsOf(r.topics, read) {
 			to := "unchanged"
-			if slices.Contains(r.inputs, tp.Topic) {
+			if r.moved[tp] {
 				to = offsetCell(r.after, tp)
 			}
 			fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", printable(tp.Topic), tp.Partition, offsetCell(r.before, tp), to)
@@ -254,6 +238,10 @@ func (r *reset) print() error {
 		if err := table.Flush(); err != nil {
 			return err
 		}
+	}
+	if r.flags.keepState {
+		fmt.Fprintln(r.out, "\nIts stores and event time are kept.")
+		return nil
 	}
 	if len(r.verdicts) == 0 {
 		fmt.Fprintln(r.out, "\nIt has no internal topics.")
@@ -274,19 +262,31 @@ func (r *reset) execute(ctx context.Context) error {
 	if err := r.requireStopped(ctx); err != nil {
 		return err
 	}
-	// Offsets go first, as the broker refuses them if the app has started since. Changelogs go before
-	// repartition topics, whose commits are the evidence that a second attempt would need.
+	// Offsets go first, as the broker refuses them if the app has started since. Repartition topics go
+	// after changelogs, and the record last: they are the evidence that a second attempt would need.
 	doomed := r.topicsTo(fateDelete)
+	remove := func(which func(string) bool) error {
+		return r.cluster.DeleteTopics(ctx, slices.DeleteFunc(slices.Clone(doomed), func(topic string) bool { return !which(topic) })...)
+	}
 	err := r.cluster.SetCommitted(ctx, r.id, r.after)
 	if err == nil {
-		err = r.cluster.DeleteTopics(ctx, slices.DeleteFunc(slices.Clone(doomed), func(topic string) bool { return !isChangelog(topic) })...)
+		err = r.records.clearPositions(ctx, r.after, !r.flags.keepState)
 	}
 	if err == nil {
-		err = r.cluster.DeleteTopics(ctx, slices.DeleteFunc(slices.Clone(doomed), isChangelog)...)
+		err = remove(func(topic string) bool { return isChangelog(topic) && !manifest.IsTopic(topic) })
+	}
+	if err == nil {
+		err = remove(func(topic string) bool { return !isChangelog(topic) })
+	}
+	if m := r.records.manifest; err == nil && m != nil && !r.flags.keepState {
+		err = r.records.client.Write(ctx, m.AfterReset(func(topic string) bool { return r.topics[topic].Partitions > 0 && !slices.Contains(doomed, topic) }))
+	}
+	if err == nil {
+		err = remove(manifest.IsTopic)
 	}
 	if err != nil {
 		return fmt.Errorf("the reset may be half done; run it again, with the app stopped, before starting the app: %w", err)
 	}
-	fmt.Fprintf(r.out, "\nDone. Input topics moved: %d. Internal topics deleted: %d.\n", len(r.inputs), len(doomed))
+	fmt.Fprintf(r.out, "\nDone. Input topics moved: %d. Internal topics deleted: %d.\n", len(topicsOf(r.moved)), len(doomed))
 	return nil
 }

@@ -9,11 +9,12 @@ import (
 	"strings"
 
 	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 )
 
-// Kafka does not record which app made a topic, and a name does not always tell: shop-eu-counts-changelog
-// may be the store "eu-counts" of the app "shop", or the store "counts" of "shop-eu". This file
-// weighs what evidence there is, and says so when that is not enough.
+// An app that Java or an earlier release ran has no record of its topics, and a name does not always tell:
+// shop-eu-counts-changelog may be the store "eu-counts" of the app "shop", or the store "counts" of
+// "shop-eu". This file weighs what evidence there is, and says so when that is not enough.
 
 var (
 	internalSuffix = regexp.MustCompile(`-(changelog|repartition|subscription-(registration|response)-topic)$`)
@@ -27,7 +28,7 @@ var (
 // internalName returns the name that the app id would have given to get this internal topic.
 func internalName(id, topic string) (name string, ok bool) {
 	rest, ok := strings.CutPrefix(topic, id+"-")
-	if !ok || !internalSuffix.MatchString(rest) && !javaForeignKey.MatchString("-"+rest) {
+	if !ok || manifest.IsTopic(topic) || !internalSuffix.MatchString(rest) && !javaForeignKey.MatchString("-"+rest) {
 		return "", false
 	}
 	return storeSuffix.ReplaceAllString(internalSuffix.ReplaceAllString(rest, ""), ""), true
@@ -66,7 +67,7 @@ func gatherEvidence(ctx context.Context, cluster *admin.Client, id string, topic
 		return e, err
 	}
 	for other := range groups {
-		if strings.HasPrefix(other, id+"-") || strings.HasPrefix(id, other+"-") {
+		if related(other, id) {
 			commits, err := cluster.AllCommitted(ctx, other, false)
 			if err != nil {
 				return e, err

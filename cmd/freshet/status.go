@@ -17,6 +17,7 @@ import (
 	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/kafka/group"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -30,8 +31,8 @@ It asks only the brokers, so it also works when the app is stopped or stuck.`,
 		Example: "  freshet status --brokers localhost:9092 --application-id shop",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return f.run(cmd, func(ctx context.Context, cluster *admin.Client, id string) error {
-				return status(ctx, cmd.OutOrStdout(), cluster, id)
+			return f.run(cmd, func(ctx context.Context, cluster manifest.Access, id string) error {
+				return status(ctx, cmd.OutOrStdout(), cluster.Admin, id)
 			})
 		},
 	}

@@ -108,7 +108,7 @@ func TestANewerSavedDescription(t *testing.T) {
 	// A store that is described in an unknown way is refused, and left as it was.
 	for from, to := range map[string]string{"key-value": "later-kind", "int64": "int64, later layout"} {
 		edit("store count", from, to)
-		assert.ErrorContains(t, w.run(), "the topology would misread the state")
+		assert.ErrorContains(t, w.run(), "the topology would misread the app's state")
 		edit("store count", to, from)
 	}
 	// The rest of a description only leads to warnings.

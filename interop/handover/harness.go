@@ -17,6 +17,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 	"github.com/freshet-go/freshet/interop/observe"
 	"github.com/freshet-go/freshet/interop/twins"
 	"github.com/freshet-go/freshet/streams"
@@ -230,6 +231,7 @@ func (h *harness) secondThird(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		after = slices.DeleteFunc(after, func(name string) bool { return a.id+"-"+name == manifest.Topic(a.id) })
 		if !slices.Equal(before, after) || strings.Contains(log, "does not use these internal topics") {
 			h.fault(a, "Freshet must use just Java's internal topics, %v, but left %v and logged:\n%s", before, after, log)
 		}

@@ -111,7 +111,12 @@ func TestProbesFollowTheAppsLife(t *testing.T) {
 	assert.Equal(t, []int{503, 503}, probes(first))
 
 	second := newNode(t, c, topology, nil)
-	release := second.proxy.Apply(proxy.Action{Request: proxy.Drop}, kmsg.Fetch)
+	release := second.proxy.Intercept(func(r *proxy.Request) (a proxy.Action) {
+		if strings.HasSuffix(r.ClientID, "-restore-consumer") {
+			a.Request = proxy.Drop
+		}
+		return a
+	}, kmsg.Fetch)
 	second.start().awaitStatus(`"restores":[{"store":"rows","partition":0,"done":0,"total":10}]`)
 	assert.Equal(t, []int{200, 503}, probes(second))
 	assert.Contains(t, second.text("/api/status"), "Restoring state")

@@ -176,7 +176,7 @@ func TestTheOnlyGoodCopyOutlivesItsChangelog(t *testing.T) {
 		assertNotRebuilt(t, same)
 
 		r.requireLoss("are still needed")
-		r.instance(streams.AllowEmptyState()).ToEnd()
+		r.instance(streams.AllowEmptyState(r.store)).ToEnd()
 		r.tell("c=1")
 		r.ask("b", "c")
 		r.instance().ToEnd()
@@ -210,7 +210,7 @@ func TestARemadeChangelogStopsTheAppAndSparesTheDisk(t *testing.T) {
 		r.requireLoss("was deleted and created again", disk)
 		r.requireLoss("was deleted and created again")
 
-		r.instance(streams.AllowEmptyState()).ToEnd()
+		r.instance(streams.AllowEmptyState(r.store)).ToEnd()
 		r.tell("b=1")
 		r.ask("a", "b")
 		r.instance(disk).ToEnd()

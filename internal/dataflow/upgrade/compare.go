@@ -45,7 +45,7 @@ func Compare(before, after *Description, renames []Rename) (changes []Change) {
 	}
 	for _, s := range after.Stores {
 		if old, existed := before.Store(s.Name); s.Global == "" && (!existed || old.Global != "") {
-			changes = append(changes, change(NeedsCare, "the store %s is new, and would start empty: pass streams.AllowEmptyState if it may", s.Name))
+			changes = append(changes, change(NeedsCare, "the store %s is new, and would start empty: pass streams.AllowEmptyState(%[1]q) if it may", s.Name))
 		}
 	}
 	changes = append(changes, compareSources(before, after)...)

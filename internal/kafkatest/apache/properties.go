@@ -64,6 +64,7 @@ func (c *Cluster) properties(n *node) string {
 		"group.min.session.timeout.ms":                                "1000",
 		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "1000",
 		"log.cleaner.dedupe.buffer.size":                              "16777216",
+		"offsets.retention.check.interval.ms":                         "200",
 		"log.cleaner.backoff.ms":                                      "500",
 		"broker.heartbeat.interval.ms":                                "500",
 	}

@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/freshet-go/freshet/config"
@@ -17,8 +18,7 @@ import (
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 )
 
-// Cluster knows the topology's topics, and the group's offsets in them. It holds no state of a run,
-// so any goroutine may use it.
+// Cluster knows the topology's topics, and the group's offsets in them. Any goroutine may use it.
 type Cluster struct {
 	Admin                          *admin.Client
 	Graph                          *graph.Graph
@@ -27,11 +27,12 @@ type Cluster struct {
 	ApplicationID, DeadLetterTopic string
 	Assign                         assign.Settings
 	// Timeout bounds one call to the brokers.
-	Timeout time.Duration
-	// AllowEmptyState lets a store start empty although its input has been processed before.
-	AllowEmptyState bool
+	Timeout    time.Duration
+	EmptyState EmptyState
 	// Note shows an error that does not end the run.
 	Note func(error)
+
+	record atomic.Pointer[appRecord]
 }
 
 // Changelogs lists the partitions that a task's stores are restored from.

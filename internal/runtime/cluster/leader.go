@@ -28,12 +28,14 @@ func (c *Cluster) balance(ctx context.Context, peers []group.Peer) (map[string]g
 		}
 		return result, nil
 	}
+	running := false
 	for _, claim := range claims {
 		if !slices.Equal(claim.Shape, c.shape()) {
 			return tellAll(assign.Grant{}) // This leader is among the refused; the next one will plan.
 		}
+		running = running || len(claim.Active) > 0
 	}
-	plan, err := c.prepareTopics(ctx)
+	plan, err := c.prepareTopics(ctx, running)
 	var tasks []assign.Task
 	var ends map[assign.TaskID]int64
 	if err == nil {

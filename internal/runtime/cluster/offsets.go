@@ -42,9 +42,11 @@ type Prober interface {
 // with a fetch that each is still in the log that it was read from. The task must not be running here.
 func (c *Cluster) FindStart(ctx context.Context, consumer Prober, plan *graph.Plan, id assign.TaskID) (at Start, err error) {
 	tps, inputs := plan.TaskPartitions(id.Sub, id.Partition), plan.TaskInputs(id.Sub, id.Partition)
-	if at.Last, err = c.LastCommits(ctx, tps); err != nil {
+	s, err := c.standingIn(ctx, tps)
+	if err != nil {
 		return at, err
 	}
+	at.Last, at.Reset = s.commits, len(s.revived) > 0
 	if at.Origin, err = c.origin(ctx, tps); err != nil {
 		return at, err
 	}
@@ -61,6 +63,8 @@ func (c *Cluster) FindStart(ctx context.Context, consumer Prober, plan *graph.Pl
 			return at, fmt.Errorf("the commit of %s was written by a newer release, and without its metadata closed windows could open again: run that release, or start over with `freshet reset`", tp)
 		}
 		switch stamp := commit.StampOf(last); {
+		case !committed && c.cameLater(tp) && c.resetPolicy(inputs[i]) == "latest":
+			at.move(tp, starts[tp])
 		case !committed:
 			err = c.startAnew(ctx, &at, inputs[i], tp, starts[tp], fmt.Sprintf("%s has no committed offset", tp))
 		case stamp.Cluster != at.Origin.Cluster:
@@ -113,7 +117,7 @@ func (c *Cluster) origin(ctx context.Context, tps []record.TopicPartition) (comm
 
 // startAnew follows the source's reset policy, for a partition of which fact says why it has no offset.
 func (c *Cluster) startAnew(ctx context.Context, at *Start, in graph.Input, tp record.TopicPartition, start int64, fact string) error {
-	switch policy := cmp.Or(in.Node.Source.Reset, c.Config.MainConsumer().String(config.AutoOffsetReset)); {
+	switch policy := c.resetPolicy(in); {
 	case policy == "earliest" || in.Node.Source.Internal != nil:
 		at.move(tp, start)
 	case policy == "latest":
@@ -124,7 +128,7 @@ func (c *Cluster) startAnew(ctx context.Context, at *Start, in graph.Input, tp r
 		at.move(tp, readable[tp])
 		at.AtEnd = true
 	default:
-		return fmt.Errorf("%s, and auto.offset.reset is %s: set one with `freshet reset --keep-state`", fact, policy)
+		return fmt.Errorf("%s, and auto.offset.reset is %s: set one with `freshet reset --keep-state --input-topics %s --to WHERE`", fact, policy, tp.Topic)
 	}
 	return nil
 }
@@ -164,6 +168,10 @@ func (c *Cluster) resumeElsewhere(ctx context.Context, at *Start, in graph.Input
 		c.noteMove(fact, at.Commits[tp].Offset)
 	}
 	return err
+}
+
+func (c *Cluster) resetPolicy(in graph.Input) string {
+	return cmp.Or(in.Node.Source.Reset, c.Config.MainConsumer().String(config.AutoOffsetReset))
 }
 
 // hasResetPolicy reports whether the user has said what to do about an offset that is gone.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/kafka/produce"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 )
 
 // Preflight makes the checks of a run's start. The sample of the inputs takes at most sampleBytes.
@@ -78,7 +79,7 @@ func (c *Cluster) warnOfUnusedTopics(ctx context.Context) {
 	var unused []string
 	for name := range topics {
 		internal := slices.ContainsFunc([]string{"-changelog", "-repartition", "-topic"}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
-		if internal && strings.HasPrefix(name, c.ApplicationID+"-") {
+		if internal && strings.HasPrefix(name, c.ApplicationID+"-") && !manifest.IsTopic(name) {
 			unused = append(unused, name)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,9 +13,9 @@ import (
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
-	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
@@ -56,8 +57,8 @@ func (c *Cluster) partitionCounts(ctx context.Context) (counts map[string]int32,
 	var topics map[string]admin.Topic
 	if c.Graph.HasPattern() {
 		topics, err = c.Admin.AllTopics(ctx)
-		// A pattern must not feed the app its own dead letters.
-		delete(topics, c.DeadLetterTopic)
+		// A pattern must not feed the app its own dead letters, or any app's record.
+		maps.DeleteFunc(topics, func(name string, _ admin.Topic) bool { return name == c.DeadLetterTopic || manifest.IsTopic(name) })
 	} else {
 		names := slices.Concat(c.Graph.InputTopics(c.ApplicationID), InternalTopics(c.Graph, c.ApplicationID))
 		slices.Sort(names)
@@ -85,8 +86,9 @@ func (c *Cluster) plan(ctx context.Context) (*graph.Plan, map[string]int32, erro
 	}
 }
 
-// prepareTopics plans the tasks, checks the internal topics and creates the missing ones.
-func (c *Cluster) prepareTopics(ctx context.Context) (*graph.Plan, error) {
+// prepareTopics plans the tasks, checks the internal topics, creates the missing ones, and brings the
+// manifest up to date. running says that some member has tasks.
+func (c *Cluster) prepareTopics(ctx context.Context, running bool) (*graph.Plan, error) {
 	plan, counts, err := c.plan(ctx)
 	if err != nil {
 		return nil, err
@@ -101,7 +103,6 @@ func (c *Cluster) prepareTopics(ctx context.Context) (*graph.Plan, error) {
 		switch have := counts[t.name]; have {
 		case want:
 		case 0:
-			errs = append(errs, c.checkNeverProcessed(ctx, plan, t))
 			missing = append(missing, admin.Spec{
 				Name: t.name, Partitions: want, Configs: c.topicConfig(t), Replication: int16(c.Config.Streams().Int(config.ReplicationFactor)),
 			})
@@ -109,10 +110,20 @@ func (c *Cluster) prepareTopics(ctx context.Context) (*graph.Plan, error) {
 			errs = append(errs, GrownInput("the changelog "+t.name+" has", int64(have), plan, t.sub))
 		}
 	}
-	if err := errors.Join(errs...); err != nil || len(missing) == 0 {
-		return plan, err
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
 	}
-	return plan, c.createTopics(ctx, missing)
+	m, err := c.readManifest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkContinuity(ctx, plan, counts, m, running); err != nil {
+		return nil, err
+	}
+	if err := c.createTopics(ctx, missing); err != nil {
+		return nil, err
+	}
+	return plan, c.updateManifest(ctx, m, plan)
 }
 
 // GrownInput is the error for a witness of a sub-topology's number of tasks that disagrees with the plan.
@@ -125,30 +136,17 @@ func GrownInput(witness string, count int64, plan *graph.Plan, sub int) error {
 		witness, count, strings.Join(names, ", "), plan.Tasks[sub])
 }
 
-// checkNeverProcessed refuses to create a changelog for a store whose input has been processed:
-// the store would silently lack all of that. Commits by a reset have no time, and so do not count.
-func (c *Cluster) checkNeverProcessed(ctx context.Context, plan *graph.Plan, t internalTopic) error {
-	if t.store == nil || c.AllowEmptyState {
-		return nil
+// Written reports whether anything has ever been written to a topic, and gives its ID.
+func (c *Cluster) Written(ctx context.Context, name string) (id [16]byte, written bool, err error) {
+	topics, err := c.Admin.Topics(ctx, name)
+	if err != nil {
+		return id, false, err
 	}
-	// What fed the store may be any source upstream, since a repartition topic can be new as well.
-	var tps []record.TopicPartition
-	for _, inputs := range plan.Inputs {
-		for _, in := range inputs {
-			if in.Node.Reaches(func(n *graph.Node) bool { return slices.Contains(n.Stores, t.store) }) {
-				tps = append(tps, partitionsOf(in.Topic, plan.Partitions[in.Topic])...)
-			}
-		}
+	ends, err := c.Ends(ctx, partitionsOf(name, topics[name].Partitions))
+	for _, end := range ends {
+		written = written || end > 0
 	}
-	commits, err := c.Admin.AllCommitted(ctx, c.ApplicationID, false)
-	for _, tp := range tps {
-		if time, _ := task.DecodeMetadata(commits[tp].Metadata); time >= 0 {
-			return fmt.Errorf("the changelog %s is missing, though %s has been processed up to offset %d, so the store %s would silently start empty: "+
-				"if it was renamed, give it its old name; to rebuild it, run `freshet reset`; if it is new and may start empty, pass streams.AllowEmptyState",
-				t.name, tp, commits[tp].Offset, t.store.Name)
-		}
-	}
-	return failure.IfRetriable(err)
+	return topics[name].ID, written, err
 }
 
 func inputPartitions(plan *graph.Plan) (tps []record.TopicPartition) {

@@ -57,6 +57,8 @@ type Options struct {
 	Transactor Transactor
 	Group      Group
 	Disk       Disk
+	// Positions has each commit copied into the app's record.
+	Positions bool
 	// Search, if set, finds the records that brokers refuse.
 	Search *Search
 	// Senders is how many batches may be handed to the producer at once.
@@ -147,6 +149,9 @@ func (c *Committer) commitTransaction(ctx context.Context, batches []*Batch) err
 		return err
 	}
 	offsets := stamp(batches)
+	if err := c.sendPositions(ctx, offsets); err != nil { // The commit flushes them.
+		return err
+	}
 	err = c.asMember(ctx, func(id group.Identity) error {
 		return tx.SendOffsets(ctx, produce.Group{ID: c.options.Settings.ApplicationID, MemberID: id.MemberID, InstanceID: id.InstanceID, Generation: id.Generation}, offsets)
 	})
@@ -200,6 +205,14 @@ func (c *Committer) commitInOrder(ctx context.Context, batches []*Batch) error {
 		}
 	}
 	offsets := stamp(batches)
+	if err := c.sendPositions(ctx, offsets); err != nil {
+		return err
+	}
+	if c.options.Positions {
+		if err := c.options.Producer.Flush(ctx); err != nil {
+			return err
+		}
+	}
 	return c.commitOffsets(ctx, offsets)
 }
 

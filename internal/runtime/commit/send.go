@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafka/produce"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 )
 
 // Each send is small, so that it never needs much of the producer's buffer at once.
@@ -103,6 +105,19 @@ func (c *Committer) flushChangelogs(ctx context.Context) error {
 		return rewound
 	}
 	return err
+}
+
+// sendPositions queues the copies of a commit.
+func (c *Committer) sendPositions(ctx context.Context, offsets Offsets) error {
+	if !c.options.Positions {
+		return nil
+	}
+	for records := range slices.Chunk(manifest.PositionRecords(c.options.Settings.ApplicationID, offsets), sendBytes/maxMetadata) {
+		if err := c.options.Producer.Send(ctx, records, c.settled); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // explain decides what a failed write or commit means: the end of the run, or only of the session.

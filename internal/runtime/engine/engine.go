@@ -13,12 +13,14 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/base/meter"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/upgrade"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
@@ -28,6 +30,7 @@ import (
 	"github.com/freshet-go/freshet/internal/runtime/cluster"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 	"github.com/freshet-go/freshet/internal/runtime/progress"
 	"github.com/freshet-go/freshet/internal/runtime/query"
 	"github.com/freshet-go/freshet/internal/runtime/sched"
@@ -44,8 +47,8 @@ type Options struct {
 	// StopTimeout bounds the last commit after the run's context ends. If it is zero, a default
 	// applies, which first gives running callbacks time to return.
 	StopTimeout time.Duration
-	// AllowEmptyState lets a store start empty although its input has been processed before.
-	AllowEmptyState bool
+	// EmptyState lets stores start empty although their input has been processed before.
+	EmptyState cluster.EmptyState
 	// Renames are the Go types whose names have changed since the state was written.
 	Renames []upgrade.Rename
 	// CloseAtEnd makes a bounded run close every window after its last record.
@@ -85,10 +88,15 @@ func New(o Options) (*Engine, error) {
 	}
 	e := &Engine{options: o, settings: s, log: o.Env.Logger, recorder: status.NewRecorder(o.Env.Logger, o.Listeners), meters: produce.NewMeters(o.Config.Producer())}
 	e.view = View{
-		Reader: e.recorder, Graph: o.Graph, Config: o.Config, Produced: e.meters.Snapshot, internal: s.internal,
+		Reader: e.recorder, Graph: o.Graph, Config: o.Config, Produced: e.produced, internal: s.internal,
 		Queries: query.NewRouter(s.ApplicationID, query.Local{Graph: o.Graph, Status: e.recorder}),
 	}
 	return e, nil
+}
+
+// produced leaves out the copies of commits, which are nothing that the topology has made.
+func (e *Engine) produced() []meter.Series {
+	return slices.DeleteFunc(e.meters.Snapshot(), func(s meter.Series) bool { return manifest.IsTopic(s.Topic) })
 }
 
 // View returns what others may see of the instance.
@@ -212,9 +220,10 @@ func (e *Engine) runIn(r run, with shared, dir string) (err error) {
 	defer client.Close()
 	with.cluster = &cluster.Cluster{
 		Admin: client, Graph: o.Graph, Config: o.Config, Env: o.Env, ApplicationID: set.ApplicationID, DeadLetterTopic: set.DeadLetterTopic,
-		Assign: set.assign, Timeout: set.callTimeout, AllowEmptyState: o.AllowEmptyState, Note: e.recorder.Note,
+		Assign: set.assign, Timeout: set.callTimeout, EmptyState: o.EmptyState, Note: e.recorder.Note,
 	}
-	if err := (upgradeCheck{with.cluster, with.db, o.Renames, e.log}).run(r.stop, dir); err != nil {
+	with.upgrade = &upgradeCheck{cluster: with.cluster, db: with.db, renames: o.Renames, log: e.log}
+	if err := with.upgrade.adoptGlobals(); err != nil {
 		return err
 	}
 

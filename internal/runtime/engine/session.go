@@ -62,6 +62,7 @@ type shared struct {
 	settings *settings
 	cluster  *cluster.Cluster
 	db       *state.DB
+	upgrade  *upgradeCheck
 	globals  *global.Manager // nil if there are none
 	recorder *status.Recorder
 	meters   *produce.Meters
@@ -89,7 +90,7 @@ func newSession(from shared, r run) *session {
 	return s
 }
 
-// connect makes the clients, and has preflight check the cluster.
+// connect makes the clients, has preflight check the cluster, and checks the topology against the state.
 func (s *session) connect(transactionTimeout time.Duration, preflight func(context.Context, *produce.Producer) error) (err error) {
 	ctx, cancel := context.WithTimeout(s.ctx, s.settings.callTimeout)
 	defer cancel()
@@ -112,11 +113,20 @@ func (s *session) connect(transactionTimeout time.Duration, preflight func(conte
 	if s.member, err = s.cluster.NewMember(ctx, cluster.Candidate{ClientID: consumerID, Threads: s.settings.threads, DB: s.db}); err != nil {
 		return err
 	}
-	if err := preflight(ctx, s.producer); err != nil || !s.settings.exactlyOnce {
+	if err := preflight(ctx, s.producer); err != nil {
 		return err
 	}
-	// This fences any predecessor on the same state directory, and settles its transaction.
-	return failure.IfRetriable(s.producer.Init(ctx))
+	if s.settings.exactlyOnce {
+		// This fences any predecessor on the same state directory, and settles its transaction.
+		if err := s.producer.Init(ctx); err != nil {
+			return failure.IfRetriable(err)
+		}
+	}
+	m, err := s.cluster.OpenRecord(ctx, s.settings.clientID(s.db, "record"))
+	if err != nil {
+		return err
+	}
+	return s.upgrade.check(ctx, m)
 }
 
 // assemble builds the owners from the clients.
@@ -125,6 +135,7 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 	s.search, s.purger = s.refusals.Search(s.producer.SendSync), s.cluster.NewPurger()
 	committing := commit.Options{
 		Settings: set.Settings, Producer: s.producer, Group: s.member, Disk: s.db, Search: s.search, Senders: set.threads, Fail: s.fail,
+		Positions: s.cluster.HasRecord(),
 	}
 	var buffers *commit.Buffers
 	if set.exactlyOnce {
@@ -155,6 +166,7 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 		Commit: func(offsets commit.Offsets) error { return s.commits.commit(&commit.Batch{Offsets: offsets}) },
 		Report: s.recorder.Restoring, Advanced: func() { s.restoreAdvanced.Store(true) },
 	})
+	s.tasks.admitted = s.upgrade.adopt
 	s.commits = &commitLoop{
 		ctx: s.ctx, stop: s.stop, fail: s.fail, pool: s.pool, committer: s.committer, recorder: s.recorder,
 		interval: set.commitInterval, timeout: set.commitTimeout(transactionTimeout), transactionTimeout: transactionTimeout,

@@ -13,6 +13,7 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
 	"github.com/freshet-go/freshet/internal/runtime/cluster"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
@@ -57,8 +58,17 @@ func settingsFrom(o Options) (settings, error) {
 	s.AlignAll = o.AlignSpan > 0
 	s.callTimeout = max(min(cfg.Admin().Duration(config.DefaultAPITimeoutMs), s.taskTimeout), leastTimeout)
 	s.memory = budget.Split(v.Int(config.MemoryMaxBytes), s.CacheBytes, cfg.Producer().Int(config.BufferMemory))
-	err := errors.Join(s.checkTopics(cfg, g), g.CheckCalls(s.Settings))
+	err := errors.Join(s.checkTopics(cfg, g), g.CheckCalls(s.Settings), checkStoreNames(g, o.EmptyState.Stores))
 	return s, err
+}
+
+func checkStoreNames(g *graph.Graph, names []string) error {
+	for _, name := range names {
+		if _, sub := g.Store(name); sub == nil {
+			return fmt.Errorf("AllowEmptyState names %q, but the topology has no such store, or only a global one: Topology.Describe lists the names", name)
+		}
+	}
+	return nil
 }
 
 func (s *settings) checkTopics(cfg *config.Config, g *graph.Graph) error {
@@ -69,6 +79,9 @@ func (s *settings) checkTopics(cfg *config.Config, g *graph.Graph) error {
 		s.internal[name] = true
 		if err := graph.CheckName(name); err != nil {
 			errs = append(errs, fmt.Errorf("an internal topic's %w; shorten it or application.id", err))
+		}
+		if manifest.IsTopic(name) {
+			errs = append(errs, fmt.Errorf("the changelog %s would be taken for an app's record: give its store another name", name))
 		}
 	}
 	if len(topics) > 0 && cfg.Producer().Int(config.Acks) == 0 {

@@ -32,6 +32,8 @@ type taskSet struct {
 	running    *active.Env
 	following  *standby.Env
 	strays     strays
+	// admitted is called at each grant, before its stores are opened.
+	admitted func() error
 
 	tasks    map[assign.TaskID]*active.Task
 	replicas map[assign.TaskID]*runningReplica
@@ -92,6 +94,7 @@ func (s *taskSet) readGroup() (event, error) {
 		return nil, nil // The tasks are still claimed, and close whatever the group says.
 	}
 	if grant != nil && err == nil {
+		err = s.admitted()
 		s.running.Poller.SetPlan(grant.Plan)
 		s.recorder.Rebalanced()
 		s.running.Logger.Info("tasks assigned", "active", grant.Active, "standby", grant.Standby, "warming_up", grant.Warmup)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/freshet-go/freshet/internal/dataflow/upgrade"
 	"github.com/freshet-go/freshet/internal/runtime/cluster"
+	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
@@ -16,64 +19,145 @@ import (
 // store so that a later one of that name is checked too.
 const topologyMeta, storeMeta = "topology", "store "
 
-// upgradeCheck compares a topology with the one that wrote the local state.
+// upgradeCheck compares a topology with the one that wrote the state. The app's manifest says which
+// that was. The disk speaks only of its own copy, unless the manifest does not know the store.
 type upgradeCheck struct {
 	cluster *cluster.Cluster
 	db      *state.DB
 	renames []upgrade.Rename
 	log     *slog.Logger
+
+	// What check has left for adopt: the stores to drop, and the topology that ran last.
+	stale   []string
+	last    string
+	pending bool
 }
 
-// run refuses a topology that would misread the local state, drops the state that must
-// be laid out anew, and warns of other changes. It runs before any store is opened.
-func (u upgradeCheck) run(ctx context.Context, dir string) error {
-	held, err := u.db.List()
-	if err != nil {
-		return err
-	}
-	var refusals []error
-	var stale []string
-	lines := u.cluster.Graph.StoreLines()
-	for _, line := range lines {
+// adoptGlobals drops the global stores that must be laid out anew, before they are loaded. They are
+// only copies of topics that others write, so no change to one is refused.
+func (u *upgradeCheck) adoptGlobals() error {
+	for _, line := range u.cluster.Graph.StoreLines() {
 		now, _ := upgrade.ParseStore(line)
-		saved, err := u.db.Meta(storeMeta + now.Name)
+		if now.Global == "" {
+			continue
+		}
+		local, known, err := u.local(now.Name)
+		if known && upgrade.Relaid(local, now) {
+			err = u.drop(now.Name)
+		}
 		if err != nil {
 			return err
 		}
-		old, known := upgrade.ParseStore(string(saved))
-		if !known {
-			if len(saved) > 0 {
-				u.log.Warn("a store's saved description cannot be read, so changes to its form go unchecked this once", "store", now.Name, "saved", string(saved))
-			}
+		if err := u.save(storeMeta+now.Name, line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// check refuses a topology that would misread the state. It changes nothing. The manifest may be nil.
+func (u *upgradeCheck) check(ctx context.Context, m *manifest.Manifest) error {
+	m, u.stale = m.Clone(), nil
+	var refusals []error
+	for _, line := range u.cluster.Graph.StoreLines() {
+		now, _ := upgrade.ParseStore(line)
+		if now.Global != "" {
 			continue
 		}
-		faults := u.misreadings(old, now)
-		if spec, _ := u.cluster.Graph.Store(now.Name); len(faults) > 0 && u.hasState(ctx, spec, held) {
-			refusals = append(refusals, faults...)
-		} else if len(faults) > 0 || upgrade.Relaid(old, now) {
-			stale = append(stale, now.Name)
+		local, onDisk, err := u.local(now.Name)
+		if err != nil {
+			return err
+		}
+		old, recorded := upgrade.ParseStore(m.Stores[now.Name])
+		if !recorded {
+			old = local
+		}
+		var faults []error
+		if recorded || onDisk {
+			faults = u.misreadings(old, now)
+		}
+		if len(faults) > 0 {
+			spec, _ := u.cluster.Graph.Store(now.Name)
+			if has, err := u.hasState(ctx, spec, recorded); err != nil {
+				return failure.IfRetriable(err)
+			} else if has {
+				refusals = append(refusals, faults...)
+			}
+		}
+		if onDisk && (len(faults) > 0 || local.Kind != now.Kind || upgrade.Relaid(local, now)) {
+			u.stale = append(u.stale, now.Name)
 		}
 	}
 	if len(refusals) > 0 {
-		return fmt.Errorf("the topology would misread the state in %s: %w", dir, errors.Join(refusals...))
+		return fmt.Errorf("the topology would misread the app's state: %w", errors.Join(refusals...))
 	}
-	for _, name := range stale {
-		u.log.Info("a store has changed its form, so its local copy is discarded", "store", name)
-		for id := range held {
-			if id.Store == name {
-				err = errors.Join(err, u.db.Drop(id))
+	u.last, u.pending = m.Topology, true
+	return nil
+}
+
+// adopt makes the disk this topology's, once the group has admitted the instance, and before any
+// task's store is opened. It warns of the changes that check has let pass.
+func (u *upgradeCheck) adopt() error {
+	if !u.pending {
+		return nil
+	}
+	u.pending = false
+	for _, name := range u.stale {
+		if err := u.drop(name); err != nil {
+			return err
+		}
+	}
+	for _, line := range u.cluster.Graph.StoreLines() {
+		s, _ := upgrade.ParseStore(line)
+		if err := u.save(storeMeta+s.Name, line); err != nil {
+			return err
+		}
+	}
+	saved, err := u.db.Meta(topologyMeta)
+	text := u.cluster.Graph.Text()
+	if err != nil || string(saved) == text {
+		return err
+	}
+	before, noBefore := upgrade.Parse(cmp.Or(u.last, string(saved)))
+	if after, err := upgrade.Parse(text); noBefore == nil && err == nil {
+		for _, c := range upgrade.Compare(before, after, u.renames) {
+			if c.Risk != upgrade.Misreads {
+				u.log.Warn("the topology has changed since the last run", "change", c.Text)
 			}
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return u.noteTopology(lines)
+	return u.db.SetMeta(topologyMeta, []byte(text))
 }
 
-// misreadings leaves out global stores, which are only copies of topics that others write.
-func (u upgradeCheck) misreadings(old, now upgrade.Store) (faults []error) {
-	if old.Global != "" || now.Global != "" {
+// local returns what the disk says of its copy of a store.
+func (u *upgradeCheck) local(name string) (s upgrade.Store, known bool, err error) {
+	saved, err := u.db.Meta(storeMeta + name)
+	if s, known = upgrade.ParseStore(string(saved)); !known && len(saved) > 0 {
+		u.log.Warn("a store's saved description cannot be read, so changes to its form go unchecked this once", "store", name, "saved", string(saved))
+	}
+	return s, known, err
+}
+
+func (u *upgradeCheck) save(name, text string) error {
+	if saved, err := u.db.Meta(name); err != nil || string(saved) == text {
+		return err
+	}
+	return u.db.SetMeta(name, []byte(text))
+}
+
+func (u *upgradeCheck) drop(store string) error {
+	u.log.Info("a store has changed its form, so its local copy is discarded", "store", store)
+	held, err := u.db.List()
+	for id := range held {
+		if id.Store == store {
+			err = errors.Join(err, u.db.Drop(id))
+		}
+	}
+	return err
+}
+
+func (u *upgradeCheck) misreadings(old, now upgrade.Store) (faults []error) {
+	if old.Global != "" {
 		return nil
 	}
 	for _, c := range upgrade.CompareStore(old, now, u.renames) {
@@ -85,55 +169,22 @@ func (u upgradeCheck) misreadings(old, now upgrade.Store) (faults []error) {
 }
 
 // hasState reports whether a store may have entries from the earlier topology. It has none if it was
-// never written, or if its changelog has since been deleted, as by a reset.
-func (u upgradeCheck) hasState(ctx context.Context, spec *layout.Spec, held map[state.ID]state.Checkpoint) bool {
+// never written, or if its changelog has since been deleted, as by a reset. Unless the store is
+// recorded in the manifest, only the disk knew that topology, so only what the disk has copied counts.
+func (u *upgradeCheck) hasState(ctx context.Context, spec *layout.Spec, recorded bool) (bool, error) {
+	held, err := u.db.List()
 	copied := map[[16]byte]bool{}
 	for id, checkpoint := range held {
-		if id.Store == spec.Name && checkpoint.Offset > 0 {
+		if !recorded && id.Store == spec.Name && checkpoint.Offset > 0 {
 			copied[checkpoint.TopicID] = true
 		}
 	}
-	if len(copied) == 0 && (!spec.InMemory || !spec.Logged()) {
-		return false
+	switch {
+	case err != nil, spec.InMemory && !spec.Logged(), !recorded && !spec.InMemory && len(copied) == 0:
+		return false, err
+	case !spec.Logged():
+		return u.cluster.HasProcessed(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, u.cluster.Timeout)
-	defer cancel()
-	if !spec.Logged() {
-		// With no changelog to delete, a reset shows by having cleared the commits' metadata.
-		commits, err := u.cluster.Admin.AllCommitted(ctx, u.cluster.ApplicationID, false)
-		for _, c := range commits {
-			if c.Metadata != "" {
-				return true
-			}
-		}
-		return err != nil
-	}
-	name := spec.Changelog(u.cluster.ApplicationID)
-	topics, err := u.cluster.Admin.Topics(ctx, name)
-	topic, exists := topics[name]
-	return err != nil || exists && (len(copied) == 0 || copied[topic.ID])
-}
-
-// noteTopology warns of what has changed since the last run, and saves the description for the next.
-func (u upgradeCheck) noteTopology(storeLines []string) error {
-	saved, err := u.db.Meta(topologyMeta)
-	text := u.cluster.Graph.Text()
-	if err != nil || string(saved) == text {
-		return err
-	}
-	before, noBefore := upgrade.Parse(string(saved))
-	if after, err := upgrade.Parse(text); noBefore == nil && err == nil {
-		for _, c := range upgrade.Compare(before, after, u.renames) {
-			if c.Risk != upgrade.Misreads {
-				u.log.Warn("the topology has changed since the last run", "change", c.Text)
-			}
-		}
-	}
-	for _, line := range storeLines {
-		s, _ := upgrade.ParseStore(line)
-		if err := u.db.SetMeta(storeMeta+s.Name, []byte(line)); err != nil {
-			return err
-		}
-	}
-	return u.db.SetMeta(topologyMeta, []byte(text))
+	id, written, err := u.cluster.Written(ctx, spec.Changelog(u.cluster.ApplicationID))
+	return written && (len(copied) == 0 || copied[id]), err
 }

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
+	"github.com/freshet-go/freshet/internal/runtime/commit"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
+	"github.com/freshet-go/freshet/internal/storage/lineage"
+)
+
+// records is what an app, and those whose IDs could give the same topic names, have recorded in Kafka.
+type records struct {
+	// client is nil if the app has no record, and manifest also if no leader has written to it.
+	client    *manifest.Client
+	manifest  *manifest.Manifest
+	positions commit.Offsets
+	// claimed has the other app whose record lists a topic.
+	claimed map[string]string
+}
+
+func readRecords(ctx context.Context, access manifest.Access, id string, topics map[string]admin.Topic) (r records, err error) {
+	r.claimed = map[string]string{}
+	for name, t := range topics {
+		switch app, ok := manifest.Owner(name); {
+		case !ok || t.Partitions < manifest.Partitions:
+		case app == id:
+			r.client = manifest.NewClient(access, id)
+			if r.manifest, err = r.client.Read(ctx); err == nil {
+				r.positions, err = r.client.Positions(ctx)
+			}
+			if err != nil {
+				return r, fmt.Errorf("reading the app's record: %w", err)
+			}
+		case related(app, id):
+			m, err := manifest.NewClient(access, app).Read(ctx)
+			if err != nil && !conn.Denied(err) {
+				return r, fmt.Errorf("reading the record of app %s: %w", app, err)
+			}
+			for topic := range m.Clone().Topics {
+				r.claimed[topic] = app
+			}
+		}
+	}
+	return r, nil
+}
+
+// related reports whether one ID extends the other, so that their topics could have the same name.
+func related(a, b string) bool { return strings.HasPrefix(a, b+"-") || strings.HasPrefix(b, a+"-") }
+
+// fillIn adds the positions that a start of the app would go on from, for want of the group's commits.
+func (r records) fillIn(commits commit.Offsets, topics map[string]admin.Topic) {
+	for tp, p := range r.positions {
+		_, committed := commits[tp]
+		stamp, t := commit.StampOf(p), topics[tp.Topic]
+		if !committed && stamp.Cluster == lineage.ClusterID(t.Cluster) && !stamp.Remade(tp.Topic, t.ID) {
+			commits[tp] = p
+		}
+	}
+}
+
+func (r records) owns(topic string) bool {
+	if r.manifest == nil {
+		return false
+	}
+	_, ok := r.manifest.Topics[topic]
+	return ok
+}
+
+func (r records) listsInput(topic string) bool {
+	return r.manifest != nil && r.manifest.Inputs[topic] > 0
+}
+
+// judge decides on a topic that a record lists, or that is named like one of the app's own.
+func (r records) judge(topic string) verdict {
+	switch other := r.claimed[topic]; {
+	case other != "" && r.owns(topic):
+		return verdict{topic: topic, fate: fateUnclear, reason: "is also in the record of app " + other}
+	case other != "":
+		return verdict{topic, fateKeep, fmt.Sprintf("belongs to app %s: its record lists it", other), true}
+	case r.owns(topic):
+		return verdict{topic: topic, fate: fateDelete, reason: "the app's record lists it"}
+	}
+	return verdict{topic: topic, fate: fateKeep, reason: "the app's record does not list it"}
+}
+
+// clearPositions deletes those that a reset's commits replace, or all. If one stayed, the app would
+// go back to it once the group's offsets had expired.
+func (r records) clearPositions(ctx context.Context, set commit.Offsets, all bool) error {
+	stale := slices.DeleteFunc(slices.Collect(maps.Keys(r.positions)), func(tp record.TopicPartition) bool {
+		now, replaced := set[tp]
+		return !all && (!replaced || now == r.positions[tp])
+	})
+	if len(stale) == 0 {
+		return nil
+	}
+	return r.client.ClearPositions(ctx, stale)
+}

@@ -1,0 +1,149 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/runtime/commit"
+	"github.com/freshet-go/freshet/internal/runtime/failure"
+)
+
+// standing is how far the app has come in each partition.
+type standing struct {
+	// commits are the group's. Where it has none they are the record's positions, which revived lists.
+	commits commit.Offsets
+	revived map[record.TopicPartition]bool
+	// foreign has positions that were mirrored from another cluster, where offsets are different.
+	foreign commit.Offsets
+}
+
+// LastCommits returns where the app last committed each of tps, waiting out any transaction that
+// holds some. Those that the group has lost come from the app's record.
+func (c *Cluster) LastCommits(ctx context.Context, tps []record.TopicPartition) (commit.Offsets, error) {
+	s, err := c.standingIn(ctx, tps)
+	return s.commits, err
+}
+
+func (c *Cluster) standingIn(ctx context.Context, tps []record.TopicPartition) (standing, error) {
+	commits, err := c.Committed(ctx, true, tps)
+	if err != nil {
+		return standing{}, err
+	}
+	return c.fillIn(ctx, commits, tps)
+}
+
+// fillIn completes the group's commits for tps from the app's record.
+func (c *Cluster) fillIn(ctx context.Context, commits commit.Offsets, tps []record.TopicPartition) (standing, error) {
+	s, r := standing{commits, map[record.TopicPartition]bool{}, commit.Offsets{}}, c.opened()
+	lacking := slices.DeleteFunc(slices.Clone(tps), s.has)
+	if len(lacking) == 0 || r.client == nil {
+		return s, nil
+	}
+	positions, err := r.client.Positions(ctx)
+	for _, tp := range lacking {
+		p, ok := positions[tp]
+		switch from := commit.StampOf(p).Cluster; {
+		case !ok:
+		case from != 0 && from != r.cluster:
+			s.foreign[tp] = p
+		default:
+			s.commits[tp], s.revived[tp] = p, true
+		}
+	}
+	return s, failure.IfRetriable(err)
+}
+
+func (s standing) has(tp record.TopicPartition) bool {
+	_, ok := s.commits[tp]
+	return ok
+}
+
+// HasProcessed reports whether any task has committed since the last reset, which clears the
+// commits' metadata and the positions.
+func (c *Cluster) HasProcessed(ctx context.Context) (bool, error) {
+	commits, err := c.Admin.AllCommitted(ctx, c.ApplicationID, false)
+	if err == nil && len(commits) == 0 && c.HasRecord() {
+		commits, err = c.opened().client.Positions(ctx)
+	}
+	return slices.ContainsFunc(slices.Collect(maps.Values(commits)), func(c record.Commit) bool { return c.Metadata != "" }), err
+}
+
+// checkPositions refuses to go on from offsets that the state may be ahead of, since all the input
+// between would be counted twice. No task may be running.
+func (c *Cluster) checkPositions(ctx context.Context, plan *graph.Plan, counts map[string]int32, s standing) error {
+	inputs := inputPartitions(plan)
+	unplaced := slices.DeleteFunc(slices.Clone(inputs), func(tp record.TopicPartition) bool { return counts[tp.Topic] == 0 || s.has(tp) })
+	// While the group has commits, an input that lacks one is new, unless another cluster had one.
+	lost := slices.DeleteFunc(slices.Clone(unplaced), func(tp record.TopicPartition) bool {
+		return len(s.commits) > 0 && (s.foreign[tp].Offset == 0 || plan.Flow.Channel(tp.Topic).Own)
+	})
+	ends, err := c.Ends(ctx, lost)
+	if err != nil {
+		return failure.IfRetriable(err)
+	}
+	wayOut := func(tps []record.TopicPartition) string {
+		return fmt.Sprintf("say where it had got to with `freshet reset --keep-state --input-topics %s --to WHERE`, or start over with `freshet reset`", topicList(tps))
+	}
+	if slices.ContainsFunc(lost, func(tp record.TopicPartition) bool { return ends[tp] > 0 }) {
+		if at, found, err := c.anyRecord(ctx, fromStart(c.existingChangelogs(counts))); err != nil {
+			return err
+		} else if found {
+			return fmt.Errorf("the app has state in %s, but no offsets for its input, as when its group has expired, so records would be counted twice or skipped: %s",
+				at.Topic, wayOut(unplaced))
+		}
+	}
+	if len(s.revived) == 0 {
+		return nil
+	}
+	if at, found, err := c.anyRecord(ctx, c.revivedMarks(plan, counts, s)); err != nil {
+		return err
+	} else if found {
+		return fmt.Errorf("the group's offsets are gone, and the app's own copy of them is older than its state (%s has a later record at offset %d), "+
+			"as when Java or an earlier release has run since, so records would be counted twice: %s",
+			at.TopicPartition, at.Offset, wayOut(slices.DeleteFunc(inputs, func(tp record.TopicPartition) bool { return !s.revived[tp] })))
+	}
+	c.Env.Logger.Info("the group has lost offsets, so the app goes on from those in its record", "partitions", len(s.revived))
+	return nil
+}
+
+func (c *Cluster) existingChangelogs(counts map[string]int32) (tps []record.TopicPartition) {
+	for _, t := range internalTopics(c.Graph, c.ApplicationID) {
+		if t.store != nil {
+			tps = append(tps, partitionsOf(t.name, counts[t.name])...)
+		}
+	}
+	return tps
+}
+
+// revivedMarks says how far each changelog had come at its task's last commit, for the tasks of
+// which the group has no commit left.
+func (c *Cluster) revivedMarks(plan *graph.Plan, counts map[string]int32, s standing) map[record.TopicPartition]int64 {
+	marks := map[record.TopicPartition]int64{}
+	for _, t := range internalTopics(c.Graph, c.ApplicationID) {
+		for _, log := range partitionsOf(t.name, counts[t.name]) {
+			tps := plan.TaskPartitions(t.sub, log.Partition)
+			if t.store == nil || slices.ContainsFunc(tps, func(tp record.TopicPartition) bool { return s.has(tp) && !s.revived[tp] }) {
+				continue
+			}
+			for _, tp := range tps {
+				if mark, ok := commit.StampOf(s.commits[tp]).Changelog(t.name); ok {
+					marks[log] = max(marks[log], mark.Offset)
+				}
+			}
+		}
+	}
+	return marks
+}
+
+func topicList(tps []record.TopicPartition) string {
+	topics := map[string]bool{}
+	for _, tp := range tps {
+		topics[tp.Topic] = true
+	}
+	return strings.Join(slices.Sorted(maps.Keys(topics)), ",")
+}
