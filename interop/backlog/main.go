@@ -42,6 +42,7 @@ var trials = []trial{
 	{"reopen-changelogs-at-least-once", true, reopening{written: atLeastOnce, newDisk: true}.run},
 	{"reopen-changelogs-exactly-once", true, reopening{written: exactlyOnce, newDisk: true}.run},
 	{"slow-callback", false, (*harness).runSlowCallback},
+	{heldName, false, (*harness).runHeld},
 }
 
 func main() {
