@@ -19,9 +19,11 @@ func TestAnAppStopsInAReleaseAndABoundedRunFinishesIt(t *testing.T) {
 	const stopAt = held / 2
 	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
 		in, out := c.CreateTopic(t, "in", 1), c.CreateTopic(t, "out", 1)
+		// A broker soon deletes old windows from their changelog.
+		start := time.Now().Add(-time.Hour).Truncate(time.Second).UnixMilli()
 		var records []*kgo.Record
 		for _, r := range append(heldInput(), input("x", "left", far)) {
-			records = append(records, &kgo.Record{Topic: in, Key: r.Key, Value: r.Value, Timestamp: time.UnixMilli(r.Time)})
+			records = append(records, &kgo.Record{Topic: in, Key: r.Key, Value: r.Value, Timestamp: time.UnixMilli(start + r.Time)})
 		}
 		c.Produce(t, records...)
 		// Each app has an empty disk.
@@ -50,13 +52,14 @@ func TestAnAppStopsInAReleaseAndABoundedRunFinishesIt(t *testing.T) {
 			}
 		}).Run(ctx))
 		require.Less(t, calls, held)
-		require.Len(t, c.ReadAll(t, out), calls, "a stop commits what has been released")
+		require.Equal(t, calls, len(c.ReadAll(t, out)), "a stop commits what has been released")
+		require.Equal(t, held+1, len(c.ReadAll(t, c.Name("app")+"-w-changelog")))
 
 		_, err := newApp(func() { calls++ }).RunToEnd(t.Context())
 		require.NoError(t, err)
 		assert.Equal(t, held, calls)
 		results := c.ReadAll(t, out)
-		require.Len(t, results, held)
+		require.Equal(t, held, len(results))
 		for i, r := range results {
 			require.Equal(t, key(i), string(r.Key))
 		}
