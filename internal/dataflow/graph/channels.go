@@ -12,6 +12,7 @@ func (f *Flow) traceChannels() {
 		f.findLookups()
 	}
 	f.findAdvised()
+	f.findPeers()
 	f.findGroups()
 	depth := map[*Channel]int{}
 	for _, c := range f.Channels {
@@ -144,6 +145,23 @@ func (f *Flow) findAdvised() {
 			c.From = nil
 		}
 		f.Subs[c.Sub].Advised = f.Subs[c.Sub].Advised || c.Marked()
+	}
+}
+
+// findPeers finds the inputs that only the task's choice of records keeps in order. It takes a probe
+// to know that one of them has nothing earlier.
+func (f *Flow) findPeers() {
+	for _, sub := range f.graph.Subs {
+		s := &f.Subs[sub.ID]
+		timed := slices.ContainsFunc(sub.Nodes, func(n *Node) bool { return n.timed() || n.Processor }) &&
+			!slices.ContainsFunc(s.Channels, (*Channel).Marked)
+		for _, c := range s.Channels {
+			for _, other := range s.Channels {
+				if other != c && !other.Marked() && (timed || slices.Contains(c.tables, other) || slices.Contains(c.yields, other)) {
+					c.peers, s.Advised = append(c.peers, other), true
+				}
+			}
+		}
 	}
 }
 

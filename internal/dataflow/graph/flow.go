@@ -40,6 +40,8 @@ type Channel struct {
 
 	// tables are the channels that its records wait for before they are looked up.
 	tables []*Channel
+	// peers are the unmarked channels of its task whose records must meet its own in order of time.
+	peers []*Channel
 	// yields are the streams that look it up, and whose records it never passes.
 	yields      []*Channel
 	feedsLookup bool

@@ -56,6 +56,9 @@ func (f *Flow) role(topic string, alignAll bool) task.Role {
 	for _, table := range c.tables {
 		role.Tables = append(role.Tables, table.Topic)
 	}
+	for _, peer := range c.peers {
+		role.Peers = append(role.Peers, peer.Topic)
+	}
 	for _, stream := range c.yields {
 		role.Yields = append(role.Yields, stream.Topic)
 	}

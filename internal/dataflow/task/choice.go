@@ -65,9 +65,20 @@ func (t *Task) earliest(test func(*Input) bool) (best *Input) {
 	return best
 }
 
-// free reports whether neither alignment nor a table keeps the task from this input's head.
+// free reports whether neither alignment nor another input keeps the task from this input's head.
 func (in *Input) free() bool {
-	return in.headTime <= in.ceiling && (in.tables == nil || in.awaitedTable() == nil)
+	return in.headTime <= in.ceiling && (in.tables == nil || in.awaitedTable() == nil) && (in.peers == nil || in.doubtedPeer() == nil)
+}
+
+// doubtedPeer returns an empty input that may have a record to go before this one's head, or nil.
+// Its lag does not settle that: its last fetch may have been answered before the head was written.
+func (in *Input) doubtedPeer() *Input {
+	for _, peer := range in.peers {
+		if !peer.loaded && peer.next < peer.limit && peer.time <= in.headTime && !peer.covers(in) {
+			return peer
+		}
+	}
+	return nil
 }
 
 // awaitedTable returns an input that has yet to bring a table up to the head's time, or nil. One
@@ -92,8 +103,25 @@ func (in *Input) hasReached(stream *Input) bool {
 		// The input may have passed the head's time with the results that this makes due still to come.
 		return m.Drained != nil && stream.head.Offset < m.Drained.QuietEnds[stream.TopicPartition]
 	default:
-		return m.Reached > stream.headTime || (m.Drained != nil && stream.head.Offset < m.Drained.Ends[stream.TopicPartition])
+		return in.covers(stream)
 	}
+}
+
+// covers reports whether the input, by its mark, has had all that must go before another's head.
+func (in *Input) covers(other *Input) bool {
+	if m := &in.mark; in.covered.other != other || in.covered.moment != m.Drained {
+		if in.covered = (coverage{other: other, moment: m.Drained}); m.Drained != nil {
+			in.covered.end = m.Drained.Before[other.TopicPartition]
+		}
+	}
+	return in.mark.Reached > other.headTime || other.head.Offset < in.covered.end
+}
+
+// coverage remembers where another input ended before a moment, to save a lookup for each record.
+type coverage struct {
+	other  *Input
+	moment *Moment
+	end    int64
 }
 
 // clearWay passes on what the input's head must not overtake.

@@ -42,6 +42,9 @@ type Input struct {
 	// tables are Role.Tables. feedsTable is set if its own records go into a table that is looked up.
 	tables     []*Input
 	feedsTable bool
+	// peers are Role.Peers.
+	peers   []*Input
+	covered coverage
 	// flushFirst has the nodes whose output its records must not overtake.
 	flushFirst []*node
 

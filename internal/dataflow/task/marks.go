@@ -39,6 +39,8 @@ type Mark struct {
 type Moment struct {
 	At   int64
 	Ends map[record.TopicPartition]int64
+	// Before is where they ended before any of Ends was read.
+	Before map[record.TopicPartition]int64
 	// QuietEnds is where they ended as much earlier as it takes a partition to count as quiet.
 	QuietEnds map[record.TopicPartition]int64
 }
@@ -143,6 +145,6 @@ func (t *Task) followAdvice() {
 // the task from its input.
 func (t *Task) WantsAdvice() (wants, blocked bool) {
 	in := t.earliest(anyInput)
-	blocked = in != nil && in.awaitedTable() != nil
+	blocked = in != nil && (in.awaitedTable() != nil || in.doubtedPeer() != nil)
 	return blocked || (t.flow.marked && t.behind()), blocked
 }

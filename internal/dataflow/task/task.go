@@ -46,6 +46,8 @@ type Env struct {
 	// Interrupt, while set, ends a Step before its next record, timer or result of a paused release.
 	// It may be nil.
 	Interrupt *atomic.Bool
+	// ExactLag promises that each input is offered a record as soon as it is written.
+	ExactLag bool
 	// Rejected holds output that the broker refused in an earlier attempt, and why.
 	Rejected map[Rejection]error
 	// OnSkip, if set, hears of each record that the error policy skips or dead-letters.

@@ -47,6 +47,8 @@ type Role struct {
 	InOrder bool
 	// Tables are the task's other inputs that must reach a record's time before it is looked up.
 	Tables []string
+	// Peers are the unmarked inputs whose earlier records it must not overtake just because they are slow to fetch.
+	Peers []string
 	// Rank orders heads with equal times: a table's is lower than that of a stream that looks it up.
 	Rank int
 	// Yields are the streams whose records it must never pass.
@@ -165,6 +167,9 @@ func (t *Task) wireInputs() {
 		for _, other := range t.inputs {
 			if slices.Contains(in.Tables, other.Topic) {
 				in.tables = append(in.tables, other)
+			}
+			if slices.Contains(in.Peers, other.Topic) && t.MaxIdle >= 0 && !t.ExactLag {
+				in.peers = append(in.peers, other)
 			}
 		}
 	}

@@ -52,6 +52,7 @@ func NewPoller(o Polling) *Poller {
 	return &Poller{
 		options: o, began: now, moved: now, endAwaited: now, urgent: make(chan struct{}, 1), news: make(chan struct{}, 1),
 		local: map[assign.TaskID]*localTask{}, commits: map[record.TopicPartition]record.Commit{},
+		last: Probe{Ends: map[record.TopicPartition]int64{}},
 	}
 }
 
@@ -112,7 +113,7 @@ func (p *Poller) act(d demand) (wait time.Duration) {
 func (p *Poller) probe(ctx context.Context) (d demand, err error) {
 	o := &p.options
 	p.mu.Lock()
-	tracker, probe := p.tracker, Probe{At: p.now(), Commits: maps.Clone(p.commits)}
+	tracker, probe := p.tracker, Probe{At: p.now(), Commits: maps.Clone(p.commits), Before: p.last.Ends}
 	p.mu.Unlock()
 	if tracker == nil {
 		return d, nil

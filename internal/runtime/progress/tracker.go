@@ -41,6 +41,9 @@ type Probe struct {
 	// Commits must have been read before Ends, which are high watermarks.
 	Commits map[record.TopicPartition]record.Commit
 	Ends    map[record.TopicPartition]int64
+	// Before has the ends of the probe before. It is nil if Ends were all read at one instant, which
+	// those of several brokers never are.
+	Before map[record.TopicPartition]int64
 }
 
 // Tracker follows the progress of all of a plan's tasks, wherever they run.
@@ -94,7 +97,10 @@ func (t *Tracker) Partitions() (tps []record.TopicPartition) {
 
 // Observe takes a probe, which it keeps.
 func (t *Tracker) Observe(p Probe) {
-	t.now = &sample{Moment: &task.Moment{At: p.At, Ends: p.Ends}, horizon: -1, fronts: map[string]task.Mark{}}
+	t.now = &sample{Moment: &task.Moment{At: p.At, Ends: p.Ends, Before: p.Before}, horizon: -1, fronts: map[string]task.Mark{}}
+	if p.Before == nil {
+		t.now.Before = p.Ends
+	}
 	t.readReports(p)
 	if before := t.latest(func(s *sample) bool { return t.Bounded || s.At <= p.At-t.Quiet }); before != nil {
 		t.now.QuietEnds, t.now.quietHorizon = before.Ends, before.horizon
