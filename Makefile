@@ -24,7 +24,7 @@ within = $(strip $(if $(filter .,$(1)), \
 # $(call each,command) runs a command on PKGS in each module, and fails at the end if any run did.
 each = failed=0; $(foreach m,$(MODULES),$(if $(call within,$(m)),(cd $(m) && $(1) $(call within,$(m))) || failed=1;)) exit $$failed
 
-.PHONY: help build tidy demo test test-race test-kafka lint kafka bench compile-time determinism simulate conformance chaos backlog handover pin release-check
+.PHONY: help build tidy demo test test-race test-kafka lint kafka bench compile-time determinism simulate simulate-defects conformance chaos backlog handover pin release-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -73,6 +73,9 @@ determinism: ## Compare generated topologies with a model, under shuffled schedu
 
 simulate: ## Run whole apps through thousands of faults, in virtual time (SEED)
 	go run ./internal/simulation $(call flag,seed,SEED)
+
+simulate-defects: ## Plant five defects in turn, and show that the simulation catches each (SEED)
+	go run ./internal/simulation -defects $(call flag,seed,SEED)
 
 conformance: ## Compare results with Java Kafka Streams (SEED, CASES)
 	go run -C interop ./conformance $(call flag,seed,SEED) $(call flag,cases,CASES)

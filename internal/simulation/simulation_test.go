@@ -4,8 +4,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
+
+func TestEachDefectStillApplies(t *testing.T) {
+	for _, d := range defects {
+		_, err := d.overlay(t.TempDir())
+		assert.NoError(t, err)
+	}
+}
 
 // This builds the world with a tag of its own, so the test itself needs none.
 func TestASliceOfTheSimulation(t *testing.T) {

@@ -26,7 +26,8 @@ func (c *Conn) join(r *Request) Reply {
 	return r.answer(resp)
 }
 
-// awaitJoin answers a member that is removed while it waits, which kfake leaves waiting for ever.
+// awaitJoin also answers where kfake never does: if the member is removed while it waits, or
+// another of its requests takes this one's place.
 func (c *Conn) awaitJoin(r *Request) *kmsg.JoinGroupResponse {
 	req := r.Body().(*kmsg.JoinGroupRequest)
 	_, err := c.pipe.Write(r.frame)
@@ -38,13 +39,18 @@ func (c *Conn) awaitJoin(r *Request) *kmsg.JoinGroupResponse {
 			must(errors.Join(err, c.pipe.SetReadDeadline(time.Time{})))
 			return Reply{frame, r}.Body().(*kmsg.JoinGroupResponse)
 		}
-		if req.MemberID != "" && !c.cluster.InGroup(req.Group, req.MemberID) {
-			c.Close()
-			*c = *c.cluster.Connect(c.node)
-			resp := req.ResponseKind().(*kmsg.JoinGroupResponse)
+		resp := req.ResponseKind().(*kmsg.JoinGroupResponse)
+		switch {
+		case req.MemberID != "" && !c.cluster.InGroup(req.Group, req.MemberID):
 			resp.ErrorCode = kerr.UnknownMemberID.Code
-			return resp
+		case c.cluster.GroupInfo(req.Group).State != "PreparingRebalance":
+			resp.ErrorCode = kerr.RebalanceInProgress.Code
+		default:
+			continue
 		}
+		c.Close()
+		*c = *c.cluster.Connect(c.node)
+		return resp
 	}
 }
 

@@ -133,15 +133,21 @@ func Windows(random *rand.Rand, s Span) *Workload {
 // Shop has "orders" of the form id: "product country", "receipts" of the form id: order, "prices"
 // by product, and the global "countries". An order must have its receipts within PayWithin, or
 // else "unpaid", in "paid"; and its price at that time, "/" and its country's name in "priced".
+//
+// The same is asked with no repartition. "bookings" and "confirmations" are the orders and receipts
+// by order, and give "confirmed". "queries", of the form product: id, look up "offers", which are
+// the prices again, and give "quoted".
 func Shop(random *rand.Rand, s Span) *Workload {
 	const products, countries = 12, 6
-	w := &Workload{Streams: []string{"orders", "receipts", "prices"}, Globals: []string{"countries"}}
-	paid, priced := w.output("paid", events), w.output("priced", events)
+	w := &Workload{Streams: []string{"orders", "receipts", "prices", "queries", "offers", "bookings", "confirmations"}, Globals: []string{"countries"}}
+	paid, priced, quoted := w.output("paid", events), w.output("priced", events), w.output("quoted", events)
+	w.outputs["confirmed"] = paid
 	var input []Record
 	var price [products]string
 	setPrice := func(product int, at int64) {
 		price[product] = fmt.Sprint(len(input))
-		input = append(input, Record{"prices", fmt.Sprint("p", product), price[product], at})
+		key := fmt.Sprint("p", product)
+		input = append(input, Record{"prices", key, price[product], at}, Record{"offers", key, price[product], at})
 	}
 	for _, name := range []string{"outdated", "land"} {
 		for country := range countries {
@@ -154,10 +160,12 @@ func Shop(random *rand.Rand, s Span) *Workload {
 	order := func(product int, at int64) {
 		id, country := fmt.Sprint("o", len(input)), random.IntN(countries)
 		input = append(input, Record{"orders", id, fmt.Sprint("p", product, " c", country), at})
+		input = append(input, Record{"bookings", id, id, at})
 		priced.add(id, fmt.Sprint(price[product], "/land", country))
 		for n := range random.IntN(3) {
 			receipt, after := fmt.Sprint("r", n, id), random.Int64N(PayWithin.Milliseconds()*3/2)
 			input = append(input, Record{"receipts", receipt, id, at + after})
+			input = append(input, Record{"confirmations", id, receipt, at + after})
 			if after <= PayWithin.Milliseconds() {
 				paid.add(id, receipt)
 			}
@@ -168,8 +176,12 @@ func Shop(random *rand.Rand, s Span) *Workload {
 	}
 	for _, at := range s.times(random) {
 		switch n := random.IntN(10); {
-		case n < 7:
+		case n < 5:
 			order(random.IntN(products), at)
+		case n < 7:
+			id, product := fmt.Sprint("q", len(input)), random.IntN(products)
+			input = append(input, Record{"queries", fmt.Sprint("p", product), id, at})
+			quoted.add(id, price[product])
 		case n < 9:
 			setPrice(random.IntN(products), at)
 		default: // A lookup in a global row that changes has no one right result, so no order uses these.
@@ -182,7 +194,8 @@ func Shop(random *rand.Rand, s Span) *Workload {
 	for round, at := range s.closings() {
 		for i := range 24 {
 			id := fmt.Sprint(End, round, "-", i)
-			input = append(input, Record{"orders", id, fmt.Sprint("p", i%products, " c0"), at}, Record{"receipts", id, id, at})
+			input = append(input, Record{"orders", id, fmt.Sprint("p", i%products, " c0"), at}, Record{"receipts", id, id, at},
+				Record{"bookings", id, id, at})
 		}
 	}
 	return w.schedule(s, input)

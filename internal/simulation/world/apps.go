@@ -17,8 +17,8 @@ import (
 type app struct {
 	name     string
 	workload func(*rand.Rand, check.Span) *check.Workload
-	// build has its callbacks begin with call, where faults can strike, and gives stores the options.
-	build func(b *streams.Builder, call func() error, stores []streams.Option)
+	// build has its callbacks begin with call, where faults can strike.
+	build func(b *streams.Builder, s scenario, call func() error)
 }
 
 var apps = []app{
@@ -31,6 +31,14 @@ type (
 	text   = streams.Record[string, string]
 	window = streams.Windowed[string]
 )
+
+// stores returns the options of some of an app's stores.
+func (s scenario) stores() []streams.Option {
+	if s.inMemory {
+		return []streams.Option{streams.InMemory()}
+	}
+	return nil
+}
 
 func topic(name string) serde.Topic[string, string] {
 	return serde.NewTopic(name, serde.String(), serde.String())
@@ -48,10 +56,10 @@ func listIDs[K any](call func() error) func(K, string, string) (string, error) {
 	return func(_ K, value, list string) (string, error) { return concat(list, field(0)("", value)), call() }
 }
 
-func buildBank(b *streams.Builder, call func() error, stores []streams.Option) {
+func buildBank(b *streams.Builder, s scenario, call func() error) {
 	payments := streams.DeduplicateBy(streams.From(b, topic("payments")), "seen", time.Hour, field(0))
 
-	sums := streams.NewStore("sums", serde.String(), serde.String(), stores...)
+	sums := streams.NewStore("sums", serde.String(), serde.String(), s.stores()...)
 	streams.Process(payments, "book", func(t *streams.Task, forward func(text)) (streams.Processor[string, string], error) {
 		state, err := sums.Open(t)
 		return func(r text) error {
@@ -74,17 +82,17 @@ func buildBank(b *streams.Builder, call func() error, stores []streams.Option) {
 		time.Sleep(rand.N(20 * time.Millisecond))
 		return payment, call()
 	}, streams.CallTimeout(4*time.Second))
-	streams.Aggregate(streams.GroupBy(cleared, field(2)), "received", listIDs[string](call), stores...).To(topic("received"))
+	streams.Aggregate(streams.GroupBy(cleared, field(2)), "received", listIDs[string](call), s.stores()...).To(topic("received"))
 }
 
-func buildWindows(b *streams.Builder, call func() error, stores []streams.Option) {
+func buildWindows(b *streams.Builder, s scenario, call func() error) {
 	write := func(results streams.Stream[window, string], to string) {
 		streams.SelectKey(results, func(w window, _ string) string { return fmt.Sprint(w.Key, "@", w.Start.UnixMilli()) }).To(topic(to))
 	}
 	views := streams.From(b, topic("views"))
 
 	byPage := streams.WindowBy(streams.GroupBy(views, field(1)), streams.Tumbling(check.PageWindow, 0))
-	pages := streams.Final(streams.Aggregate(byPage, "pages", listIDs[window](call), stores...))
+	pages := streams.Final(streams.Aggregate(byPage, "pages", listIDs[window](call), s.stores()...))
 	write(pages, "pages")
 
 	section := func(w window, _ string) string { return strings.Split(w.Key, "/")[0] }
@@ -96,15 +104,16 @@ func buildWindows(b *streams.Builder, call func() error, stores []streams.Option
 	write(streams.Final(streams.Aggregate(byVisit, "visits", listIDs[window](call), merge)), "visits")
 }
 
-func buildShop(b *streams.Builder, call func() error, stores []streams.Option) {
+func buildShop(b *streams.Builder, s scenario, call func() error) {
 	orders := streams.From(b, topic("orders"))
 
 	receipts := streams.Map(streams.From(b, topic("receipts")), func(id, order string) (string, string, error) { return order, id, call() })
-	streams.LeftJoinStreams(orders, receipts, "paid", streams.JoinWindow{After: check.PayWithin},
-		func(_, _ string, receipt serde.Optional[string]) (string, error) { return receipt.Or("unpaid"), call() },
-	).To(topic("paid"))
+	within := streams.JoinWindow{After: check.PayWithin}
+	orUnpaid := func(_, _ string, receipt serde.Optional[string]) (string, error) { return receipt.Or("unpaid"), call() }
+	streams.LeftJoinStreams(orders, receipts, "paid", within, orUnpaid).To(topic("paid"))
+	streams.LeftJoinStreams(streams.From(b, topic("bookings")), streams.From(b, topic("confirmations")), "confirmed", within, orUnpaid).To(topic("confirmed"))
 
-	prices := streams.FromTable(b, topic("prices"), append(stores, streams.Versioned(time.Hour))...)
+	prices := streams.FromTable(b, topic("prices"), append(s.stores(), streams.Versioned(time.Hour))...)
 	byProduct := streams.Map(orders, func(id, order string) (string, string, error) {
 		return field(0)(id, order), id + " " + field(1)(id, order), nil
 	})
@@ -115,4 +124,14 @@ func buildShop(b *streams.Builder, call func() error, stores []streams.Option) {
 	streams.Map(named, func(product, order string) (string, string, error) {
 		return field(0)(product, order), field(2)(product, order), nil
 	}).To(topic("priced"))
+
+	var history []streams.Option
+	if !s.exactlyOnce { // A query that is repeated would rightly find a plain table's later row.
+		history = append(history, streams.Versioned(time.Hour))
+	}
+	quoted := streams.Join(streams.From(b, topic("queries")), streams.FromTable(b, topic("offers"), history...), "quoted",
+		func(_, id, price string) (string, error) { return id + " " + price, call() })
+	streams.Map(quoted, func(product, quote string) (string, string, error) {
+		return field(0)(product, quote), field(1)(product, quote), nil
+	}).To(topic("quoted"))
 }

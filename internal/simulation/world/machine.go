@@ -102,11 +102,7 @@ func (w *world) operate(m *machine, essential bool) {
 func (p *process) run(ctx context.Context) {
 	w := p.w
 	b := streams.NewBuilder()
-	var stores []streams.Option
-	if w.inMemory {
-		stores = []streams.Option{streams.InMemory()}
-	}
-	w.app.build(b, p.call, stores)
+	w.app.build(b, w.scenario, p.call)
 	topology, err := b.Build()
 	must(err)
 	own := config.Map{

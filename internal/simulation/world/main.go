@@ -21,6 +21,7 @@ func main() {
 	seed := flag.Uint64("seed", 0, "with -run, decides the app, its settings, its input and the faults")
 	run := flag.Uint64("run", 0, "the number of the run")
 	flag.Parse()
+	debug.SetTraceback("all")
 	debug.SetGCPercent(400)
 	var ticks atomic.Int64
 	go watchClock(&ticks)
@@ -30,6 +31,7 @@ func main() {
 				ticks.Add(1)
 			}
 		}()
+		time.AfterFunc(3*(faultTime+recoveryTime), func() { panic("the run has not ended") })
 		must(json.NewEncoder(os.Stdout).Encode(newWorld(newScenario(*seed, *run)).run()))
 		os.Exit(0) // Crashed instances may still have goroutines, which a bubble would wait for.
 	}
