@@ -189,7 +189,7 @@ func TestATimedOutTransactionIsRecoveredFrom(t *testing.T) {
 	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
 		y, p := newTally(t, c, 1), kafkatest.NewProxy(t, c)
 		app := newInstance(t, c, y.topology(streams.WithoutCache()), exactlyOnce, through(p), config.Map{config.TransactionTimeoutMs: 1500}).start()
-		once(p, kmsg.TxnOffsetCommit, func(*proxy.Request) proxy.Action { return proxy.Action{DelayRequest: 3 * time.Second} })
+		once(p, kmsg.EndTxn, func(*proxy.Request) proxy.Action { return proxy.Action{DelayRequest: 3 * time.Second} })
 		y.send(200)
 		app.awaitLog("going back to the last commit")
 		y.check()
