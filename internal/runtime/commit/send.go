@@ -18,7 +18,7 @@ import (
 )
 
 // Each send is small, so that it never needs much of the producer's buffer at once.
-const sendRecords, sendBytes = 512, 128 << 10
+const sendRecords, sendBytes, sendPositions = 512, 128 << 10, 32
 
 var scratches = sync.Pool{New: func() any { return new([sendRecords]record.Outgoing) }}
 
@@ -112,7 +112,7 @@ func (c *Committer) sendPositions(ctx context.Context, offsets Offsets) error {
 	if !c.options.Positions {
 		return nil
 	}
-	for records := range slices.Chunk(manifest.PositionRecords(c.options.Settings.ApplicationID, offsets), sendBytes/maxMetadata) {
+	for records := range slices.Chunk(manifest.PositionRecords(c.options.Settings.ApplicationID, offsets), sendPositions) {
 		if err := c.options.Producer.Send(ctx, records, c.settled); err != nil {
 			return err
 		}
