@@ -28,17 +28,17 @@ type feed struct {
 	clock atomic.Int64
 }
 
-// How far behind the wall clock a feed starts.
+// How far event time is behind the wall clock.
 const (
-	// days stays within the input's retention, and leaves room to run unpaced.
-	days = 6 * 24 * time.Hour
-	// hours stays within the retention that the release gives a window's changelog. Without the
-	// markers of transactions, the broker deletes older windows at once.
-	hours = 23 * time.Hour
+	// firstAge is within the retention that the release gives a window's changelog. The broker
+	// would delete older windows at once.
+	firstAge = 23 * time.Hour
+	// From leastAge on, the feed is paced, lest it run into the future.
+	leastAge = 8 * time.Hour
 )
 
-func (h *harness) newFeed(ctx context.Context, apps []*app, age time.Duration) (*feed, error) {
-	at := time.Now().Add(-age).Truncate(fraudWindow)
+func (h *harness) newFeed(ctx context.Context, apps []*app) (*feed, error) {
+	at := time.Now().Add(-firstAge).Truncate(fraudWindow)
 	shop, records := openShop(at)
 	f := &feed{h: h, apps: apps, shop: shop, terminal: terminal{spent: map[cardWindow]spending{}}}
 	f.paced.Store(true)
@@ -62,7 +62,8 @@ func (f *feed) run(ctx context.Context, stop <-chan struct{}) error {
 	var earlier observe.Offsets
 	for {
 		err := f.h.send(ctx, f.batch())
-		if err == nil && (!f.paced.Load() || f.committed(ctx, earlier)) {
+		free := !f.paced.Load() && time.Since(f.now()) > leastAge
+		if err == nil && (free || f.committed(ctx, earlier)) {
 			f.clock.Add(fraudWindow.Milliseconds())
 			earlier, err = f.h.ends(ctx, "orders", "order-payments", "payments")
 		}

@@ -27,7 +27,7 @@ func (r reopening) run(h *harness, ctx context.Context, name string) error {
 			return err
 		}
 	}
-	f, err := h.newFeed(ctx, apps, hours)
+	f, err := h.newFeed(ctx, apps)
 	if err != nil {
 		return err
 	}

@@ -37,11 +37,7 @@ func (r rolling) run(h *harness, ctx context.Context, name string) error {
 			return err
 		}
 	}
-	alwaysOnce, age := slices.Contains(r.settings, exactlyOnce), hours
-	if alwaysOnce {
-		age = days
-	}
-	f, err := h.newFeed(ctx, apps, age)
+	f, err := h.newFeed(ctx, apps)
 	if err != nil {
 		return err
 	}
@@ -52,6 +48,7 @@ func (r rolling) run(h *harness, ctx context.Context, name string) error {
 			h.fail(fmt.Errorf("sending input: %w", err))
 		}
 	})
+	alwaysOnce := slices.Contains(r.settings, exactlyOnce)
 	err = h.roll(ctx, name, f, alwaysOnce)
 	close(stop)
 	if feeding.Wait(); err != nil {
@@ -81,7 +78,7 @@ func (h *harness) roll(ctx context.Context, name string, f *feed, alwaysOnce boo
 			}
 			owned = append(owned, o)
 		}
-		f.paced.Store(s.updated < 2 || !alwaysOnce)
+		f.paced.Store(s.updated < 2)
 		began := time.Now()
 		transactional, err := awaitResults(ctx, results, f.now())
 		if err != nil {
