@@ -125,7 +125,7 @@ func TestTheFieldsAreThoseThatJSONWrites(t *testing.T) {
 			*right
 			Deep    int
 			Skipped int `json:"-"`
-			Dash    int `json:"-,"`
+			Dash    int `json:"-,"` //nolint:staticcheck // This spelling is the case.
 			hidden  int
 		}
 	)

@@ -12,7 +12,7 @@ import "math"
 const (
 	// ReleaseBatch is how many results a record, a flush or a move of time may release at once.
 	ReleaseBatch = 1024
-	// WholeReleases, given to [Task.SetReleaseBatch], has each release run to its end.
+	// WholeReleases is the size for [Task.SetReleaseBatch] that has each release run to its end.
 	WholeReleases = math.MaxInt32 / 2
 )
 

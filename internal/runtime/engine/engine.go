@@ -139,7 +139,7 @@ func (e *Engine) Run(ctx context.Context, bounded bool) (finished bool, err erro
 	}
 	hard, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abandon(nil)
-	r := run{ctx, hard}
+	r := run{stop: ctx, hard: hard}
 	go e.boundStop(r, abandon)
 	if err = conn.Explain(e.runRebuilding(r, with)); err != nil {
 		e.recorder.Note(err)
@@ -151,8 +151,9 @@ func (e *Engine) Run(ctx context.Context, bounded bool) (finished bool, err erro
 	return e.finished, nil
 }
 
-// run is a pair of contexts: when stop ends, work winds up; when hard ends, it is abandoned.
-type run struct{ stop, hard context.Context }
+// run is a run's contexts. When stop ends, work winds up. When hard ends, it is abandoned, callbacks
+// included. live ends with hard, or when a global store fails.
+type run struct{ stop, hard, live context.Context }
 
 // By default the last commit has defaultStopTimeout, from when the running callbacks have returned or
 // have had callbackStopTimeout.
@@ -227,14 +228,14 @@ func (e *Engine) runIn(r run, with shared, dir string) (err error) {
 		return err
 	}
 
-	hard, fail := context.WithCancelCause(r.hard)
+	live, fail := context.WithCancelCause(r.hard)
 	defer fail(nil)
-	r.hard = hard
+	r.live = live
 	// Global state comes first: its retry settings must decide what an unreachable broker means.
 	globals := &globalStores{shared: with}
 	err = globals.start(r, fail)
 	defer func() {
-		if stuck := globals.close(r.hard); stuck != nil && !errors.Is(err, failure.ErrStuck) {
+		if stuck := globals.close(r.live); stuck != nil && !errors.Is(err, failure.ErrStuck) {
 			err = stuck
 		}
 	}()

@@ -26,7 +26,7 @@ type globalStores struct {
 	cancel  context.CancelFunc
 }
 
-// start returns once the stores are loaded. A later failure goes to fail, which ends r.hard.
+// start returns once the stores are loaded. A later failure goes to fail, which ends r.live.
 func (g *globalStores) start(r run, fail func(error)) (err error) {
 	var ctx context.Context
 	ctx, g.cancel = context.WithCancel(context.WithoutCancel(r.stop))
@@ -61,8 +61,8 @@ func (g *globalStores) start(r run, fail func(error)) (err error) {
 	select {
 	case err = <-loaded:
 	case <-r.stop.Done():
-	case <-r.hard.Done():
-		err = context.Cause(r.hard)
+	case <-r.live.Done():
+		err = context.Cause(r.live)
 	}
 	return err
 }

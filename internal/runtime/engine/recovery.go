@@ -25,8 +25,10 @@ func (e *Engine) runSessions(r run, with shared) error {
 	transactionTimeout := e.options.Config.Producer().Duration(config.TransactionTimeoutMs)
 	for {
 		o := e.runSession(r, with, transactionTimeout)
-		if e.finished = o.finished; !failure.Recoverable(o.err) || r.hard.Err() != nil {
+		if e.finished = o.finished; !failure.Recoverable(o.err) {
 			return o.err
+		} else if r.live.Err() != nil {
+			return fmt.Errorf("%w; before that: %v", context.Cause(r.live), o.err) //nolint:errorlint // It is not the cause.
 		}
 		// A disk's error can look like a network's, but no new session mends it.
 		if err := with.db.Err(); err != nil {

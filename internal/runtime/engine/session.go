@@ -86,7 +86,7 @@ type outcome struct {
 
 func newSession(from shared, r run) *session {
 	s := &session{shared: from, run: r}
-	s.ctx, s.fail = context.WithCancelCause(r.hard)
+	s.ctx, s.fail = context.WithCancelCause(r.live)
 	return s
 }
 

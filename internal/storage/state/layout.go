@@ -15,7 +15,11 @@ type Layout interface {
 // AccountKey is where a layout in time order keeps its account of itself, and OffsetIndexKey that of
 // its changelog. Commits write these keys apart from the others, since they would make each new table
 // overlap all the older ones.
-var AccountKey, OffsetIndexKey, afterAccount = []byte{0}, []byte{0, 0}, []byte{0, 0, 0}
+var (
+	AccountKey     = []byte{0}
+	OffsetIndexKey = []byte{0, 0}
+	afterAccount   = []byte{0, 0, 0}
+)
 
 // KeyValue is the layout of key-value stores. The local key is the record's key, and the local
 // value is a big-endian int64 timestamp followed by the record's value.
