@@ -42,23 +42,27 @@ func TestStaleEndsMoveNothing(t *testing.T) {
 		r.tell("a=1", "b=1", "c=1")
 		r.ask("a")
 		r.instance(disk).ToEnd()
-		p.Apply(proxy.Action{OnReply: func(resp kmsg.Response) {
-			for _, topic := range resp.(*kmsg.ListOffsetsResponse).Topics {
-				for i := range topic.Partitions {
-					topic.Partitions[i].Offset = 0
+		// The ends are stale until its tasks run. A record then waits for a true one.
+		start := func(extras ...any) *apptest.Instance {
+			defer p.Apply(proxy.Action{OnReply: func(resp kmsg.Response) {
+				for _, topic := range resp.(*kmsg.ListOffsetsResponse).Topics {
+					for i := range topic.Partitions {
+						topic.Partitions[i].Offset = 0
+					}
 				}
-			}
-		}}, kmsg.ListOffsets)
+			}}, kmsg.ListOffsets)()
+			return r.instance(append(extras, viaProxy(p))...).Start().AwaitRunning()
+		}
 
 		r.restored.Store(0)
 		r.ask("b")
-		same := r.instance(disk, viaProxy(p)).Start()
+		same := start(disk)
 		r.awaitAnswers(same, "a", "b")
 		same.Stop()
 		assert.Zero(t, r.restored.Load())
 
 		r.ask("c")
-		other := r.instance(viaProxy(p)).Start()
+		other := start()
 		r.awaitAnswers(other, "a", "b", "c")
 		other.Stop()
 		assert.EqualValues(t, 1, other.Totals().Processed)
