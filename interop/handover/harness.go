@@ -55,6 +55,8 @@ func (h *harness) fault(a app, format string, args ...any) {
 func (h *harness) settings(a app) (*config.Config, error) {
 	return config.New(config.Map{
 		config.ApplicationID: a.id, config.BootstrapServers: h.brokers, config.StateDir: filepath.Join(h.dir, "freshet"),
+		config.WindowstoreChangelogAdditionalRetentionMs: 0, // Java must come back to purged changelogs.
+
 		config.ProcessingGuarantee: config.ExactlyOnceV2, config.TransactionTimeoutMs: time.Minute,
 	})
 }
