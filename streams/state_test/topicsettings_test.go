@@ -192,3 +192,13 @@ func TestTheTopicsOfARunningJavaAppAreLeftAlone(t *testing.T) {
 	require.ErrorContains(t, apptest.New(t, a.c, a.everyInternalTopic(time.Hour)).Start().Wait(), "clients that are not Freshet")
 	a.awaitSettings(map[string]string{"window-changelog": "retention.ms=90060000"})
 }
+
+func TestARefusedUpgradeChangesNoSettings(t *testing.T) {
+	t.Parallel()
+	a, b := newTimedApp(t, kafkatest.Embedded(t)), streams.NewBuilder()
+	a.send(a.left, "k", 1)
+	apptest.New(t, a.c, a.everyExpiringStore(0)).ToEnd()
+	streams.From(b, apptest.TextTopic(a.left)).GroupByKey().Count("tumbling")
+	require.ErrorContains(t, apptest.New(t, a.c, apptest.Build(t, b)).Start().Wait(), "would misread")
+	a.awaitSettings(map[string]string{"tumbling-changelog": "cleanup.policy=compact,delete"})
+}

@@ -17,10 +17,10 @@ import (
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 )
 
-// mendTopics gives the internal topics that exist the settings that new ones get, as far as those
-// decide what a topic keeps. Every instance does so at its start, as the group's leader may be of
-// an earlier release.
-func (c *Cluster) mendTopics(ctx context.Context) error {
+// MendTopics gives the internal topics that exist the settings that new ones get, as far as those
+// decide what a topic keeps. Every instance does so, as the group's leader may be of an earlier release.
+// The topology must have passed the upgrade check, or a topic could be taken for another kind.
+func (c *Cluster) MendTopics(ctx context.Context) error {
 	existing, err := c.Admin.Topics(ctx, InternalTopics(c.Graph, c.ApplicationID)...)
 	if err != nil {
 		return failure.IfRetriable(err)

@@ -16,7 +16,7 @@ import (
 // Preflight makes the checks of a run's start. The sample of the inputs takes at most sampleBytes.
 func (c *Cluster) Preflight(ctx context.Context, producer *produce.Producer, sampleClientID string, sampleBytes int64) error {
 	c.warnOfUnusedTopics(ctx)
-	return errors.Join(c.mendTopics(ctx), c.checkOutputs(ctx, producer), c.probePlacement(ctx, sampleClientID, sampleBytes))
+	return errors.Join(c.checkOutputs(ctx, producer), c.probePlacement(ctx, sampleClientID, sampleBytes))
 }
 
 // outputTopics lists the topics that the app writes but does not create.

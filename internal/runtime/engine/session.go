@@ -126,7 +126,10 @@ func (s *session) connect(transactionTimeout time.Duration, preflight func(conte
 	if err != nil {
 		return err
 	}
-	return s.upgrade.check(ctx, m)
+	if err := s.upgrade.check(ctx, m); err != nil {
+		return err
+	}
+	return s.cluster.MendTopics(ctx)
 }
 
 // assemble builds the owners from the clients.
