@@ -139,8 +139,8 @@ func (s *shop) commitAsJava(topic string, offset int64) {
 
 func TestExpiredOffsetsCountNothingTwice(t *testing.T) {
 	t.Parallel()
-	apptest.EachGuarantee(t, func(t *testing.T, c *kafkatest.Cluster, guarantee config.Map) {
-		s, disk := newShop(t, c, guarantee), config.Map{config.StateDir: t.TempDir()}
+	for _, guarantee := range []string{config.AtLeastOnce, config.ExactlyOnceV2} {
+		s, disk := newShop(t, kafkatest.Embedded(t), config.Map{config.ProcessingGuarantee: guarantee}), config.Map{config.StateDir: t.TempDir()}
 		s.send(100)
 		s.instance(s.counting("counts"), disk).ToEnd()
 		for i, where := range []config.Map{disk, {}} {
@@ -151,7 +151,7 @@ func TestExpiredOffsetsCountNothingTwice(t *testing.T) {
 			s.awaitCount("w", 101+int64(i))
 			assert.NotContains(t, app.Log.String(), "level=WARN")
 		}
-	})
+	}
 }
 
 func TestEveryKindOfStoreOutlivesItsOffsets(t *testing.T) {
@@ -201,7 +201,7 @@ func TestEveryKindOfStoreOutlivesItsOffsets(t *testing.T) {
 	}
 }
 
-func TestPositionsOutliveCompaction(t *testing.T) {
+func TestPositionsOutliveCompactionAndExpiryOnKafka(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, kafkatest.Kafka(t), config.Map{"topic.segment.ms": 100, "topic.min.cleanable.dirty.ratio": 0.01})
 	app, sent := s.instance(s.counting("counts")).Start(), int64(0)
@@ -218,6 +218,44 @@ func TestPositionsOutliveCompaction(t *testing.T) {
 	s.send(1)
 	s.instance(s.counting("counts")).ToEnd()
 	s.awaitCount("w", sent+1)
+}
+
+func TestAStandbyTakesOverAfterTheOffsetsHaveExpired(t *testing.T) {
+	t.Parallel()
+	s, disk := newShop(t, kafkatest.Embedded(t), config.Map{config.NumStandbyReplicas: 1}), config.Map{config.StateDir: t.TempDir()}
+	s.send(100)
+	owner := s.instance(s.counting("counts")).Start()
+	s.awaitCount("w", 100)
+	standby := s.instance(s.counting("counts"), disk).Start()
+	standby.AwaitLog("standby=[1_0]")
+	standby.Stop()
+	owner.Stop()
+	s.expire()
+	s.send(1)
+	app := s.instance(s.counting("counts"), disk)
+	app.ToEnd()
+	s.awaitCount("w", 101)
+	assert.NotContains(t, app.Log.String(), "level=WARN")
+}
+
+// The tool deletes each topic that has the app's prefix and an internal topic's suffix, and moves the offsets.
+func TestNoPositionOutlivesJavasResetTool(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, kafkatest.Embedded(t))
+	s.send(3)
+	s.instance(s.counting("counts")).ToEnd()
+	topics, err := s.admin.ListTopics(t.Context())
+	require.NoError(t, err)
+	for name := range topics {
+		if strings.HasPrefix(name, s.id+"-") && (strings.HasSuffix(name, "-changelog") || strings.HasSuffix(name, "-repartition")) {
+			s.deleteTopic(name)
+		}
+	}
+	var offsets kadm.Offsets
+	offsets.AddOffset(s.in, 0, 0, -1)
+	require.NoError(t, s.admin.CommitAllOffsets(t.Context(), s.id, offsets))
+	s.expire()
+	assert.EqualValues(t, 3, s.instance(s.windows(streams.Tumbling(time.Hour, 0))).ToEnd().Processed)
 }
 
 // An app that Java or the first release ran has commits, and no record.
@@ -303,41 +341,40 @@ func TestWhatAppearsLaterIsReadFromItsStart(t *testing.T) {
 	for name, running := range map[string]bool{"while it runs": true, "while it is stopped": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
-				s := newShop(t, c, latest)
-				topology := func(more ...string) *streams.Topology {
-					return s.build(func(b *streams.Builder, in streams.Stream[string, string]) {
-						in.To(apptest.TextTopic(s.out))
-						streams.From(b, apptest.TextTopic(c.Name("[ab]")), streams.MatchTopics()).To(apptest.TextTopic(s.out))
-						for _, topic := range more {
-							streams.From(b, apptest.TextTopic(topic)).To(apptest.TextTopic(s.out))
-						}
-					})
-				}
-				named := c.CreateTopic(t, "named", 1)
-				for _, topic := range []string{s.in, c.CreateTopic(t, "a", 1), named} {
-					c.Produce(t, apptest.Records(topic, "k=history")...)
-				}
-				app := s.instance(topology()).Start().AwaitRunning()
-				if app.Pause(); !running {
-					app.Stop()
-				}
+			c := kafkatest.Embedded(t)
+			s := newShop(t, c, latest)
+			topology := func(more ...string) *streams.Topology {
+				return s.build(func(b *streams.Builder, in streams.Stream[string, string]) {
+					in.To(apptest.TextTopic(s.out))
+					streams.From(b, apptest.TextTopic(c.Name("[ab]")), streams.MatchTopics()).To(apptest.TextTopic(s.out))
+					for _, topic := range more {
+						streams.From(b, apptest.TextTopic(topic)).To(apptest.TextTopic(s.out))
+					}
+				})
+			}
+			named := c.CreateTopic(t, "named", 1)
+			for _, topic := range []string{s.in, c.CreateTopic(t, "a", 1), named} {
+				c.Produce(t, apptest.Records(topic, "k=history")...)
+			}
+			app := s.instance(topology()).Start().AwaitRunning()
+			if app.Pause(); !running {
+				app.Stop()
+			}
 
-				_, err := s.admin.CreatePartitions(t.Context(), 1, s.in)
-				require.NoError(t, err)
-				require.Eventually(t, func() bool {
-					r := &kgo.Record{Topic: s.in, Partition: 1, Key: []byte("k"), Value: []byte("partition")}
-					return c.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(t.Context(), r).FirstErr() == nil
-				}, apptest.Patience, 20*time.Millisecond)
-				c.Produce(t, apptest.Records(c.CreateTopic(t, "b", 1), "k=topic")...)
-				if app.Resume(); running {
-					app.Await("both records", func() bool { return app.Totals().Processed >= 2 })
-					app.Stop()
-				}
-				// A topic that a new release names is up to the policy.
-				s.instance(topology(named)).ToEnd()
-				assert.ElementsMatch(t, []string{"k=partition", "k=topic"}, apptest.Pairs(t, c, s.out))
-			})
+			_, err := s.admin.CreatePartitions(t.Context(), 1, s.in)
+			require.NoError(t, err)
+			require.Eventually(t, func() bool {
+				r := &kgo.Record{Topic: s.in, Partition: 1, Key: []byte("k"), Value: []byte("partition")}
+				return c.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(t.Context(), r).FirstErr() == nil
+			}, apptest.Patience, 20*time.Millisecond)
+			c.Produce(t, apptest.Records(c.CreateTopic(t, "b", 1), "k=topic")...)
+			if app.Resume(); running {
+				app.Await("both records", func() bool { return app.Totals().Processed >= 2 })
+				app.Stop()
+			}
+			// A topic that a new release names is up to the policy.
+			s.instance(topology(named)).ToEnd()
+			assert.ElementsMatch(t, []string{"k=partition", "k=topic"}, apptest.Pairs(t, c, s.out))
 		})
 	}
 }

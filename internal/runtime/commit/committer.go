@@ -149,7 +149,7 @@ func (c *Committer) commitTransaction(ctx context.Context, batches []*Batch) err
 		return err
 	}
 	offsets := stamp(batches)
-	if err := c.sendPositions(ctx, offsets); err != nil { // The commit flushes them.
+	if err := c.sendPositions(ctx, offsets); err != nil {
 		return err
 	}
 	err = c.asMember(ctx, func(id group.Identity) error {
@@ -207,11 +207,6 @@ func (c *Committer) commitInOrder(ctx context.Context, batches []*Batch) error {
 	offsets := stamp(batches)
 	if err := c.sendPositions(ctx, offsets); err != nil {
 		return err
-	}
-	if c.options.Positions {
-		if err := c.options.Producer.Flush(ctx); err != nil {
-			return err
-		}
 	}
 	return c.commitOffsets(ctx, offsets)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/freshet-go/freshet/internal/kafka/produce"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 	"github.com/freshet-go/freshet/internal/storage/lineage"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
@@ -24,11 +25,11 @@ import (
 // world is Kafka, an outside system and the disk. It keeps what has become durable, in order, and
 // refuses one of the calls made to it.
 type world struct {
-	durable            []string
-	queued, open       []string
-	transactional      bool
-	calls, failAt      int
-	generation, joined int32 // the group's, and the member's
+	durable                  []string
+	queued, open             []string
+	transactional, positions bool
+	calls, failAt            int
+	generation, joined       int32 // the group's, and the member's
 }
 
 func (w *world) call() error {
@@ -121,7 +122,7 @@ func (d database) Prepare(context.Context) error { return d.store("prepared") }
 func (d database) Commit(context.Context) error  { return d.store("visible") }
 
 func (w *world) commit(t *testing.T, b *commit.Batch) error {
-	o := commit.Options{Producer: w, Group: member{w}, Disk: disk{w}}
+	o := commit.Options{Producer: w, Group: member{w}, Disk: disk{w}, Positions: w.positions}
 	if w.transactional {
 		o.Transactor = transactor{w}
 	}
@@ -144,10 +145,11 @@ func wholeBatch(t *testing.T, w *world) *commit.Batch {
 }
 
 func TestAFailureAtAnyCallLeavesASafeState(t *testing.T) {
+	copied := manifest.Topic("")
 	// Each step is durable only after all those before it, and its parts together or not at all.
 	for transactional, steps := range map[bool][][]string{
-		true:  {{"prepared"}, {"effect", "guard", "out", "offset 9"}, {"visible"}, {"disk at 42"}},
-		false: {{"prepared"}, {"out"}, {"plain offset 5"}, {"effect"}, {"guard"}, {"plain offset 9"}, {"visible"}, {"disk at 42"}},
+		true:  {{"prepared"}, {"effect", "guard", "out", copied, "offset 9"}, {"visible"}, {"disk at 42"}},
+		false: {{"prepared"}, {"out"}, {"plain offset 5"}, {"effect"}, {"guard"}, {copied}, {"plain offset 9"}, {"visible"}, {"disk at 42"}},
 	} {
 		allowed := [][]string{nil}
 		for i := range steps {
@@ -156,7 +158,7 @@ func TestAFailureAtAnyCallLeavesASafeState(t *testing.T) {
 		// Once Kafka has committed, the disk follows it whatever becomes of an outside system.
 		allowed = append(allowed, append(slices.Concat(steps[:len(steps)-2]...), "disk at 42"))
 		for failAt := 1; ; failAt++ {
-			w := &world{transactional: transactional, failAt: failAt, generation: 1}
+			w := &world{transactional: transactional, positions: true, failAt: failAt, generation: 1}
 			err := w.commit(t, wholeBatch(t, w))
 			if w.calls < failAt {
 				require.NoError(t, err)

@@ -18,7 +18,7 @@ import (
 )
 
 // Each send is small, so that it never needs much of the producer's buffer at once.
-const sendRecords, sendBytes, sendPositions = 512, 128 << 10, 32
+const sendRecords, sendBytes, positionsPerSend = 512, 128 << 10, 32
 
 var scratches = sync.Pool{New: func() any { return new([sendRecords]record.Outgoing) }}
 
@@ -107,17 +107,18 @@ func (c *Committer) flushChangelogs(ctx context.Context) error {
 	return err
 }
 
-// sendPositions queues the copies of a commit.
+// sendPositions writes the copies of a commit. It waits for them: if a transaction's offsets were sent
+// meanwhile, the broker would make one of the two back off, which takes longer than going in turn.
 func (c *Committer) sendPositions(ctx context.Context, offsets Offsets) error {
 	if !c.options.Positions {
 		return nil
 	}
-	for records := range slices.Chunk(manifest.PositionRecords(c.options.Settings.ApplicationID, offsets), sendPositions) {
+	for records := range slices.Chunk(manifest.PositionRecords(c.options.Settings.ApplicationID, offsets), positionsPerSend) {
 		if err := c.options.Producer.Send(ctx, records, c.settled); err != nil {
 			return err
 		}
 	}
-	return nil
+	return c.options.Producer.Flush(ctx)
 }
 
 // explain decides what a failed write or commit means: the end of the run, or only of the session.
