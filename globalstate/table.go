@@ -18,7 +18,8 @@ import (
 
 // A Table holds the latest value of each key of a topic. A null value deletes its key, and a
 // record without a key is skipped. Records are stored as bytes and decoded when read, without
-// their headers, so one that cannot be decoded fails only the reads that meet it.
+// their headers, so one that cannot be decoded fails only the reads that meet it. Keys are stored
+// as the key serde writes them, unless the tables of one topic would write them differently.
 //
 // A Table is safe for concurrent use, and what it returns belongs to the caller.
 type Table[K, V any] struct {
@@ -53,9 +54,12 @@ func NewTable[K, V any](m *Manager, topic serde.Topic[K, V]) (*Table[K, V], erro
 	if err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(m.stores, func(s global.Store) bool { return s.Topic == topic.Name }) {
-		m.stores = append(m.stores, global.Store{Name: topic.Name, Topic: topic.Name, Part: part, Layout: state.KeyValue{}})
+	i := slices.IndexFunc(m.stores, func(s global.Store) bool { return s.Topic == topic.Name })
+	if i < 0 {
+		rows := &keyedRows{log: m.env.Logger, context: serde.Context{Topic: topic.Name, IsKey: true}}
+		i, m.stores = len(m.stores), append(m.stores, global.Store{Name: topic.Name, Topic: topic.Name, Part: part, Layout: rows, Policy: rows.waitOut, Begin: rows.begin})
 	}
+	m.stores[i].Layout.(*keyedRows).add(codec.SerdeOf(topic.Key))
 	return &Table[K, V]{m, topic.Name, part, codec.New(topic.Key), codec.New(topic.Value)}, nil
 }
 
@@ -74,6 +78,9 @@ func (t *Table[K, V]) Get(ctx context.Context, key K) (value V, found bool, err 
 		return value, false, closedOr(err)
 	}
 	value, err = t.decodeValue(ctx, encoded, data)
+	if errors.Is(err, serde.ErrNull) {
+		return value, false, nil
+	}
 	return value, err == nil, err
 }
 
@@ -114,7 +121,7 @@ func (t *Table[K, V]) scan(ctx context.Context, from, to []byte) iter.Seq2[Entry
 			if err != nil {
 				break
 			}
-			if !yield(t.decode(ctx, key, stored)) {
+			if e, err := t.decode(ctx, key, stored); !errors.Is(err, serde.ErrNull) && !yield(e, err) {
 				return
 			}
 		}
@@ -152,6 +159,9 @@ func (t *Table[K, V]) decode(ctx context.Context, key, stored []byte) (e Entry[K
 
 func (t *Table[K, V]) decodeValue(ctx context.Context, key, data []byte) (V, error) {
 	value, err := t.value.Decode(&serde.Context{Context: ctx, Topic: t.topic}, data)
+	if err == nil && t.value.IsNull(value) {
+		err = serde.ErrNull
+	}
 	if err != nil {
 		return value, fmt.Errorf("global table %s: decode the value of key %.64q: %w", t.topic, key, err)
 	}

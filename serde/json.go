@@ -16,6 +16,9 @@ import (
 //
 // A decoded value shares no memory with the bytes it came from. A struct whose fields are all
 // unexported is an error, where encoding/json would silently keep none of them.
+//
+// The text null gives [ErrNull] rather than a zero value, unless T writes that value as null, as a
+// pointer, slice or map does.
 func JSON[T any]() Serde[T] {
 	if t := reflect.TypeFor[T](); hidesAllFields(t) {
 		err := fmt.Errorf("%v has no exported field, so its JSON would be empty: capitalise the fields to keep", t)
@@ -52,7 +55,32 @@ func (s jsonSerde[T]) Append(_ *Context, dst []byte, v T) ([]byte, error) {
 func (s jsonSerde[T]) Decode(_ *Context, data []byte) (T, error) {
 	v, err := s.codec.Decode(data)
 	if err != nil {
-		err = fmt.Errorf("not the JSON of a %v: %w", reflect.TypeFor[T](), err)
+		return v, fmt.Errorf("not the JSON of a %v: %w", reflect.TypeFor[T](), err)
+	}
+	if isJSONNull(data) {
+		own := v // so that v stays on the stack
+		err = checkNull(&own)
 	}
 	return v, err
+}
+
+// isJSONNull takes valid JSON.
+func isJSONNull(data []byte) bool {
+	for _, b := range data {
+		if b > ' ' {
+			return b == 'n'
+		}
+	}
+	return false
+}
+
+// checkNull returns ErrNull if null has left the value at p as a zero that means something else.
+func checkNull(p any) error {
+	if !reflect.ValueOf(p).Elem().IsZero() {
+		return nil
+	}
+	if text, err := json.Marshal(p); err == nil && isJSONNull(text) {
+		return nil
+	}
+	return ErrNull
 }

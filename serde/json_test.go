@@ -3,6 +3,7 @@ package serde_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"reflect"
@@ -58,6 +59,11 @@ func differFor[T any]() differ {
 			if wantErr != nil {
 				require.ErrorContains(t, err, wantErr.Error(), "%q", text)
 				require.Zero(t, got)
+				return false
+			}
+			if errors.Is(err, serde.ErrNull) {
+				require.Equal(t, "null", string(bytes.TrimSpace(text)))
+				require.Zero(t, want)
 				return false
 			}
 			require.NoError(t, err, "%q", text)

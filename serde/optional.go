@@ -2,6 +2,7 @@ package serde
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/freshet-go/freshet/serde/internal/fastjson"
@@ -76,5 +77,8 @@ func (n nullable[T]) Decode(c *Context, data []byte) (Optional[T], error) {
 		return Optional[T]{}, nil
 	}
 	v, err := n.inner.Decode(c, data)
+	if err != nil && errors.Is(err, ErrNull) {
+		return Optional[T]{}, nil
+	}
 	return Optional[T]{Value: v, Valid: err == nil}, err
 }

@@ -1,7 +1,8 @@
 // Package serde turns Go values into Kafka bytes and back.
 //
 // The built-in serdes give the same bytes as Java's. Null is not a serde's concern: callers
-// deal with it first, and [Optional] is the one type that stands for it.
+// deal with it first, and [Optional] is the one type that stands for it. A format that has a null
+// of its own reports it with [ErrNull].
 package serde
 
 import (
@@ -28,6 +29,7 @@ type Context struct {
 	// IsKey tells keys from values.
 	IsKey bool
 	// Headers are the record's. Append may add to them, and must not change those present.
+	// What is stored has none, so a store's serde must keep the whole value in its bytes.
 	Headers []Header
 }
 
@@ -49,6 +51,10 @@ type Topic[K, V any] struct {
 func NewTopic[K, V any](name string, key Serde[K], value Serde[V]) Topic[K, V] {
 	return Topic[K, V]{Name: name, Key: key, Value: value}
 }
+
+// ErrNull is what Decode returns for bytes that stand for no value, such as JSON's null for a struct.
+// The key or value is then treated as Kafka's null.
+var ErrNull = errors.New("the bytes stand for null")
 
 // ErrOutage marks a failure of a service rather than of a record. An app never skips or
 // dead-letters a record for it: it goes back to its last commit and tries again.

@@ -43,7 +43,7 @@ func (s *stream) mapAsync(c *call, types *operator.Types, create func(*task.Op, 
 		c.fail("Concurrency is %d, but must be from 1 to %d", concurrency, maxConcurrency)
 	}
 	mapped := s.with(key, s.value).mapValues(c, types, func(op *task.Op, out graph.Outputs) any {
-		keys := task.NewRefCoder(op, key, fmt.Sprintf("%s-async-%d", op.ApplicationID, op.Node), true)
+		keys := task.NewRecordCoder(op, key, fmt.Sprintf("%s-async-%d", op.ApplicationID, op.Node), true)
 		place := operator.AsyncPlace{Concurrency: concurrency, PerKey: c.b.graph.PerKey(out.Node, op.Settings), Downstream: c.b.graph.Downstream(out.Node)}
 		return create(op, out, keys, place, policy)
 	})

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/freshet-go/freshet/internal/base/codec"
-	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
@@ -28,7 +27,7 @@ type GlobalTable[K, V any] struct {
 // [StoreName] gives another. It also takes [InMemory].
 //
 // A record that cannot be decoded stops the app, unless errors.decode.policy is skip or dead_letter.
-// Both of those skip it with a warning.
+// Both of those skip and count it.
 func FromGlobal[K, V any](b *Builder, topic serde.Topic[K, V], opts ...Option) GlobalTable[K, V] {
 	return GlobalTable[K, V]{plain: fromGlobal(b.call("FromGlobal", opts), topic.Name, codec.SerdeOf(topic.Key), codec.SerdeOf(topic.Value))}
 }
@@ -40,16 +39,7 @@ func fromGlobal(c *call, topic string, key, value codec.Serde) *handle {
 	}
 	key, value = keySerde(c, key), valueSerde(c, value)
 	return addGlobal(c, name, topic, key, value, func(ctx context.Context) state.Layout {
-		decode, k, v := globalDecoder(ctx, "FromGlobal "+name, topic, key, value), key.Type.New(), value.Type.New()
-		return globalLayout(func(p *state.Partition, r *record.Record) error {
-			if r.Key == nil {
-				return nil
-			}
-			if err := decode(r, k, v); err != nil {
-				return err
-			}
-			return state.KeyValue{}.Apply(p, r)
-		})
+		return topicRows{topicReader: newTopicReader(ctx, "FromGlobal "+name, topic, key, value)}
 	})
 }
 

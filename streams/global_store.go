@@ -2,6 +2,7 @@ package streams
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -25,8 +26,8 @@ func BuildGlobal[K, V, K2, V2 any](b *Builder, topic serde.Topic[K, V], name str
 	types := globalTypes{codec.SerdeOf(topic.Key), codec.SerdeOf(topic.Value), codec.TypeOf[K2](), codec.TypeOf[V2]()}
 	return GlobalTable[K2, V2]{plain: buildGlobal(c, name, topic.Name, types, func(plain *globalWriter) globalApply {
 		w := &GlobalWriter[K2, V2]{plain: plain}
-		return func(k, v ref, raw *record.Record) error {
-			return apply(Record[K, V]{*k.(*K), *v.(*V), time.UnixMilli(raw.Time), raw.Headers, raw.Key == nil, raw.Value == nil}, w)
+		return func(k, v *topicPart, raw *record.Record) error {
+			return apply(Record[K, V]{*k.value.(*K), *v.value.(*V), time.UnixMilli(raw.Time), raw.Headers, k.null, v.null}, w)
 		}
 	})}
 }
@@ -38,23 +39,26 @@ type globalTypes struct {
 }
 
 // globalApply hands a decoded record to the user's function.
-type globalApply func(k, v ref, raw *record.Record) error
+type globalApply func(k, v *topicPart, raw *record.Record) error
 
 func buildGlobal(c *call, name, topic string, types globalTypes, newApply func(*globalWriter) globalApply) *handle {
 	key, value := resolve(c, "KeySerde", types.key), resolve(c, "ValueSerde", types.value)
 	entryKey, entryValue := keySerde(c, inherit(types.entryKey, key)), valueSerde(c, inherit(types.entryValue, value))
 	label := "BuildGlobal " + name
 	return addGlobal(c, name, topic, entryKey, entryValue, func(ctx context.Context) state.Layout {
-		decode, k, v := globalDecoder(ctx, label, topic, key, value), key.Type.New(), value.Type.New()
-		w := &globalWriter{keys: entryKey.Codec(), values: entryValue.Codec(), context: serde.Context{Context: ctx, Topic: topic}}
+		in := newTopicReader(ctx, label, topic, key, value)
+		w := &globalWriter{keys: newGlobalPart(ctx, topic, entryKey, key, true), values: newGlobalPart(ctx, topic, entryValue, value, false)}
 		apply := newApply(w)
 		run := func(raw *record.Record) (err error) {
 			defer codec.Recover(&err)
-			return apply(k, v, raw)
+			return apply(in.key, in.value, raw)
 		}
 		return globalLayout(func(p *state.Partition, raw *record.Record) error {
-			if err := decode(raw, k, v); err != nil {
+			if err := in.read(raw); err != nil {
 				return err
+			}
+			if err := cmp.Or(w.keys.watch(in.key, raw.Key), w.values.watch(in.value, raw.Value)); err != nil {
+				return in.failure(err)
 			}
 			w.part, w.time = p, raw.Time
 			if err := run(raw); err != nil && p.Err() == nil {
@@ -75,8 +79,7 @@ type GlobalWriter[K, V any] struct {
 
 // globalWriter is a GlobalWriter with its types hidden.
 type globalWriter struct {
-	keys, values codec.RefCodec
-	context      serde.Context
+	keys, values *globalPart
 	part         *state.Partition
 	time         int64
 }
@@ -99,7 +102,7 @@ func (w *globalWriter) get(key, into ref) (found bool, err error) {
 	if !found {
 		return false, w.part.Err()
 	}
-	err = w.values.Decode(w.contextFor(false), bytes.Clone(data), into)
+	err = w.values.Decode(&w.values.context, bytes.Clone(data), into)
 	return err == nil, err
 }
 
@@ -110,7 +113,7 @@ func (w *GlobalWriter[K, V]) Put(key K, value V) error {
 }
 
 func (w *globalWriter) put(key, value ref) error {
-	data, err := w.values.Encode(w.contextFor(false), value)
+	data, err := w.values.encode(value)
 	if err != nil {
 		return fmt.Errorf("encoding the value: %w", err)
 	}
@@ -132,37 +135,45 @@ func (w *globalWriter) write(key ref, value []byte) error {
 }
 
 func (w *globalWriter) encode(key ref) ([]byte, error) {
-	k, err := w.keys.Encode(w.contextFor(true), key)
+	k, err := w.keys.encode(key)
 	if err == nil && k == nil {
 		err = errNullKey
 	}
 	return k, err
 }
 
-func (w *globalWriter) contextFor(isKey bool) *serde.Context {
-	w.context.IsKey, w.context.Headers = isKey, nil
-	return &w.context
+// globalPart is the serde for the keys or the values of a table that BuildGlobal fills. It sees no headers.
+type globalPart struct {
+	codec.RefCodec
+	context serde.Context
+	// shared is set if the topic has the same type of serde, and reads once that has needed a header.
+	shared, reads bool
+}
+
+func newGlobalPart(ctx context.Context, topic string, s, topics codec.Serde, isKey bool) *globalPart {
+	return &globalPart{RefCodec: s.Codec(), context: serde.Context{Context: ctx, Topic: topic, IsKey: isKey}, shared: s.Custom() == topics.Custom()}
+}
+
+// watch learns from data, which in has just read, whether the serde reads headers.
+func (p *globalPart) watch(in *topicPart, data []byte) (err error) {
+	if p.shared && !p.reads {
+		p.reads, err = in.needsHeaders(data)
+	}
+	return err
+}
+
+func (p *globalPart) encode(v ref) ([]byte, error) {
+	if p.IsNull(v) {
+		return nil, nil
+	}
+	data, err := p.AppendAlone(&p.context, nil, v)
+	if err == nil && p.reads {
+		err = p.CheckValue(p.context, data, v)
+	}
+	return data, err
 }
 
 // globalLayout is a function as a state.Layout.
 type globalLayout func(*state.Partition, *record.Record) error
 
 func (f globalLayout) Apply(p *state.Partition, r *record.Record) error { return f(p, r) }
-
-// globalDecoder returns what decodes a global topic's records. Its errors lack only their position.
-func globalDecoder(ctx context.Context, label, topic string, key, value codec.Serde) func(raw *record.Record, k, v ref) error {
-	keys, values, sc := key.Codec(), value.Codec(), &serde.Context{Context: ctx, Topic: topic}
-	return func(raw *record.Record, k, v ref) error {
-		part := "key"
-		sc.IsKey, sc.Headers = true, raw.Headers
-		err := keys.Decode(sc, raw.Key, k)
-		if err == nil {
-			part, sc.IsKey = "value", false
-			err = values.Decode(sc, raw.Value, v)
-		}
-		if err != nil {
-			return &task.RecordError{Operator: label, Stage: task.Decoding, Err: fmt.Errorf("decoding the %s: %w", part, err)}
-		}
-		return nil
-	}
-}

@@ -72,7 +72,10 @@ func (r *reader) get(ctx context.Context, k ref, asOf int64, into ref) (time.Tim
 	if !found {
 		return time.Time{}, false, err
 	}
-	err = r.values.Decode(r.context(ctx, false), stored.Value, into)
+	null, err := r.values.DecodeOrNull(r.context(ctx, false), stored.Value, into)
+	if null {
+		return time.Time{}, false, nil
+	}
 	return time.UnixMilli(stored.Time), err == nil, r.serdeError("decoding a value", err)
 }
 
@@ -99,7 +102,8 @@ func (r *reader) scan(ctx context.Context, opts []Option, bounds ...ref) scanner
 			if err := r.keys.Decode(r.context(ctx, true), stored.Key, k); err != nil {
 				return yield(r.serdeError("decoding a key", err))
 			}
-			return yield(r.serdeError("decoding a value", r.values.Decode(r.context(ctx, false), stored.Value, v)))
+			null, err := r.values.DecodeOrNull(r.context(ctx, false), stored.Value, v)
+			return null || yield(r.serdeError("decoding a value", err))
 		})
 	}
 }

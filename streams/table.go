@@ -1,6 +1,7 @@
 package streams
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
+	"github.com/freshet-go/freshet/internal/storage/state"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -158,6 +160,9 @@ func fromTable(c *call, types *operator.Types, topic string, key, value any) *ta
 			c.fail("SourceAsChangelog would bring back the rows that TimeToLive deletes: drop one of them")
 		}
 		t.view.own.SourceTopic = topic
+		t.view.own.NewSourceLayout = func(ctx context.Context) state.Layout {
+			return topicRows{topicReader: newTopicReader(ctx, "FromTable "+name, topic, s.key, s.value), timed: true}
+		}
 	}
 	return t
 }
@@ -166,7 +171,8 @@ func fromTable(c *call, types *operator.Types, topic string, key, value any) *ta
 func StoreName(name string) Option { return Option{"StoreName", name} }
 
 // SourceAsChangelog makes [FromTable] restore its store from the topic itself, which should be
-// compacted, and write no changelog. Java does so under topology.optimization.
+// compacted, and write no changelog. Java does so under topology.optimization. A restore reads each
+// record as the running table does, under errors.decode.policy.
 func SourceAsChangelog() Option { return Option{"SourceAsChangelog", true} }
 
 // ToTable keeps each key's latest value in a store of that name. A null value deletes the row.

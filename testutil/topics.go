@@ -117,13 +117,12 @@ func (out *OutputTopic[K, V]) Read() ([]Result[K, V], error) {
 	var results []Result[K, V]
 	for _, r := range records[out.read:] {
 		out.read++
-		k, v, err := decode(out.topic, r.Key, r.Value, r.Headers)
+		got := streams.Record[K, V]{Time: time.UnixMilli(r.Time), Headers: r.Headers}
+		err := decode(out.topic, r.Key, r.Value, &got)
 		if err != nil {
 			return results, fmt.Errorf("topic %s, partition %d, offset %d: %w", r.Topic, r.Partition, r.Offset, err)
 		}
-		results = append(results, Result[K, V]{streams.Record[K, V]{
-			Key: k, Value: v, Time: time.UnixMilli(r.Time), Headers: r.Headers, NullKey: r.Key == nil, NullValue: r.Value == nil,
-		}, r.Partition})
+		results = append(results, Result[K, V]{got, r.Partition})
 	}
 	return results, nil
 }
@@ -152,21 +151,23 @@ func Entries[K, V any](d *Driver, store streams.Store[K, V]) ([]streams.Entry[K,
 	key, value := store.Serdes()
 	entries := make([]streams.Entry[K, V], len(raw))
 	for i, e := range raw {
-		k, v, err := decode(serde.NewTopic(changelog, key, value), e.Key, e.Value, nil)
-		if err != nil {
+		var got streams.Record[K, V]
+		if err := decode(serde.NewTopic(changelog, key, value), e.Key, e.Value, &got); err != nil {
 			return nil, fmt.Errorf("store %s: %w", store.Name(), err)
 		}
-		entries[i] = streams.Entry[K, V]{Key: k, Value: v, Time: time.UnixMilli(e.Time)}
+		entries[i] = streams.Entry[K, V]{Key: got.Key, Value: got.Value, Time: time.UnixMilli(e.Time)}
 	}
 	return entries, nil
 }
 
-func decode[K, V any](topic serde.Topic[K, V], key, value []byte, headers []serde.Header) (k K, v V, err error) {
-	c := &serde.Context{Context: context.Background(), Topic: topic.Name, IsKey: true, Headers: headers}
-	if k, err = codec.New(topic.Key).Decode(c, key); err != nil {
-		return k, v, err
+// decode fills in the key and value of a record that has its headers.
+func decode[K, V any](topic serde.Topic[K, V], key, value []byte, r *streams.Record[K, V]) (err error) {
+	keys, values := codec.SerdeOf(topic.Key).Codec(), codec.SerdeOf(topic.Value).Codec()
+	c := &serde.Context{Context: context.Background(), Topic: topic.Name, IsKey: true, Headers: r.Headers}
+	if r.NullKey, err = keys.DecodeOrNull(c, key, &r.Key); err != nil {
+		return err
 	}
 	c.IsKey = false
-	v, err = codec.New(topic.Value).Decode(c, value)
-	return k, v, err
+	r.NullValue, err = values.DecodeOrNull(c, value, &r.Value)
+	return err
 }

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"errors"
 	"reflect"
 
 	"github.com/freshet-go/freshet/serde"
@@ -141,4 +142,16 @@ func (c *RefCodec) Decode(sc *serde.Context, data []byte, into Ref) (err error) 
 	err = c.decode(sc, data, into)
 	returned = true
 	return err
+}
+
+// DecodeOrNull is Decode that reports a null, be it Kafka's or one that the serde finds in the bytes.
+func (c *RefCodec) DecodeOrNull(sc *serde.Context, data []byte, into Ref) (null bool, err error) {
+	if err = c.Decode(sc, data, into); err == nil {
+		return data == nil || c.IsNull(into), nil
+	}
+	if errors.Is(err, serde.ErrNull) {
+		c.Clear(into)
+		return true, nil
+	}
+	return false, err
 }

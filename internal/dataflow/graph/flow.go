@@ -180,3 +180,6 @@ func reachable[T comparable](from []T, next func(T) []T) []T {
 	}
 	return found
 }
+
+// Timed reports whether anything behind an input topic depends on event time.
+func (f *Flow) Timed(topic string) bool { return f.timed[f.Channel(topic).Node.ID] }

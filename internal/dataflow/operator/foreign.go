@@ -167,8 +167,10 @@ func (j ForeignJoin) Resolve(op *task.Op, left, joined RefGetter, f RefJoiner, r
 			}
 		case !found || (value == nil && !j.LeftAlone):
 			next(k, results.Zero, task.Meta{Time: time, NullValue: true})
-		case rights.Read(value, right) && op.Try(func() error { return f(k, row, side(right, value != nil), result) }):
-			next(k, result, task.Meta{Time: time, NullValue: results.IsNull(result)})
+		default:
+			if _, ok := rights.Read(value, right); ok && op.Try(func() error { return f(k, row, side(right, value != nil), result) }) {
+				next(k, result, task.Meta{Time: time, NullValue: results.IsNull(result)})
+			}
 		}
 	}
 	return func(k, response Ref, m task.Meta) {

@@ -116,7 +116,7 @@ func (r *Responder) encode(v Ref, has bool) ([]byte, bool) {
 }
 
 func (r *Responder) respond(s layout.Subscription, value []byte, time int64) {
-	if !r.subscribed.Read(s.PrimaryKey, r.key) {
+	if _, ok := r.subscribed.Read(s.PrimaryKey, r.key); !ok {
 		return
 	}
 	key, ok := r.keyed.Bytes(r.key)

@@ -33,7 +33,7 @@ func (g *GlobalReader) Get(k, into Ref) (found bool, err error) {
 		return false, nil
 	}
 	g.buffer = data
-	return g.values.Stored(data, into), nil
+	return g.values.Row(data, into), nil
 }
 
 // JoinGlobal joins each record to the row whose key pick assigns. A left join also passes on those

@@ -15,6 +15,8 @@ import (
 // Delay holds each record until event time is a grace period past it, and passes them on in the
 // order of their times. A record that is older than that, or has a null, goes on at once.
 func Delay(op *task.Op, rows *store.Store, name string, grace int64, next RefSink) RefSink {
+	rows.Keys.KeepHeaders()
+	rows.Values.KeepHeaders()
 	k, v := rows.Keys.New(), rows.Values.New()
 	d := newDelay(op, rows.Part, rows.Format, name, grace, func(key, value []byte, m task.Meta) {
 		if rows.Keys.Stored(key, k) && rows.Values.Stored(value, v) {

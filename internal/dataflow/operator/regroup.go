@@ -101,18 +101,32 @@ func (s ChangeSerde[V]) Unwrap() any { return s.Inner }
 // Append implements serde.Serde.
 func (s ChangeSerde[V]) Append(sc *serde.Context, dst []byte, c store.Change[V]) (out []byte, err error) {
 	if !c.HasNew {
-		out, err = s.Inner.Append(sc, dst, c.Old)
+		out, err = s.appendAlone(sc, dst, c.Old)
 		return append(out, tagOld), err
 	}
-	if out, err = s.Inner.Append(sc, dst, c.New); err != nil || !c.HasOld {
+	if out, err = s.appendAlone(sc, dst, c.New); err != nil || !c.HasOld {
 		return append(out, tagNew), err
 	}
-	out, err = s.Inner.Append(sc, insertLength(out, len(dst)), c.Old)
+	out, err = s.appendAlone(sc, insertLength(out, len(dst)), c.Old)
 	return append(out, tagBoth), err
 }
 
-// Decode implements serde.Serde.
+// appendAlone hides the record's headers, which do not belong to its old value.
+func (s ChangeSerde[V]) appendAlone(sc *serde.Context, dst []byte, v V) ([]byte, error) {
+	headers := sc.Headers
+	sc.Headers = nil
+	out, err := s.Inner.Append(sc, dst, v)
+	if err == nil && len(sc.Headers) > 0 {
+		inner := codec.SerdeOf(s.Inner).Codec()
+		err = inner.CheckHeaders(*sc, out[len(dst):], nil)
+	}
+	sc.Headers = headers
+	return out, err
+}
+
+// Decode implements serde.Serde. It takes the headers out of sc.
 func (s ChangeSerde[V]) Decode(sc *serde.Context, data []byte) (c store.Change[V], err error) {
+	sc.Headers = nil
 	tag, added, removed, err := splitChange(data)
 	if err != nil {
 		return c, err

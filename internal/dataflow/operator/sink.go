@@ -29,7 +29,7 @@ type Destination struct {
 
 // Sink writes records to a topic.
 func Sink(op *task.Op, to Destination) RefSink {
-	s := &sink{op: op, to: to, keys: task.NewRefCoder(op, to.Key, to.Topic, true), values: task.NewRefCoder(op, to.Value, to.Topic, false)}
+	s := &sink{op: op, to: to, keys: task.NewRecordCoder(op, to.Key, to.Topic, true), values: task.NewRecordCoder(op, to.Value, to.Topic, false)}
 	if !to.Internal {
 		s.windowed, _ = to.Key.Serde.(layout.WindowedKeys)
 	}

@@ -17,7 +17,7 @@ type EventTime func(k, v Ref) (time.Time, error)
 func Source(op *task.Op, topic string, key, value codec.Serde, eventTime EventTime, next RefSink) task.Source {
 	return &source{
 		op: op, eventTime: eventTime, next: next, key: key.Type.New(), value: value.Type.New(),
-		keys: task.NewRefCoder(op, key, topic, true), values: task.NewRefCoder(op, value, topic, false),
+		keys: task.NewRecordCoder(op, key, topic, true), values: task.NewRecordCoder(op, value, topic, false),
 	}
 }
 
@@ -32,10 +32,15 @@ type source struct {
 }
 
 func (s *source) Load(r *record.Record, latest int64) (int64, bool) {
-	if !s.keys.Read(r.Key, s.key) || !s.values.Read(r.Value, s.value) {
+	nullKey, ok := s.keys.Read(r.Key, s.key)
+	if !ok {
 		return 0, false
 	}
-	s.meta = task.Meta{NullKey: r.Key == nil || s.keys.IsNull(s.key), NullValue: r.Value == nil || s.values.IsNull(s.value)}
+	nullValue, ok := s.values.Read(r.Value, s.value)
+	if !ok {
+		return 0, false
+	}
+	s.meta = task.Meta{NullKey: nullKey, NullValue: nullValue}
 	if s.eventTime == nil {
 		if r.Time < 0 {
 			s.op.Reject(task.Decoding, fmt.Errorf("the timestamp %d is negative: give the source an EventTime function", r.Time))

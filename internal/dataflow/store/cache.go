@@ -101,7 +101,7 @@ func (c *cache) load(key []byte) *entry {
 	}
 	e.time, e.found = time, true
 	if c.immutable {
-		e.found = r.Values.Stored(data, e.value)
+		e.found = r.Values.Row(data, e.value)
 	} else {
 		e.data = append([]byte{}, data...)
 	}
@@ -124,7 +124,7 @@ func (c *cache) read(e *entry, into task.Ref) (found bool) {
 			return false
 		}
 	}
-	return c.rows.Values.Stored(data, into)
+	return c.rows.Values.Row(data, into)
 }
 
 // lend hands a row to its aggregator: the entry's own variable, if no failure can spoil that.

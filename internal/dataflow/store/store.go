@@ -139,7 +139,7 @@ func (r *Store) Outlived(rowTime, now int64) bool {
 func (r *Store) Scan(q layout.Range, k, v task.Ref, yield func(time int64) bool) {
 	r.Flush()
 	for e := range r.Format.Scan(r.Part, q) {
-		if !r.Keys.Stored(e.Key, k) || !r.Values.Stored(e.Value, v) || !yield(e.Time) {
+		if found := r.Keys.Stored(e.Key, k) && r.Values.Row(e.Value, v); (found && !yield(e.Time)) || (!found && r.op.Err() != nil) {
 			return
 		}
 	}
@@ -158,7 +158,7 @@ func (r *Store) stored(key []byte, asOf int64, into task.Ref) (time int64, found
 	if !r.op.Check(r.Part.Err()) || !found {
 		return 0, false
 	}
-	return time, r.Values.Stored(data, into)
+	return time, r.Values.Row(data, into)
 }
 
 // forward passes a change on. Its old value, if it has one, is in r.old.

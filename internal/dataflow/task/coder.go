@@ -2,6 +2,7 @@ package task
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -14,6 +15,9 @@ import (
 type Ref = codec.Ref
 
 // RefCoder is one operator's use of a serde for one topic or store. It reports its own failures.
+//
+// The record in hand is seldom the one that a stored value came from. So the serde sees no headers,
+// unless the coder is for that record's own key or value.
 type RefCoder struct {
 	codec.RefCodec
 	op      *Op
@@ -21,14 +25,53 @@ type RefCoder struct {
 	// These say that the serde is serde.String or serde.Bytes, which cannot fail and need no context.
 	text, raw bool
 	buffer    []byte
+	headers   headerUse
+	watch     *headerWatch // nil for a built-in serde
 }
 
-// NewRefCoder binds s to an operator. For a store, topic is its changelog.
+// headerUse says what becomes of the headers of the record in hand.
+type headerUse uint8
+
+const (
+	noHeaders     headerUse = iota // the bytes stand alone
+	storedHeaders                  // they are stored with the bytes, but not what the serde adds
+	recordHeaders                  // they are the bytes' own, with what the serde adds
+)
+
+// headerWatch is what a task knows of one type of serde. One that reads a header and never writes it
+// gives itself away only at a source.
+type headerWatch struct{ stored, reads bool }
+
+// NewRefCoder binds s to an operator, for bytes that are kept or compared without headers. For a
+// store, topic is its changelog.
 func NewRefCoder(op *Op, s codec.Serde, topic string, isKey bool) *RefCoder {
-	return &RefCoder{
-		RefCodec: s.Codec(), op: op, text: s.Serde == any(serde.String()), raw: s.Serde == any(serde.Bytes()), buffer: []byte{},
-		context: serde.Context{Context: op.Context, Topic: topic, IsKey: isKey},
+	c := NewRecordCoder(op, s, topic, isKey)
+	if c.headers = noHeaders; c.watch != nil {
+		c.watch.stored = true
 	}
+	return c
+}
+
+// NewRecordCoder is NewRefCoder for the key or value of the record in hand, with its headers.
+func NewRecordCoder(op *Op, s codec.Serde, topic string, isKey bool) *RefCoder {
+	c := &RefCoder{
+		RefCodec: s.Codec(), op: op, text: s.Serde == any(serde.String()), raw: s.Serde == any(serde.Bytes()), buffer: []byte{},
+		context: serde.Context{Context: op.Context, Topic: topic, IsKey: isKey}, headers: recordHeaders,
+	}
+	if custom := s.Custom(); custom != nil {
+		c.watch = Shared(op.Task, fmt.Sprint("headers ", custom, " ", isKey), func() *headerWatch { return new(headerWatch) })
+	}
+	return c
+}
+
+// KeepHeaders is for a store that keeps each record's headers, and has them in hand when it is read.
+func (c *RefCoder) KeepHeaders() { c.headers = storedHeaders }
+
+func (c *RefCoder) shownHeaders() []serde.Header {
+	if c.headers == noHeaders {
+		return nil
+	}
+	return slices.Clip(c.op.Headers)
 }
 
 // SetTopic changes the topic that the serde is told.
@@ -46,7 +89,7 @@ func (c *RefCoder) Bytes(v Ref) ([]byte, bool) {
 
 // TryBytes is Bytes for a caller that deals with the failure.
 func (c *RefCoder) TryBytes(v Ref) ([]byte, error) {
-	c.context.Headers = slices.Clip(c.op.Headers)
+	c.context.Headers = c.shownHeaders()
 	switch {
 	case c.text:
 		c.buffer = append(c.buffer[:0], *v.(*string)...)
@@ -56,37 +99,69 @@ func (c *RefCoder) TryBytes(v Ref) ([]byte, error) {
 		return nil, nil
 	default:
 		data, err := c.Append(&c.context, c.buffer[:0], v)
+		if err == nil && c.watch != nil && c.headers != recordHeaders {
+			err = c.checkStored(data, v)
+		}
 		if err != nil {
-			return nil, fmt.Errorf("encoding the %s for %s: %w", c.part(), c.context.Topic, err)
+			err = fmt.Errorf("encoding the %s for %s: %w", c.part(), c.context.Topic, err)
+			if errors.Is(err, codec.ErrNeedsHeaders) {
+				c.op.Fail(&RecordError{Position: c.op.Position(), Operator: c.op.Name, Stage: Producing, Err: err})
+			}
+			return nil, err
 		}
 		c.buffer = data
 	}
 	return c.buffer, nil
 }
 
+// checkStored fails if data, which was just encoded, would not read back as v for want of a header.
+func (c *RefCoder) checkStored(data []byte, v Ref) error {
+	switch kept := c.shownHeaders(); {
+	case len(c.context.Headers) > len(kept):
+		return c.CheckHeaders(c.context, data, kept)
+	case c.watch.reads && c.headers == noHeaders:
+		return c.CheckValue(c.context, data, v)
+	}
+	return nil
+}
+
 // Headers returns the record's headers as the last encoding left them.
 func (c *RefCoder) Headers() []serde.Header { return c.context.Headers }
 
-// Read decodes part of an input record into a variable. A failure goes to the error policy.
-func (c *RefCoder) Read(data []byte, into Ref) bool {
+// Read decodes part of an input record into a variable, and reports whether it is null. A failure
+// goes to the error policy.
+func (c *RefCoder) Read(data []byte, into Ref) (null, ok bool) {
 	switch {
 	case c.text:
 		*into.(*string) = string(data)
 	case c.raw:
 		*into.(*[]byte) = slices.Clip(data)
 	default:
-		c.context.Headers = c.op.Headers
-		if err := c.Decode(&c.context, data, into); err != nil {
-			c.op.Reject(Decoding, fmt.Errorf("decoding the %s: %w", c.part(), err))
-			return false
+		c.context.Headers = c.shownHeaders()
+		null, err := c.DecodeOrNull(&c.context, data, into)
+		if w := c.watch; w != nil && w.stored && !w.reads && err == nil && len(c.context.Headers) > 0 {
+			err = c.CheckHeaders(c.context, data, nil)
+			if w.reads = errors.Is(err, codec.ErrNeedsHeaders); w.reads {
+				err = nil
+			}
 		}
+		if err != nil {
+			c.op.Reject(Decoding, fmt.Errorf("decoding the %s: %w", c.part(), err))
+		}
+		return null, err == nil
 	}
-	return true
+	return data == nil, true
 }
 
 // Stored decodes bytes from a store into a variable, without keeping them. A failure stops the
 // task, since skipping the record in hand would not mend the store.
-func (c *RefCoder) Stored(data []byte, into Ref) bool {
+func (c *RefCoder) Stored(data []byte, into Ref) bool { return c.stored(data, into, false) }
+
+// Row is Stored for a table's value, and reports whether there is one. An earlier release may have
+// copied a null that is spelled out in bytes from the table's topic.
+func (c *RefCoder) Row(data []byte, into Ref) (found bool) { return c.stored(data, into, true) }
+
+func (c *RefCoder) stored(data []byte, into Ref, mayBeNull bool) bool {
 	if c.text {
 		*into.(*string) = string(data)
 		return true
@@ -94,13 +169,16 @@ func (c *RefCoder) Stored(data []byte, into Ref) bool {
 	if !c.Flat {
 		data = bytes.Clone(data)
 	}
-	c.context.Headers = c.op.Headers
+	c.context.Headers = c.shownHeaders()
 	err := c.Decode(&c.context, data, into)
-	if err != nil {
+	if err == nil {
+		return !mayBeNull || !c.IsNull(into)
+	}
+	if !mayBeNull || !errors.Is(err, serde.ErrNull) {
 		c.op.Fail(fmt.Errorf("%s cannot decode a stored %s of %s; if its serde or type changed, give the store a new name: %w",
 			c.op.Name, c.part(), c.context.Topic, err))
 	}
-	return err == nil
+	return false
 }
 
 func (c *RefCoder) part() string {

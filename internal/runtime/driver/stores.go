@@ -27,7 +27,14 @@ func (d *Driver) openStores(id assign.TaskID, restore bool) (map[string]*state.P
 			records := slices.DeleteFunc(slices.Clone(d.Records(changelog)), func(r Stored) bool {
 				return r.Partition != partition || (spec.SourceTopic != "" && r.Offset >= d.commits[r.TopicPartition].Offset)
 			})
-			if err := d.rebuild(part, spec.NewReplay(report), records); err != nil {
+			var applier state.Layout = spec.NewReplay(report)
+			if spec.NewSourceLayout != nil {
+				if applier = spec.NewSourceLayout(d.ctx); d.plan.Flow.Timed(changelog) {
+					applier = d.WithoutFuture(applier, func() int64 { return d.Now })
+				}
+				applier = policed{applier, d.ReplayPolicy(d.ctx, d.Logger, countedBefore)}
+			}
+			if err := d.rebuild(part, applier, records); err != nil {
 				return nil, err
 			}
 		}
@@ -47,8 +54,8 @@ func (d *Driver) rebuild(part *state.Partition, layout state.Layout, records []S
 func (d *Driver) replay(part *state.Partition, layout state.Layout, records ...Stored) error {
 	for _, r := range records {
 		err := layout.Apply(part, &r.Record)
-		if global, ok := layout.(policed); ok && err != nil {
-			if err := global.policy(record.Position{TopicPartition: r.TopicPartition, Offset: r.Offset}, err); err != nil {
+		if l, ok := layout.(policed); ok && err != nil {
+			if err := l.policy(record.Position{TopicPartition: r.TopicPartition, Offset: r.Offset}, err); err != nil {
 				return err
 			}
 		} else if err != nil {
@@ -58,7 +65,10 @@ func (d *Driver) replay(part *state.Partition, layout state.Layout, records ...S
 	return d.DB.Commit(part.Seal())
 }
 
-// policed is a global store's layout, with the error policy for its failures.
+// countedBefore ignores a drop in a restore, since the driver's counts outlast a restart.
+func countedBefore(string) {}
+
+// policed is the layout of a store that is filled from an input topic, with the error policy for its failures.
 type policed struct {
 	state.Layout
 	policy func(record.Position, error) error
@@ -83,9 +93,10 @@ func (d *Driver) openGlobals(restore bool) error {
 		if err != nil {
 			return err
 		}
-		d.globals[g.Spec.Name] = globalStore{part, policed{g.NewLayout(d.ctx), d.GlobalPolicy(d.ctx, d.Logger)}}
+		applier := g.NewLayout(d.ctx)
+		d.globals[g.Spec.Name] = globalStore{part, policed{applier, d.ReplayPolicy(d.ctx, d.Logger, func(reason string) { d.dropped[reason]++ })}}
 		if restore {
-			if err := d.rebuild(part, d.globals[g.Spec.Name].layout, d.Records(g.Topic)); err != nil {
+			if err := d.rebuild(part, policed{applier, d.ReplayPolicy(d.ctx, d.Logger, countedBefore)}, d.Records(g.Topic)); err != nil {
 				return err
 			}
 		}

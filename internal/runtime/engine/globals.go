@@ -115,7 +115,7 @@ func (l *watchedLayout) watch(ctx context.Context, store string, limit time.Dura
 // policy rides out a serde's outage for task.timeout.ms, and leaves the rest to the error policy.
 func (g *globalStores) policy(run context.Context) func(context.Context, record.Position, error, func() error) error {
 	log := g.cluster.Env.Logger
-	policy, timeout := g.settings.GlobalPolicy(run, log), g.settings.taskTimeout
+	policy, timeout := g.settings.ReplayPolicy(run, log, g.recorder.Dropped), g.settings.taskTimeout
 	// A record that failed while it was decoded has written nothing, so it can be applied again.
 	outage := func(err error) bool {
 		e, ok := errors.AsType[*task.RecordError](err)

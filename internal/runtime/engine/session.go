@@ -166,7 +166,8 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 	}, &standby.Env{
 		Cluster: s.cluster, DB: s.db, Restorer: s.newRestorer(), Inputs: s.consumer, Group: s.member,
 		Transactional: set.exactlyOnce, Timeout: max(set.callTimeout, set.taskTimeout),
-		Commit: func(offsets commit.Offsets) error { return s.commits.commit(&commit.Batch{Offsets: offsets}) },
+		Commit:   func(offsets commit.Offsets) error { return s.commits.commit(&commit.Batch{Offsets: offsets}) },
+		Settings: set.Settings, Dropped: s.recorder.Dropped,
 		Report: s.recorder.Restoring, Advanced: func() { s.restoreAdvanced.Store(true) },
 	})
 	s.tasks.admitted = s.upgrade.adopt

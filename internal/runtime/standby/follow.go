@@ -19,7 +19,8 @@ import (
 // A copy looks at its lag each followInterval, or each warmupInterval if it is to take over.
 const followInterval, warmupInterval = time.Second, 100 * time.Millisecond
 
-func (r *Replica) startReplays(ctx context.Context) error {
+// startReplays starts what runs until life ends. ctx is for its own calls.
+func (r *Replica) startReplays(ctx, life context.Context) error {
 	c := r.env.Cluster
 	tps := c.Changelogs(r.id)
 	if len(tps) == 0 {
@@ -64,6 +65,9 @@ func (r *Replica) startReplays(ctx context.Context) error {
 				return markOf(commit.TaskStamp(last), from.Topic, lineage.ClusterID(topic.Cluster)), err
 			},
 		}
+		if spec.NewSourceLayout != nil {
+			job.Layout = r.sourceLayout(life, spec, from)
+		}
 		if job.Bounded {
 			limit, committed := limits[from]
 			if at, _ := part.Checkpoint(); !committed && at.TopicID == topic.ID {
@@ -76,6 +80,15 @@ func (r *Replica) startReplays(ctx context.Context) error {
 		r.copies.Store(new(append(slices.Clip(*r.copies.Load()), storeCopy{spec, from, part, applier, r.env.Restorer.Start(job)})))
 	}
 	return nil
+}
+
+// sourceLayout restores a store from its input topic, without the records that its task has skipped.
+func (r *Replica) sourceLayout(ctx context.Context, spec *layout.Spec, from record.TopicPartition) state.Layout {
+	rows := spec.NewSourceLayout(ctx)
+	if r.first.Flow.Timed(from.Topic) {
+		rows = r.env.Settings.WithoutFuture(rows, func() int64 { return time.Now().UnixMilli() })
+	}
+	return r.env.Settings.ReplayPolicy(ctx, r.env.Cluster.Env.Logger, r.env.Dropped).Over(rows, from)
 }
 
 // ownersCommits returns the task's commits, if a replay needs them. They say how far an input that

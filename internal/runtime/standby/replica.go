@@ -9,6 +9,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
 	"github.com/freshet-go/freshet/internal/runtime/cluster"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
@@ -33,6 +34,9 @@ type Env struct {
 	Timeout time.Duration
 	// Commit stores offsets for a task that has not run yet.
 	Commit func(commit.Offsets) error
+	// Settings say which records a restore from an input topic skips, and Dropped hears of each.
+	Settings task.Settings
+	Dropped  func(reason string)
 	// Report hears how far a restore has come, and Advanced that one has applied records.
 	Report   func(stores []status.Restore, done bool)
 	Advanced func()
@@ -97,7 +101,7 @@ func (r *Replica) Promote(plan *graph.Plan) {
 // Run follows the changelogs until the replica has been promoted and has caught up, or ctx ends.
 // Either way it no longer uses the stores when it returns.
 func (r *Replica) Run(ctx context.Context) (Restored, error) {
-	err := r.ask(ctx, r.startReplays)
+	err := r.ask(ctx, func(call context.Context) error { return r.startReplays(call, ctx) })
 	if err == nil {
 		r.ready.Plan, err = r.standBy(ctx)
 	}

@@ -176,6 +176,13 @@ func (r *Recorder) Ready() bool {
 	return phase == Running || (phase == Rebalancing && r.Holdings().Plan != nil)
 }
 
+// Dropped counts a record that was left out of a store which is filled from an input topic.
+func (r *Recorder) Dropped(reason string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.counters.add(Work{Now: Totals{Dropped: map[string]int64{reason: 1}}})
+}
+
 // Counters returns the totals so far.
 func (r *Recorder) Counters() Counters {
 	r.mu.Lock()

@@ -48,6 +48,8 @@ type Store struct {
 	// Policy, if set, is told of each record that Layout fails on, and may try it again.
 	// It returns nil to go on.
 	Policy func(ctx context.Context, at record.Position, err error, again func() error) error
+	// Begin, if set, is given the context of each replay before that applies a record.
+	Begin func(context.Context)
 }
 
 // Options are a manager's optional settings.

@@ -45,6 +45,9 @@ func (s *store) setPartitions(partitions []replay.Cursor) {
 func (s *store) start(ctx context.Context, commitInterval time.Duration) *replay.Replay {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.Begin != nil {
+		s.Begin(ctx)
+	}
 	s.replay = s.restorer.StartTopic(replay.TopicJob{
 		Part: s.Part, Topic: s.Topic, TopicID: s.topicID, From: s.committed,
 		Apply:  func(partition int32, r *record.Record) error { return s.apply(ctx, partition, r) },

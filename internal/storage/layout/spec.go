@@ -2,6 +2,7 @@
 package layout
 
 import (
+	"context"
 	"iter"
 	"math"
 
@@ -33,6 +34,9 @@ type Spec struct {
 	Timed bool
 	// SourceTopic, if set, is an input topic that serves as the changelog and is never written.
 	SourceTopic string
+	// NewSourceLayout makes what restores a task's store from its SourceTopic, whose records must be
+	// decoded. Its failures are for the error policy.
+	NewSourceLayout func(ctx context.Context) state.Layout
 	// Retention, if positive, is how long entries are needed, in milliseconds of event time. The
 	// changelog is then purged up to a [Floor].
 	Retention int64
