@@ -159,7 +159,7 @@ func TestARestoreFromTheSourceSkipsRecordsFromTheFuture(t *testing.T) {
 	b, rows := streams.NewBuilder(), apptest.TextTopic("rows")
 	table := streams.FromTable(b, rows, streams.SourceAsChangelog())
 	table.ToStream().Deduplicate("seen", time.Minute)
-	d := agreeDriver(t, b, config.Map{config.ErrorsDecodePolicy: "skip"})
+	d := agreeDriver(t, b, config.Map{config.ErrorsDecodePolicy: "skip", config.EventTimeAfterMaxMs: 3_600_000})
 	require.NoError(t, testutil.Input(d, rows).Send("a", "now"))
 	require.NoError(t, testutil.Input(d, rows).SendAt("a", "later", d.Now().AddDate(1, 0, 0)))
 	require.NoError(t, d.Restart())
