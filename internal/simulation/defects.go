@@ -34,10 +34,8 @@ var defects = []defect{
 		"t.holder, t.withheld = t.owner, true", "t.holder = t.target",
 	},
 	{
-		"watermarks", "a probe takes the topics' ends from before it read the commits", "internal/runtime/progress/poller.go",
-		"	commits, err := p.options.Brokers.Committed(ctx, false, elsewhere)\n",
-		"	early, err := p.options.Brokers.Ends(ctx, tps)\n	if err != nil {\n		return err\n	}\n	defer func() { probe.Ends = early }()\n" +
-			"	commits, err := p.options.Brokers.Committed(ctx, false, elsewhere)\n",
+		"watermarks", "a watermark holds before its reader has the records that it speaks of", "internal/runtime/progress/history.go",
+		"	m.Offset = s.Ends[tp]\n", "	if !marked {\n		m.Offset = s.Ends[tp]\n	}\n",
 	},
 }
 

@@ -57,7 +57,7 @@ func (x *exchange) relay() {
 }
 
 func (x *exchange) travel() bool {
-	if !x.process.w.pass(context.Background(), x.process, x.node) {
+	if !x.process.w.pass(context.Background(), x.process, x.node, x.Key) {
 		x.hangUp()
 	}
 	return !x.broken

@@ -60,6 +60,10 @@ var faults = []fault{
 	{"link cut", 5, onProcess(func(s *strike, p *process) {
 		s.obstruct(&obstacle{process: p, node: s.random.Int32N(4) - 1, effect: pick(s.random, swallows, resets)}, s.between(300*ms, 12*time.Second))
 	})},
+	{"one kind of request stalls", 25, onProcess(func(s *strike, p *process) {
+		only := []kmsg.Key{pick(s.random, kmsg.Fetch, s.anyKey())}
+		s.obstruct(&obstacle{process: p, node: s.random.Int32N(4) - 1, only: only, effect: freezes}, s.between(200*ms, 6*time.Second))
+	})},
 	{"pause", 4, onProcess(func(s *strike, p *process) {
 		s.obstruct(&obstacle{process: p, node: everyNode, effect: freezes}, s.between(500*ms, 15*time.Second))
 	})},
@@ -67,6 +71,12 @@ var faults = []fault{
 	{"zombie", 5, onProcess(func(s *strike, p *process) {
 		if s.cluster.Evict(applicationID, p.member.Load().(string)) {
 			s.obstruct(&obstacle{process: p, node: everyNode, effect: freezes}, s.between(time.Second, sessionTimeout*3/4))
+			s.struck(p.name)
+		}
+	})},
+	{"eviction, with heartbeats held up", 4, onProcess(func(s *strike, p *process) {
+		if s.cluster.Evict(applicationID, p.member.Load().(string)) {
+			s.obstruct(&obstacle{process: p, node: everyNode, only: []kmsg.Key{kmsg.Heartbeat}, effect: freezes}, s.between(time.Second, sessionTimeout))
 			s.struck(p.name)
 		}
 	})},

@@ -168,7 +168,7 @@ func (p *process) call() error {
 	if p.ending.Load() {
 		return errGone
 	}
-	p.w.pass(context.Background(), p, noNode)
+	p.w.pass(context.Background(), p, everyNode, calling)
 	if t := take(p.w, &p.w.callbacks, func(*callbackTrap) bool { return true }); t != nil {
 		return t.act(p)
 	}

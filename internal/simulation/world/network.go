@@ -11,13 +11,15 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/freshet-go/freshet/internal/simulation/broker"
 )
 
-// An obstacle's node may be one of these.
 const (
 	everyNode = -1
-	noNode    = -2 // stands for a process's own callbacks
+	// These stand for what can meet an obstacle and is no request.
+	dialling, calling kmsg.Key = -1, -2
 )
 
 type effect int
@@ -32,24 +34,25 @@ const (
 type obstacle struct {
 	process *process
 	node    int32
+	only    []kmsg.Key // nil for all requests, and dialling
 	effect  effect
 	met     func()
 	lifted  chan struct{}
 }
 
-func (o *obstacle) blocks(p *process, node int32) bool {
-	if node == noNode {
-		return o.process == p && o.effect == freezes
+func (o *obstacle) blocks(p *process, node int32, key kmsg.Key) bool {
+	if o.only != nil && !slices.Contains(o.only, key) || key == calling && o.effect != freezes {
+		return false
 	}
 	return (o.process == nil || o.process == p) && (o.node == everyNode || o.node == node)
 }
 
 // pass waits for as long as obstacles make it, and reports whether the traffic gets through.
-func (w *world) pass(ctx context.Context, p *process, node int32) bool {
+func (w *world) pass(ctx context.Context, p *process, node int32, key kmsg.Key) bool {
 	for {
 		var o *obstacle
 		w.mu.Lock()
-		if i := slices.IndexFunc(w.obstacles, func(o *obstacle) bool { return o.blocks(p, node) }); i >= 0 {
+		if i := slices.IndexFunc(w.obstacles, func(o *obstacle) bool { return o.blocks(p, node, key) }); i >= 0 {
 			o = w.obstacles[i]
 		}
 		w.mu.Unlock()
@@ -80,7 +83,7 @@ func (p *process) dial(ctx context.Context, network, addr string) (net.Conn, err
 		<-ctx.Done() // A refusal would have it try again and again.
 	}
 	time.Sleep(latency())
-	if node := nodeAt(addr); ctx.Err() == nil && p.w.pass(ctx, p, node) {
+	if node := nodeAt(addr); ctx.Err() == nil && p.w.pass(ctx, p, node, dialling) {
 		return p.w.connect(node, p), nil
 	}
 	return nil, &net.OpError{Op: "dial", Net: network, Err: os.NewSyscallError("connect", syscall.ECONNREFUSED)}

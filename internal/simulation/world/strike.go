@@ -88,7 +88,14 @@ func (s *strike) obstruct(o *obstacle, d time.Duration) {
 	if o.process != nil {
 		who = o.process.name
 	}
-	o.lifted, o.met = make(chan struct{}), func() { s.struck(who, "to node", o.node, d) }
+	for _, key := range o.only {
+		who = key.Name() + " of " + who
+	}
+	where := "every node"
+	if o.node != everyNode {
+		where = fmt.Sprint("node ", o.node)
+	}
+	o.lifted, o.met = make(chan struct{}), func() { s.struck(who, "to", where, d) }
 	withdraw := enlist(s.world, &s.obstacles, o)
 	s.later(d, func() {
 		withdraw()
