@@ -65,9 +65,9 @@ func Fenced(err error) bool {
 		kerr.InvalidProducerIDMapping, kerr.InvalidTxnState)
 }
 
+// rejected leaves out CORRUPT_MESSAGE, which says that a batch was damaged on its way.
 func rejected(err error) bool {
-	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord,
-		kerr.InvalidTimestamp, kerr.CorruptMessage)
+	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp)
 }
 
 func isAny(err error, targets ...error) bool {

@@ -157,6 +157,17 @@ func TestARefusedBatchIsNotBlamedOnItsFirstRecord(t *testing.T) {
 	assert.EqualValues(t, -1, result.LastOffset)
 }
 
+func TestABatchDamagedOnItsWayIsNoFaultOfItsRecords(t *testing.T) {
+	c := kafkatest.Embedded(t)
+	topic, px := c.CreateTopic(t, "out", 1), kafkatest.NewProxy(t, c)
+	px.Apply(proxy.Action{OnReply: func(resp kmsg.Response) {
+		resp.(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode = kerr.CorruptMessage.Code
+	}}, kmsg.Produce)
+	err := open(t, px.Addr(), nil, produce.Options{}).SendSync(t.Context(), batch(topic, 0, 0, 1)).Err
+	require.ErrorIs(t, err, kerr.CorruptMessage)
+	assert.NotErrorIs(t, err, produce.ErrRejected)
+}
+
 // After a purge the client may take a new epoch on its own, which aborts the records before.
 func TestANewEpochMidwayPreventsTheCommit(t *testing.T) {
 	c := kafkatest.Embedded(t)
