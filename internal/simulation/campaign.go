@@ -47,8 +47,10 @@ func (c campaign) simulate() (passed bool, err error) {
 	for _, name := range slices.Sorted(maps.Keys(t.Faults)) {
 		fmt.Fprintf(c.out, "%7d %s\n", t.Faults[name], name)
 	}
-	fmt.Fprintf(c.out, "runs=%d virtual-minutes=%.0f commits-amid-faults=%d requests-and-codes=%d restarts-after-errors=%d\n",
-		t.runs, t.Seconds/60, t.Commits, len(t.Codes), t.Restarts)
+	given := maps.Clone(t.Codes)
+	maps.DeleteFunc(given, func(_ string, n int) bool { return n == 0 })
+	fmt.Fprintf(c.out, "runs=%d virtual-minutes=%.0f commits-amid-faults=%d error-codes=%d/%d restarts-after-errors=%d\n",
+		t.runs, t.Seconds/60, t.Commits, len(given), len(t.Codes), t.Restarts)
 	fmt.Fprintf(c.out, "faults=%d %v\n", t.Struck(), t.Tally)
 	return t.failed == nil, nil
 }

@@ -4,6 +4,7 @@ package check
 type Result struct {
 	Tally
 	// Faults counts those that struck, by name. Codes counts the error codes among them, by request.
+	// Both list those that never struck too.
 	Faults, Codes map[string]int
 	// Restarts counts the instances that stopped with an error.
 	Restarts int

@@ -16,13 +16,16 @@ import (
 	"github.com/freshet-go/freshet/serde"
 )
 
-const ms = time.Millisecond
+const (
+	ms        = time.Millisecond
+	errorCode = "error code"
+)
 
 // faults are all that can go wrong. Each runs on a goroutine of its own, and counts only if it calls
 // struck. It must have undone itself when it returns. The weights say how often each is tried.
 var faults = []fault{
 	// Requests and replies
-	{"error code", 330, onRequest(func(s *strike, x *exchange) { s.refuse(x, pick(s.random, broker.Retriable[x.Key]...)) })},
+	{errorCode, 330, onRequest((*strike).refuseAnyhow)},
 	{"error code that persists", 20, persistingError},
 	{"error after a commit", 10, onKey(kmsg.EndTxn, func(s *strike, x *exchange) {
 		x.send()
@@ -105,6 +108,10 @@ var faults = []fault{
 	})},
 }
 
+func (s *strike) refuseAnyhow(x *exchange) { s.refuse(x, pick(s.random, broker.Retriable[x.Key]...)) }
+
+func codeName(key kmsg.Key, code broker.Code) string { return key.Name() + " " + code.Err.Message }
+
 // refuse answers a request with an error code, at times for only one of its partitions.
 func (s *strike) refuse(x *exchange, code broker.Code) {
 	if x.unfenced() {
@@ -118,7 +125,7 @@ func (s *strike) refuse(x *exchange, code broker.Code) {
 	reply, refused := x.upstream.Refuse(x.Request, code, partitions)
 	if refused {
 		s.struck(x, code.Err.Message, partitions)
-		s.count(func(r *check.Result) { r.Codes[x.Key.Name()+" "+code.Err.Message]++ })
+		s.count(func(r *check.Result) { r.Codes[codeName(x.Key, code)]++ })
 	}
 	x.answered(reply)
 }

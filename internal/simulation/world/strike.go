@@ -16,6 +16,8 @@ import (
 	"github.com/freshet-go/freshet/internal/simulation/check"
 )
 
+var requests = slices.Sorted(maps.Keys(broker.Retriable))
+
 type fault struct {
 	name   string
 	weight int
@@ -28,7 +30,9 @@ type strike struct {
 	name    string
 	random  *rand.Rand
 	pending *sync.WaitGroup
-	counted sync.Once
+	// patience is how long a trap waits for something to act on.
+	patience time.Duration
+	counted  sync.Once
 }
 
 // strikeUntil tries faults at random. Each run leaves some kinds out and favours others, since one
@@ -38,10 +42,16 @@ func (w *world) strikeUntil(end time.Time, pending *sync.WaitGroup) {
 	for i, f := range faults {
 		urn = append(urn, slices.Repeat([]*fault{&faults[i]}, f.weight*pick(w.random, 0, 1, 1, 1, 2, 3))...)
 	}
-	for time.Now().Before(end) {
-		f := pick(w.random, urn...)
-		s := &strike{world: w, name: f.name, random: rand.New(rand.NewPCG(w.random.Uint64(), 0)), pending: pending}
+	try := func(f *fault, patience time.Duration) {
+		s := &strike{world: w, name: f.name, random: rand.New(rand.NewPCG(w.random.Uint64(), 0)), pending: pending, patience: patience}
 		pending.Go(func() { f.try(s) })
+	}
+	// Some requests come only at the start, or seldom, so an error lies in wait for each kind.
+	for _, key := range requests {
+		try(&fault{name: errorCode, try: onKey(key, (*strike).refuseAnyhow)}, faultTime)
+	}
+	for time.Now().Before(end) {
+		try(pick(w.random, urn...), 4*time.Second)
 		time.Sleep(time.Duration(w.random.ExpFloat64() * float64(w.faultGap)))
 	}
 }
@@ -117,7 +127,7 @@ func (s *strike) await(withdraw func() bool, acted <-chan struct{}) bool {
 	select {
 	case <-acted:
 		return true
-	case <-time.After(4 * time.Second):
+	case <-time.After(s.patience):
 	case <-s.calm:
 	}
 	if withdraw() {
@@ -144,7 +154,7 @@ func (s *strike) anyKey() kmsg.Key {
 	if s.random.IntN(2) == 0 {
 		return pick(s.random, kmsg.Fetch, kmsg.Fetch, kmsg.ListOffsets, kmsg.OffsetFetch, kmsg.Metadata, kmsg.Heartbeat)
 	}
-	return pick(s.random, slices.Sorted(maps.Keys(broker.Retriable))...)
+	return pick(s.random, requests...)
 }
 
 func (s *strike) commitStep() kmsg.Key {

@@ -30,6 +30,14 @@ type world struct {
 
 func newWorld(s scenario) *world {
 	w := &world{scenario: s, began: time.Now(), calm: make(chan struct{}), result: check.NewResult()}
+	for _, f := range faults {
+		w.result.Faults[f.name] = 0
+	}
+	for key, codes := range broker.Retriable {
+		for _, code := range codes {
+			w.result.Codes[codeName(key, code)] = 0
+		}
+	}
 	live := w.began.Add(-time.Hour)
 	w.workload = s.app.workload(s.random, check.Span{Start: live.Add(-s.backlog).UnixMilli(), Live: live.UnixMilli(), End: live.Add(faultTime).UnixMilli()})
 	var err error
