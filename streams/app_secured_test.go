@@ -49,9 +49,10 @@ func TestAnAppOnASecuredCluster(t *testing.T) {
 		broker.Allow(t, kadm.NewACLs().Topics(s.products, s.orders).ResourcePatternType(literal).Operations(kadm.OpRead))
 		broker.Allow(t, kadm.NewACLs().Topics(s.out).ResourcePatternType(literal).Operations(kadm.OpWrite))
 		broker.Allow(t, kadm.NewACLs().Topics(id+"-").ResourcePatternType(prefixed).Operations(kadm.OpRead, kadm.OpWrite, kadm.OpDelete))
-		require.ErrorContains(t, newInstance(t, c, s.topology(t), config.File(file), config.Map{config.ProcessingGuarantee: config.AtLeastOnce}).start().wait(), "cannot keep its record")
+		atLeastOnce := config.Map{config.ProcessingGuarantee: config.AtLeastOnce}
+		require.ErrorContains(t, newInstance(t, c, s.topology(t), config.File(file), atLeastOnce).start().wait(), "cannot keep its record")
 		c.CreateExactTopic(t, id+"-freshet.manifest-changelog", 2, "cleanup.policy=compact")
-		require.ErrorIs(t, newInstance(t, c, s.topology(t), config.File(file)).start().wait(), kerr.GroupAuthorizationFailed)
+		require.ErrorIs(t, newInstance(t, c, s.topology(t), config.File(file), atLeastOnce).start().wait(), kerr.GroupAuthorizationFailed)
 		broker.Allow(t, kadm.NewACLs().Groups(id).ResourcePatternType(literal).Operations(kadm.OpRead))
 		broker.Allow(t, kadm.NewACLs().TransactionalIDs(id+"-").ResourcePatternType(prefixed).Operations(kadm.OpWrite))
 		run(t, c, s, file)
