@@ -105,6 +105,7 @@ func joinStreams(c *call, left, right *stream, w JoinWindow, config operator.Str
 		kind := map[bool]string{false: "-left", true: "-outer"}[config.RightAlone]
 		specs = append(specs, layout.Unmatched(renamed(c, name+kind+"-shared-join-store")))
 		configureStore(c, specs[2], key, raw)
+		specs[2].Sides = []*layout.Spec{rightSpec, leftSpec}
 	}
 
 	// The last node is made first, and has the operator. The two before it are its inputs.
@@ -149,5 +150,6 @@ func joinInput(c *call, s *stream, key codec.Serde, topic, name string, retentio
 	if configureStore(c, spec, s.key, s.value); !spec.NoChangelog {
 		spec.TopicConfig["cleanup.policy"] = "delete" // Java's keys can repeat, so compaction would lose records.
 	}
+	migrateStore(c, spec, s.value, true)
 	return s, spec
 }

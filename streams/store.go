@@ -42,7 +42,7 @@ func storeTypes[K, V any](key serde.Serde[K], value serde.Serde[V]) store.Types 
 }
 
 // NewStore describes a key-value store for processors; [UseStore] attaches it to one. It takes
-// [InMemory], [WithoutChangelog], [WithoutCache], [ChangelogConfig] and [TimeToLive].
+// [InMemory], [WithoutChangelog], [WithoutCache], [ChangelogConfig], [TimeToLive] and [Migrate].
 //
 // A handle with the name and serdes of a table's store can also query that store.
 func NewStore[K, V any](name string, key serde.Serde[K], value serde.Serde[V], opts ...Option) Store[K, V] {
@@ -55,6 +55,7 @@ func newStore(c *call, spec *layout.Spec, types store.Types) *handle {
 		c.fail("a serde is nil")
 	}
 	configureStore(c, spec, types.Key, types.Value)
+	migrateStore(c, spec, types.Value, false)
 	return &handle{name: spec.Name, types: types, spec: spec, errs: c.finish()}
 }
 

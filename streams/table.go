@@ -110,6 +110,7 @@ func newStoredTable(c *call, spec *layout.Spec, types *operator.Types, key, valu
 	}
 	t := &storedTable{table{types: types, key: keySerde(c, key), value: valueSerde(c, value)}, spec}
 	configureStore(c, spec, t.key, t.value)
+	migrateStore(c, spec, t.value, false)
 	spec.Node = -1
 	t.view = &view{own: spec, traits: traits, stores: []*layout.Spec{spec}, getter: func(op *task.Op) operator.RefGetter {
 		return operator.StoreGetter(t.open(op))
@@ -158,6 +159,9 @@ func fromTable(c *call, types *operator.Types, topic string, key, value any) *ta
 		}
 		if t.view.own.TTL > 0 {
 			c.fail("SourceAsChangelog would bring back the rows that TimeToLive deletes: drop one of them")
+		}
+		if t.view.own.Migration != nil {
+			c.fail("Migrate cannot rewrite an input topic, which SourceAsChangelog restores from: have the topic's serde read both forms")
 		}
 		t.view.own.SourceTopic = topic
 		t.view.own.NewSourceLayout = func(ctx context.Context) state.Layout {

@@ -144,6 +144,26 @@ func (d *Driver) Commit() error { return bridge.PublicError(d.topology, d.core.C
 // and stores are rebuilt from their changelogs.
 func (d *Driver) Restart() error { return bridge.PublicError(d.topology, d.core.Restart()) }
 
+// Upgrade is [Driver.Restart] with the next release's topology, and applies its [streams.Migrate]
+// options. As an app does, it refuses one that would misread the state; the driver then goes on
+// with the old. It takes [streams.RenamedType].
+func (d *Driver) Upgrade(next *streams.Topology, opts ...streams.Option) error {
+	if next == nil {
+		return errors.New("the driver needs a topology to upgrade to")
+	}
+	hazards, err := next.CheckUpgrade(d.topology.Describe(), opts...)
+	for _, h := range hazards {
+		if h.Risk == streams.Misreads {
+			err = errors.Join(err, errors.New(h.Text))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	d.topology = next
+	return bridge.PublicError(next, d.core.Upgrade(bridge.Graph(next)))
+}
+
 // Dropped counts the records dropped so far, by reason, such as "null_key" or "late".
 func (d *Driver) Dropped() map[string]int64 { return d.core.Dropped() }
 

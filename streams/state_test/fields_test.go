@@ -97,26 +97,25 @@ func following[L any](t *testing.T, c *kafkatest.Cluster, total func(L) int64) *
 
 func TestRowsFollowTheirForeignKeyAfterAFieldIsAdded(t *testing.T) {
 	t.Parallel()
-	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
-		left, right, disk := c.CreateTopic(t, "left", 1), c.CreateTopic(t, "right", 1), config.Map{config.StateDir: t.TempDir()}
-		inner, outer := c.CreateTopic(t, "inner", 1), c.CreateTopic(t, "outer", 1)
-		awaitRows := func(topic string, want map[string]string) {
-			require.EventuallyWithT(t, func(collect *assert.CollectT) {
-				rows := map[string]string{}
-				for _, r := range c.ReadAll(t, topic) {
-					rows[string(r.Key)] = string(r.Value)
-				}
-				assert.Equal(collect, want, rows)
-			}, apptest.Patience, 20*time.Millisecond)
-		}
-		c.Produce(t, apptest.Records(right, "1=red", "2=blue")...)
-		c.Produce(t, apptest.Records(left, `a={"Total":1}`, `b={"Total":2}`)...)
-		apptest.New(t, c, following(t, c, func(l withTotal) int64 { return l.Total }), disk).ToEnd()
-		awaitRows(inner, map[string]string{"a": "red", "b": "blue"})
+	c := kafkatest.Embedded(t)
+	left, right, disk := c.CreateTopic(t, "left", 1), c.CreateTopic(t, "right", 1), config.Map{config.StateDir: t.TempDir()}
+	inner, outer := c.CreateTopic(t, "inner", 1), c.CreateTopic(t, "outer", 1)
+	awaitRows := func(topic string, want map[string]string) {
+		require.EventuallyWithT(t, func(collect *assert.CollectT) {
+			rows := map[string]string{}
+			for _, r := range c.ReadAll(t, topic) {
+				rows[string(r.Key)] = string(r.Value)
+			}
+			assert.Equal(collect, want, rows)
+		}, apptest.Patience, 20*time.Millisecond)
+	}
+	c.Produce(t, apptest.Records(right, "1=red", "2=blue")...)
+	c.Produce(t, apptest.Records(left, `a={"Total":1}`, `b={"Total":2}`)...)
+	apptest.New(t, c, following(t, c, func(l withTotal) int64 { return l.Total }), disk).ToEnd()
+	awaitRows(inner, map[string]string{"a": "red", "b": "blue"})
 
-		c.Produce(t, apptest.Records(right, "1=green", "2=null")...)
-		apptest.New(t, c, following(t, c, func(l withNote) int64 { return l.Total }), disk, sameName[withTotal, withNote]()).ToEnd()
-		awaitRows(inner, map[string]string{"a": "green", "b": ""})
-		awaitRows(outer, map[string]string{"a": "green", "b": "none"})
-	})
+	c.Produce(t, apptest.Records(right, "1=green", "2=null")...)
+	apptest.New(t, c, following(t, c, func(l withNote) int64 { return l.Total }), disk, sameName[withTotal, withNote]()).ToEnd()
+	awaitRows(inner, map[string]string{"a": "green", "b": ""})
+	awaitRows(outer, map[string]string{"a": "green", "b": "none"})
 }

@@ -52,7 +52,7 @@ func (g *Graph) Text() string {
 			b.WriteString("\n")
 		}
 		for _, spec := range sub.Stores {
-			b.WriteString("  " + describeStore(spec) + describeSchemas(spec.Schemas) + "\n")
+			b.WriteString("  " + describeStore(spec) + describeContents(spec) + "\n")
 		}
 		for _, n := range sub.Nodes {
 			if n.Source != nil && n.Source.Internal != nil {
@@ -72,7 +72,7 @@ func (g *Global) describe() string { return "global " + describeStore(g.Spec) + 
 func (g *Graph) StoreLines() (lines []string) {
 	for _, sub := range g.Subs {
 		for _, spec := range sub.Stores {
-			lines = append(lines, describeStore(spec)+describeSchemas(spec.Schemas))
+			lines = append(lines, describeStore(spec)+describeContents(spec))
 		}
 	}
 	for _, global := range g.Globals {
@@ -99,6 +99,14 @@ func describeStore(spec *layout.Spec) string {
 	}
 	if spec.TTL > 0 {
 		text += fmt.Sprint(", time to live ", time.Duration(spec.TTL)*time.Millisecond)
+	}
+	return text
+}
+
+func describeContents(spec *layout.Spec) string {
+	text := describeSchemas(spec.Schemas)
+	if m := spec.Migration; m != nil {
+		text += strings.TrimSuffix("\n    migration "+m.Name+" from "+m.From, " from ")
 	}
 	return text
 }

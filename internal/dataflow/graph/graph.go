@@ -185,6 +185,14 @@ func walk(from *Node, stop func(*Node) bool, next func(*Node) []*Node) bool {
 	return false
 }
 
+// TaskStores lists the stores that are not global.
+func (g *Graph) TaskStores() (specs []*layout.Spec) {
+	for _, sub := range g.Subs {
+		specs = append(specs, sub.Stores...)
+	}
+	return specs
+}
+
 // Store finds a store, global or not, by name. The sub-topology is nil for a global one.
 func (g *Graph) Store(name string) (*layout.Spec, *Sub) {
 	for _, sub := range g.Subs {

@@ -42,6 +42,9 @@ const closedPrefix = "~w"
 // ClosedBy returns the highest position of a window that a clock has closed, which is committed with it.
 func (op *Op) ClosedBy(c *EventClock) *int64 { return op.Clock(hashedEntry(closedPrefix, c.name)) }
 
+// MigratedEntry names the entry that says which migration of a store the task has been through.
+func MigratedEntry(store string) string { return hashedEntry("~m", store) }
+
 // Commits returns what a commit would store for each input now. Until a Flush, it tells of the
 // output that caches hold.
 func (t *Task) Commits() map[record.TopicPartition]record.Commit {

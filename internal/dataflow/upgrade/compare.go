@@ -38,6 +38,9 @@ func Compare(before, after *Description, renames []Rename) (changes []Change) {
 		switch {
 		case kept && old.Global == "" && now.Global == "":
 			changes = append(changes, CompareStore(old, now, renames)...)
+			if old.Migration != "" && now.Migration != old.Migration {
+				changes = append(changes, change(NeedsCare, "the store %s no longer has the migration %q, which must have finished wherever the app runs", old.Name, old.Migration))
+			}
 			changes = append(changes, compareInputs(old.Name, before.inputs(old.Sub), after.inputs(now.Sub))...)
 		case old.Global == "":
 			changes = append(changes, change(Orphans, "the store %s is gone, and its contents would be left behind%s", old.Name, successor(old, before, after)))

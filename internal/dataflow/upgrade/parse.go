@@ -37,6 +37,8 @@ type Store struct {
 	Sub, Global string
 	// Schemas are empty where they are not known, as in the descriptions of earlier releases.
 	Schemas layout.Schemas
+	// Migration names its migration, if it has one, and From is the schema of the values that that reads.
+	Migration, From string
 }
 
 // InternalPrefix starts the name of an internal topic.
@@ -46,11 +48,12 @@ const InternalPrefix = "<app>-"
 const NoChangelog = "no changelog"
 
 var (
-	subLine    = regexp.MustCompile(`^sub-topology (\d+)$`)
-	nodeLine   = regexp.MustCompile(`^\d+ [A-Z]`)
-	sourceLine = regexp.MustCompile(`^\d+ (\S+) (?:.* )?reads (.+?)(?: \[[\w., -]+\])?(?: -> [\d, ]+)?$`)
-	topicLine  = regexp.MustCompile(`^topic (\S+)$`)
-	storeLine  = regexp.MustCompile(`^(?:global )?store (\S+): (.+?), key (.+?), value (.+?)` +
+	subLine       = regexp.MustCompile(`^sub-topology (\d+)$`)
+	nodeLine      = regexp.MustCompile(`^\d+ [A-Z]`)
+	sourceLine    = regexp.MustCompile(`^\d+ (\S+) (?:.* )?reads (.+?)(?: \[[\w., -]+\])?(?: -> [\d, ]+)?$`)
+	topicLine     = regexp.MustCompile(`^topic (\S+)$`)
+	migrationLine = regexp.MustCompile(`^migration (\S+)(?: from (.+))?$`)
+	storeLine     = regexp.MustCompile(`^(?:global )?store (\S+): (.+?), key (.+?), value (.+?)` +
 		`(?:, (no changelog|changelog \S+?))?(?:, time to live (\S+))?(?:, reads (\S+))?$`)
 )
 
@@ -83,7 +86,7 @@ func Parse(text string) (*Description, error) {
 		} else if m := topicLine.FindStringSubmatch(line); m != nil {
 			last = new(layout.Schemas)
 			d.Topics[m[1]] = last
-		} else if last != nil && addSchema(last, line) {
+		} else if last != nil && addSchema(last, line) || len(d.Stores) > 0 && d.Stores[len(d.Stores)-1].addMigration(line) {
 			continue
 		} else if sub != "" && nodeLine.MatchString(line) {
 			d.addSource(line, sub)
@@ -109,7 +112,9 @@ func ParseStore(text string) (Store, bool) {
 	}
 	s := Store{Name: m[1], Kind: m[2], Key: m[3], Value: m[4], Changelog: m[5], TTL: m[6], Global: m[7]}
 	for _, line := range lines[1:] {
-		addSchema(&s.Schemas, squeeze(line))
+		if line = squeeze(line); !s.addMigration(line) {
+			addSchema(&s.Schemas, line)
+		}
 	}
 	return s, true
 }
@@ -124,6 +129,16 @@ func addSchema(s *layout.Schemas, line string) bool {
 		return false
 	}
 	*into = description
+	return true
+}
+
+// addMigration reports whether the line has one.
+func (s *Store) addMigration(line string) bool {
+	m := migrationLine.FindStringSubmatch(line)
+	if m == nil || schema.Check(m[2]) != nil {
+		return false
+	}
+	s.Migration, s.From = m[1], m[2]
 	return true
 }
 

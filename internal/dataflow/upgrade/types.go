@@ -26,7 +26,16 @@ func compareKeys(old, now Store, renames []Rename) []Change {
 }
 
 func compareValues(old, now Store, renames []Rename) []Change {
-	same := sameType(old.Value, now.Value, renames)
+	if now.Migration != "" && now.Migration != old.Migration {
+		return compareMigration(old, now)
+	}
+	same, otherwise := sameType(old.Value, now.Value, renames), wayOut
+	if now.Changelog == "" && now.Kind != "deduplicate" {
+		otherwise = "convert the values with streams.Migrate, or " + wayOut
+		if now.Migration != "" {
+			otherwise = fmt.Sprintf("the migration %q has begun already, so convert the values with a streams.Migrate of another name, or %s", now.Migration, wayOut)
+		}
+	}
 	clauses := differences(old.Schemas.Value, now.Schemas.Value, schema.Value, !sameType(old.Value, now.Value, nil))
 	switch {
 	case len(clauses) > 0 && strings.HasPrefix(now.Changelog, "changelog "):
@@ -35,12 +44,22 @@ func compareValues(old, now Store, renames []Rename) []Change {
 			return []Change{change(NeedsCare, "the store %s reads its topic in another way (in %s, %s): the records that are there must fit that", now.Name, now.Value, sentence(clauses))}
 		}
 	case len(clauses) > 0:
-		return []Change{change(Misreads, "the values of the store %s would be misread (in %s, %s): %s", now.Name, old.Value, sentence(clauses), wayOut)}
+		return []Change{change(Misreads, "the values of the store %s would be misread (in %s, %s): %s", now.Name, old.Value, sentence(clauses), otherwise)}
 	}
 	if same {
 		return nil
 	}
-	return []Change{otherType(now.Name, "value", old.Value, now.Value, wayOut)}
+	return []Change{otherType(now.Name, "value", old.Value, now.Value, otherwise)}
+}
+
+// compareMigration is for a migration that the store has yet to begin. The old type has another name
+// by now, so only its bytes count.
+func compareMigration(old, now Store) []Change {
+	if clauses := schema.Compare(old.Schemas.Value, now.From, schema.Value).Clauses(); len(clauses) > 0 {
+		return []Change{change(Misreads, "the migration %q would misread the values of the store %s (in %s, %s): give it the serde and type that they were written with",
+			now.Migration, now.Name, old.Value, sentence(clauses))}
+	}
+	return []Change{change(NeedsCare, "the migration %q will convert the values of the store %s: stop every old instance before a new one starts", now.Migration, now.Name)}
 }
 
 func otherType(store, part, before, after, otherwise string) Change {

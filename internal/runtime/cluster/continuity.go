@@ -64,6 +64,9 @@ func (c *Cluster) checkContinuity(ctx context.Context, plan *graph.Plan, counts 
 	if err := c.checkPositions(ctx, plan, counts, s); err != nil {
 		return err
 	}
+	if err := c.checkReshaped(ctx, counts, m, s); err != nil {
+		return err
+	}
 	return c.checkDrained(ctx, dropped, s)
 }
 

@@ -145,4 +145,6 @@ func memberOf(id string, claim assign.Claim, tasks []assign.Task, ends map[assig
 	return m
 }
 
-func (c *Cluster) shape() []string { return slices.Sorted(slices.Values(c.Graph.Shape())) }
+func (c *Cluster) shape() []string {
+	return slices.Sorted(slices.Values(append(c.Graph.Shape(), c.opened().forms...)))
+}

@@ -11,8 +11,10 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/upgrade"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 	"github.com/freshet-go/freshet/internal/runtime/manifest"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/lineage"
 )
 
@@ -24,6 +26,9 @@ type appRecord struct {
 	cluster  lineage.ID
 	// known has the inputs as of then. It is nil if they could not be listed.
 	known *manifest.Manifest
+	// histories and forms are what formsAfter made of it.
+	histories layout.Histories
+	forms     []string
 }
 
 // OpenRecord begins a session's use of the app's record, and creates its topic if need be. It
@@ -60,7 +65,15 @@ func (c *Cluster) OpenRecord(ctx context.Context, clientID string) (*manifest.Ma
 	}
 	if plan, err := c.Graph.Plan(c.ApplicationID, counts); err == nil { // The leader reports an error.
 		r.known = c.describe(r.known, plan)
+		// Java and tools drop a commit's entries, which its copy in the record keeps.
+		m, err = c.withFinished(m, plan,
+			func() (commit.Offsets, error) { return c.Committed(ctx, true, inputPartitions(plan)) },
+			func() (commit.Offsets, error) { return r.client.Positions(ctx) })
+		if err != nil {
+			return nil, err
+		}
 	}
+	r.histories, r.forms = c.formsAfter(m)
 	c.record.Store(r)
 	return m, nil
 }
@@ -139,7 +152,11 @@ func (c *Cluster) readManifest(ctx context.Context) (*manifest.Manifest, error) 
 
 // updateManifest is for the leader alone, and only once the group has admitted it.
 func (c *Cluster) updateManifest(ctx context.Context, before *manifest.Manifest, plan *graph.Plan) error {
-	if after := c.describe(before, plan); c.HasRecord() && !after.Equal(before) {
+	finished, err := c.finishMigrations(ctx, before, plan)
+	if err != nil {
+		return err
+	}
+	if after := c.describe(finished, plan); c.HasRecord() && !after.Equal(before) {
 		return failure.IfRetriable(c.opened().client.Write(ctx, after))
 	}
 	return nil
@@ -149,6 +166,7 @@ func (c *Cluster) updateManifest(ctx context.Context, before *manifest.Manifest,
 func (c *Cluster) describe(before *manifest.Manifest, plan *graph.Plan) *manifest.Manifest {
 	m, last := before.Clone(), lastTopology(before)
 	m.Topology = c.Graph.Text()
+	c.advanceForms(m, before)
 	for _, line := range c.Graph.StoreLines() {
 		if s, _ := upgrade.ParseStore(line); s.Global == "" {
 			m.Stores[s.Name] = line

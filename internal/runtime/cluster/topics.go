@@ -117,6 +117,9 @@ func (c *Cluster) prepareTopics(ctx context.Context, running bool) (*graph.Plan,
 	if err != nil {
 		return nil, err
 	}
+	if err := c.checkForms(m); err != nil {
+		return nil, err
+	}
 	if err := c.checkContinuity(ctx, plan, counts, m, running); err != nil {
 		return nil, err
 	}

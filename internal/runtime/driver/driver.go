@@ -18,6 +18,7 @@ import (
 	"github.com/freshet-go/freshet/internal/runtime/assign"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/progress"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
@@ -68,15 +69,25 @@ type Driver struct {
 	transactional bool
 	looped        int
 	// dropped holds the totals of tasks that were closed.
-	dropped map[string]int64
-	err     error
+	dropped   map[string]int64
+	histories layout.Histories
+	err       error
 }
 
 // New starts a topology's tasks.
 func New(g *graph.Graph, o Options) (*Driver, error) {
-	d := &Driver{Options: o, graph: g, topics: map[string]*topic{}, commits: map[record.TopicPartition]record.Commit{}, dropped: map[string]int64{}}
+	d := &Driver{Options: o, topics: map[string]*topic{}, commits: map[record.TopicPartition]record.Commit{}, dropped: map[string]int64{}}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	d.MaxIdle, d.committer = max(d.MaxIdle, 0), d.newCommitter()
+	if err := d.run(g, false); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+// run starts a topology's tasks, and migrates their stores first.
+func (d *Driver) run(g *graph.Graph, restore bool) error {
+	d.graph, d.histories = g, d.histories.With(g.TaskStores())
 	for _, n := range g.Nodes {
 		if n.Source != nil {
 			for _, name := range n.Source.Topics {
@@ -84,10 +95,27 @@ func New(g *graph.Graph, o Options) (*Driver, error) {
 			}
 		}
 	}
-	if err := errors.Join(g.CheckCalls(o.Settings), d.start(false)); err != nil {
-		return nil, errors.Join(err, d.Close())
+	err := errors.Join(g.CheckCalls(d.Settings), d.start(restore))
+	for name, h := range d.histories {
+		d.histories[name] = layout.History{Names: h.Names}
 	}
-	return d, nil
+	return err
+}
+
+// Upgrade is Restart with another topology.
+func (d *Driver) Upgrade(g *graph.Graph) error {
+	if err := d.Commit(); err != nil {
+		return err
+	}
+	d.closeTasks()
+	held, err := d.DB.List()
+	for id := range held {
+		err = errors.Join(err, d.DB.Drop(id))
+	}
+	if err == nil {
+		err = d.run(g, true)
+	}
+	return d.keep(err)
 }
 
 // start makes the tasks, from the last commit. With restore it first rebuilds every store.

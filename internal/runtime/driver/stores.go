@@ -3,10 +3,12 @@ package driver
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
+	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
@@ -23,11 +25,14 @@ func (d *Driver) openStores(id assign.TaskID, restore bool) (map[string]*state.P
 		if spec.SourceTopic == "" {
 			d.grow(changelog, partition+1)
 		}
+		version := d.histories.Version(spec)
 		if restore {
 			records := slices.DeleteFunc(slices.Clone(d.Records(changelog)), func(r Stored) bool {
 				return r.Partition != partition || (spec.SourceTopic != "" && r.Offset >= d.commits[r.TopicPartition].Offset)
 			})
-			var applier state.Layout = spec.NewReplay(report)
+			replay := spec.NewReplay(report)
+			replay.SetVersion(version)
+			var applier state.Layout = replay
 			if spec.NewSourceLayout != nil {
 				if applier = spec.NewSourceLayout(d.ctx); d.plan.Flow.Timed(changelog) {
 					applier = d.WithoutFuture(applier, func() int64 { return d.Now })
@@ -39,9 +44,21 @@ func (d *Driver) openStores(id assign.TaskID, restore bool) (map[string]*state.P
 			}
 		}
 		part.SetLogged(!spec.NoChangelog && spec.SourceTopic == "")
+		if version.Label(part); version.Migrating() {
+			if err := d.migrate(commit.Store{Spec: spec, Part: part, Mark: new(commit.Mark)}, version); err != nil {
+				return nil, err
+			}
+		}
 		stores[spec.Name] = part
 	}
 	return stores, nil
+}
+
+func (d *Driver) migrate(s commit.Store, version layout.Version) error {
+	if _, err := version.Converting(d.ctx, s.Part, d.ApplicationID, d.MaxRecordBytes).Step(math.MaxInt64); err != nil {
+		return err
+	}
+	return d.committer.Commit(d.ctx, &commit.Batch{Writes: commit.SealLogged([]commit.Store{s}, d.ApplicationID)})
 }
 
 func (d *Driver) rebuild(part *state.Partition, layout state.Layout, records []Stored) error {

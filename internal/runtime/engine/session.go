@@ -151,6 +151,7 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 	s.poller = progress.NewPoller(progress.Polling{
 		Brokers: s.cluster, Instance: local, Logger: log, Bounds: s.bounds, Timeout: set.callTimeout, CommitInterval: set.commitInterval,
 		IdleTimeout: time.Duration(s.cluster.Graph.IdleTimeout) * time.Millisecond, AlignSpan: set.alignSpan,
+		Migrating: func() bool { return s.cluster.Migrating() && !local.running.Load() },
 	})
 	s.pool = sched.New[*active.Sealed](s.ctx, s.scheduling())
 	local.pool = s.pool
@@ -166,7 +167,7 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 	}, &standby.Env{
 		Cluster: s.cluster, DB: s.db, Restorer: s.newRestorer(), Inputs: s.consumer, Group: s.member,
 		Transactional: set.exactlyOnce, Timeout: max(set.callTimeout, set.taskTimeout),
-		Commit:   func(offsets commit.Offsets) error { return s.commits.commit(&commit.Batch{Offsets: offsets}) },
+		Commit:   func(b *commit.Batch) error { return s.commits.commit(b) },
 		Settings: set.Settings, Dropped: s.recorder.Dropped,
 		Report: s.recorder.Restoring, Advanced: func() { s.restoreAdvanced.Store(true) },
 	})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/freshet-go/freshet/internal/dataflow/upgrade"
 	"github.com/freshet-go/freshet/internal/runtime/cluster"
@@ -71,6 +72,15 @@ func (u *upgradeCheck) check(ctx context.Context, m *manifest.Manifest) error {
 		old, recorded := upgrade.ParseStore(m.Stores[now.Name])
 		if !recorded {
 			old = local
+		}
+		history := m.Migrations[now.Name]
+		if history.Unfinished && now.Migration != history.Last() {
+			refusals = append(refusals, fmt.Errorf("the store %s has not finished the migration %q, so it may have values of both types: "+
+				"run the topology that has that streams.Migrate until it logs that the migration has finished", now.Name, history.Last()))
+			continue
+		}
+		if slices.Contains(history.Names, now.Migration) {
+			old.Migration = now.Migration
 		}
 		var faults []error
 		if recorded || onDisk {

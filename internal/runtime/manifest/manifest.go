@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+
+	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
 // A reset tool that takes the topic for a changelog, as Java's does, deletes it with the state that
@@ -46,6 +48,10 @@ type Manifest struct {
 	// Inputs has the partition count that each input had when the app first read it. A topic that
 	// began to match a pattern later is left out. What is not counted here is read from its start.
 	Inputs map[string]int32 `json:"inputs"`
+	// Migrations has those that each store has had.
+	Migrations layout.Histories `json:"migrations,omitempty"`
+	// Revisions counts how often an internal topic's types have changed so that its records would be misread.
+	Revisions map[string]int `json:"revisions,omitempty"`
 
 	fields map[string]json.RawMessage // as they were read
 }
@@ -59,7 +65,10 @@ type Owned struct {
 // Clone returns a copy with maps of its own, none of them nil. The manifest may be nil.
 func (m *Manifest) Clone() *Manifest {
 	c := &Manifest{Stores: map[string]string{}, Topics: map[string]Owned{}, Inputs: map[string]int32{}}
+	c.Migrations, c.Revisions = layout.Histories{}, map[string]int{}
 	if m != nil {
+		maps.Copy(c.Migrations, m.Migrations)
+		maps.Copy(c.Revisions, m.Revisions)
 		c.Topology, c.fields = m.Topology, m.fields
 		maps.Copy(c.Stores, m.Stores)
 		maps.Copy(c.Topics, m.Topics)
@@ -77,6 +86,9 @@ func (m *Manifest) AfterReset(left func(topic string) bool) *Manifest {
 		}
 		if after.Topics[name] = t; t.Store != "" {
 			after.Stores[t.Store] = m.Stores[t.Store]
+		}
+		if h, migrated := m.Migrations[t.Store]; migrated {
+			after.Migrations[t.Store] = h
 		}
 	}
 	return after

@@ -171,6 +171,9 @@ func (p *Poller) ask(ctx context.Context, probe *Probe, tps []record.TopicPartit
 
 // checkEnd finds out from the last probe whether a bounded run is over. The caller holds mu.
 func (p *Poller) checkEnd() error {
+	if p.options.Migrating != nil && p.options.Migrating() {
+		return nil
+	}
 	awaited, err := p.options.Bounds.awaited(p.tracker, p.last.Commits)
 	if p.ended = awaited == nil; !p.ended && time.Since(p.endAwaited) > explainAfter {
 		p.endAwaited = time.Now()

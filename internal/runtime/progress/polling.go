@@ -35,6 +35,8 @@ type Polling struct {
 	Timeout, CommitInterval, IdleTimeout time.Duration
 	// AlignSpan, if positive, is how far in event time any source task may be ahead of the slowest.
 	AlignSpan time.Duration
+	// Migrating, if set, reports whether a task here may yet have to migrate a store. A bounded run waits for that.
+	Migrating func() bool
 }
 
 // tracking fits the tracker's times to the commit interval.

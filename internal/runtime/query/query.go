@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/state"
@@ -129,6 +130,9 @@ func (r *Router) read(q *Request, page *Page) (size int, err error) {
 			}
 			keep(e)
 		}
+	}
+	if slices.ContainsFunc(page.Entries, func(e layout.Entry) bool { return layout.IsOld(e.Value) }) {
+		return 0, Unavailable("its values are being migrated")
 	}
 	// The app rebuilds damaged state, and closed state is about to be another instance's.
 	if err = snapshot.Err(); errors.Is(err, state.ErrClosed) || errors.Is(err, state.ErrDamaged) {

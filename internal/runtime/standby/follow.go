@@ -56,6 +56,7 @@ func (r *Replica) startReplays(ctx, life context.Context) error {
 			return err
 		}
 		applier := spec.NewReplay(r.first.Report(r.id.Sub, r.id.Partition, limits))
+		applier.SetVersion(c.Histories().Version(spec))
 		job := replay.Job{
 			Part: part, Layout: applier, From: from, TopicID: topic.ID, Start: starts[from], End: ends[from], Bounded: spec.SourceTopic != "",
 			Expires: spec.Retention > 0, MayStartEmpty: c.MayStartEmpty(spec.Name), Transactional: r.env.Transactional && spec.Logged(),

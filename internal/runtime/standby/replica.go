@@ -4,6 +4,7 @@ package standby
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,14 +33,16 @@ type Env struct {
 	Transactional bool
 	// Timeout bounds each wait for the cluster. It must outlast a dead producer's transaction.
 	Timeout time.Duration
-	// Commit stores offsets for a task that has not run yet.
-	Commit func(commit.Offsets) error
+	// Commit makes a commit for a task that has not run yet.
+	Commit func(*commit.Batch) error
 	// Settings say which records a restore from an input topic skips, and Dropped hears of each.
 	Settings task.Settings
 	Dropped  func(reason string)
 	// Report hears how far a restore has come, and Advanced that one has applied records.
 	Report   func(stores []status.Restore, done bool)
 	Advanced func()
+
+	migrating sync.Mutex // held for each step of a migration, which bounds their memory
 }
 
 // Group hears when a copy is near enough to its changelogs' ends to take over.
@@ -98,10 +101,13 @@ func (r *Replica) Promote(plan *graph.Plan) {
 	r.promotion <- plan
 }
 
-// Run follows the changelogs until the replica has been promoted and has caught up, or ctx ends.
+// Run follows the changelogs until the replica has been promoted, has caught up and is migrated, or ctx ends.
 // Either way it no longer uses the stores when it returns.
 func (r *Replica) Run(ctx context.Context) (Restored, error) {
-	err := r.ask(ctx, func(call context.Context) error { return r.startReplays(call, ctx) })
+	err := r.prepareCopies(ctx)
+	if err == nil {
+		err = r.ask(ctx, func(call context.Context) error { return r.startReplays(call, ctx) })
+	}
 	if err == nil {
 		r.ready.Plan, err = r.standBy(ctx)
 	}
@@ -112,6 +118,9 @@ func (r *Replica) Run(ctx context.Context) (Restored, error) {
 		if stopErr := c.replay.Stop(); err == nil {
 			err = failure.IfRetriable(stopErr)
 		}
+	}
+	if err == nil {
+		err = r.migrate(ctx)
 	}
 	if r.env.Group.SetCaughtUp(r.id, false); err != nil {
 		return Restored{}, fmt.Errorf("task %s: %w", r.id, err)

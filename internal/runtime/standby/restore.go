@@ -28,7 +28,7 @@ func (r *Replica) restore(ctx context.Context) error {
 	})
 	// The end moves on, so a second look after a failure would skip what has come since.
 	if err == nil && start.AtEnd {
-		err = r.env.Commit(start.Commits)
+		err = r.env.Commit(&commit.Batch{Offsets: start.Commits})
 	}
 	if err != nil {
 		return err

@@ -41,6 +41,8 @@ type Replay struct {
 	name      string
 	committed atomic.Pointer[committedWatermark]
 	watermark int64
+	version   Version
+	scratch   record.Record
 }
 
 type committedWatermark struct {
@@ -62,6 +64,9 @@ func (s *Spec) NewReplay(report Report) *Replay {
 	return r
 }
 
+// SetVersion has the replay mark the values that a migration has yet to convert. It comes before Apply.
+func (r *Replay) SetVersion(v Version) { r.version = v }
+
 // Follow takes a later report. Any goroutine may call it.
 func (r *Replay) Follow(report Report) {
 	time, lags := report.StoreWatermark(r.name)
@@ -74,5 +79,5 @@ func (r *Replay) Apply(p *state.Partition, rec *record.Record) error {
 		c := r.committed.Load()
 		r.watermark, *f.limits() = c.time, expiry{&r.watermark, c.lags}
 	}
-	return r.format.Apply(p, rec)
+	return r.format.Apply(p, r.version.read(r.format, rec, &r.scratch))
 }

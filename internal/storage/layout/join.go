@@ -157,15 +157,19 @@ func (j *JoinRecords) write(p *state.Partition, key, value []byte, time int64) {
 	if value == nil || time < j.visible() {
 		return
 	}
-	j.value = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(j.value[:0], uint64(time)), uint32(len(key)))
-	j.value = append(append(j.value, key...), value...)
-	p.Put(j.recordKey(time, j.next), j.value)
+	j.put(p, key, value, time, j.next)
 	if time > j.clock {
 		j.clock = time
 		j.expire(p)
 	}
 	j.recent.push(joinRef{hash: xxhash.Sum64(key), time: time, number: j.next})
 	j.next++
+}
+
+func (j *JoinRecords) put(p *state.Partition, key, value []byte, time, number int64) {
+	j.value = binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(j.value[:0], uint64(time)), uint32(len(key)))
+	j.value = append(append(j.value, key...), value...)
+	p.Put(j.recordKey(time, number), j.value)
 }
 
 func (j *JoinRecords) expire(p *state.Partition) {
@@ -243,8 +247,11 @@ func (j *JoinRecords) Apply(p *state.Partition, r *record.Record) error {
 	}
 	// The partition may have been wiped, so nothing is taken from memory.
 	j.Attach(p)
-	before := j.clock
-	j.write(p, r.Key[:n], r.Value, int64(binary.BigEndian.Uint64(r.Key[n:])))
+	before, time := j.clock, int64(binary.BigEndian.Uint64(r.Key[n:]))
+	if j.replace(p, r.Key[:n], r.Value, time, r.Headers) {
+		return nil
+	}
+	j.write(p, r.Key[:n], r.Value, time)
 	indexOffset(p, r.Offset, before, j.clock, j.retention)
 	j.Spill(p, 0)
 	j.sequence, j.dirty = int64(binary.BigEndian.Uint32(r.Key[n+8:])), true

@@ -24,6 +24,10 @@ type Spec struct {
 	// KeyType and ValueType are the Go types, for descriptions.
 	KeyType, ValueType string
 	Schemas            Schemas
+	// Migration, if set, converts the values of an earlier type.
+	Migration *Migration
+	// Sides, for a store that has the values of a join's two stores, are those: the right, then the left.
+	Sides []*Spec
 	// Node is the number of the first node that uses it.
 	Node int
 	// NewFormat makes the layout for one partition, on one goroutine.

@@ -242,3 +242,13 @@ func appendWindowEscaped(dst, key []byte) []byte {
 	}
 	return dst
 }
+
+// appendUnescaped undoes appendWindowEscaped.
+func appendUnescaped(dst, escaped []byte) []byte {
+	for i := 0; i < len(escaped); i++ {
+		if dst = append(dst, escaped[i]); escaped[i] == 0 {
+			i++
+		}
+	}
+	return dst
+}

@@ -134,13 +134,7 @@ func (w *Windows) scanSegment(r state.Reader, segment int64, q Range, low, high 
 		var key []byte
 		for local, stored := range r.Scan(from, to, q.Reverse) {
 			n := len(local) - w.Shape.KeyBytes()
-			key = key[:0]
-			for i := segmentPrefix; i < n-2; i++ {
-				if key = append(key, local[i]); local[i] == 0 {
-					i++
-				}
-			}
-			key = appendFlipped(key, local[n:])
+			key = appendFlipped(appendUnescaped(key[:0], local[segmentPrefix:n-2]), local[n:])
 			_, start, _ := w.Shape.Split(key)
 			if position := w.Shape.Position(key); position < low || position > high || start > q.Until {
 				continue

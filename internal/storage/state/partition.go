@@ -22,18 +22,19 @@ type Partition struct {
 	spent atomic.Pointer[weak.Pointer[writes]]
 
 	// The rest belongs to the owner.
-	open     *writes  // nil until the first write after a seal
-	layers   []*layer // the open writes, oldest first: a write during a scan starts a new layer
-	spare    *layer   // for that purpose
-	reusable weak.Pointer[writes]
-	expected int // entries in the last sealed layer
-	expired  spans
-	filter   *filter // nil in memory
-	rows     cachedRows
-	point    cursor
-	scanners []*scanner // idle ones
-	logged   bool
-	err      error
+	open      *writes  // nil until the first write after a seal
+	layers    []*layer // the open writes, oldest first: a write during a scan starts a new layer
+	spare     *layer   // for that purpose
+	reusable  weak.Pointer[writes]
+	expected  int // entries in the last sealed layer
+	expired   spans
+	filter    *filter // nil in memory
+	rows      cachedRows
+	point     cursor
+	scanners  []*scanner // idle ones
+	logged    bool
+	logHeader []serde.Header // none or one
+	err       error
 }
 
 // view is an immutable account of what lies beneath a partition's open writes.
@@ -207,6 +208,13 @@ func (p *Partition) SetLogged(logged bool) { p.logged = logged }
 // Logged reports whether Log keeps records, so that callers can skip building them.
 func (p *Partition) Logged() bool { return p.logged }
 
+// SetLogHeader has Log add a last header to each record with a value, unless its key is empty.
+func (p *Partition) SetLogHeader(h serde.Header) {
+	if p.logHeader = nil; h.Key != "" {
+		p.logHeader = []serde.Header{h}
+	}
+}
+
 // Log queues a copy of a changelog record for the next Seal. A nil value is a tombstone.
 func (p *Partition) Log(key, value []byte, time int64, headers []serde.Header) {
 	if !p.logged {
@@ -215,6 +223,13 @@ func (p *Partition) Log(key, value []byte, time int64, headers []serde.Header) {
 	if p.begin(); p.open.log.arena.size >= maxPendingBytes {
 		p.fail(errTooMuch)
 		return
+	}
+	if p.logHeader != nil && value != nil {
+		if len(headers) == 0 {
+			headers = p.logHeader
+		} else {
+			headers = slices.Concat(headers, p.logHeader)
+		}
 	}
 	p.open.log.add(key, value, time, headers)
 }
