@@ -390,7 +390,7 @@ func TestAnAppThatMayNotKeepARecord(t *testing.T) {
 			app := s.instance(s.copying())
 			assert.EqualValues(t, 2, app.ToEnd().Processed)
 			assert.Contains(t, app.Log.String(), "running without the app's record")
-			assert.Contains(t, s.refusal(s.counting("counts"), streams.AllowEmptyState("counts")), manifest.Topic(s.id))
+			assert.Contains(t, s.refusal(s.counting("added"), streams.AllowEmptyState("added")), manifest.Topic(s.id))
 		})
 	}
 }
