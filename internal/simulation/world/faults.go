@@ -71,18 +71,8 @@ var faults = []fault{
 		s.obstruct(&obstacle{process: p, node: everyNode, effect: freezes}, s.between(500*ms, 15*time.Second))
 	})},
 	// As for a suspended virtual machine: its session has expired, but its own clock does not say so.
-	{"zombie", 5, onProcess(func(s *strike, p *process) {
-		if s.cluster.Evict(applicationID, p.member.Load().(string)) {
-			s.obstruct(&obstacle{process: p, node: everyNode, effect: freezes}, s.between(time.Second, sessionTimeout*3/4))
-			s.struck(p.name)
-		}
-	})},
-	{"eviction, with heartbeats held up", 4, onProcess(func(s *strike, p *process) {
-		if s.cluster.Evict(applicationID, p.member.Load().(string)) {
-			s.obstruct(&obstacle{process: p, node: everyNode, only: []kmsg.Key{kmsg.Heartbeat}, effect: freezes}, s.between(time.Second, sessionTimeout))
-			s.struck(p.name)
-		}
-	})},
+	{"zombie", 8, onProcess(func(s *strike, p *process) { s.evict(p, nil) })},
+	{"eviction, with heartbeats held up", 8, onProcess(func(s *strike, p *process) { s.evict(p, []kmsg.Key{kmsg.Heartbeat}) })},
 	{"kill", 3, onProcess(func(s *strike, p *process) { s.crash(p, func() *disk { return p.disk.after(100, s.random) }) })},
 	{"power cut", 4, onProcess(func(s *strike, p *process) {
 		s.crash(p, func() *disk { return p.disk.after(pick(s.random, 0, 50), s.random) })
@@ -128,6 +118,18 @@ func (s *strike) refuse(x *exchange, code broker.Code) {
 		s.count(func(r *check.Result) { r.Codes[codeName(x.Key, code)]++ })
 	}
 	x.answered(reply)
+}
+
+// evict has the group drop a member while another is ready to take over, and freezes what would
+// tell the member so.
+func (s *strike) evict(p *process, frozen []kmsg.Key) {
+	group := s.cluster.GroupInfo(applicationID)
+	if group == nil || group.State != "Stable" || len(group.Members) < 2 || !s.cluster.Evict(applicationID, p.member.Load().(string)) {
+		return
+	}
+	d := s.between(2*time.Second, sessionTimeout)
+	s.struck(p.name, d)
+	s.obstruct(&obstacle{process: p, node: everyNode, only: frozen, effect: freezes}, d)
 }
 
 func persistingError(s *strike) {
