@@ -233,8 +233,9 @@ func (h *harness) secondThird(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		after = slices.DeleteFunc(after, func(name string) bool { return a.id+"-"+name == manifest.Topic(a.id) })
-		if !slices.Equal(before, after) || strings.Contains(log, "does not use these internal topics") {
+		// The instance that Java's group refused has made the record's topic already.
+		isRecord := func(name string) bool { return a.id+"-"+name == manifest.Topic(a.id) }
+		if before, after = slices.DeleteFunc(before, isRecord), slices.DeleteFunc(after, isRecord); !slices.Equal(before, after) || strings.Contains(log, "does not use these internal topics") {
 			h.fault(a, "Freshet must use just Java's internal topics, %v, but left %v and logged:\n%s", before, after, log)
 		}
 	}
