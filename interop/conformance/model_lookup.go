@@ -15,6 +15,7 @@ type lookupModel struct {
 
 	versions []output // by arrival
 	latest   int64
+	freed    int64            // versions before this are gone, even if the watermark goes back
 	buffer   []bufferedRecord // by place
 	buffered int
 
@@ -39,8 +40,10 @@ func graceLookup(kind string) derivation {
 }
 
 func (l *lookupModel) expired(time int64) bool {
-	return time < l.table.expiresBy(l.latest)-l.Size-l.Grace
+	return time < max(l.freed, l.historyStart())
 }
+
+func (l *lookupModel) historyStart() int64 { return l.table.expiresBy(l.latest) - l.Size - l.Grace }
 
 // version returns a key's version as of a time. Its key is nil if there is none.
 func (l *lookupModel) version(key []byte, asOf int64) (found output) {
@@ -62,6 +65,10 @@ func (l *lookupModel) put(r output) {
 	}
 	if !refused {
 		l.versions, l.latest = append(l.versions, r), max(l.latest, r.Time)
+		// Expired versions are freed at a write, at most once a second of event time.
+		if start := l.historyStart(); start-l.freed >= 1000 {
+			l.freed = start
+		}
 	}
 }
 
