@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -323,4 +324,25 @@ func TestOneRecordMaySendMoreThanFitsInMemory(t *testing.T) {
 	got := c.ReadAll(t, out)
 	require.Len(t, got, copies)
 	assert.True(t, slices.IsSortedFunc(got, func(a, b *kgo.Record) int { return bytes.Compare(a.Value, b.Value) }))
+}
+
+func TestALargeCommitThatOutlivesItsTransactionGetsALongerOne(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	in, out, p := c.CreateTopic(t, "in", 1), c.CreateTopic(t, "out", 1), kafkatest.NewProxy(t, c)
+	c.Produce(t, records(in, "k="+strings.Repeat("v", 500_000))...)
+	var timeout atomic.Int32
+	p.Intercept(func(r *proxy.Request) proxy.Action {
+		if init, ok := r.Body.(*kmsg.InitProducerIDRequest); ok && init.TransactionalID != nil {
+			timeout.Store(init.TransactionTimeoutMillis)
+		}
+		// The link is too slow for this output within the default of 10 seconds.
+		if sent, ok := r.Body.(*kmsg.ProduceRequest); ok && len(sent.Topics[0].Partitions[0].Records) > 500_000 && timeout.Load() <= 10_000 {
+			return proxy.Action{Request: proxy.Hang}
+		}
+		return proxy.Action{}
+	}, kmsg.InitProducerID, kmsg.Produce)
+	newInstance(t, c, calling(t, in, out, func(string) {}), through(p)).toEnd()
+	assert.Len(t, c.ReadAll(t, out), 1)
+	assert.EqualValues(t, 40_000, timeout.Load())
 }
