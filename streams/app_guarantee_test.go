@@ -346,3 +346,29 @@ func TestALargeCommitThatOutlivesItsTransactionGetsALongerOne(t *testing.T) {
 	assert.Len(t, c.ReadAll(t, out), 1)
 	assert.EqualValues(t, 40_000, timeout.Load())
 }
+
+func TestAnAsynchronousCallThatNeverReturnsIsNamed(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	in, out, g := c.CreateTopic(t, "in", 1), c.CreateTopic(t, "out", 1), newGate(t)
+	c.Produce(t, records(in, "k=slow")...)
+	call := func(_ context.Context, _, v string) (string, error) { g.pass(v); return v, nil }
+	topology := build(t, asyncBuilder(in, out, call, streams.CallTimeout(100*time.Millisecond)))
+	require.ErrorContains(t, newInstance(t, c, topology, config.Map{config.MaxPollIntervalMs: 2000}).start().wait(), "a callback is stuck")
+}
+
+func TestAStopWhoseLastRecordMeetsAnOutageSaysSo(t *testing.T) {
+	t.Parallel()
+	c, b := kafkatest.Embedded(t), streams.NewBuilder()
+	in := c.CreateTopic(t, "in", 1)
+	c.Produce(t, records(in, "k=v")...)
+	var processed atomic.Bool
+	input := streams.From(b, textTopic(in))
+	input.ForEach(func(_, _ string) error { processed.Store(true); return nil })
+	// The cache passes the count on only at the last commit.
+	input.GroupByKey().Count("counts").ToStream().ForEach(func(string, int64) error { return errDatabaseDown })
+	app := newInstance(t, c, build(t, b), config.Map{config.CommitIntervalMs: 3_600_000}).start()
+	app.await("the record", processed.Load)
+	app.cancel()
+	require.ErrorContains(t, app.wait(), "the next run repeats")
+}

@@ -78,6 +78,7 @@ func newRig(t *testing.T, define func(*streams.Builder), cacheBytes int64, batch
 		offsets: map[record.TopicPartition]record.Commit{}, changelogs: map[string][]record.Record{},
 	}
 	r.env = task.Env{
+		ExactLag: true,
 		Settings: task.Settings{ApplicationID: "app", CacheBytes: cacheBytes, MaxRecordBytes: 1 << 20},
 		Context:  context.Background(), Logger: slog.New(slog.DiscardHandler), Interrupt: &r.interrupt,
 		Stores: map[string]*state.Partition{}, Send: r.keep, Wake: func() {},

@@ -15,10 +15,10 @@ import (
 func TestPlumbingExistsOnce(t *testing.T) {
 	repository := os.DirFS("../../..")
 	for pattern, want := range map[string][]string{
-		`MetadataRequest\b`:     {"internal/kafka/conn/metadata.go"},
-		`kgo\.NewClient\(`:      {"internal/kafka/conn/client.go"},
-		`cenkalti/backoff`:      {"internal/base/retry/retry.go"},
-		`fetch\.Subscription\{`: {"internal/storage/replay/worker.go"},
+		`MetadataRequest\b`:            {"internal/kafka/conn/metadata.go"},
+		`kgo\.NewClient\(`:             {"internal/kafka/conn/client.go"},
+		`cenkalti/backoff`:             {"internal/base/retry/retry.go"},
+		`\.Add\(fetch\.Subscription\{`: {"internal/storage/replay/worker.go"},
 	} {
 		var found []string
 		matcher := regexp.MustCompile(pattern)

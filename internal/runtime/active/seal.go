@@ -51,7 +51,8 @@ func (t *Task) drain(urgency sched.Urgency) (sched.SealResult, error) {
 		return sched.Declined, err
 	}
 	now, busy := time.Now(), t.task.Busy()
-	switch draining := t.draining.Load(); {
+	t.calling.Store(busy)
+	switch draining := t.draining; {
 	case busy && !draining && urgency == sched.Routine && now.Before(t.drainAfter):
 		return sched.Declined, nil
 	case busy && !draining:
@@ -59,11 +60,18 @@ func (t *Task) drain(urgency sched.Urgency) (sched.SealResult, error) {
 	case !busy && draining:
 		t.drainAfter = now.Add(min(drainShare*now.Sub(t.drainBegan), maxDrainGap))
 	}
-	if t.draining.Store(busy); busy {
-		t.publish()
-		return sched.Draining, nil
+	if t.draining = busy; !busy {
+		return sched.Sealed, nil
 	}
-	return sched.Sealed, nil
+	// No worker is in the calls, so the watchdog does not time them.
+	left := t.env.MaxStep - now.Sub(t.drainBegan)
+	if left <= 0 {
+		return sched.Declined, t.Stuck(false)
+	}
+	t.alarmAt = now.Add(left).UnixMilli()
+	t.alarm.Reset(left)
+	t.publish()
+	return sched.Draining, nil
 }
 
 func (t *Task) seal(s *Sealed) (err error) {

@@ -45,7 +45,7 @@ func (t *Task) Readable(store string, _ bool) (*state.Partition, error) {
 func (t *Task) Waiting() string { return t.snapshot.Load().Waiting }
 
 // InCallback implements sched.Task.
-func (t *Task) InCallback() bool { return t.watchdog.busy() > 0 || t.draining.Load() }
+func (t *Task) InCallback() bool { return t.watchdog.busy() > 0 || t.calling.Load() }
 
 func (t *Task) totals(s *task.Status) status.Totals {
 	totals := status.Totals{Produced: s.Produced, Dropped: map[string]int64{}}

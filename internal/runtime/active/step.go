@@ -37,6 +37,7 @@ func (t *Task) Step(cacheBytes int64) (o sched.Outcome) {
 			return err
 		}
 		t.env.Poller.AfterStep(t.ID(), t.task)
+		t.calling.Store(t.task.Busy())
 		o = sched.Outcome{
 			More: n >= t.stepSize, Worked: n > 0 || (t.task.Changed() && !changed), Changed: t.task.Changed(), WantsCommit: t.task.WantsCommit(),
 			CaughtUp: t.task.CaughtUp(), PendingBytes: t.task.PendingBytes() + t.output.Bytes(),

@@ -85,8 +85,9 @@ type Task struct {
 	counted   status.Totals
 	// A seal has waited for asynchronous calls since drainBegan. The next should not before drainAfter.
 	drainBegan, drainAfter time.Time
+	draining               bool
 
-	draining atomic.Bool
+	calling  atomic.Bool // asynchronous calls are in flight
 	snapshot atomic.Pointer[task.Status]
 }
 

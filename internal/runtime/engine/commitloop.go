@@ -19,11 +19,12 @@ const largeCommit = 256 << 10
 
 // commitLoop takes sealed tasks from the pool to the committer, at each interval and when one is due.
 type commitLoop struct {
-	ctx, stop context.Context
+	ctx       context.Context
 	fail      func(error)
 	pool      *sched.Pool[*active.Sealed]
 	committer *commit.Committer
 	recorder  *status.Recorder
+	search    *commit.Search
 	// timeout bounds one commit.
 	interval, timeout, transactionTimeout time.Duration
 	// committed hears of each batch of a commit, and retired of the tasks whose last it was.
@@ -32,7 +33,7 @@ type commitLoop struct {
 
 	running sync.WaitGroup
 	// These may be read after wait.
-	worked, lastFailed, outlivedTransaction bool
+	worked, outlivedTransaction bool
 }
 
 func (l *commitLoop) start() {
@@ -56,7 +57,7 @@ func (l *commitLoop) start() {
 func (l *commitLoop) wait() { l.running.Wait() }
 
 func (l *commitLoop) round() {
-	began, last := time.Now(), l.stop.Err() != nil
+	began := time.Now()
 	var batches []*commit.Batch
 	var work []status.Work
 	var retired []*active.Task
@@ -71,7 +72,8 @@ func (l *commitLoop) round() {
 	}
 	if len(batches) > 0 {
 		if l.commit(batches...) != nil {
-			l.lastFailed, l.outlivedTransaction = last, bytes >= largeCommit && time.Since(began) >= l.transactionTimeout
+			// Records that are sent singly make even a small commit slow.
+			l.outlivedTransaction = (bytes >= largeCommit || l.search.Active()) && time.Since(began) >= l.transactionTimeout
 			return
 		}
 		l.worked = true

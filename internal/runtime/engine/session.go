@@ -28,7 +28,7 @@ import (
 const farewellTimeout = 2 * time.Second
 
 // searchPendingBytes keeps commits short while records are sent singly.
-const searchPendingBytes = 16 << 10
+const searchPendingBytes = 4 << 10
 
 // spareWorkers may stand in for those that slow callbacks hold, unless the user has set their number.
 const spareWorkers = 64
@@ -78,7 +78,7 @@ type outcome struct {
 	// err is nil after a clean stop, and at the end of a bounded run, which sets finished.
 	err      error
 	finished bool
-	// lastCommitFailed is set if a commit that began after the stop did not succeed.
+	// lastCommitFailed is set if the session ended after the stop, with a task yet to commit and close.
 	lastCommitFailed bool
 	// needsLongerTransactions is set if a large commit outlived the transaction timeout.
 	needsLongerTransactions bool
@@ -173,7 +173,7 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 	})
 	s.tasks.admitted = s.upgrade.adopt
 	s.commits = &commitLoop{
-		ctx: s.ctx, stop: s.stop, fail: s.fail, pool: s.pool, committer: s.committer, recorder: s.recorder,
+		ctx: s.ctx, search: s.search, fail: s.fail, pool: s.pool, committer: s.committer, recorder: s.recorder,
 		interval: set.commitInterval, timeout: set.commitTimeout(transactionTimeout), transactionTimeout: transactionTimeout,
 		retired: s.tasks.close,
 		committed: func(b *commit.Batch) {
@@ -259,7 +259,7 @@ func (s *session) close(err error) (o outcome) {
 	if s.tasks != nil {
 		o.err = cmp.Or(s.tasks.abandon(s.hard, o.err), o.err)
 		o.achieved = achieved{worked: s.commits.worked || s.restoreAdvanced.Load() || s.search.Found(), idled: s.tasks.idled, writeFailed: s.committer.Failed()}
-		o.finished, o.lastCommitFailed, o.needsLongerTransactions = s.finished.Load(), s.commits.lastFailed, s.commits.outlivedTransaction
+		o.finished, o.lastCommitFailed, o.needsLongerTransactions = s.finished.Load(), s.tasks.windingUp(), s.commits.outlivedTransaction
 	}
 	for _, c := range []*fetch.Consumer{s.consumer, s.restoreConsumer} {
 		if c != nil {

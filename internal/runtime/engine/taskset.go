@@ -251,6 +251,9 @@ func (s *taskSet) doChores(now time.Time) error {
 	return db.Err()
 }
 
+// windingUp reports whether the tasks have been told to stop, and some have yet to.
+func (s *taskSet) windingUp() bool { return s.controller.stopping && len(s.tasks) > 0 }
+
 // abandon closes what is left once the session's context has ended, for the given cause, and no
 // commit runs. It fails only if a callback will not return, since then no other session may use the stores.
 func (s *taskSet) abandon(hard context.Context, cause error) error {

@@ -55,8 +55,11 @@ type Pool[B any] struct {
 func New[B any](ctx context.Context, o Options) *Pool[B] {
 	p := &Pool[B]{options: o, ctx: ctx, due: make(chan struct{}, 1), answered: make(chan struct{}, 1)}
 	p.work.L = &p.mu
-	context.AfterFunc(ctx, p.interruptAll)
-	context.AfterFunc(o.Stop, p.interruptAll)
+	forget := context.AfterFunc(o.Stop, p.interruptAll)
+	context.AfterFunc(ctx, func() {
+		forget() // Stop may outlive the pool, and must not keep it in memory.
+		p.interruptAll()
+	})
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for range o.Workers {
