@@ -26,7 +26,7 @@ var defects = []defect{
 		"MemberID: id.MemberID, InstanceID: id.InstanceID, ", "",
 	},
 	{
-		"restore", "a task's new owner does not wait for the last one's open transaction", "internal/runtime/cluster/offsets.go",
+		"restore", "a task's new owner does not wait for the last one's open transaction", "internal/runtime/cluster/positions.go",
 		"c.Committed(ctx, true, tps)", "c.Committed(ctx, false, tps)",
 	},
 	{

@@ -78,7 +78,7 @@ func (in *instance) expectRefusal(ctx context.Context, store string) error {
 			}
 		}
 	}
-	if !strings.Contains(got, "would misread the state") || !strings.Contains(got, "the store "+store) {
+	if !strings.Contains(got, "would misread the app's state") || !strings.Contains(got, "the store "+store) {
 		return fmt.Errorf("instance %s must refuse to misread the store %s, but %s", in.name, store, got)
 	}
 	return nil

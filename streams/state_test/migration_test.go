@@ -46,7 +46,7 @@ func parseMoney[T money[T]](_, text string) (m T, err error) {
 	return m.plus(n), err
 }
 
-func addMoney[K any, T money[T]](_ K, a, b T) (T, error) { return a.plus(b.cents()), nil }
+func addMoney[K any, T money[T]](_ K, a, b T) (T, error) { return a.plus(b.cents()), nil } //nolint:unparam // It is a reducer.
 
 func showMoney[K any, T money[T]](s streams.Stream[K, T], out string) {
 	streams.Map(s, func(k K, v T) (string, string, error) { return fmt.Sprint(k), fmt.Sprint(v.cents()), nil }).To(apptest.TextTopic(out))

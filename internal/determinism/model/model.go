@@ -128,7 +128,7 @@ func (s *step) evaluate() {
 		s.toTable(s.input())
 	case FromGlobal:
 		s.toTable(s.input())
-		s.out.Sort, s.out.dropped = GlobalTable, nil // Only tasks count drops.
+		s.out.Sort = GlobalTable
 	case ToTable:
 		s.toTable(s.in[0].Records)
 	case Aggregate, Cogroup:

@@ -143,7 +143,8 @@ func persistingError(s *strike) {
 }
 
 func (s *strike) anyPartition(topics []string) (topic string, partition int32) {
-	return pick(s.random, topics...), s.random.Int32N(s.partitions)
+	topic := topics[s.random.IntN(len(topics))]
+	return topic, s.random.Int32N(int32(len(s.cluster.PartitionInfos(topic))))
 }
 
 func moveLeader(s *strike) {
