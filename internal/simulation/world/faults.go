@@ -143,7 +143,7 @@ func persistingError(s *strike) {
 }
 
 func (s *strike) anyPartition(topics []string) (topic string, partition int32) {
-	topic := topics[s.random.IntN(len(topics))]
+	topic = pick(s.random, topics...)
 	return topic, s.random.Int32N(int32(len(s.cluster.PartitionInfos(topic))))
 }
 
