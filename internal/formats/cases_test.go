@@ -170,6 +170,14 @@ var allCases = []pinCase{
 		build:  func(k kit) { show(k, k.stream("l").Deduplicate(k.name, 100*ms)) },
 		before: "l:k=a@500 | l:k=b@200",
 		after:  "l:k=c@210 l:k=d@350", want: "k=d@350",
+	}, {
+		name: "migrated", since: 2,
+		build: func(k kit) {
+			double := streams.Migrate("double", serde.Int64(), func(n int64) (int64, error) { return 2 * n, nil })
+			show(k, k.stream("l").GroupByKey().Count(k.name, double).ToStream())
+		},
+		before: "l:k=a@1 | l:k=a@2",
+		after:  "l:k=a@3", want: "k=3@3",
 	},
 }
 
