@@ -139,7 +139,11 @@ func (w Windows) spans(sorted []int64) map[span]bool {
 
 // finalResults gives each window's row once.
 func (s *step) finalResults() {
+	// A window that takes more disorder than its grace passes the rest on: such a record can come after a
+	// quiet moment, in which another input has moved time past it.
+	uncovered := max(0, s.out.Disorder-s.in[0].Windows.Grace)
 	s.absorb()
+	s.out.Disorder = uncovered
 	for _, row := range s.in[0].Records {
 		s.require(row.Time != AnyTime, "a result's time depends on updates in between")
 		if !s.in[0].aggregated {
