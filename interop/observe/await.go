@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"time"
+
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 )
 
 // Await polls until there is no obstacle. One that lasts is a hang.
@@ -39,6 +41,10 @@ func (o *Observer) Settle(ctx context.Context, what string, limit time.Duration,
 			return err
 		}
 		later, err := o.Ends(ctx)
+		// An app with an idle timeout commits its clock for ever, and its record has a copy of each commit.
+		isRecord := func(tp Partition, _ int64) bool { return manifest.IsTopic(tp.Topic) }
+		maps.DeleteFunc(ends, isRecord)
+		maps.DeleteFunc(later, isRecord)
 		if err == nil && !maps.Equal(ends, later) {
 			err = errors.New("it is still writing")
 		}
