@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -49,3 +50,8 @@ type securityError struct {
 
 func (e *securityError) Error() string { return e.message }
 func (e *securityError) Unwrap() error { return e.cause }
+
+// IsAny reports whether err matches one of targets.
+func IsAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+}

@@ -3,11 +3,11 @@ package produce
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
 var (
@@ -61,17 +61,13 @@ func (e *RecordError) Is(target error) bool { return e.Rejected && target == Err
 // Fenced reports whether err means that a producer has lost its transactional id for good, to a
 // successor or to the transaction timeout. Brokers do not tell the two apart.
 func Fenced(err error) bool {
-	return isAny(err, ErrFenced, kerr.ProducerFenced, kerr.InvalidProducerEpoch,
+	return conn.IsAny(err, ErrFenced, kerr.ProducerFenced, kerr.InvalidProducerEpoch,
 		kerr.InvalidProducerIDMapping, kerr.InvalidTxnState)
 }
 
 // rejected leaves out CORRUPT_MESSAGE, which says that a batch was damaged on its way.
 func rejected(err error) bool {
-	return isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp)
-}
-
-func isAny(err error, targets ...error) bool {
-	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+	return conn.IsAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp)
 }
 
 // failed describes a record that Send did not accept.

@@ -38,7 +38,7 @@ func (p *Producer) SendOffsets(ctx context.Context, g Group, offsets map[record.
 		err := p.commitOffsets(ctx, p.session.Load(), g, offsets)
 		if err != nil {
 			err = fmt.Errorf("offsets of group %q: %w", g.ID, err)
-			if !isAny(err, kerr.IllegalGeneration, kerr.RebalanceInProgress) {
+			if !conn.IsAny(err, kerr.IllegalGeneration, kerr.RebalanceInProgress) {
 				p.fail(err)
 			}
 		}

@@ -50,7 +50,7 @@ func (p *Producer) explainRefusal(err error) error {
 	case errors.Is(err, kerr.InvalidTransactionTimeout):
 		return p.refusal(fmt.Errorf("a timeout of %d ms is above the brokers' transaction.max.timeout.ms: %w", p.txnTimeout.Milliseconds(), err),
 			"raise that setting, or lower "+config.TransactionTimeoutMs)
-	case isAny(err, kerr.UnsupportedVersion, kerr.UnsupportedForMessageFormat):
+	case conn.IsAny(err, kerr.UnsupportedVersion, kerr.UnsupportedForMessageFormat):
 		return p.refusal(err, upgradeBrokers)
 	}
 	return err

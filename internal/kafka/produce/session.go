@@ -99,7 +99,7 @@ func (s *session) close(cause error) {
 // explain turns the client's error for a record into one that names its cause.
 func (s *session) explain(err error) error {
 	switch {
-	case s.ctx.Err() != nil && isAny(err, kgo.ErrClientClosed, context.Canceled):
+	case s.ctx.Err() != nil && conn.IsAny(err, kgo.ErrClientClosed, context.Canceled):
 		return context.Cause(s.ctx)
 	case errors.Is(err, kgo.ErrRecordRetries):
 		return fmt.Errorf("no answer from the broker within retries=%d: %w", s.p.retries, err)

@@ -8,6 +8,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
 // abortGrace is how long Abort lets records settle before it drops the connection instead.
@@ -77,7 +79,7 @@ func (p *Producer) noteFatal(err error) error {
 	if Fenced(err) && !errors.Is(err, ErrFenced) {
 		err = fmt.Errorf("%w: %w", ErrFenced, err)
 	}
-	if isAny(err, ErrFenced, ErrOutcomeUnknown) {
+	if conn.IsAny(err, ErrFenced, ErrOutcomeUnknown) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.fatal = err
@@ -194,7 +196,7 @@ func commitFailure(err error, unanswered bool) error {
 	case unanswered:
 	case Fenced(err):
 		return err
-	case isAny(err, kerr.TransactionAbortable, kerr.OperationNotAttempted):
+	case conn.IsAny(err, kerr.TransactionAbortable, kerr.OperationNotAttempted):
 		return fmt.Errorf("%w: %w", ErrMustAbort, err)
 	}
 	return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)

@@ -34,7 +34,7 @@ func IfRetriable(err error) error {
 	}
 	// A broker that hangs up on a new connection may be restarting.
 	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
-	if hungUp || conn.Retriable(err) || produce.Fenced(err) || isAny(err, context.DeadlineExceeded, group.ErrLost,
+	if hungUp || conn.Retriable(err) || produce.Fenced(err) || conn.IsAny(err, context.DeadlineExceeded, group.ErrLost,
 		produce.ErrTimeout, fetch.ErrRecreated, fetch.ErrTruncated, kerr.OffsetOutOfRange, replay.ErrRewound) {
 		return transient{err}
 	}
@@ -44,7 +44,7 @@ func IfRetriable(err error) error {
 // UnlessPermanent marks a failed write or commit as transient unless it is known to last. Brokers
 // have many ways to say that a transaction went wrong.
 func UnlessPermanent(err error) error {
-	if err == nil || refused(err) || isAny(err, produce.ErrRejected, kerr.FencedInstanceID, kerr.OffsetMetadataTooLarge, kerr.InvalidTopicException) {
+	if err == nil || refused(err) || conn.IsAny(err, produce.ErrRejected, kerr.FencedInstanceID, kerr.OffsetMetadataTooLarge, kerr.InvalidTopicException) {
 		return err
 	}
 	return transient{err}
@@ -60,12 +60,3 @@ func Recoverable(err error) bool {
 func Permanent(err error) bool { return err != nil && !Recoverable(IfRetriable(err)) }
 
 func refused(err error) bool { return conn.Denied(err) || errors.Is(err, produce.ErrNoTransactions) }
-
-func isAny(err error, targets ...error) bool {
-	for _, target := range targets {
-		if errors.Is(err, target) {
-			return true
-		}
-	}
-	return false
-}
