@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
-
-	"github.com/freshet-go/freshet/internal/runtime/manifest"
 )
 
 // Await polls until there is no obstacle. One that lasts is a hang.
@@ -42,7 +41,7 @@ func (o *Observer) Settle(ctx context.Context, what string, limit time.Duration,
 		}
 		later, err := o.Ends(ctx)
 		// An app with an idle timeout commits its clock for ever, and its record has a copy of each commit.
-		isRecord := func(tp Partition, _ int64) bool { return manifest.IsTopic(tp.Topic) }
+		isRecord := func(tp Partition, _ int64) bool { return strings.HasSuffix(tp.Topic, "-freshet.manifest-changelog") }
 		maps.DeleteFunc(ends, isRecord)
 		maps.DeleteFunc(later, isRecord)
 		if err == nil && !maps.Equal(ends, later) {

@@ -137,6 +137,30 @@ func (s *shop) commitAsJava(topic string, offset int64) {
 	require.NoError(s.t, s.admin.CommitAllOffsets(s.t.Context(), s.id, offsets))
 }
 
+func TestAPlainCommitThatLandsLateMovesNothingBack(t *testing.T) {
+	t.Parallel()
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		s := newShop(t, c, config.Map{config.ProcessingGuarantee: config.AtLeastOnce})
+		s.send(100)
+		s.instance(s.counting("n")).ToEnd()
+		late, err := s.admin.FetchOffsets(t.Context(), s.id)
+		require.NoError(t, err)
+		s.send(5)
+		s.instance(s.counting("n")).ToEnd()
+		require.NoError(t, s.admin.CommitAllOffsets(t.Context(), s.id, late.Offsets()))
+		s.send(1)
+		s.instance(s.counting("n")).ToEnd()
+		s.awaitCount("w", 106)
+
+		// A tool's step back is meant.
+		var rewound kadm.Offsets
+		rewound.AddOffset(s.in, 0, 104, -1)
+		require.NoError(t, s.admin.CommitAllOffsets(t.Context(), s.id, rewound))
+		s.instance(s.counting("n")).ToEnd()
+		s.awaitCount("w", 108)
+	})
+}
+
 func TestExpiredOffsetsCountNothingTwice(t *testing.T) {
 	t.Parallel()
 	for _, guarantee := range []string{config.AtLeastOnce, config.ExactlyOnceV2} {

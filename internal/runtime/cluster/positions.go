@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
@@ -15,7 +16,7 @@ import (
 
 // standing is how far the app has come in each partition.
 type standing struct {
-	// commits are the group's. Where it has none they are the record's positions, which revived lists.
+	// commits are the group's. Where it has lost them they are the record's positions, which revived lists.
 	commits commit.Offsets
 	revived map[record.TopicPartition]bool
 	// foreign has positions that were mirrored from another cluster, where offsets are different.
@@ -34,7 +35,31 @@ func (c *Cluster) standingIn(ctx context.Context, tps []record.TopicPartition) (
 	if err != nil {
 		return standing{}, err
 	}
-	return c.fillIn(ctx, commits, tps)
+	s, err := c.fillIn(ctx, commits, tps)
+	if err == nil && c.Config.Streams().String(config.ProcessingGuarantee) == config.AtLeastOnce {
+		err = c.recoverOvertaken(ctx, s)
+	}
+	return s, err
+}
+
+// recoverOvertaken replaces commits that the app's record has later ones for. Outside a transaction,
+// a commit that the network has delayed can land after later ones, whose records and state have been
+// purged by then. An offset that a tool or another release has moved has no stamp, and stays.
+func (c *Cluster) recoverOvertaken(ctx context.Context, s standing) error {
+	r, own := c.opened(), maps.Clone(s.commits)
+	maps.DeleteFunc(own, func(tp record.TopicPartition, last record.Commit) bool {
+		return s.revived[tp] || commit.StampOf(last).Cluster != r.cluster
+	})
+	if len(own) == 0 || r.client == nil {
+		return nil
+	}
+	positions, err := r.client.Positions(ctx)
+	for tp, last := range own {
+		if p := positions[tp]; p.Offset >= last.Offset && p.Metadata != last.Metadata && commit.StampOf(p).SameInput(commit.StampOf(last)) {
+			s.commits[tp], s.revived[tp] = p, true
+		}
+	}
+	return failure.IfRetriable(err)
 }
 
 // fillIn completes the group's commits for tps from the app's record.

@@ -97,11 +97,9 @@ func (c *Committer) Commit(ctx context.Context, batches ...*Batch) error {
 		return context.Cause(ctx)
 	}
 	defer c.turn.Release(1)
-	offsets := Offsets{}
 	var writes []*state.Sealed
 	var participants []task.Transaction
 	for _, b := range batches {
-		maps.Copy(offsets, b.Offsets)
 		participants = append(participants, b.Participants...)
 		for _, w := range b.Writes {
 			writes = append(writes, w.Sealed)
@@ -117,7 +115,9 @@ func (c *Committer) Commit(ctx context.Context, batches ...*Batch) error {
 	if err := inKafka(ctx, batches); err != nil {
 		return fmt.Errorf("committing: %w", c.explain(err))
 	}
-	c.options.Search.committed(offsets)
+	for _, b := range batches {
+		c.options.Search.committed(b.Offsets)
+	}
 	err := each(ctx, participants, len(participants), task.Transaction.Commit)
 	if err != nil {
 		err = fmt.Errorf("completing a commit: %w", err)
@@ -204,11 +204,13 @@ func (c *Committer) commitInOrder(ctx context.Context, batches []*Batch) error {
 			return err
 		}
 	}
+	// The copy comes last, so that it only ever has offsets that the group has accepted. It can then
+	// stand in for them where a request that the network delayed has moved them back.
 	offsets := stamp(batches)
-	if err := c.sendPositions(ctx, offsets); err != nil {
+	if err := c.commitOffsets(ctx, offsets); err != nil {
 		return err
 	}
-	return c.commitOffsets(ctx, offsets)
+	return c.sendPositions(ctx, offsets)
 }
 
 func (c *Committer) commitOffsets(ctx context.Context, offsets Offsets) error {

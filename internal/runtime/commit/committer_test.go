@@ -149,7 +149,7 @@ func TestAFailureAtAnyCallLeavesASafeState(t *testing.T) {
 	// Each step is durable only after all those before it, and its parts together or not at all.
 	for transactional, steps := range map[bool][][]string{
 		true:  {{"prepared"}, {"effect", "guard", "out", copied, "offset 9"}, {"visible"}, {"disk at 42"}},
-		false: {{"prepared"}, {"out"}, {"plain offset 5"}, {"effect"}, {"guard"}, {copied}, {"plain offset 9"}, {"visible"}, {"disk at 42"}},
+		false: {{"prepared"}, {"out"}, {"plain offset 5"}, {"effect"}, {"guard"}, {"plain offset 9"}, {copied}, {"visible"}, {"disk at 42"}},
 	} {
 		allowed := [][]string{nil}
 		for i := range steps {

@@ -77,6 +77,11 @@ func (s Stamp) Remade(topic string, id [16]byte) bool {
 	return s.input>>32 == inputName(topic) && ID(s.input).differs(id)
 }
 
+// SameInput reports whether two commits were made in one topic of one cluster.
+func (s Stamp) SameInput(other Stamp) bool {
+	return s.Cluster == other.Cluster && s.input == other.input
+}
+
 // Changelog returns the mark of the changelog with that name, if the commit has one.
 func (s Stamp) Changelog(topic string) (Mark, bool) {
 	mark, ok := s.marks[hash(topic)]
