@@ -1,13 +1,11 @@
 package commit
 
 import (
-	"encoding/binary"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/freshet-go/freshet/internal/base/record"
-	"github.com/freshet-go/freshet/serde"
 )
 
 // A buffer's blocks double in size, so that a quiet task holds little.
@@ -32,10 +30,8 @@ type Buffer struct {
 	shared *Buffers
 	spill  spillFile // has the oldest blocks, if any
 	blocks [][]byte
-	topics []string
-	index  map[string]uint32 // into topics
-	recent [2]uint32         // the last record's topic and origin
-	bytes  int64
+	encoder
+	bytes int64
 }
 
 // Bytes is the room that the records it was given have taken.
@@ -46,30 +42,20 @@ func (b *Buffer) Bytes() int64 {
 	return b.bytes
 }
 
-// recordOverhead is the most that a record takes besides its key, value and headers, and
-// headerOverhead likewise for a header.
-const (
-	recordOverhead = 7*binary.MaxVarintLen32 + 2*binary.MaxVarintLen64
-	headerOverhead = 2 * binary.MaxVarintLen32
-)
-
 // Add copies records in.
 func (b *Buffer) Add(records []record.Outgoing) error {
 	for i := range records {
 		r := &records[i]
-		size := recordOverhead + len(r.Key) + len(r.Value)
-		for _, h := range r.Headers {
-			size += headerOverhead + len(h.Key) + len(h.Value)
-		}
+		size := encodedSize(r)
 		if n := len(b.blocks); n == 0 || cap(b.blocks[n-1])-len(b.blocks[n-1]) < size {
 			if err := b.grow(size); err != nil {
 				return err
 			}
 		}
 		last := &b.blocks[len(b.blocks)-1]
-		before := len(*last)
-		*last = b.encode(*last, r)
-		b.bytes += int64(len(*last) - before)
+		*last = (*last)[:len(*last)+size]
+		b.encode((*last)[len(*last)-size:], r)
+		b.bytes += int64(size)
 	}
 	return nil
 }
@@ -96,50 +82,12 @@ func (b *Buffer) grow(size int) error {
 	return nil
 }
 
-func (b *Buffer) encode(dst []byte, r *record.Outgoing) []byte {
-	dst = binary.AppendUvarint(dst, b.topicNumber(r.Topic, &b.recent[0]))
-	dst = binary.AppendVarint(dst, int64(r.Partition))
-	dst = binary.LittleEndian.AppendUint64(dst, uint64(r.Time))
-	dst = binary.AppendUvarint(dst, b.topicNumber(r.Origin.Topic, &b.recent[1]))
-	dst = binary.AppendVarint(dst, int64(r.Origin.Partition))
-	dst = binary.AppendVarint(dst, r.Origin.Offset)
-	dst = appendNullable(appendNullable(dst, r.Key), r.Value)
-	dst = binary.AppendUvarint(dst, uint64(len(r.Headers)))
-	for _, h := range r.Headers {
-		dst = append(binary.AppendUvarint(dst, uint64(len(h.Key)+1)), h.Key...)
-		dst = appendNullable(dst, h.Value)
-	}
-	return dst
-}
-
-func appendNullable(dst, value []byte) []byte {
-	if value == nil {
-		return append(dst, 0)
-	}
-	return append(binary.AppendUvarint(dst, uint64(len(value)+1)), value...)
-}
-
-func (b *Buffer) topicNumber(name string, recent *uint32) uint64 {
-	if int(*recent) >= len(b.topics) || b.topics[*recent] != name {
-		n, known := b.index[name]
-		if !known {
-			if b.index == nil {
-				b.index = map[string]uint32{}
-			}
-			n, b.topics = uint32(len(b.topics)), append(b.topics, name)
-			b.index[name] = n
-		}
-		*recent = n
-	}
-	return uint64(*recent)
-}
-
 // drain hands on the records in order, a few at a time, and frees their memory as it goes.
 func (b *Buffer) drain(send func([]record.Outgoing) error) error {
 	defer b.Release()
 	scratch := scratches.Get().(*[sendRecords]record.Outgoing)
 	defer scratches.Put(scratch)
-	d := decoder{topics: b.topics}
+	d := decoder{routes: b.routes}
 	sendBlock := func(block []byte) (err error) {
 		for d.rest = block; err == nil && len(d.rest) > 0; {
 			n := 0
@@ -183,49 +131,4 @@ func (b *Buffer) free(block []byte) {
 	if b.shared.used.Add(-int64(cap(block))); cap(block) == fullBlock {
 		fullBlocks.Put((*[fullBlock]byte)(block[:fullBlock]))
 	}
-}
-
-// decoder reads what encode wrote. The records point into the block.
-type decoder struct {
-	rest    []byte
-	topics  []string
-	headers []serde.Header
-	keys    []string // of the last headers, which the next record's mostly repeat
-}
-
-func (d *decoder) next(r *record.Outgoing) {
-	r.Topic, r.Partition = d.topics[d.unsigned()], int32(d.signed())
-	r.Time, d.rest = int64(binary.LittleEndian.Uint64(d.rest)), d.rest[8:]
-	r.Origin.Topic, r.Origin.Partition, r.Origin.Offset = d.topics[d.unsigned()], int32(d.signed()), d.signed()
-	r.Key, r.Value = d.nullable(), d.nullable()
-	first := len(d.headers)
-	for i := range int(d.unsigned()) {
-		if i == len(d.keys) {
-			d.keys = append(d.keys, "")
-		}
-		if key := d.nullable(); d.keys[i] != string(key) {
-			d.keys[i] = string(key)
-		}
-		d.headers = append(d.headers, serde.Header{Key: d.keys[i], Value: d.nullable()})
-		r.Headers = d.headers[first:]
-	}
-}
-
-func (d *decoder) unsigned() uint64 {
-	value, n := binary.Uvarint(d.rest)
-	d.rest = d.rest[n:]
-	return value
-}
-
-func (d *decoder) signed() int64 {
-	value, n := binary.Varint(d.rest)
-	d.rest = d.rest[n:]
-	return value
-}
-
-func (d *decoder) nullable() (value []byte) {
-	if n := d.unsigned(); n > 0 {
-		value, d.rest = d.rest[:n-1:n-1], d.rest[n-1:]
-	}
-	return value
 }
