@@ -149,7 +149,7 @@ func (r *reset) planTopics(ctx context.Context) error {
 	}
 	reads, judge := topicsOf(r.before), r.records.judge
 	if r.records.manifest == nil {
-		e, err := gatherEvidence(ctx, r.cluster, r.id, r.topics, reads)
+		e, err := gatherEvidence(ctx, r.cluster, r.id, reads)
 		if err != nil {
 			return err
 		}

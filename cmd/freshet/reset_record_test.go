@@ -39,7 +39,7 @@ func TestResetDeletesOnlyWhatIsRecorded(t *testing.T) {
 		eu.create("counts-changelog")
 		_, err := eu.tool("reset", "--execute", "--delete-topics", eu.id+"-totals-changelog")
 		require.ErrorContains(t, err, "belongs to app "+shop.id+": its record lists it")
-		eu.reset("--execute")
+		eu.reset("--execute", "--delete-topics", eu.id+"-counts-changelog")
 		require.Equal(t, theirs, eu.remaining())
 
 		// Only this one has.

@@ -55,9 +55,12 @@ func (a *testApp) reset(args ...string) string {
 	return out
 }
 
+// plainID has no hyphen, so that no app with a shorter id can have made its topics.
+func plainID(c *kafkatest.Cluster) string { return strings.ReplaceAll(c.Name("shop"), "-", "_") }
+
 func TestReset(t *testing.T) {
 	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
-		app := newTestApp(t, c, c.Name("shop"))
+		app := newTestApp(t, c, plainID(c))
 		_, err := app.tool("reset", "--execute")
 		require.ErrorContains(t, err, "check its id")
 
@@ -99,7 +102,7 @@ func TestReset(t *testing.T) {
 
 func TestResetDestinations(t *testing.T) {
 	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
-		app := newTestApp(t, c, c.Name("shop"))
+		app := newTestApp(t, c, plainID(c))
 		orders, refunds := app.input("orders"), app.input("refunds")
 		app.commit(refunds, 6)
 		require.NoError(t, app.admin.Purge(t.Context(), map[record.TopicPartition]int64{{Topic: orders}: 2}))
@@ -120,7 +123,7 @@ func TestResetDestinations(t *testing.T) {
 
 func TestResetSparesAnAppThatSharesThePrefix(t *testing.T) {
 	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
-		shop := newTestApp(t, c, c.Name("shop"))
+		shop := newTestApp(t, c, plainID(c))
 		eu := newTestApp(t, c, shop.id+"-eu")
 		orders := shop.input("orders")
 		shop.commit(orders, 7)
@@ -167,7 +170,6 @@ func TestResetJudgesTopics(t *testing.T) {
 	for _, c := range []struct {
 		id, topic string
 		reads     reads
-		beside    string
 		want      fate
 	}{
 		{id: "shop", topic: "shop-counts-changelog", want: fateDelete},
@@ -192,16 +194,14 @@ func TestResetJudgesTopics(t *testing.T) {
 		{id: "shop", topic: "shop-eu-x-changelog", reads: reads{"shop": {"shop-eu-x-repartition"}, "shop-eu": nil}, want: fateDelete},
 		{id: "shop", topic: "shop-eu-x-repartition", reads: reads{"shop": {"shop-eu-x-repartition"}, "shop-eu": {"shop-eu-x-repartition"}}, want: fateUnclear},
 
-		{id: "shop-eu", topic: "shop-eu-counts-changelog", want: fateDelete},
-		{id: "shop-eu", topic: "shop-eu-counts-changelog", beside: "shop-us-counts-changelog", want: fateDelete},
-		{id: "shop-eu", topic: "shop-eu-counts-changelog", beside: "shop-totals-changelog", want: fateUnclear},
-		{id: "shop-eu", topic: "shop-eu-counts-changelog", beside: "shop-KSTREAM-REPARTITION-0000000002-repartition", want: fateUnclear},
+		{id: "shop-eu", topic: "shop-eu-counts-changelog", want: fateUnclear},
+		{id: "shop-eu", topic: "shop-eu-counts-changelog", reads: reads{"shop-eu": {"shop-eu-counts-repartition"}}, want: fateDelete},
 		{id: "shop-eu", topic: "shop-eu-counts-changelog", reads: reads{"shop": nil}, want: fateUnclear},
 		{id: "shop-eu", topic: "shop-eu-counts-changelog", reads: reads{"shop": {"shop-eu-counts-repartition"}}, want: fateKeep},
 	} {
 		got := notInternal
 		if _, ok := internalName(c.id, c.topic); ok {
-			got = evidence{id: c.id, topics: []string{c.topic, c.beside}, reads: c.reads}.judge(c.topic).fate
+			got = evidence{id: c.id, reads: c.reads}.judge(c.topic).fate
 		}
 		assert.Equal(t, c.want, got, "%+v", c)
 	}

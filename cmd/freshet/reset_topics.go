@@ -54,14 +54,13 @@ type verdict struct {
 
 // evidence is what the cluster shows of who owns what.
 type evidence struct {
-	id     string
-	topics []string            // all of the cluster's
-	reads  map[string][]string // the topics with commits, for this app's group and every related one
+	id    string
+	reads map[string][]string // the topics with commits, for this app's group and every related one
 }
 
 // gatherEvidence reads the commits of each group whose ID extends id, or is extended by it.
-func gatherEvidence(ctx context.Context, cluster *admin.Client, id string, topics map[string]admin.Topic, reads []string) (evidence, error) {
-	e := evidence{id: id, topics: slices.Sorted(maps.Keys(topics)), reads: map[string][]string{id: reads}}
+func gatherEvidence(ctx context.Context, cluster *admin.Client, id string, reads []string) (evidence, error) {
+	e := evidence{id: id, reads: map[string][]string{id: reads}}
 	groups, err := cluster.Groups(ctx)
 	if err != nil {
 		return e, err
@@ -99,7 +98,7 @@ func (e evidence) judge(topic string) verdict {
 		read, why = strings.TrimSuffix(topic, "changelog")+"repartition", "its group reads the matching repartition topic"
 	}
 	ours := slices.Contains(e.reads[e.id], read)
-	var longer, shorter string
+	var longer string
 	for _, app := range slices.Sorted(maps.Keys(e.reads)) {
 		switch _, fits := internalName(app, topic); {
 		case app == e.id || !fits:
@@ -109,8 +108,6 @@ func (e evidence) judge(topic string) verdict {
 			return keep(app, why, true)
 		case len(app) > len(e.id):
 			longer = app
-		default:
-			shorter = app
 		}
 	}
 	name, _ := internalName(e.id, topic)
@@ -121,28 +118,9 @@ func (e evidence) judge(topic string) verdict {
 		return keep(longer, "it has that group's prefix", false)
 	case hyphenated:
 		return unclear(e.id + "-" + first)
-	case shorter != "":
-		return unclear(shorter)
 	}
-	if app := e.shorterAppByTopics(); app != "" {
-		return unclear(app)
+	if at := strings.LastIndex(e.id, "-"); at > 0 {
+		return unclear(e.id[:at]) // It need have no group left.
 	}
 	return verdict{topic: topic, fate: fateDelete, reason: "no other app fits the name"}
-}
-
-// shorterAppByTopics finds an app whose group has expired and whose ID this one extends. It shows
-// itself by an internal topic that no longer ID could have made.
-func (e evidence) shorterAppByTopics() string {
-	for i, c := range e.id {
-		if c != '-' {
-			continue
-		}
-		for _, topic := range e.topics {
-			name, ok := internalName(e.id[:i], topic)
-			if at := javaName.FindStringIndex(topic); ok && (!strings.Contains(name, "-") || at != nil && at[0] == i) {
-				return e.id[:i]
-			}
-		}
-	}
-	return ""
 }
