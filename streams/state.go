@@ -101,6 +101,11 @@ func (s *taskStore) put(k, v ref, time int64) error {
 	if err != nil {
 		return err
 	}
+	if s.rows.Indexed {
+		s.task.op.Fail(fmt.Errorf("%s writes to %q, the store of a table with Final, sessions or sliding windows, whose results would miss that: keep such data in a store of its own",
+			s.task.op.Name, s.rows.Part.ID().Store))
+		return s.task.op.Err()
+	}
 	s.task.op.Writes(s.access)
 	if v == nil {
 		s.rows.Delete(k, key, time)

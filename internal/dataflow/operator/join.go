@@ -43,6 +43,7 @@ func JoinStreams(op *task.Op, config StreamJoinConfig, left *store.Store, right 
 		own: newJoinStore(op, right), join: f.Flip(), results: results, next: next,
 	}
 	l.other, r.other = r.own, l.own
+	clock.Recover(max(l.own.records.Clock(), r.own.records.Clock()))
 	l.result, r.result = results.New(), results.New()
 	if parked != nil {
 		parking = newParking(op, config, clock, parked.Part, parked.Format, [2]parkingSide{rightSide: {r.unmatched, r.resume}, leftSide: {l.unmatched, l.resume}})

@@ -65,6 +65,7 @@ func NewWindowTable(op *task.Op, rows *store.Store, config WindowConfig) *Window
 	w.clock = op.EventClock(config.Store+"@", w.advanced)
 	highest := format.Attach(rows.Part, w.clock)
 	w.recoverClock(highest)
+	rows.Indexed = w.Final != nil || w.shape.Kind == window.Session || w.shape.Kind == window.Sliding
 	w.spans = newWindowSpans(op, rows.Part, format, highest)
 	if w.shape.Kind == window.Session {
 		rows.Forward(w.forwardSession, w.SendOld)

@@ -2,13 +2,11 @@ package operator
 
 import "github.com/freshet-go/freshet/internal/storage/layout"
 
-// recoverClock sets the table's event time after a commit by Java, which stores no such clock.
-// Without it, a late first record would reopen a closed window.
-//
-// The latest record is in one of the last windows, as its timestamp. The task's stream time bounds
-// that, since under at-least-once the store can be ahead of the commit.
+// recoverClock sets the table's event time after a commit by Java, which keeps no such clock.
+// Without it, a late first record would reopen a closed window. The latest record is in one of the
+// last windows, as its timestamp.
 func (w *WindowTable) recoverClock(highest int64) {
-	if w.clock.Committed() || highest < 0 || w.op.StreamTime() < 0 {
+	if !w.clock.MayBeStale() || highest < 0 {
 		return
 	}
 	latest := highest
@@ -18,6 +16,6 @@ func (w *WindowTable) recoverClock(highest int64) {
 		}
 	}
 	if w.op.Check(w.rows.Part.Err()) {
-		w.clock.Resume(min(latest, w.op.StreamTime()))
+		w.clock.Recover(latest)
 	}
 }

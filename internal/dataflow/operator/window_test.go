@@ -249,3 +249,19 @@ func BenchmarkWindows(b *testing.B) {
 		}
 	}
 }
+
+func TestAClockThatJavaCarriedAlongReopensNoWindow(t *testing.T) {
+	var updates []string
+	r := newWindowRig(t, state.OpenMemory(), streams.Tumbling(time.Second, 0), func(counts windowedCounts) {
+		counts.ToStream().ForEach(collectWindows(&updates))
+	})
+	r.at = func(offset int64) (int64, int64) { return 1, []int64{1, 1500, 2, 1600}[offset] }
+	r.process(1)
+	_, carried := task.DecodeMetadata(r.commit().Metadata)
+	r.process(1)
+	r.commit()
+	r.start(record.Commit{Offset: 2, Metadata: task.EncodeMetadata(1500, carried)})
+	r.process(2)
+	r.commit()
+	assert.Equal(t, []string{"0=1", "1000=1", "1000=2"}, updates)
+}

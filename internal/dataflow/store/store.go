@@ -38,6 +38,8 @@ type Store struct {
 	Part         *state.Partition
 	Format       layout.Format
 	Keys, Values *task.RefCoder
+	// Indexed says that its table keeps an account of the rows, which another writer would upset.
+	Indexed bool
 
 	op      *task.Op
 	spec    *layout.Spec
@@ -58,6 +60,7 @@ func Open(op *task.Op, spec *layout.Spec, types Types) *Store {
 			Part: op.Stores[spec.Name], Format: spec.NewFormat(), op: own, spec: spec,
 			Keys: task.NewRefCoder(own, types.Key, topic, true), Values: task.NewRefCoder(own, types.Value, topic, false),
 		}
+		r.Keys.Check, r.Values.Check = types.Key.CheckUnexported(), types.Value.CheckUnexported()
 		r.key, r.latest, r.old = r.Keys.New(), r.Values.New(), r.Values.New()
 		layout.ExpireBy(r.Format, func() *int64 { return op.StoreWatermark(spec.Name, nil) })
 		op.BeforeSeal[spec.Name] = spec.BeforeSeal(r.Format, r.Part, op.AdditionalRetention)

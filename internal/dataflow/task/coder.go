@@ -27,6 +27,8 @@ type RefCoder struct {
 	buffer    []byte
 	headers   headerUse
 	watch     *headerWatch // nil for a built-in serde
+	// Check, if set, may refuse a value that has been encoded.
+	Check func(v Ref) error
 }
 
 // headerUse says what becomes of the headers of the record in hand.
@@ -102,9 +104,12 @@ func (c *RefCoder) TryBytes(v Ref) ([]byte, error) {
 		if err == nil && c.watch != nil && c.headers != recordHeaders {
 			err = c.checkStored(data, v)
 		}
+		if err == nil && c.Check != nil {
+			err = c.Check(v)
+		}
 		if err != nil {
 			err = fmt.Errorf("encoding the %s for %s: %w", c.part(), c.context.Topic, err)
-			if errors.Is(err, codec.ErrNeedsHeaders) {
+			if errors.Is(err, codec.ErrNeedsHeaders) || errors.Is(err, codec.ErrUnexported) {
 				c.op.Fail(&RecordError{Position: c.op.Position(), Operator: c.op.Name, Stage: Producing, Err: err})
 			}
 			return nil, err

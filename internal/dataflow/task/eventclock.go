@@ -22,16 +22,20 @@ type EventClock struct {
 	name      string
 	node      int
 	now, seen *int64
-	committed bool
-	advanced  func()
-	still     stillness
+	// Recover takes a time above floor, and at most limit, which is -1 if the commit is to be trusted.
+	floor, limit int64
+	advanced     func()
+	still        stillness
 }
 
 // EventClock returns a clock that is committed under that name. advanced, which may be nil, is
 // called when it has moved with no record in hand, and must start to release what is then due.
 func (op *Op) EventClock(name string, advanced func()) *EventClock {
 	c := &EventClock{name: name, node: op.Node, now: op.Clock(name), advanced: advanced}
-	c.seen, c.committed = c.now, *c.now >= 0 || *op.Clock(seenEntry(name)) >= 0
+	c.seen, c.limit = c.now, -1
+	if seen := max(*c.now, *op.Clock(seenEntry(name))); (seen < 0 || op.unstamped) && op.streamTime > seen {
+		c.floor, c.limit = seen, op.streamTime
+	}
 	op.eventClocks = append(op.eventClocks, c)
 	op.addAdvancer(func(eventTime int64, force bool) {
 		if *c.seen = max(*c.seen, eventTime); force || c.seen == c.now {
@@ -50,8 +54,17 @@ func (c *EventClock) Now() int64 { return *c.now }
 // Seen is the latest time observed, or -1.
 func (c *EventClock) Seen() int64 { return max(*c.seen, *c.now) }
 
-// Committed reports, while its operator is made, whether the task's commit had the clock.
-func (c *EventClock) Committed() bool { return c.committed }
+// MayBeStale reports, while its operator is made, whether the task may have run on without the clock.
+// Java carries the entries of a commit along, and keeps none up to date.
+func (c *EventClock) MayBeStale() bool { return c.limit >= 0 }
+
+// Recover raises a stale clock to the latest time in its operator's state. The task's stream time
+// bounds that, since under at-least-once the state can be ahead of the commit.
+func (c *EventClock) Recover(latest int64) {
+	if c.MayBeStale() && latest > c.floor {
+		c.Resume(min(latest, c.limit))
+	}
+}
 
 // Resume raises the clock, while its operator is made, to a time that its state shows it had reached.
 func (c *EventClock) Resume(time int64) { *c.now = max(*c.now, time) }

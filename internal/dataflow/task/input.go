@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/storage/lineage"
 )
 
 // Source decodes one input partition's records and hands them to the operators.
@@ -68,6 +69,9 @@ func (t *Task) AddInput(tp record.TopicPartition, from record.Commit, role Role)
 	var clocks map[string]int64
 	in.time, clocks = DecodeMetadata(from.Metadata)
 	t.streamTime = max(t.streamTime, in.time)
+	if stamp, _ := lineage.ReadStamp(clocks, from.Offset); stamp.Cluster == 0 && in.time >= 0 {
+		t.unstamped = true
+	}
 	for name, value := range clocks {
 		if !strings.HasPrefix(name, reportPrefix) {
 			c := t.Clock(name)

@@ -97,6 +97,7 @@ type Task struct {
 	now        int64
 	streamTime int64
 	clocks     map[string]*int64
+	unstamped  bool // It resumes from a commit that Java, a tool or the first release has made.
 	shared     map[string]any
 	closers    []func()
 
