@@ -109,6 +109,9 @@ func (c *combiner) charge(n int64) {
 	c.op.Charge(n)
 }
 
+// Deferred implements task.Deferrer.
+func (c *combiner) Deferred() (all, fresh int64) { return c.bytes, c.bytes }
+
 // Flush implements task.Cache.
 func (c *combiner) Flush() bool {
 	held := len(c.index.ends)

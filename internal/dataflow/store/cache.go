@@ -22,8 +22,10 @@ type cache struct {
 	// Dirty entries, in the order of their last write.
 	first, last *entry
 	bytes       int64
-	entrySize   int64
-	key         []byte // never nil, which would log an empty key as null
+	// The size of the dirty entries, and of those that were not reused when they became so.
+	dirtyBytes, freshBytes int64
+	entrySize              int64
+	key                    []byte // never nil, which would log an empty key as null
 }
 
 type entry struct {
@@ -176,6 +178,9 @@ func (c *cache) write(e *entry, row Row[task.Ref], owner, lent bool) bool {
 		r.oldestCached = min(r.oldestCached, row.Time)
 	}
 	if c.last != e {
+		if !e.dirty {
+			c.noteDirty(e)
+		}
 		c.unlink(e)
 		e.dirty, e.prev = true, c.last
 		if c.last == nil {
@@ -187,6 +192,16 @@ func (c *cache) write(e *entry, row Row[task.Ref], owner, lent bool) bool {
 	}
 	return true
 }
+
+func (c *cache) noteDirty(e *entry) {
+	size := c.fixedSize(e) + e.size
+	if c.dirtyBytes += size; !e.reused {
+		c.freshBytes += size
+	}
+}
+
+// Deferred implements task.Deferrer.
+func (c *cache) Deferred() (all, fresh int64) { return c.dirtyBytes, c.freshBytes }
 
 // estimate guesses the size of a value that has not been encoded: that of the input record, or
 // for an aggregate that can grow, of all the records since it was last measured.
@@ -207,6 +222,7 @@ func (c *cache) Flush() bool {
 		e.origin = task.Bookmark{}
 		c.rows.op.Within(origin, func() { c.flush(e) })
 	}
+	c.dirtyBytes, c.freshBytes = 0, 0
 	return flushed
 }
 
@@ -298,7 +314,10 @@ func (c *cache) unlink(e *entry) {
 }
 
 func (c *cache) resize(e *entry, size int) {
-	c.charge(int64(size) - e.size)
+	change := int64(size) - e.size
+	if c.charge(change); e.dirty {
+		c.dirtyBytes += change
+	}
 	e.size = int64(size)
 }
 

@@ -26,6 +26,7 @@ type caches struct {
 	pinned  int64
 	// shrinking is set during a flush that only makes room.
 	shrinking bool
+	forecast  forecast
 }
 
 // AddCache registers c. Caches are flushed in the order of their nodes, upstream first.
@@ -33,6 +34,9 @@ func (t *Task) AddCache(node int, c Cache) {
 	i := sort.SearchInts(t.caches.nodes, node+1)
 	t.caches.list = slices.Insert(t.caches.list, i, c)
 	t.caches.nodes = slices.Insert(t.caches.nodes, i, node)
+	if d, ok := c.(Deferrer); ok {
+		t.caches.forecast.deferrers = append(t.caches.forecast.deferrers, d)
+	}
 }
 
 // Charge adds to the memory that the task's caches hold; a negative number gives some back.
@@ -42,6 +46,10 @@ func (t *Task) Charge(bytes int64) { t.caches.bytes += bytes }
 func (t *Task) SetCacheLimit(bytes int64) { t.caches.limit = bytes }
 
 func (t *Task) flushCaches() {
+	if deferred, _ := t.caches.forecast.pending(); deferred > 0 {
+		before := t.storeBytes()
+		defer func() { t.caches.forecast.learn(deferred, t.storeBytes()-before) }()
+	}
 	// A processor can write to a store that comes before it, so one pass may not be enough.
 	for again := true; again && t.err == nil; {
 		again = false

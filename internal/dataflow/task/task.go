@@ -118,7 +118,7 @@ func New(env Env, now int64) *Task {
 	t.timers.worked = map[int64]bool{}
 	t.timers.release = t.NewRelease(func() {}) // followTime fires them once nothing is paused.
 	t.releases.batch, t.releases.allowance = ReleaseBatch, ReleaseBatch
-	t.caches.limit = env.CacheBytes
+	t.caches.limit, t.caches.forecast = env.CacheBytes, firstForecast
 	return t
 }
 
@@ -275,8 +275,9 @@ func (t *Task) RequestCommit() { t.changed, t.commitNow = true, true }
 func (t *Task) WantsCommit() bool { return t.commitNow }
 
 // PendingBytes is the memory that only a commit frees.
-func (t *Task) PendingBytes() int64 {
-	n := t.caches.pinned
+func (t *Task) PendingBytes() int64 { return t.caches.pinned + t.storeBytes() }
+
+func (t *Task) storeBytes() (n int64) {
 	for _, p := range t.Stores {
 		n += p.PendingBytes()
 	}

@@ -40,7 +40,7 @@ func (t *Task) Step(cacheBytes int64) (o sched.Outcome) {
 		t.calling.Store(t.task.Busy())
 		o = sched.Outcome{
 			More: n >= t.stepSize, Worked: n > 0 || (t.task.Changed() && !changed), Changed: t.task.Changed(), WantsCommit: t.task.WantsCommit(),
-			CaughtUp: t.task.CaughtUp(), PendingBytes: t.task.PendingBytes() + t.output.Bytes(),
+			CaughtUp: t.task.CaughtUp(), PendingBytes: t.task.PendingBytes() + t.output.Bytes(), FlushBytes: t.task.FlushBytes(),
 		}
 		now := time.Now()
 		if took := now.Sub(began); took > 4*stepTime {

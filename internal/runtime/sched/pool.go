@@ -152,6 +152,13 @@ func (p *Pool[B]) full() bool {
 	return p.pending > max(limit-p.late, limit/8)
 }
 
+// weigh returns what counts against the limit. A commit may have half the caches' size beyond the
+// limit, for what its seals flush.
+func (p *Pool[B]) weigh(o Outcome) int64 {
+	limit := float64(p.options.PendingBytes())
+	return max(o.PendingBytes, int64(float64(o.PendingBytes+o.FlushBytes)*limit/(limit+float64(p.options.CacheBytes)/2)))
+}
+
 // setOutcome replaces what is known of a slot, and keeps the sums of uncommitted bytes.
 func (p *Pool[B]) setOutcome(s *Slot[B], o Outcome, late bool) {
 	*p.sum(s.late) -= s.last.PendingBytes

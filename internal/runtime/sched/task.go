@@ -26,8 +26,8 @@ type Outcome struct {
 	// Changed is set if there is something to commit, and WantsCommit if that should be soon.
 	Changed, WantsCommit bool
 	CaughtUp             bool
-	// PendingBytes is the memory that only a commit frees.
-	PendingBytes int64
+	// PendingBytes is the memory that only a commit frees, and FlushBytes what a seal would add to it.
+	PendingBytes, FlushBytes int64
 }
 
 // Urgency is how much a seal is needed.
