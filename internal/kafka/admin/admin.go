@@ -14,13 +14,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/retry"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -133,21 +133,21 @@ func (c *Client) warn(what string, cause error) {
 }
 
 func answered(err error) bool {
-	var code *kerr.Error
-	return errors.As(err, &code) || errors.Is(err, errNotYet)
+	return codes.ActionFor(err) != codes.None || errors.Is(err, errNotYet)
 }
 
 // failures picks the error to report from an answer with many codes: the first final one, or else
 // the first retriable one.
 type failures struct {
-	err   error
-	final bool
+	request kmsg.Key
+	err     error
+	final   bool
 }
 
 // ok reports whether code is success. Message, which may be nil, is the broker's explanation.
 func (f *failures) ok(subject string, code int16, message *string) bool {
-	err := kerr.ErrorForCode(code)
-	if err != nil {
+	err := codes.Err(f.request, code)
+	if err != nil && codes.ActionFor(err) != codes.Accept {
 		f.add(subject, err, message)
 	}
 	return err == nil

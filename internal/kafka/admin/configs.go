@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -26,10 +25,9 @@ func (c *Client) TopicConfigs(ctx context.Context, names ...string) (map[string]
 		if err != nil {
 			return err
 		}
-		var failed failures
+		failed := failures{request: kmsg.DescribeConfigs}
 		for _, r := range resp.Resources {
-			hidden := r.ErrorCode == kerr.UnknownTopicOrPartition.Code || r.ErrorCode == kerr.TopicAuthorizationFailed.Code
-			if hidden || !failed.ok("topic "+r.ResourceName, r.ErrorCode, r.ErrorMessage) {
+			if !failed.ok("topic "+r.ResourceName, r.ErrorCode, r.ErrorMessage) {
 				continue
 			}
 			configs[r.ResourceName] = make(map[string]string, len(r.Configs))
@@ -63,7 +61,7 @@ func (c *Client) SetTopicConfigs(ctx context.Context, topic string, configs map[
 		if err != nil {
 			return err
 		}
-		var failed failures
+		failed := failures{request: kmsg.IncrementalAlterConfigs}
 		for _, r := range resp.Resources {
 			failed.ok("topic "+topic, r.ErrorCode, r.ErrorMessage)
 		}

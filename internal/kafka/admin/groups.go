@@ -7,10 +7,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -51,7 +51,8 @@ func (c *Client) DescribeGroup(ctx context.Context, group string) (Group, error)
 			return fmt.Errorf("the answer describes %d groups", len(resp.Groups))
 		}
 		g := resp.Groups[0]
-		if g.ErrorCode == kerr.GroupIDNotFound.Code || g.ErrorCode == 0 && g.State == StateDead {
+		refusal := codes.Err(kmsg.DescribeGroups, g.ErrorCode)
+		if codes.ActionFor(refusal) == codes.Accept || refusal == nil && g.State == StateDead {
 			// Kafka says the same of a live group that uses one of its newer protocols.
 			states, err := c.listGroups(ctx)
 			described = Group{State: cmp.Or(states[group], StateDead)}
@@ -62,7 +63,7 @@ func (c *Client) DescribeGroup(ctx context.Context, group string) (Group, error)
 			described.Members = append(described.Members, describeMember(m))
 		}
 		slices.SortFunc(described.Members, func(a, b Member) int { return cmp.Compare(a.MemberID, b.MemberID) })
-		return kerr.ErrorForCode(g.ErrorCode)
+		return refusal
 	})
 	return described, err
 }
@@ -106,7 +107,7 @@ func (c *Client) listGroups(ctx context.Context) (map[string]string, error) {
 	for _, g := range resp.Groups {
 		states[g.Group] = g.GroupState
 	}
-	return states, kerr.ErrorForCode(resp.ErrorCode)
+	return states, codes.Err(kmsg.ListGroups, resp.ErrorCode)
 }
 
 // Committed returns what a group has committed for tps; a partition without a commit is absent. If
@@ -142,12 +143,12 @@ func (c *Client) committed(ctx context.Context, what, group string, stable bool,
 			return err
 		}
 		if len(resp.Groups) != 1 {
-			return cmp.Or(kerr.ErrorForCode(resp.ErrorCode), fmt.Errorf("the answer describes %d groups", len(resp.Groups)))
+			return cmp.Or(codes.Err(kmsg.OffsetFetch, resp.ErrorCode), fmt.Errorf("the answer describes %d groups", len(resp.Groups)))
 		}
-		if code := resp.Groups[0].ErrorCode; code != 0 && code != kerr.GroupIDNotFound.Code {
-			return kerr.ErrorForCode(code)
+		if err := codes.Err(kmsg.OffsetFetch, resp.Groups[0].ErrorCode); err != nil && codes.ActionFor(err) != codes.Accept {
+			return err
 		}
-		var failed failures
+		failed := failures{request: kmsg.OffsetFetch}
 		for _, t := range resp.Groups[0].Topics {
 			for _, p := range t.Partitions {
 				tp := record.TopicPartition{Topic: t.Topic, Partition: p.Partition}
@@ -177,7 +178,7 @@ func (c *Client) SetCommitted(ctx context.Context, group string, commits map[rec
 		if err != nil {
 			return err
 		}
-		var failed failures
+		failed := failures{request: kmsg.OffsetCommit}
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				failed.ok(record.TopicPartition{Topic: t.Topic, Partition: p.Partition}.String(), p.ErrorCode, nil)

@@ -69,7 +69,7 @@ func (c *Client) listOffsets(ctx context.Context, timestamp int64, isolation int
 		if err != nil {
 			return err
 		}
-		var failed failures
+		failed := failures{request: kmsg.ListOffsets}
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				if tp := (record.TopicPartition{Topic: t.Topic, Partition: p.Partition}); failed.ok(tp.String(), p.ErrorCode, nil) {
@@ -115,7 +115,7 @@ func (c *Client) Purge(ctx context.Context, below map[record.TopicPartition]int6
 		if err != nil {
 			return err
 		}
-		var failed failures
+		failed := failures{request: kmsg.DeleteRecords}
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				failed.ok(record.TopicPartition{Topic: t.Topic, Partition: p.Partition}.String(), p.ErrorCode, nil)

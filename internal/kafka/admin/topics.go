@@ -65,7 +65,7 @@ func describe(ctx context.Context, broker kmsg.Requestor, names []string) (metad
 		return metadata{}, err
 	}
 	view := metadata{brokers: answer.Brokers, topics: make(map[string]Topic, len(answer.Topics))}
-	var failed failures
+	failed := failures{request: kmsg.Metadata}
 	for _, name := range slices.Sorted(maps.Keys(answer.Topics)) {
 		switch t := answer.Topics[name]; {
 		case errors.Is(t.Err, kerr.UnknownTopicOrPartition), names == nil && t.Internal:
@@ -130,11 +130,9 @@ func (c *Client) create(ctx context.Context, req *kmsg.CreateTopicsRequest) erro
 	if err != nil {
 		return err
 	}
-	var failed failures
+	failed := failures{request: kmsg.CreateTopics}
 	for _, t := range resp.Topics {
-		if t.ErrorCode != kerr.TopicAlreadyExists.Code {
-			failed.ok("topic "+t.Topic, t.ErrorCode, t.ErrorMessage)
-		}
+		failed.ok("topic "+t.Topic, t.ErrorCode, t.ErrorMessage)
 	}
 	if failed.err != nil {
 		return failed.err
@@ -202,15 +200,13 @@ func (c *Client) DeleteTopics(ctx context.Context, names ...string) error {
 		if err != nil {
 			return err
 		}
-		var failed failures
+		failed := failures{request: kmsg.DeleteTopics}
 		for _, t := range resp.Topics {
 			subject := "topic"
 			if t.Topic != nil {
 				subject += " " + *t.Topic
 			}
-			if t.ErrorCode != kerr.UnknownTopicOrPartition.Code {
-				failed.ok(subject, t.ErrorCode, t.ErrorMessage)
-			}
+			failed.ok(subject, t.ErrorCode, t.ErrorMessage)
 		}
 		return failed.err
 	})

@@ -33,7 +33,7 @@ type Env struct {
 // NewClient returns a client with the view's brokers, security, timeouts and
 // retries, and no produce or consume options. It does not connect. An empty
 // clientID means the view's. Options in extra win, except over
-// security: under TLS, a dialer among them is not used.
+// security: a dialer among them is not used.
 func NewClient(view config.View, env Env, clientID string, extra ...kgo.Opt) (*kgo.Client, error) {
 	seeds := view.List(config.BootstrapServers)
 	if len(seeds) == 0 {
@@ -52,18 +52,15 @@ func NewClient(view config.View, env Env, clientID string, extra ...kgo.Opt) (*k
 		kgo.SeedBrokers(seeds...),
 		kgo.ClientID(clientID),
 		kgo.DisableClientMetrics(),
-		kgo.DialTimeout(view.Duration(config.SocketConnectionSetupTimeoutMs)),
 		kgo.RequestTimeoutOverhead(clamp(view.Duration(config.RequestTimeoutMs), 100*time.Millisecond, maxTimeout)),
 		kgo.ConnIdleTimeout(clamp(idle, time.Second, maxTimeout)),
 		kgo.RetryBackoffFn(func(int) time.Duration { return backoff }),
+		kgo.OnRebootstrapRequired(func() ([]string, error) { return nil, rebootstrapError{} }),
 		kgo.MetadataMaxAge(maxAge),
 		// After a retriable produce error franz-go waits this long, not the backoff.
 		kgo.MetadataMinAge(clamp(backoff, 10*time.Millisecond, maxAge)),
 	}
 	opts = append(opts, retryOptions(view)...)
-	if env.Dial != nil {
-		opts = append(opts, kgo.Dialer(env.Dial))
-	}
 	if env.Logger != nil {
 		opts = append(opts, kgo.WithLogger(&logger{to: env.Logger.With("client", clientID), last: map[string]time.Time{}}))
 	}

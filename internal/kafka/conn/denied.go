@@ -1,14 +1,9 @@
 package conn
 
-import "errors"
+import "github.com/freshet-go/freshet/internal/kafka/codes"
 
 // Denied reports whether err is a failure of authentication, authorization or a certificate,
 // which no retry will mend.
 func Denied(err error) bool {
-	for _, a := range advice {
-		if errors.Is(err, a.code) {
-			return true
-		}
-	}
-	return err != nil && (is[*securityError](err) || tlsRefusal(err, "", nil) != nil)
+	return err != nil && (codes.CallsFor(err, codes.Denied) || is[*securityError](err) || tlsRefusal(err, "", nil) != nil)
 }

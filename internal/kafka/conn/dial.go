@@ -1,10 +1,8 @@
 package conn
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
-	"io"
 	"net"
 	"sync/atomic"
 	"time"
@@ -56,13 +54,8 @@ func (d *tlsDialer) speaksPlaintext(ctx context.Context, network, addr string) b
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
-	request := kmsg.NewRequestFormatter().AppendRequest(nil, kmsg.NewPtrApiVersionsRequest(), 0x66726573)
-	if _, err := conn.Write(request); err != nil {
-		return false
-	}
-	var reply [8]byte // size, correlation id
-	_, err = io.ReadFull(conn, reply[:])
-	return err == nil && bytes.Equal(reply[4:], request[8:12])
+	_, ok := exchange(conn, kmsg.NewPtrApiVersionsRequest())
+	return ok
 }
 
 // tlsConn watches the first exchange: under TLS 1.3, the broker's verdict on the

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/security"
 )
 
@@ -29,8 +30,8 @@ func Retriable(err error) bool {
 	if token, ok := errors.AsType[*security.TokenError](err); ok {
 		return token.Temporary()
 	}
-	if code, ok := errors.AsType[*kerr.Error](err); ok {
-		return code.Retriable
+	if action := codes.ActionFor(err); action != codes.None {
+		return action == codes.Retry || action == codes.Refresh
 	}
 	return is[net.Error](err) || errors.Is(err, io.EOF) ||
 		errors.Is(err, kgo.ErrRecordTimeout) || errors.Is(err, kgo.ErrRecordRetries) ||
@@ -41,6 +42,15 @@ func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok
 }
+
+// rebootstrapError is REBOOTSTRAP_REQUIRED in a form that franz-go takes for an outage. For the
+// code itself it would fail every record that it holds. It forgets the brokers that the answer leaves
+// out, and turns to a bootstrap server once it has tried the others.
+type rebootstrapError struct{}
+
+func (rebootstrapError) Error() string   { return kerr.RebootstrapRequired.Error() }
+func (rebootstrapError) Unwrap() error   { return kerr.RebootstrapRequired }
+func (rebootstrapError) Temporary() bool { return true }
 
 // A securityError is a refusal that already names its cause and fix.
 type securityError struct {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const checkCredentials = "check the user and password, or the token, in sasl.jaas.config or sasl.username and sasl.password, and sasl.mechanism"
@@ -45,8 +44,6 @@ func Explain(err error) error {
 		return &explained{refusal.Error(), err}
 	case strings.Contains(err.Error(), "tls alert record"): // franz-go gives it no type
 		return &explained{"the broker's listener expects TLS: set security.protocol to SSL or SASL_SSL", err}
-	case is[*kgo.ErrFirstReadEOF](err):
-		return &explained{"the broker hung up at once: unless it is restarting, check that security.protocol matches its listener", err}
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package conn
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,6 +40,9 @@ func (l *logger) Level() kgo.LogLevel {
 }
 
 func (l *logger) Log(level kgo.LogLevel, msg string, keyvals ...any) {
+	if strings.Contains(msg, "SASL missing") { // a guess; the error among keyvals has the cause
+		msg = "a new connection to a broker has ended"
+	}
 	if level <= kgo.LogLevelWarn && l.due(msg) {
 		l.to.Warn(msg, keyvals...)
 	} else {

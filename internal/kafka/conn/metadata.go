@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 )
 
 // MetadataQuery says which topics to ask about. The zero value asks only for the brokers.
@@ -53,7 +55,7 @@ func FetchMetadata(ctx context.Context, to kmsg.Requestor, q MetadataQuery) (Met
 	}
 	resp, err := req.RequestWith(ctx, to)
 	if err == nil {
-		err = kerr.ErrorForCode(resp.ErrorCode)
+		err = codes.Err(kmsg.Metadata, resp.ErrorCode)
 	}
 	if err != nil {
 		return Metadata{}, err
@@ -73,7 +75,7 @@ func FetchMetadata(ctx context.Context, to kmsg.Requestor, q MetadataQuery) (Met
 		for _, p := range t.Partitions {
 			leaders[p.Partition] = Leader{Broker: p.Leader, Epoch: p.LeaderEpoch}
 		}
-		m.Topics[*t.Topic] = TopicMetadata{Err: kerr.ErrorForCode(t.ErrorCode), ID: t.TopicID, Internal: t.IsInternal, Leaders: leaders}
+		m.Topics[*t.Topic] = TopicMetadata{Err: codes.Err(kmsg.Metadata, t.ErrorCode), ID: t.TopicID, Internal: t.IsInternal, Leaders: leaders}
 	}
 	return m, nil
 }

@@ -88,9 +88,9 @@ func TestSecuredKafka(t *testing.T) {
 		})
 	})
 
-	t.Run("hints at a missing login", func(t *testing.T) {
+	t.Run("names a missing login", func(t *testing.T) {
 		err := ask(t, connect(t, settings(t, base, config.Map{"security.protocol": "SSL"}).Admin(), conn.Env{}))
-		require.ErrorContains(t, conn.Explain(err), "check that security.protocol matches")
+		requireRefusal(t, err, "requires a login, by ")
 	})
 
 	t.Run("outlives its tokens", func(t *testing.T) {

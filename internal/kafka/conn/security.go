@@ -16,21 +16,27 @@ import (
 // Check returns what keeps the view's security settings from working by
 // themselves. It reads the key stores, but connects to nothing.
 func Check(view config.View) []error {
-	_, tlsErr := tlsOptions(view, Env{})
+	_, tlsErr := dialer(view, Env{})
 	_, loginErr := loginOptions(view, Env{})
 	return slices.DeleteFunc([]error{tlsErr, loginErr}, func(err error) bool { return err == nil })
 }
 
 func securityOptions(view config.View, env Env) ([]kgo.Opt, error) {
-	dial, tlsErr := tlsOptions(view, env)
+	watch, tlsErr := dialer(view, env)
 	login, loginErr := loginOptions(view, env)
 	if err := errors.Join(tlsErr, loginErr); err != nil {
 		return nil, err
 	}
-	return append(dial, login...), nil
+	watch.logsIn = login != nil
+	return append(login, kgo.Dialer(watch.dial), kgo.WithHooks(watch)), nil
 }
 
-func tlsOptions(view config.View, env Env) ([]kgo.Opt, error) {
+// dialer makes a client's connections, under TLS if that is set.
+func dialer(view config.View, env Env) (*hangUps, error) {
+	connect, timeout := env.Dial, view.Duration(config.SocketConnectionSetupTimeoutMs)
+	if connect == nil {
+		connect = (&net.Dialer{Timeout: timeout}).DialContext
+	}
 	var source func() *tls.Config
 	switch {
 	case env.TLS != nil:
@@ -42,13 +48,10 @@ func tlsOptions(view config.View, env Env) ([]kgo.Opt, error) {
 		}
 		source = files.Config
 	default:
-		return nil, nil
+		return &hangUps{connect: connect}, nil
 	}
-	d := &tlsDialer{connect: env.Dial, config: source, timeout: view.Duration(config.SocketConnectionSetupTimeoutMs)}
-	if d.connect == nil {
-		d.connect = new(net.Dialer).DialContext
-	}
-	return []kgo.Opt{kgo.Dialer(d.dial)}, nil
+	d := &tlsDialer{connect: connect, config: source, timeout: timeout}
+	return &hangUps{connect: d.dial, encrypts: true}, nil
 }
 
 func loginOptions(view config.View, env Env) ([]kgo.Opt, error) {

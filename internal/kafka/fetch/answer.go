@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 )
 
 // match pairs a response with its fetches and checks the batches. It takes no lock.
@@ -37,7 +37,7 @@ func (c *Consumer) match(fetches []partitionFetch, resp *kmsg.FetchResponse) {
 		a := &fetches[i]
 		a.answer = answers[keyOf(a.part.Topic, a.topicID, a.Partition)]
 		a.mustHaveBatch = i == 0 || total == 0
-		if a.err = kerr.ErrorForCode(resp.ErrorCode); a.err == nil && a.answer != nil {
+		if a.err = codes.Err(kmsg.Fetch, resp.ErrorCode); a.err == nil && a.answer != nil {
 			a.span, a.err = c.check(a)
 		}
 		// A chunk keeps the whole response alive, so a small part of one is copied out.
@@ -48,7 +48,7 @@ func (c *Consumer) match(fetches []partitionFetch, resp *kmsg.FetchResponse) {
 }
 
 func (c *Consumer) check(a *partitionFetch) (span, error) {
-	if err := kerr.ErrorForCode(a.answer.ErrorCode); err != nil {
+	if err := codes.Err(kmsg.Fetch, a.answer.ErrorCode); err != nil {
 		return span{}, err
 	}
 	if d := a.answer.DivergingEpoch; a.LastFetchedEpoch >= 0 && d.EndOffset >= 0 {

@@ -6,6 +6,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 )
 
 // A compacted log can end in a gap: its end is 92, yet nothing is at 91. A reader that waits for Next
@@ -96,7 +98,7 @@ func (c *Consumer) isLocal(leader int32, p *partition, offset int64) bool {
 		return false
 	}
 	answer := resp.Topics[0].Partitions[0]
-	err = kerr.ErrorForCode(answer.ErrorCode)
+	err = codes.Err(kmsg.ListOffsets, answer.ErrorCode)
 	if resp.Version < sinceVersion || errors.Is(err, kerr.UnsupportedVersion) {
 		return true // from before remote storage
 	}

@@ -1,12 +1,12 @@
 package fetch
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -126,12 +126,4 @@ func (p *partition) refused(err error) bool {
 }
 
 // retriableCode reports whether a partition's error may pass, given fresh metadata.
-func retriableCode(err error) bool {
-	switch {
-	case errors.Is(err, kerr.CorruptMessage): // retriable only for a producer
-		return false
-	case errors.Is(err, kerr.UnknownServerError), errors.Is(err, kerr.InconsistentTopicID), errors.Is(err, kerr.UnknownTopicID):
-		return true
-	}
-	return kerr.IsRetriable(err)
-}
+func retriableCode(err error) bool { return codes.CallsFor(err, codes.Retry, codes.Refresh) }

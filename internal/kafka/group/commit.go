@@ -9,13 +9,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
 // Commit stores offsets outside any transaction, retrying retriable failures until ctx ends. It works
 // during a rebalance, and after Run was stopped for as long as the session lasts.
 //
-// It returns kerr.IllegalGeneration and kerr.RebalanceInProgress as they are: nothing was stored,
+// After an error that calls for [codes.Rejoin] nothing was stored,
 // and the caller may try again with the identity from AwaitNewer. It returns ErrLost if the group
 // does not know the member, and Run's error once Run has failed.
 func (m *Member) Commit(ctx context.Context, id Identity, commits map[record.TopicPartition]record.Commit) error {
@@ -41,14 +42,9 @@ func (m *Member) Commit(ctx context.Context, id Identity, commits map[record.Top
 		return ended
 	case err == nil:
 		return nil
-	case errors.Is(err, kerr.IllegalGeneration):
-		return kerr.IllegalGeneration
-	case errors.Is(err, kerr.RebalanceInProgress):
-		return kerr.RebalanceInProgress
-	case errors.Is(err, kerr.GroupIDNotFound), errors.Is(err, kerr.StaleMemberEpoch):
-		err = fmt.Errorf("%w: %w", kerr.UnknownMemberID, err)
-		fallthrough
-	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.FencedInstanceID):
+	case codes.CallsFor(err, codes.Rejoin):
+		return err
+	case codes.CallsFor(err, codes.JoinAnew), errors.Is(err, kerr.FencedInstanceID):
 		err = m.explain(err)
 		if id.MemberID == m.Identity().MemberID {
 			m.end(err)
@@ -61,7 +57,7 @@ func (m *Member) Commit(ctx context.Context, id Identity, commits map[record.Top
 func commitError(resp *kmsg.OffsetCommitResponse) (failure error) {
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
-			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+			if err := codes.Err(kmsg.OffsetCommit, p.ErrorCode); err != nil {
 				failure = fmt.Errorf("%s/%d: %w", t.Topic, p.Partition, err)
 				if !retriable(err) {
 					return failure
@@ -93,7 +89,7 @@ func (m *Member) Leave(ctx context.Context) error {
 		_, err := m.coordinator.send(ctx, req, m.requestTimeout())
 		return err
 	})
-	if err != nil && !errors.Is(err, kerr.UnknownMemberID) && !errors.Is(err, kerr.GroupIDNotFound) {
+	if err != nil && codes.ActionFor(err) != codes.Accept {
 		return fmt.Errorf("cannot leave group %s on brokers %s: %w", m.group, m.coordinator.brokers, err)
 	}
 	return nil

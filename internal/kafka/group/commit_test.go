@@ -24,7 +24,7 @@ func TestCommitIsFenced(t *testing.T) {
 		a.Rejoin()
 		id, err := a.AwaitNewer(within(t), old.Generation)
 		require.NoError(t, err)
-		assert.Same(t, kerr.IllegalGeneration, a.Commit(within(t), old, at(topic, 3)))
+		assert.ErrorIs(t, a.Commit(within(t), old, at(topic, 3)), kerr.IllegalGeneration)
 		require.ErrorIs(t, a.Commit(within(t), Identity{MemberID: "stranger", Generation: id.Generation}, at(topic, 4)), ErrLost)
 		assert.Equal(t, at(topic, 2), committed(t, c, at(topic, 0)))
 
@@ -49,7 +49,7 @@ func TestCommitPassesABlockedJoin(t *testing.T) {
 		releaseReport()
 		a.awaitHeld("balance")
 		id.Generation++
-		assert.Same(t, kerr.RebalanceInProgress, b.Commit(within(t), id, at(topic, 8)))
+		assert.ErrorIs(t, b.Commit(within(t), id, at(topic, 8)), kerr.RebalanceInProgress)
 		releaseBalance()
 		b.expect("later of 2")
 	})

@@ -11,13 +11,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/retry"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -87,7 +87,7 @@ func (c *coordinator) send(ctx context.Context, req kmsg.Request, timeout time.D
 	switch {
 	case err == nil:
 		err = responseError(resp)
-		if errors.Is(err, kerr.NotCoordinator) || errors.Is(err, kerr.CoordinatorNotAvailable) {
+		if codes.ActionFor(err) == codes.Refresh {
 			c.drop(l)
 		}
 		return resp, err
@@ -168,8 +168,7 @@ func (c *coordinator) find(ctx context.Context) (string, error) {
 	}
 	var a answer
 	for range brokers {
-		var code *kerr.Error
-		if a = <-answers; a.err == nil || errors.As(a.err, &code) {
+		if a = <-answers; a.err == nil || codes.ActionFor(a.err) != codes.None {
 			break
 		}
 	}
@@ -187,7 +186,7 @@ func (c *coordinator) ask(ctx context.Context, broker *kgo.Broker) (string, erro
 	if len(resp.Coordinators) > 0 {
 		code, host, port = resp.Coordinators[0].ErrorCode, resp.Coordinators[0].Host, resp.Coordinators[0].Port
 	}
-	return net.JoinHostPort(host, strconv.Itoa(int(port))), kerr.ErrorForCode(code)
+	return net.JoinHostPort(host, strconv.Itoa(int(port))), codes.Err(kmsg.FindCoordinator, code)
 }
 
 func shuffle(brokers []*kgo.Broker) {
@@ -223,16 +222,16 @@ func (c *coordinator) close() {
 func responseError(resp kmsg.Response) error {
 	switch r := resp.(type) {
 	case *kmsg.JoinGroupResponse:
-		return kerr.ErrorForCode(r.ErrorCode)
+		return codes.Err(kmsg.JoinGroup, r.ErrorCode)
 	case *kmsg.SyncGroupResponse:
-		return kerr.ErrorForCode(r.ErrorCode)
+		return codes.Err(kmsg.SyncGroup, r.ErrorCode)
 	case *kmsg.HeartbeatResponse:
-		return kerr.ErrorForCode(r.ErrorCode)
+		return codes.Err(kmsg.Heartbeat, r.ErrorCode)
 	case *kmsg.LeaveGroupResponse:
 		if r.ErrorCode == 0 && len(r.Members) > 0 {
-			return kerr.ErrorForCode(r.Members[0].ErrorCode)
+			return codes.Err(kmsg.LeaveGroup, r.Members[0].ErrorCode)
 		}
-		return kerr.ErrorForCode(r.ErrorCode)
+		return codes.Err(kmsg.LeaveGroup, r.ErrorCode)
 	case *kmsg.OffsetCommitResponse:
 		return commitError(r)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -18,7 +19,7 @@ func (m *Member) lost(cause error) error { return fmt.Errorf("%w %s: %w", ErrLos
 func (m *Member) explain(err error) error {
 	var hint string
 	switch {
-	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.IllegalGeneration):
+	case codes.CallsFor(err, codes.JoinAnew):
 		return m.lost(fmt.Errorf("the group went on without this member: %w", err))
 	case errors.Is(err, kerr.FencedInstanceID):
 		hint = fmt.Sprintf("another process has joined with group.instance.id %q; give each instance its own", m.instance)

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/retry"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 )
 
 const (
@@ -77,9 +77,8 @@ func (m *Member) heartbeat(ctx context.Context) error {
 	}
 
 	_, err := m.coordinator.send(ctx, req, m.requestTimeout())
-	rebalancing := errors.Is(err, kerr.RebalanceInProgress)
-	if !rebalancing && !errors.Is(err, kerr.IllegalGeneration) && !errors.Is(err, kerr.UnknownMemberID) &&
-		!errors.Is(err, kerr.GroupIDNotFound) {
+	action := codes.ActionFor(err)
+	if action != codes.Rejoin && action != codes.JoinAnew {
 		return err
 	}
 	m.mu.Lock()
@@ -87,11 +86,9 @@ func (m *Member) heartbeat(ctx context.Context) error {
 	switch {
 	case !stable || joins != m.joins:
 		return nil // the join or sync will tell
-	case rebalancing:
+	case action == codes.Rejoin:
 		m.Rejoin()
 		return nil
-	case errors.Is(err, kerr.GroupIDNotFound):
-		return kerr.UnknownMemberID
 	}
 	return err
 }

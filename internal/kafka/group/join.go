@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 )
 
 const (
@@ -49,16 +50,15 @@ func (m *Member) participate(ctx context.Context) error {
 			if stale++; stale == maxStaleAnswers {
 				return m.explain(errForeignAssignor)
 			}
-		case errors.Is(err, kerr.RebalanceInProgress):
-		case errors.Is(err, kerr.IllegalGeneration):
+		case codes.CallsFor(err, codes.Rejoin):
 			// A new coordinator has not heard of the generation that we joined, or the group is past
 			// it. Only a static member can be passed over and keep its ID; its next join must show that.
-			if m.instance != "" {
+			if m.instance != "" && errors.Is(err, kerr.IllegalGeneration) {
 				m.mu.Lock()
 				m.joined = m.identity.Generation
 				m.mu.Unlock()
 			}
-		case errors.Is(err, kerr.UnknownMemberID) && !owns:
+		case codes.CallsFor(err, codes.JoinAnew) && !owns:
 			m.setMemberID("")
 			await.Sleep(ctx, 50*time.Millisecond)
 		default:

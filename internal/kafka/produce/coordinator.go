@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 )
 
 // newEpoch takes a new epoch on a new session, which aborts whatever the transactional id has open.
@@ -40,7 +42,7 @@ func (p *Producer) newEpoch(ctx context.Context) error {
 	t.known = false // whether or not an answer comes, the old epoch may be spent
 	err = p.retry(ctx, "get a producer id", func() (err error) {
 		t.id, t.epoch, err = s.client.ProducerID(ctx)
-		return err
+		return codes.From(kmsg.InitProducerID, err)
 	})
 	if err == nil {
 		t.known, t.phase = true, idle
@@ -58,10 +60,10 @@ func (p *Producer) findCoordinator(ctx context.Context) error {
 		req.CoordinatorType, req.CoordinatorKeys = transactions, []string{p.txnID}
 		resp, err := req.RequestWith(ctx, p.control)
 		if err == nil {
-			err = kerr.ErrorForCode(resp.ErrorCode)
+			err = codes.Err(kmsg.FindCoordinator, resp.ErrorCode)
 		}
 		if err == nil && len(resp.Coordinators) > 0 {
-			err = kerr.ErrorForCode(resp.Coordinators[0].ErrorCode)
+			err = codes.Err(kmsg.FindCoordinator, resp.Coordinators[0].ErrorCode)
 		}
 		if !errors.Is(err, kerr.CoordinatorNotAvailable) {
 			unavailableSince = time.Time{}
@@ -90,7 +92,7 @@ func (p *Producer) supportsV2(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
+	if err := codes.Err(kmsg.ApiVersions, resp.ErrorCode); err != nil {
 		return false, err
 	}
 	offered := make(map[kmsg.Key]int16, len(resp.ApiKeys))
@@ -120,7 +122,7 @@ func (p *Producer) endDirectly(ctx context.Context, commit bool) error {
 		if err != nil {
 			return err
 		}
-		return kerr.ErrorForCode(resp.ErrorCode)
+		return codes.Err(kmsg.EndTxn, resp.ErrorCode)
 	})
 }
 

@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/freshet-go/freshet/internal/base/record"
-	"github.com/freshet-go/freshet/internal/kafka/conn"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 )
 
 var (
@@ -30,7 +28,7 @@ var (
 	errNotTransactional = errors.New("transactions need the setting transactional.id")
 	errNoTransaction    = errors.New("no transaction is open: with transactional.id set, call Begin first")
 	errStuck            = errors.New("a send callback has not returned: callbacks must not block, or wait for the producer")
-	errReconnected      = errors.New("the producer reconnected after a topic was deleted")
+	errReconnected      = errors.New("the producer reconnected after a failure that its client could not outlive")
 	errAborted          = errors.New("its transaction was aborted")
 )
 
@@ -61,14 +59,10 @@ func (e *RecordError) Is(target error) bool { return e.Rejected && target == Err
 // Fenced reports whether err means that a producer has lost its transactional id for good, to a
 // successor or to the transaction timeout. Brokers do not tell the two apart.
 func Fenced(err error) bool {
-	return conn.IsAny(err, ErrFenced, kerr.ProducerFenced, kerr.InvalidProducerEpoch,
-		kerr.InvalidProducerIDMapping, kerr.InvalidTxnState)
+	return errors.Is(err, ErrFenced) || codes.CallsFor(err, codes.NewProducer)
 }
 
-// rejected leaves out CORRUPT_MESSAGE, which says that a batch was damaged on its way.
-func rejected(err error) bool {
-	return conn.IsAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp)
-}
+func rejected(err error) bool { return codes.CallsFor(err, codes.BadRecord) }
 
 // failed describes a record that Send did not accept.
 func failed(r *record.Outgoing, err error) *RecordError {

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -38,7 +38,7 @@ func (p *Producer) SendOffsets(ctx context.Context, g Group, offsets map[record.
 		err := p.commitOffsets(ctx, p.session.Load(), g, offsets)
 		if err != nil {
 			err = fmt.Errorf("offsets of group %q: %w", g.ID, err)
-			if !conn.IsAny(err, kerr.IllegalGeneration, kerr.RebalanceInProgress) {
+			if !codes.CallsFor(err, codes.Rejoin) {
 				p.fail(err)
 			}
 		}
@@ -66,7 +66,7 @@ func (p *Producer) commitOffsets(ctx context.Context, s *session, g Group, offse
 			if err != nil {
 				return err
 			}
-			return kerr.ErrorForCode(resp.ErrorCode)
+			return codes.Err(kmsg.AddOffsetsToTxn, resp.ErrorCode)
 		})
 		if err != nil {
 			return err
@@ -111,7 +111,7 @@ func offsetErrors(resp *kmsg.TxnOffsetCommitResponse, asked int) error {
 	for _, topic := range resp.Topics {
 		for _, partition := range topic.Partitions {
 			answered++
-			if err := kerr.ErrorForCode(partition.ErrorCode); err != nil && (worst == nil || conn.Retriable(worst)) {
+			if err := codes.Err(kmsg.TxnOffsetCommit, partition.ErrorCode); err != nil && (worst == nil || conn.Retriable(worst)) {
 				worst = fmt.Errorf("%s/%d: %w", topic.Topic, partition.Partition, err)
 			}
 		}

@@ -10,9 +10,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/base/meter"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 )
 
 // What buffer.memory is charged beyond keys and values: about what the bookkeeping takes.
@@ -145,7 +147,8 @@ func (ps *pendingSend) settle(r *kgo.Record, err error) {
 func (ps *pendingSend) fail(r *kgo.Record, err error) {
 	p := ps.p
 	p.meters.Record(r.Topic, p.acks, meter.Sample{Errors: 1})
-	if errors.Is(err, kerr.UnknownTopicID) {
+	err = codes.From(kmsg.Produce, err)
+	if errors.Is(err, kerr.UnknownTopicID) || lostSequence(err) {
 		ps.session.outdated.Store(true)
 	}
 	if ps.err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 	"github.com/freshet-go/freshet/internal/kafka/produce"
 	"github.com/freshet-go/freshet/internal/kafkatest"
@@ -152,7 +153,7 @@ func TestARefusedBatchIsNotBlamedOnItsFirstRecord(t *testing.T) {
 	require.ErrorAs(t, result.Err, &failure)
 	assert.Equal(t, produce.RecordError{
 		TopicPartition: record.TopicPartition{Topic: topic, Partition: 1},
-		Origin:         record.Position{Offset: 7}, Rejected: true, Err: kerr.InvalidTimestamp,
+		Origin:         record.Position{Offset: 7}, Rejected: true, Err: codes.From(kmsg.Produce, kerr.InvalidTimestamp),
 	}, *failure)
 	assert.EqualValues(t, -1, result.LastOffset)
 }

@@ -34,7 +34,7 @@ func (p *Producer) bound(ctx context.Context, deadline time.Time) (context.Conte
 func (p *Producer) retry(ctx context.Context, what string, try func() error) error {
 	warned := time.Now()
 	err := retry.Policy{
-		Retriable: func(err error) bool { return conn.Retriable(err) || errors.Is(err, kerr.ConcurrentTransactions) },
+		Retriable: conn.Retriable,
 		Wait:      p.backoff,
 		WaitAfter: func(err error) time.Duration {
 			if errors.Is(err, kerr.ConcurrentTransactions) {

@@ -8,9 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/internal/base/meter"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -26,7 +28,8 @@ type session struct {
 	closing   atomic.Bool
 	closed    chan struct{}
 	unbatched unbatched
-	// outdated says that the client is closed, or refuses a topic for good because it was deleted.
+	// outdated says that the client is closed, has lost its sequence, or refuses a topic for good
+	// because it was deleted.
 	outdated atomic.Bool
 
 	mu      sync.RWMutex
@@ -38,10 +41,7 @@ func (p *Producer) newSession(v2 bool) (*session, error) {
 	s := &session{p: p, closed: make(chan struct{}), topics: map[string]*topic{}, loading: map[string]*load{}}
 	opts := append(p.clientOptions(v2),
 		kgo.RecordPartitioner(s), kgo.ProducerBatchMaxBytesFn(s.batchLimit), kgo.WithHooks(s, &p.txn.unanswered),
-		kgo.ProducerOnDataLossDetected(func(topic string, partition int32) {
-			p.log.Warn("the broker lost track of this producer's sequence; records it had acknowledged may be lost",
-				"topic", topic, "partition", partition)
-		}))
+		kgo.StopProducerOnDataLossDetected()) // or it would start its sequence afresh, and tell no caller
 	var err error
 	if s.client, err = conn.NewClient(p.view, p.env, p.clientID, opts...); err != nil {
 		return nil, fmt.Errorf("create producer: %w", err)
@@ -105,8 +105,15 @@ func (s *session) explain(err error) error {
 		return fmt.Errorf("no answer from the broker within retries=%d: %w", s.p.retries, err)
 	case s.p.txnID != "" && Fenced(err):
 		return fmt.Errorf("%w: %w", ErrFenced, err)
+	case lostSequence(err):
+		return fmt.Errorf("a broker has lost records that it had acknowledged to this producer, as after an unclean leader election: %w", err)
 	}
 	return s.p.explainRefusal(conn.Explain(err))
+}
+
+// lostSequence reports whether a broker's last record from this producer is not the last that it acknowledged.
+func lostSequence(err error) bool {
+	return conn.IsAny(err, kerr.OutOfOrderSequenceNumber, kerr.UnknownProducerID) || codes.CallsFor(err, codes.NewProducer)
 }
 
 // expired is a context that has already ended.

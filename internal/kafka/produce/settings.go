@@ -119,9 +119,6 @@ func (s *settings) clientOptions(v2 bool) []kgo.Opt {
 		kgo.ProduceRequestTimeout(s.requestTimeout),
 		kgo.RequestTimeoutOverhead(min(s.requestTimeout, 10*time.Second)),
 		kgo.RecordRetries(s.retries),
-		// The client would take a cut before a connection's first reply for a missing login, and fail
-		// every record. The control client, which asks first, is the one to report such a mistake.
-		kgo.AlwaysRetryEOF(),
 		kgo.UnknownTopicRetries(max(4, int(10*time.Second/s.backoff))),
 		// Requests to the coordinator go on until their caller's deadline.
 		kgo.RequestRetries(1<<31 - 1),

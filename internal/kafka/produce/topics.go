@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -95,7 +96,7 @@ func (p *Producer) describeSetting(ctx context.Context, kind kmsg.ConfigResource
 		return 0, err
 	}
 	for _, resource := range resp.Resources {
-		if err := kerr.ErrorForCode(resource.ErrorCode); err != nil {
+		if err := codes.Err(kmsg.DescribeConfigs, resource.ErrorCode); err != nil {
 			return 0, err
 		}
 		for _, c := range resource.Configs {

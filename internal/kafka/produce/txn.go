@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -196,7 +196,7 @@ func commitFailure(err error, unanswered bool) error {
 	case unanswered:
 	case Fenced(err):
 		return err
-	case conn.IsAny(err, kerr.TransactionAbortable, kerr.OperationNotAttempted):
+	case codes.CallsFor(err, codes.Abort):
 		return fmt.Errorf("%w: %w", ErrMustAbort, err)
 	}
 	return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)

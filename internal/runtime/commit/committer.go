@@ -13,12 +13,12 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/group"
 	"github.com/freshet-go/freshet/internal/kafka/produce"
 	"github.com/freshet-go/freshet/internal/storage/state"
@@ -222,7 +222,7 @@ func (c *Committer) commitOffsets(ctx context.Context, offsets Offsets) error {
 func (c *Committer) asMember(ctx context.Context, commit func(group.Identity) error) error {
 	for id := c.options.Group.Identity(); ; {
 		err := commit(id)
-		if !errors.Is(err, kerr.IllegalGeneration) && !errors.Is(err, kerr.RebalanceInProgress) {
+		if !codes.CallsFor(err, codes.Rejoin) {
 			return err
 		}
 		if id, err = c.options.Group.AwaitNewer(ctx, id.Generation); err != nil {

@@ -6,9 +6,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
-
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
 	"github.com/freshet-go/freshet/internal/kafka/group"
@@ -32,19 +30,17 @@ func IfRetriable(err error) error {
 	if err == nil || refused(err) {
 		return err
 	}
-	// A broker that hangs up on a new connection may be restarting.
-	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
-	if hungUp || conn.Retriable(err) || produce.Fenced(err) || conn.IsAny(err, context.DeadlineExceeded, group.ErrLost,
-		produce.ErrTimeout, fetch.ErrRecreated, fetch.ErrTruncated, kerr.OffsetOutOfRange, replay.ErrRewound) {
+	if conn.Retriable(err) || codes.CallsFor(err, codes.Rejoin, codes.JoinAnew, codes.Abort, codes.NewProducer, codes.RollBack) ||
+		conn.IsAny(err, context.DeadlineExceeded, group.ErrLost, produce.ErrFenced, produce.ErrTimeout, fetch.ErrRecreated, fetch.ErrTruncated, replay.ErrRewound) {
 		return transient{err}
 	}
 	return err
 }
 
-// UnlessPermanent marks a failed write or commit as transient unless it is known to last. Brokers
-// have many ways to say that a transaction went wrong.
+// UnlessPermanent marks a failed write or commit as transient unless it is known to last. A
+// transaction can go wrong in many ways that have no code.
 func UnlessPermanent(err error) error {
-	if err == nil || refused(err) || conn.IsAny(err, produce.ErrRejected, kerr.FencedInstanceID, kerr.OffsetMetadataTooLarge, kerr.InvalidTopicException) {
+	if err == nil || refused(err) || errors.Is(err, produce.ErrRejected) || codes.CallsFor(err, codes.BadRecord, codes.Stop) {
 		return err
 	}
 	return transient{err}

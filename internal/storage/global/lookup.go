@@ -14,6 +14,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/retry"
+	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
@@ -178,7 +179,7 @@ func (b brokers) fillOffsets(ctx context.Context, client *kgo.Client, topic stri
 	for topics := range answers {
 		for _, t := range topics {
 			for _, p := range t.Partitions {
-				switch err := kerr.ErrorForCode(p.ErrorCode); {
+				switch err := codes.Err(kmsg.ListOffsets, p.ErrorCode); {
 				case err == nil && uint(p.Partition) < uint(len(offsets)):
 					offsets[p.Partition] = p.Offset
 				case err != nil && (failure == nil || !conn.Retriable(err)):
