@@ -24,7 +24,7 @@ within = $(strip $(if $(filter .,$(1)), \
 # $(call each,command) runs a command on PKGS in each module, and fails at the end if any run did.
 each = failed=0; $(foreach m,$(MODULES),$(if $(call within,$(m)),(cd $(m) && $(1) $(call within,$(m))) || failed=1;)) exit $$failed
 
-.PHONY: help build tidy demo test test-race test-kafka lint kafka bench compile-time determinism simulate simulate-defects conformance chaos backlog handover pin release-check
+.PHONY: help build tidy demo test test-race test-kafka lint kafka bench compile-time determinism simulate simulate-defects conformance chaos backlog large-group handover pin release-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -85,6 +85,9 @@ chaos: ## Check results while processes and brokers crash (ROUNDS, SEED)
 
 backlog: ## Check the examples on a backlog, through crashes and upgrades, and beside a slow callback (ONLY)
 	go run -C interop ./backlog $(call flag,only,ONLY)
+
+large-group: ## Run 80 instances, and 500 members without tasks, on Apache Kafka; time the leader's work
+	FRESHET_TEST_KAFKA=1 FRESHET_TEST_LARGE_GROUPS=1 go test -count 1 -p 1 -v -run 'Eighty|FiveHundred' -bench Leader -benchtime 1x ./internal/runtime/cluster ./streams/monitor
 
 handover: ## Hand an app's state over between Java and Freshet
 	go run -C interop ./handover

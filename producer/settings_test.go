@@ -96,7 +96,8 @@ func TestBatchSizeZeroMeansNoBatching(t *testing.T) {
 func TestRecordSizeLimits(t *testing.T) {
 	each(t, 1, func(t *testing.T, r *rig) {
 		p := r.open(config.Map{"batch.size": 100, "linger.ms": forever, "max.request.size": 5000})
-		largest := strings.Repeat("x", 5000-96)
+		const framing = 74 // of a batch with one record and no key
+		largest := strings.Repeat("x", 5000-framing)
 		r.send(p, largest)
 		r.requireValues(largest)
 		assert.LessOrEqual(t, r.seen()[0].size, 5000)

@@ -55,7 +55,7 @@ func status(ctx context.Context, out io.Writer, cluster *admin.Client, id string
 	default:
 		fmt.Fprintf(out, "%s: rebalancing (%s); tasks may be missing below\n", id, printable(g.State))
 	}
-	if g.State == admin.StateStable && g.Protocol != group.Protocol {
+	if g.State == admin.StateStable && !group.IsOurs(g.Protocol) {
 		fmt.Fprintln(out, "Its members are not Freshet instances, so their tasks are not shown.")
 	}
 	if err := printMembers(out, g.Members); err != nil {

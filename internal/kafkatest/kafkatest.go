@@ -45,6 +45,9 @@ func Stop() {
 // KafkaEnabled reports whether tests that need Apache Kafka, Java or kcat were asked for.
 func KafkaEnabled() bool { return os.Getenv("FRESHET_TEST_KAFKA") == "1" }
 
+// LargeGroups reports whether groups of many members were asked for on Apache Kafka, as by make large-group.
+func LargeGroups() bool { return os.Getenv("FRESHET_TEST_LARGE_GROUPS") == "1" }
+
 // RequireKafka skips the test unless KafkaEnabled.
 func RequireKafka(t testing.TB) {
 	t.Helper()

@@ -67,7 +67,7 @@ func (m *Monitor) instances() []instance {
 		return p.listed
 	}
 	s := m.view.Status()
-	hosts := s.Hosts
+	hosts := s.Hosts.List()
 	if !slices.ContainsFunc(hosts, func(h assign.Host) bool { return h.Process == s.Process }) {
 		hosts = append(slices.Clip(hosts), assign.Host{Process: s.Process})
 	}

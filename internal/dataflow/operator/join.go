@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/base/window"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
@@ -181,10 +182,7 @@ func (s *joinStore) encode(k, v Ref, m task.Meta) (key, value []byte, ok bool) {
 
 // fitsChangelog hands a record that is too large to be logged to the error policy.
 func fitsChangelog(op *task.Op, logged bool, size int, headers []serde.Header) bool {
-	for _, h := range headers {
-		size += len(h.Key) + len(h.Value)
-	}
-	if logged && size > op.MaxRecordBytes {
+	if size += record.HeadersSize(headers); logged && size > op.MaxRecordBytes {
 		op.Reject(task.Producing, fmt.Errorf("a record of %d bytes is over the changelog's limit of %d: raise max.request.size and the topic's max.message.bytes",
 			size, op.MaxRecordBytes))
 		return false

@@ -3,11 +3,7 @@ package task
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 
-	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -110,7 +106,9 @@ func (op *Op) Reject(stage Stage, err error) {
 	reason := Skipped
 	if policy == PolicyDeadLetter {
 		reason = DeadLettered
-		t.deadLetter(failure)
+		if t.deadLetter(failure); t.err != nil {
+			return
+		}
 	}
 	// The 1st, 2nd, 4th, 8th and so on, so that a flood of bad records is not a flood of logs.
 	if op.Dropped[reason]++; op.Dropped[reason]&(op.Dropped[reason]-1) == 0 {
@@ -119,35 +117,4 @@ func (op *Op) Reject(stage Stage, err error) {
 	if t.OnSkip != nil {
 		t.OnSkip(failure)
 	}
-}
-
-// maxErrorText bounds each text header of a dead letter.
-const maxErrorText = 4 << 10
-
-// deadLetter writes the input's own bytes, with the headers that Java adds.
-func (t *Task) deadLetter(e *RecordError) {
-	raw := record.Record{Time: -1}
-	if t.origin.raw != nil {
-		raw = *t.origin.raw
-	}
-	trace := e.Error()
-	if p, ok := errors.AsType[*codec.Panic](e.Err); ok {
-		trace += "\n" + p.Stack
-	}
-	text := func(s string) []byte { return []byte(strings.ToValidUTF8(s[:min(len(s), maxErrorText)], "?")) }
-	var topic []byte
-	if e.Topic != "" {
-		topic = []byte(e.Topic)
-	}
-	const prefix = "__streams.errors."
-	headers := append(slices.Clip(raw.Headers),
-		serde.Header{Key: prefix + "exception", Value: fmt.Appendf(nil, "%T", e.Err)},
-		serde.Header{Key: prefix + "message", Value: text(e.Err.Error())},
-		serde.Header{Key: prefix + "stacktrace", Value: text(trace)},
-		serde.Header{Key: prefix + "topic", Value: topic},
-		serde.Header{Key: prefix + "partition", Value: strconv.AppendInt(nil, int64(e.Partition), 10)},
-		serde.Header{Key: prefix + "offset", Value: strconv.AppendInt(nil, e.Offset, 10)},
-	)
-	to := record.TopicPartition{Topic: t.DeadLetterTopic, Partition: record.AnyPartition}
-	t.queue(to, raw.Key, raw.Value, headers, raw.Time)
 }

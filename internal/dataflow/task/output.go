@@ -31,20 +31,20 @@ type Rejection struct {
 
 // RejectionOf identifies r in a way that holds when its input is processed again.
 func RejectionOf(r *record.Outgoing) Rejection {
-	return Rejection{r.Topic, r.Origin, xxhash.Sum64(r.Key)*31 + xxhash.Sum64(r.Value)}
+	hash := xxhash.Sum64(r.Key)*31 + xxhash.Sum64(r.Value)
+	if n := len(r.Headers); n > 0 && r.Headers[n-1].Key == omittedHeader {
+		hash += xxhash.Sum64(r.Headers[n-1].Value) // The forms of a dead letter can differ only in their headers.
+	}
+	return Rejection{r.Topic, r.Origin, hash}
 }
 
 // Produce queues a record, copying its key and value. A record that is too large, or that the
 // broker refused before, goes to the error policy instead.
 func (op *Op) Produce(to record.TopicPartition, key, value []byte, headers []serde.Header, time int64) {
 	t := op.Task
-	size := len(key) + len(value)
-	for _, h := range headers {
-		size += len(h.Key) + len(h.Value)
-	}
-	if size > t.MaxRecordBytes {
+	if size := record.Size(key, value, headers); size > t.maxSendBytes() {
 		op.Reject(Producing, fmt.Errorf("a record of %d bytes for topic %s is over the limit of %d: raise max.request.size and the topic's max.message.bytes",
-			size, to.Topic, t.MaxRecordBytes))
+			size, to.Topic, t.maxSendBytes()))
 		return
 	}
 	if len(t.Rejected) > 0 {

@@ -20,10 +20,12 @@ type Settings struct {
 	AdditionalRetention int64
 	// AlignAll makes alignment apply to every outside input.
 	AlignAll bool
-	// MaxRecordBytes bounds an output record's key, value and headers together.
+	// MaxRecordBytes bounds a changelog record's key, value and headers together. It leaves room for framing.
 	MaxRecordBytes  int
 	Policies        [stages]Policy
 	DeadLetterTopic string
+	// DeadLetterBytes, if positive, is the size of the largest record that this topic takes.
+	DeadLetterBytes int
 	// CommitWait is how long a commit can wait for calls in flight, and CommitWaitName says why.
 	CommitWait     time.Duration
 	CommitWaitName string
@@ -44,7 +46,7 @@ func SettingsFrom(cfg *config.Config) Settings {
 		MaxIdle:             v.Int(config.MaxTaskIdleMs),
 		MaxAhead:            v.Int(config.EventTimeAfterMaxMs),
 		AdditionalRetention: v.Int(config.WindowstoreChangelogAdditionalRetentionMs),
-		MaxRecordBytes:      int(cfg.Producer().Int(config.MaxRequestSize)) - recordOverhead,
+		MaxRecordBytes:      int(min(cfg.Producer().Int(config.MaxRequestSize), cfg.Producer().Int(config.BufferMemory))) - recordOverhead,
 		Policies: [stages]Policy{
 			Decoding:   Policy(v.String(config.ErrorsDecodePolicy)),
 			Processing: Policy(v.String(config.ErrorsProcessingPolicy)),
@@ -53,6 +55,9 @@ func SettingsFrom(cfg *config.Config) Settings {
 		DeadLetterTopic: v.String(config.ErrorsDeadLetterQueueTopicName),
 	}
 }
+
+// maxSendBytes is the size of the largest record, with its framing, that the producer takes.
+func (s *Settings) maxSendBytes() int { return s.MaxRecordBytes + recordOverhead }
 
 // MaySkip reports whether a task can outlive a failed callback or serde.
 func (s *Settings) MaySkip() bool {

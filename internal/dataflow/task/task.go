@@ -53,6 +53,8 @@ type Env struct {
 	Rejected map[Rejection]error
 	// OnSkip, if set, hears of each record that the error policy skips or dead-letters.
 	OnSkip func(*RecordError)
+	// BesideFirstRelease, if set, reports whether the task may move to an instance of the first release.
+	BesideFirstRelease func() bool
 	// Wake, from any goroutine, asks for a Step soon. If it is nil, operators start no goroutines.
 	Wake func()
 }

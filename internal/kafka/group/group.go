@@ -20,8 +20,15 @@ import (
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
-// Protocol is the assignor's name, as Kafka's tools show it.
-const Protocol = "freshet"
+// The assignors' names, as Kafka's tools show them. The broker picks the compact one if every member
+// offers it, and keeps only what the members said under that name.
+const (
+	Protocol        = "freshet"
+	CompactProtocol = "freshet-compact"
+)
+
+// IsOurs reports whether a group with that assignor is one of Freshet instances.
+func IsOurs(protocol string) bool { return protocol == Protocol || protocol == CompactProtocol }
 
 // ErrLost means that others may own this member's partitions by now. The caller must drop whatever
 // it has not committed, and start again with a new Member.
@@ -41,6 +48,8 @@ type Report struct {
 	Topics   []string
 	Owned    []record.TopicPartition
 	UserData []byte
+	// CompactData, if not nil, offers CompactProtocol, and is the user data under that.
+	CompactData []byte
 }
 
 // Peer is a member as the leader sees it.
@@ -50,6 +59,9 @@ type Peer struct {
 	// Generation is that of its last assignment, or -1. It can trail the others' while what the peer
 	// owns is still its own: a rebalance may begin before every member has heard the last one's result.
 	Generation int32
+	// Compact says that the group uses CompactProtocol. The peer's CompactData is then in UserData, Owned
+	// is empty, and so may Topics be.
+	Compact bool
 }
 
 // Assignment is the leader's answer to one member.
@@ -82,6 +94,9 @@ type Member struct {
 	life   context.Context // its cause is why the member ended
 	end    context.CancelCauseFunc
 	rejoin chan struct{} // holds a request to join again
+
+	// namesTopics is set once this member must name its topics, however many. It belongs to Run.
+	namesTopics bool
 
 	awaitingID chan struct{} // holds a token while the broker may know a member ID that we do not
 

@@ -81,14 +81,19 @@ func (m *Member) rebalance(ctx context.Context) error {
 	m.mu.Unlock()
 
 	asked := newToken()
-	joined, err := m.join(ctx, encodeReport(m.handler.Report(), last.Generation, asked))
+	report := m.handler.Report()
+	joined, err := m.join(ctx, offer(report, m.namesTopics, last.Generation, asked))
 	if err != nil {
 		return err
 	}
 	req := kmsg.NewPtrSyncGroupRequest()
 	req.Group, req.Generation, req.MemberID, req.InstanceID = m.group, joined.Generation, joined.MemberID, m.instanceID()
-	req.ProtocolType, req.Protocol = kmsg.StringPtr(protocolType), kmsg.StringPtr(Protocol)
+	req.ProtocolType, req.Protocol = kmsg.StringPtr(protocolType), joined.Protocol
 	if joined.LeaderID == joined.MemberID && !joined.SkipAssignment {
+		if !m.namesTopics && len(report.Topics) > 0 && !leaderNamesTopics(joined) {
+			m.namesTopics = true
+			return kerr.RebalanceInProgress // which joining again starts
+		}
 		if req.GroupAssignment, err = m.lead(ctx, joined); err != nil {
 			return fmt.Errorf("group %s: %w: %w", m.group, errBalance, err)
 		}
@@ -102,7 +107,7 @@ func (m *Member) rebalance(ctx context.Context) error {
 		return err
 	})
 	if err != nil {
-		return err
+		return explainSize(err, joined, req.GroupAssignment)
 	}
 	assignment, ok := decodeAssignment(data, asked)
 	switch {
@@ -115,12 +120,12 @@ func (m *Member) rebalance(ctx context.Context) error {
 }
 
 // join returns once the group has a generation with this member in it.
-func (m *Member) join(ctx context.Context, subscription []byte) (*kmsg.JoinGroupResponse, error) {
+func (m *Member) join(ctx context.Context, offered []kmsg.JoinGroupRequestProtocol) (*kmsg.JoinGroupResponse, error) {
 	var joined *kmsg.JoinGroupResponse
 	var unanswered int32
 	err := requestRetries.Do(ctx, func() (err error) {
-		if joined, err = m.sendJoin(ctx, subscription); errors.Is(err, kerr.MemberIDRequired) {
-			joined, err = m.sendJoin(ctx, subscription)
+		if joined, err = m.sendJoin(ctx, offered); errors.Is(err, kerr.MemberIDRequired) {
+			joined, err = m.sendJoin(ctx, offered)
 		}
 		if err != nil {
 			unanswered++
@@ -150,12 +155,11 @@ func (m *Member) join(ctx context.Context, subscription []byte) (*kmsg.JoinGroup
 }
 
 // sendJoin makes one attempt, and notes the member ID that the broker gives.
-func (m *Member) sendJoin(ctx context.Context, subscription []byte) (*kmsg.JoinGroupResponse, error) {
+func (m *Member) sendJoin(ctx context.Context, offered []kmsg.JoinGroupRequestProtocol) (*kmsg.JoinGroupResponse, error) {
 	req := kmsg.NewPtrJoinGroupRequest()
 	req.Group, req.MemberID, req.InstanceID = m.group, m.currentMemberID(), m.instanceID()
 	req.SessionTimeoutMillis, req.RebalanceTimeoutMillis = millis(m.sessionTimeout), millis(m.rebalanceTimeout)
-	req.ProtocolType = protocolType
-	req.Protocols = []kmsg.JoinGroupRequestProtocol{{Name: Protocol, Metadata: subscription}}
+	req.ProtocolType, req.Protocols = protocolType, offered
 
 	if req.MemberID == "" && m.instance == "" {
 		// The broker answers at once with an ID, and holds up rebalances for a session timeout until
@@ -190,6 +194,7 @@ func (m *Member) lead(ctx context.Context, joined *kmsg.JoinGroupResponse) ([]km
 		if err != nil {
 			return nil, err
 		}
+		peer.Compact = isCompact(joined)
 		peers, tokens[peer.MemberID] = append(peers, peer), t
 	}
 	slices.SortFunc(peers, func(a, b Peer) int { return cmp.Compare(a.MemberID, b.MemberID) })
@@ -197,12 +202,7 @@ func (m *Member) lead(ctx context.Context, joined *kmsg.JoinGroupResponse) ([]km
 	if err != nil {
 		return nil, err
 	}
-	encoded := make([]kmsg.SyncGroupRequestGroupAssignment, len(joined.Members))
-	for i, member := range joined.Members {
-		encoded[i].MemberID = member.MemberID
-		encoded[i].MemberAssignment = encodeAssignment(assignments[member.MemberID], tokens[member.MemberID])
-	}
-	return encoded, nil
+	return encodeAssignments(joined, assignments, tokens), nil
 }
 
 func (m *Member) announce(id Identity, a Assignment) error {

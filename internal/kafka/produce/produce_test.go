@@ -121,7 +121,9 @@ func TestAnOversizeRecordIsNamedAndNothingIsSent(t *testing.T) {
 		p := open(t, c.Addr(), nil, produce.Options{})
 		recs := batch(topic, 0, 0, 3)
 		recs[1].Headers = []serde.Header{{Key: "h", Value: make([]byte, 1000)}}
-		recs[1].Value = make([]byte, len(recs[1].Value)+p.MaxRecordBytes()-produce.Size(&recs[1])+1)
+		limit := p.MaxRecordBytes(t.Context(), topic)
+		recs[1].Value = make([]byte, limit/2)
+		recs[1].Value = make([]byte, limit/2+limit-record.Size(recs[1].Key, recs[1].Value, recs[1].Headers)+1)
 		err := p.Send(t.Context(), recs, func(produce.Result) { t.Error("called") })
 		var failure *produce.RecordError
 		require.ErrorAs(t, err, &failure)

@@ -109,8 +109,11 @@ func New(view config.View, env conn.Env, o Options) (*Producer, error) {
 	return p, nil
 }
 
-// MaxRecordBytes is the largest [Size] that Send accepts. A topic's own limit may be lower.
-func (p *Producer) MaxRecordBytes() int { return p.maxRecord }
+// MaxRecordBytes is the largest [record.Size] that Send accepts for a topic, as far as the topic's own
+// limit can be read.
+func (p *Producer) MaxRecordBytes(ctx context.Context, topic string) int {
+	return min(p.maxRecord, p.describeLimit(ctx, topic))
+}
 
 // Err returns the first failure since the last Begin or New, usually a *RecordError.
 func (p *Producer) Err() error {

@@ -12,14 +12,8 @@ import (
 	"github.com/freshet-go/freshet/internal/base/record"
 )
 
-const (
-	// batchOverhead is the most that a batch of one record adds to the record's Size.
-	batchOverhead = 96
-	// headerOverhead is the most that a header's two lengths take.
-	headerOverhead = 10
-	// maxTime is in April 2262. The client keeps timestamps as nanoseconds, so later ones would wrap.
-	maxTime = math.MaxInt64 / int64(time.Millisecond)
-)
+// maxTime is in April 2262. The client keeps timestamps as nanoseconds, so later ones would wrap.
+const maxTime = math.MaxInt64 / int64(time.Millisecond)
 
 // Result is the outcome of one Send.
 type Result struct {
@@ -32,13 +26,9 @@ type Result struct {
 	Err error
 }
 
-// Size is what counts against [Producer.MaxRecordBytes].
-func Size(r *record.Outgoing) int {
-	n := len(r.Key) + len(r.Value)
-	for _, h := range r.Headers {
-		n += len(h.Key) + len(h.Value) + headerOverhead
-	}
-	return n
+// payloadSize is a record's size without its framing.
+func payloadSize(r *record.Outgoing) int {
+	return len(r.Key) + len(r.Value) + record.HeadersSize(r.Headers)
 }
 
 // Send copies recs and queues them, in order for each partition. It waits at most max.block.ms for
@@ -64,7 +54,7 @@ func (p *Producer) Send(ctx context.Context, recs []record.Outgoing, done func(R
 	var headers, bytes int
 	for i := range recs {
 		headers += len(recs[i].Headers)
-		bytes += Size(&recs[i])
+		bytes += payloadSize(&recs[i])
 	}
 	ps := newPendingSend(len(recs), headers, bytes)
 	ps.p, ps.done, ps.sent, ps.remaining = p, done, time.Now(), len(recs)
@@ -124,7 +114,7 @@ func (p *Producer) prepare(ctx context.Context, ps *pendingSend, recs []record.O
 	var t *topic
 	for i := range recs {
 		r := &recs[i]
-		size := Size(r)
+		size := record.Size(r.Key, r.Value, r.Headers)
 		if size > p.maxRecord || r.Time > maxTime || r.Partition < record.AnyPartition {
 			return failed(r, p.invalid(r, size))
 		}
@@ -133,9 +123,8 @@ func (p *Producer) prepare(ctx context.Context, ps *pendingSend, recs []record.O
 				return failed(r, err)
 			}
 		}
-		if size+batchOverhead > t.limit {
-			return failed(r, fmt.Errorf("a record of %d bytes, plus %d of framing, exceeds the topic's max.message.bytes=%d: %w",
-				size, batchOverhead, t.limit, kerr.MessageTooLarge))
+		if size > t.limit {
+			return failed(r, tooLarge(size, "the topic's max.message.bytes", t.limit))
 		}
 		partition := r.Partition
 		if partition == record.AnyPartition {
@@ -143,23 +132,25 @@ func (p *Producer) prepare(ctx context.Context, ps *pendingSend, recs []record.O
 				return failed(r, err)
 			}
 		}
-		ps.add(r, t, partition, size, p.batchSize)
+		ps.add(r, t, partition, payloadSize(r), p.batchSize)
 	}
 	return nil
 }
 
 func (p *Producer) invalid(r *record.Outgoing, size int) error {
 	switch {
-	case size+batchOverhead > p.maxRequest:
-		return fmt.Errorf("a record of %d bytes, plus %d of framing, exceeds max.request.size=%d: %w",
-			size, batchOverhead, p.maxRequest, kerr.MessageTooLarge)
+	case size > p.maxRequest:
+		return tooLarge(size, "max.request.size", p.maxRequest)
 	case size > p.maxRecord:
-		return fmt.Errorf("a record of %d bytes, plus %d of framing, exceeds buffer.memory=%d: %w",
-			size, batchOverhead, p.bufferMemory, kerr.MessageTooLarge)
+		return tooLarge(size, "buffer.memory", p.maxRecord)
 	case r.Time > maxTime:
 		return fmt.Errorf("timestamp %d is after the year 2262; it must be in milliseconds: %w", r.Time, kerr.InvalidTimestamp)
 	}
 	return fmt.Errorf("partition %d is negative", r.Partition)
+}
+
+func tooLarge(size int, setting string, limit int) error {
+	return fmt.Errorf("a record of %d bytes, with its framing, exceeds %s=%d: %w", size, setting, limit, kerr.MessageTooLarge)
 }
 
 // resolve returns r's topic, once it is known to have r's partition, and adds it to the send's.

@@ -77,7 +77,7 @@ func readSettings(v config.View, o Options) settings {
 		// client would then send those again. It has no limit for one partition alone.
 		s.inFlight = 1
 	}
-	s.maxRecord = int(min(int64(s.maxRequest), s.bufferMemory)) - batchOverhead
+	s.maxRecord = int(min(int64(s.maxRequest), s.bufferMemory))
 	if s.batchSize == 0 {
 		s.linger = 0
 	}

@@ -25,7 +25,7 @@ func (t *Task) open(now time.Time) (err error) {
 	env := task.Env{
 		Settings: e.Settings, Context: e.Context, Logger: e.Logger.With("task", from.ID.String()), Partition: from.ID.Partition,
 		Stores: map[string]*state.Partition{}, Globals: e.Globals, Interrupt: &t.slot.Interrupt, Rejected: e.Search.Known,
-		OnSkip: e.OnSkip, Wake: t.slot.Wake, Send: t.send, Partitions: t.partitions,
+		OnSkip: e.OnSkip, Wake: t.slot.Wake, Send: t.send, Partitions: t.partitions, BesideFirstRelease: e.BesideFirstRelease,
 	}
 	for _, s := range from.Stores {
 		env.Stores[s.Spec.Name] = s.Part

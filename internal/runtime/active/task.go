@@ -49,6 +49,8 @@ type Env struct {
 	MaxStep time.Duration
 	// OnSkip hears of each record that the error policy skips or dead-letters.
 	OnSkip func(*task.RecordError)
+	// BesideFirstRelease reports whether a task may move to an instance of the first release.
+	BesideFirstRelease func() bool
 }
 
 // Consumer is what tasks need of a [fetch.Consumer].

@@ -26,6 +26,8 @@ type Claim struct {
 	Positions map[TaskID]int64 `json:"positions,omitempty"` // sum of the changelog offsets held locally
 	Shape     []string         `json:"shape,omitempty"`     // lines describing sources, stores and internal topics
 	CaughtUp  []TaskID         `json:"caughtUp,omitempty"`  // followed within the acceptable lag, which Positions may trail
+	// Digest stands for Shape in a compact claim, which has that only if it is short.
+	Digest string `json:"digest,omitempty"`
 }
 
 // Grant is the leader's answer to one member.
@@ -35,6 +37,14 @@ type Grant struct {
 	Error      string           `json:"error,omitempty"`      // why this member cannot run
 	Partitions map[string]int32 `json:"partitions,omitempty"` // each topic's count, as the leader saw it
 	Hosts      []Host           `json:"hosts,omitempty"`
+
+	// The rest is only in compact grants, which have Hosts only in a small group.
+
+	Members int `json:"members,omitempty"` // how many have a share; 0 if the leader could not plan
+	// Counts stands for the Partitions of the topics that the topology names, in the order of those names.
+	Counts []int32 `json:"counts,omitempty"`
+	// Shape is the running members', if Error is that this one's differs.
+	Shape []string `json:"shape,omitempty"`
 }
 
 // Host says where one member can be reached and what it holds.
@@ -82,6 +92,10 @@ func ParseGrant(data []byte) (Grant, error) {
 }
 
 func parse[T Claim | Grant](data []byte, into *T, version *int) error {
+	data, err := inflate(data)
+	if err != nil {
+		return err
+	}
 	if err := json.Unmarshal(data, into); err != nil {
 		return err
 	}

@@ -24,6 +24,9 @@ type claims struct {
 	self    Candidate
 	changed chan struct{}
 	plan    atomic.Pointer[graph.Plan] // of the last grant
+	hosts   directory
+	// members is the size of the group at the last grant, or 0 if that was not compact, or there was none.
+	members atomic.Int64
 
 	mu          sync.Mutex
 	rebalancing bool
@@ -40,11 +43,8 @@ type claims struct {
 
 // Report implements group.Handler.
 func (c *claims) Report() group.Report {
-	settings := c.cluster.Config.Streams()
-	claim := assign.Claim{
-		Process: c.self.DB.ProcessID().String(), Threads: c.self.Threads, Shape: c.cluster.shape(), Positions: c.positions(),
-		Endpoint: settings.String(config.ApplicationServer), Rack: settings.String(config.ClientRack),
-	}
+	claim := c.identity()
+	claim.Shape, claim.Positions = c.cluster.shape(), c.positions()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.rebalancing = true
@@ -55,7 +55,16 @@ func (c *claims) Report() group.Report {
 			claim.CaughtUp = append(claim.CaughtUp, id)
 		}
 	}
-	return group.Report{Topics: c.topics, Owned: c.partitions, UserData: claim.Marshal()}
+	return group.Report{Topics: c.topics, Owned: c.partitions, UserData: claim.Marshal(), CompactData: claim.MarshalCompact(int(c.members.Load()))}
+}
+
+// identity returns the part of a claim that never changes.
+func (c *claims) identity() assign.Claim {
+	settings := c.cluster.Config.Streams()
+	return assign.Claim{
+		Process: c.self.DB.ProcessID().String(), Threads: c.self.Threads,
+		Endpoint: settings.String(config.ApplicationServer), Rack: settings.String(config.ClientRack),
+	}
 }
 
 // Balance implements group.Handler.
@@ -67,7 +76,7 @@ func (c *claims) Balance(ctx context.Context, _ int32, peers []group.Peer) (map[
 
 // Assigned implements group.Handler.
 func (c *claims) Assigned(_ group.Identity, a group.Assignment) {
-	grant, err := c.cluster.readGrant(a.UserData)
+	grant, err := c.readGrant(a.UserData)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.rebalancing, c.err = false, cmp.Or(c.err, err)
@@ -83,17 +92,19 @@ func (c *claims) Assigned(_ group.Identity, a group.Assignment) {
 }
 
 // readGrant returns nil with no error if the leader could not plan, and is on its way out.
-func (c *Cluster) readGrant(data []byte) (*Grant, error) {
+func (c *claims) readGrant(data []byte) (*Grant, error) {
 	grant, err := assign.ParseGrant(data)
 	switch {
 	case err != nil:
 		return nil, err
+	case grant.Shape != nil:
+		return nil, errors.New(conflictOf(c.cluster.shape(), grant.Shape))
 	case grant.Error != "":
 		return nil, errors.New(grant.Error)
-	case len(grant.Hosts) == 0:
+	case len(grant.Hosts) == 0 && grant.Members == 0:
 		return nil, nil
 	}
-	plan, err := c.Graph.Plan(c.ApplicationID, grant.Partitions)
+	plan, err := c.cluster.Graph.Plan(c.cluster.ApplicationID, grant.AllPartitions(c.cluster.namedTopics()))
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +113,9 @@ func (c *Cluster) readGrant(data []byte) (*Grant, error) {
 			return nil, fmt.Errorf("the group's leader assigned task %s, which this topology does not have", id)
 		}
 	}
-	return &Grant{grant.Share, plan, grant.Hosts}, nil
+	c.members.Store(int64(grant.Members))
+	c.hosts.granted(hostOf(c.identity(), grant.Share), grant.Hosts)
+	return &Grant{grant.Share, plan, c.hosts.list}, nil
 }
 
 // subscribe sets the topics to report from those that exist, and says whether they have changed.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/freshet-go/freshet/config"
@@ -18,8 +19,9 @@ import (
 // Grant is the group's word to one member, with the plan that it rests on.
 type Grant struct {
 	assign.Share
-	Plan  *graph.Plan
-	Hosts []assign.Host
+	Plan *graph.Plan
+	// Hosts says which instance holds which tasks. In a large group the others' are known a moment after it is first called.
+	Hosts func() []assign.Host
 }
 
 // Member is one membership of the app's group. Its own goroutine answers the group and never waits
@@ -43,7 +45,7 @@ func (c *Cluster) NewMember(ctx context.Context, self Candidate) (*Member, error
 		return nil, err
 	}
 	m := &Member{claims: &claims{
-		cluster: c, self: self, changed: make(chan struct{}, 1), rebalancing: true,
+		cluster: c, self: self, changed: make(chan struct{}, 1), rebalancing: true, hosts: directory{wanted: make(chan struct{}, 1)},
 		owned: map[assign.TaskID]bool{}, caughtUp: map[assign.TaskID]bool{},
 	}}
 	m.claims.subscribe(counts)
@@ -60,8 +62,16 @@ func (m *Member) Run(ctx context.Context) error {
 		m.claims.Assigned(group.Identity{}, group.Assignment{UserData: alone.Marshal()})
 		return nil
 	}
+	serving, stop := context.WithCancel(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stop()
+	background.Go(func() { m.claims.hosts.serve(serving, m.claims.cluster) })
 	return failure.IfRetriable(m.Member.Run(ctx))
 }
+
+// BesideFirstRelease reports whether the group, as of the last grant, has an instance of the first release.
+func (m *Member) BesideFirstRelease() bool { return m.claims.members.Load() == 0 }
 
 // Changed is signalled when a rebalance begins or ends.
 func (m *Member) Changed() <-chan struct{} { return m.claims.changed }

@@ -133,7 +133,7 @@ func (c *Cluster) checkGroupIsOurs(ctx context.Context) error {
 	if err != nil {
 		return failure.IfRetriable(err)
 	}
-	if g.State == admin.StateStable && g.Protocol != group.Protocol {
+	if g.State == admin.StateStable && !group.IsOurs(g.Protocol) {
 		return fmt.Errorf("group %s: %w", c.ApplicationID, group.ErrForeign)
 	}
 	return nil

@@ -136,6 +136,8 @@ func (c *Committer) explain(err error) error {
 		return fmt.Errorf("each windowed store, buffer and join of a sub-topology commits a clock, and these have too many: raise the broker's offset.metadata.max.bytes: %w", err)
 	case !ok || !e.Rejected:
 		return failure.UnlessPermanent(err)
+	case e.Topic == settings.DeadLetterTopic && (errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)):
+		// Once the search has found the letter, its task writes a smaller one.
 	case e.Topic == settings.DeadLetterTopic:
 		return fmt.Errorf("the dead letter for %s at offset %d was refused, so that offset is not committed: %w", e.Origin.TopicPartition, e.Origin.Offset, err)
 	case e.Origin.Topic == "" && strings.HasPrefix(e.Topic, settings.ApplicationID+"-") && strings.HasSuffix(e.Topic, "-changelog"):

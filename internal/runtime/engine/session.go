@@ -53,6 +53,7 @@ type session struct {
 	commits                   *commitLoop
 	tasks                     *taskSet
 	background                sync.WaitGroup
+	deadLetterBytes           int
 	// restoreAdvanced is set once a long restore has got on, and finished at the end of a bounded run.
 	restoreAdvanced, finished atomic.Bool
 }
@@ -116,6 +117,9 @@ func (s *session) connect(transactionTimeout time.Duration, preflight func(conte
 	if err := preflight(ctx, s.producer); err != nil {
 		return err
 	}
+	if topic := s.settings.DeadLetterTopic; topic != "" {
+		s.deadLetterBytes = s.producer.MaxRecordBytes(ctx, topic)
+	}
 	if s.settings.exactlyOnce {
 		// This fences any predecessor on the same state directory, and settles its transaction.
 		if err := s.producer.Init(ctx); err != nil {
@@ -156,10 +160,12 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 	s.pool = sched.New[*active.Sealed](s.ctx, s.scheduling())
 	local.pool = s.pool
 
+	running := set.Settings
+	running.DeadLetterBytes = s.deadLetterBytes
 	s.tasks = newTaskSet(s.member, s.recorder, local, &active.Env{
-		Settings: set.Settings, Context: s.ctx, Fail: s.fail, Logger: log, Graph: s.cluster.Graph, Internal: set.internal, Globals: s.globals,
+		Settings: running, Context: s.ctx, Fail: s.fail, Logger: log, Graph: s.cluster.Graph, Internal: set.internal, Globals: s.globals,
 		Consumer: s.consumer, Pool: s.pool, Poller: s.poller, Bounds: s.bounds, Search: s.search,
-		Buffers: buffers, Send: s.committer.Send, Partitions: s.producer.Partitions, MaxStep: set.maxStep,
+		Buffers: buffers, Send: s.committer.Send, Partitions: s.producer.Partitions, MaxStep: set.maxStep, BesideFirstRelease: s.member.BesideFirstRelease,
 		OnSkip: func(e *task.RecordError) {
 			s.recorder.Note(e)
 			s.search.Skipped(e)

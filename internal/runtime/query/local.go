@@ -47,7 +47,7 @@ func (l Local) Layout(name string) ([]Placement, error) {
 		return []Placement{{Owner: &Holder{Self: true}}}, nil
 	}
 	places := make([]Placement, h.Plan.Tasks[sub])
-	for _, host := range h.Hosts {
+	for _, host := range h.Hosts.List() {
 		holder := Holder{Self: host.Process == h.Process, Endpoint: host.Endpoint}
 		for _, id := range host.Active {
 			if id.Sub == sub && int(id.Partition) < len(places) {

@@ -19,8 +19,19 @@ type Holdings struct {
 // Assignment is a session's part of Holdings. Plan is nil until the group has given tasks.
 type Assignment struct {
 	Plan  *graph.Plan
-	Hosts []assign.Host
+	Hosts Hosts
 	Tasks map[assign.TaskID]Holder
+}
+
+// Hosts says which instance holds which tasks, as of the last rebalance. It may be nil.
+type Hosts func() []assign.Host
+
+// List never waits. In a large group it has the other instances looked up, and lists them in later calls.
+func (h Hosts) List() []assign.Host {
+	if h == nil {
+		return nil
+	}
+	return h()
 }
 
 // Holder is an active task or a replica. Any goroutine may call it, and no call changes it or waits for it.

@@ -20,8 +20,7 @@ type Status struct {
 	Activity Activity
 	Tasks    []Task
 	Globals  []Restore
-	// Hosts says which instance holds which tasks, as of the last rebalance.
-	Hosts []assign.Host
+	Hosts    Hosts
 	// Notes are the most recent errors, oldest first.
 	Notes []Note
 }
