@@ -16,6 +16,7 @@ func (s Stream[K, V]) To(topic serde.Topic[K, V], opts ...Option) {
 }
 
 // RouteBy makes To ask f for each record's topic. Only the serdes of To's own topic are used.
+// A record for a topic that does not exist is left to errors.produce.policy.
 func RouteBy[K, V any](f func(K, V) string) Option {
 	return Option{"RouteBy", callback{f, func(k, v ref) string { return f(*k.(*K), *v.(*V)) }}}
 }

@@ -35,7 +35,7 @@ var defects = []defect{
 	},
 	{
 		"watermarks", "a watermark holds before its reader has the records that it speaks of", "internal/runtime/progress/history.go",
-		"	m.Offset = s.Ends[tp]\n", "	if !marked {\n		m.Offset = s.Ends[tp]\n	}\n",
+		"	m.Offset = s.end(tp)\n", "	if !marked {\n		m.Offset = s.end(tp)\n	}\n",
 	},
 }
 

@@ -2,6 +2,7 @@
 package outage_test
 
 import (
+	"flag"
 	"fmt"
 	"testing"
 	"time"
@@ -18,7 +19,13 @@ import (
 	"github.com/freshet-go/freshet/streams"
 )
 
-func TestMain(m *testing.M) { kafkatest.Main(m) }
+func TestMain(m *testing.M) {
+	// These tests mostly wait, so all may run at once, unless the command line says otherwise.
+	if err := flag.Set("test.parallel", "32"); err != nil {
+		panic(err)
+	}
+	kafkatest.Main(m)
+}
 
 // rig is a cluster that apps reach through a proxy.
 type rig struct {

@@ -43,6 +43,8 @@ type sink struct {
 	windowed     layout.WindowedKeys
 	// The partition count of an internal topic, which never changes.
 	partitions int32
+	// routes has the topics that Route has named, and that exist.
+	routes map[string]bool
 }
 
 func (s *sink) write(k, v Ref, m task.Meta) {
@@ -77,19 +79,41 @@ func (s *sink) write(k, v Ref, m task.Meta) {
 }
 
 func (s *sink) route(k, v Ref, m task.Meta) bool {
-	return !dropsHidden(s.op, s.values.Type, m) && s.op.Try(func() error {
-		topic := s.to.Route(k, v)
-		if topic == s.to.Topic && topic != "" {
-			return nil
+	var topic string
+	if dropsHidden(s.op, s.values.Type, m) || !s.op.Try(func() error { topic = s.to.Route(k, v); return nil }) {
+		return false
+	}
+	if topic == s.to.Topic && len(s.routes) > 0 {
+		return true
+	}
+	if !s.routes[topic] && !s.addRoute(topic) {
+		return false
+	}
+	s.to.Topic = topic
+	s.keys.SetTopic(topic)
+	s.values.SetTopic(topic)
+	return true
+}
+
+// addRoute leaves the record in hand to the error policy, unless there is such a topic.
+func (s *sink) addRoute(topic string) bool {
+	if err := graph.CheckName(topic); err != nil {
+		s.op.Reject(task.Processing, fmt.Errorf("topic %w", err))
+		return false
+	}
+	if s.op.TopicExists != nil {
+		if exists, err := s.op.TopicExists(topic); !s.op.Check(err) {
+			return false
+		} else if !exists {
+			s.op.Reject(task.Producing, fmt.Errorf("RouteBy chose the topic %s, which does not exist: create it, or route the record elsewhere", topic))
+			return false
 		}
-		if err := graph.CheckName(topic); err != nil {
-			return fmt.Errorf("topic %w", err)
-		}
-		s.to.Topic = topic
-		s.keys.SetTopic(topic)
-		s.values.SetTopic(topic)
-		return nil
-	})
+	}
+	if s.routes == nil {
+		s.routes = map[string]bool{}
+	}
+	s.routes[topic] = true
+	return true
 }
 
 func (s *sink) partition(k Ref, key []byte) (partition int32, ok bool) {

@@ -41,6 +41,8 @@ type Env struct {
 	Send func([]record.Outgoing) error
 	// Partitions gives a topic's partition count.
 	Partitions func(topic string) (int32, error)
+	// TopicExists, if set, says whether a topic that a record is routed to can take it.
+	TopicExists func(topic string) (bool, error)
 	// Stores holds this task's partition of each store, restored.
 	Stores  map[string]*state.Partition
 	Globals Globals

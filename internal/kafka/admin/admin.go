@@ -43,6 +43,8 @@ type Client struct {
 	kafka   *kgo.Client
 	log     *slog.Logger
 	brokers string
+	// sawLeaderless is set if the last WhereLed left any partition out.
+	sawLeaderless atomic.Bool
 
 	mu       sync.Mutex
 	warnedAt time.Time

@@ -67,6 +67,8 @@ type Producer struct {
 	memory          *semaphore.Weighted // buffer.memory
 	lingerSuspended atomic.Int32        // callers for whom nothing may linger
 	counts          sync.Map            // topic name to partitionCount
+	outages         atomic.Pointer[map[string]outage]
+	absent          absentTopics
 	txn             transaction
 
 	mu        sync.Mutex

@@ -27,6 +27,7 @@ func (t *Task) open(now time.Time) (err error) {
 		Stores: map[string]*state.Partition{}, Globals: e.Globals, Interrupt: &t.slot.Interrupt, Rejected: e.Search.Known,
 		OnSkip: e.OnSkip, Wake: t.slot.Wake, Send: t.send, Partitions: t.partitions, BesideFirstRelease: e.BesideFirstRelease,
 	}
+	env.TopicExists = t.topicExists
 	for _, s := range from.Stores {
 		env.Stores[s.Spec.Name] = s.Part
 	}
@@ -43,6 +44,9 @@ func (t *Task) open(now time.Time) (err error) {
 }
 
 func (t *Task) send(records []record.Outgoing) error {
+	if err := t.awaitWritable(records); err != nil {
+		return err
+	}
 	if t.env.Buffers == nil {
 		t.watchdog.stop()
 		defer t.watchdog.start()

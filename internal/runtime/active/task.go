@@ -42,9 +42,12 @@ type Env struct {
 	Bounds   *progress.Bounds
 	Search   *commit.Search
 	// Buffers keeps output until its commit. If it is nil, output goes to Send at once.
-	Buffers    *commit.Buffers
-	Send       func(context.Context, []record.Outgoing) error
-	Partitions func(ctx context.Context, topic string) (int32, error)
+	Buffers      *commit.Buffers
+	Send         func(context.Context, []record.Outgoing) error
+	Partitions   func(ctx context.Context, topic string) (int32, error)
+	Destinations Destinations
+	// OutageTimeout is how long a task may wait for a partition that it writes.
+	OutageTimeout time.Duration
 	// MaxStep is how long a user's code may run without a break.
 	MaxStep time.Duration
 	// OnSkip hears of each record that the error policy skips or dead-letters.

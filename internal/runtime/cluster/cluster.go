@@ -85,7 +85,7 @@ func (c *Cluster) OutsideEnds(ctx context.Context) (map[record.TopicPartition]in
 // AwaitVisible waits until readers can see the last transactions' output and offsets, which is a
 // moment after their commit. The context should be brief, as another producer's may be what is open.
 func (c *Cluster) AwaitVisible(ctx context.Context) {
-	topics, _ := c.Admin.Topics(ctx, c.outputTopics()...)
+	topics, _ := c.Admin.Topics(ctx, c.OutputTopics()...)
 	var tps []record.TopicPartition
 	for name, t := range topics {
 		tps = append(tps, partitionsOf(name, t.Partitions)...)

@@ -35,6 +35,10 @@ func (c *Cluster) balance(ctx context.Context, peers []group.Peer) (map[string]g
 	return r.grant(plan, assign.Assign(tasks, r.members(tasks, ends), c.Assign)), nil
 }
 
+// unmeasured stands for the end of a changelog that has no leader. It is so far off that no copy counts
+// as caught up by its position: the task stays with its owner, or else goes to the furthest copy.
+const unmeasured = 1 << 50
+
 // measureTasks lists the tasks. If there is a choice of members, it also measures their changelogs,
 // and returns the sum of each task's end offsets.
 func (c *Cluster) measureTasks(ctx context.Context, plan *graph.Plan, choice bool) ([]assign.Task, map[assign.TaskID]int64, error) {
@@ -50,10 +54,14 @@ func (c *Cluster) measureTasks(ctx context.Context, plan *graph.Plan, choice boo
 	if !choice || len(all) == 0 {
 		return tasks, nil, nil
 	}
-	starts, ends, err := c.Extent(ctx, all)
+	starts, ends, err := c.availableExtent(ctx, all)
 	sums := map[assign.TaskID]int64{}
 	for i, t := range tasks {
 		for _, tp := range c.Changelogs(t.ID) {
+			if _, listed := ends[tp]; !listed {
+				tasks[i].ChangelogEnd, sums[t.ID] = unmeasured, unmeasured
+				break
+			}
 			tasks[i].ChangelogEnd += ends[tp] - starts[tp]
 			sums[t.ID] += ends[tp]
 		}

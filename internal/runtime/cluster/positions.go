@@ -107,14 +107,14 @@ func (c *Cluster) checkPositions(ctx context.Context, plan *graph.Plan, counts m
 	lost := slices.DeleteFunc(slices.Clone(unplaced), func(tp record.TopicPartition) bool {
 		return len(s.commits) > 0 && (s.foreign[tp].Offset == 0 || plan.Flow.Channel(tp.Topic).Own)
 	})
-	ends, err := c.Ends(ctx, lost)
+	ends, err := c.AvailableEnds(ctx, lost)
 	if err != nil {
 		return failure.IfRetriable(err)
 	}
 	wayOut := func(tps []record.TopicPartition) string {
 		return fmt.Sprintf("say where it had got to with `freshet reset --keep-state --input-topics %s --to WHERE`, or start over with `freshet reset`", topicList(tps))
 	}
-	if slices.ContainsFunc(lost, func(tp record.TopicPartition) bool { return ends[tp] > 0 }) {
+	if slices.ContainsFunc(lost, func(tp record.TopicPartition) bool { end, listed := ends[tp]; return end > 0 || !listed }) {
 		if at, found, err := c.anyRecord(ctx, fromStart(c.existingChangelogs(counts))); err != nil {
 			return err
 		} else if found {

@@ -19,8 +19,8 @@ func (c *Cluster) Preflight(ctx context.Context, producer *produce.Producer, sam
 	return errors.Join(c.checkOutputs(ctx, producer), c.probePlacement(ctx, sampleClientID, sampleBytes))
 }
 
-// outputTopics lists the topics that the app writes but does not create.
-func (c *Cluster) outputTopics() []string {
+// OutputTopics lists the topics that the app writes but does not create.
+func (c *Cluster) OutputTopics() []string {
 	names := []string{c.DeadLetterTopic}
 	for _, n := range c.Graph.Nodes {
 		if n.Sink != nil {
@@ -33,7 +33,7 @@ func (c *Cluster) outputTopics() []string {
 
 // checkOutputs fails for a missing output topic at the start, rather than at its first record.
 func (c *Cluster) checkOutputs(ctx context.Context, producer *produce.Producer) error {
-	names := c.outputTopics()
+	names := c.OutputTopics()
 	if len(names) == 0 {
 		return nil
 	}

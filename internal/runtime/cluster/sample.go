@@ -18,7 +18,7 @@ const (
 	// A partition's sample ends at either size.
 	sampleRecords  = 256
 	sampleKeyBytes = 32 << 10
-	// sampleTime keeps a partition with no leader from holding up the others' tasks.
+	// sampleTime keeps a partition that is slow to answer from holding up the others' tasks.
 	sampleTime = 5 * time.Second
 )
 
@@ -72,11 +72,11 @@ func (c *Cluster) sample(ctx context.Context, plan *graph.Plan, inputs []graph.I
 	if err != nil {
 		return nil, err
 	}
-	starts, _, err := c.Extent(ctx, tps)
+	starts, _, err := c.availableExtent(ctx, tps)
 	if err != nil {
 		return nil, err
 	}
-	ends, err := c.readableEnds(ctx, tps)
+	ends, err := c.Admin.WhereLed(ctx, tps, c.readableEnds)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/freshet-go/freshet/internal/runtime/active"
 	"github.com/freshet-go/freshet/internal/runtime/cluster"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
-	"github.com/freshet-go/freshet/internal/runtime/failure"
 	"github.com/freshet-go/freshet/internal/runtime/progress"
 	"github.com/freshet-go/freshet/internal/runtime/sched"
 	"github.com/freshet-go/freshet/internal/runtime/standby"
@@ -50,6 +49,7 @@ type session struct {
 	pool                      *sched.Pool[*active.Sealed]
 	poller                    *progress.Poller
 	purger                    *cluster.Purger
+	outages                   *outageWatch
 	commits                   *commitLoop
 	tasks                     *taskSet
 	background                sync.WaitGroup
@@ -121,9 +121,8 @@ func (s *session) connect(transactionTimeout time.Duration, preflight func(conte
 		s.deadLetterBytes = s.producer.MaxRecordBytes(ctx, topic)
 	}
 	if s.settings.exactlyOnce {
-		// This fences any predecessor on the same state directory, and settles its transaction.
-		if err := s.producer.Init(ctx); err != nil {
-			return failure.IfRetriable(err)
+		if err := s.initTransactions(ctx, o); err != nil {
+			return err
 		}
 	}
 	m, err := s.cluster.OpenRecord(ctx, s.settings.clientID(s.db, "record"))
@@ -166,6 +165,7 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 		Settings: running, Context: s.ctx, Fail: s.fail, Logger: log, Graph: s.cluster.Graph, Internal: set.internal, Globals: s.globals,
 		Consumer: s.consumer, Pool: s.pool, Poller: s.poller, Bounds: s.bounds, Search: s.search,
 		Buffers: buffers, Send: s.committer.Send, Partitions: s.producer.Partitions, MaxStep: set.maxStep, BesideFirstRelease: s.member.BesideFirstRelease,
+		Destinations: s.producer, OutageTimeout: max(set.taskTimeout, leastTimeout),
 		OnSkip: func(e *task.RecordError) {
 			s.recorder.Note(e)
 			s.search.Skipped(e)
@@ -177,7 +177,10 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 		Settings: set.Settings, Dropped: s.recorder.Dropped,
 		Report: s.recorder.Restoring, Advanced: func() { s.restoreAdvanced.Store(true) },
 	})
-	s.tasks.admitted = s.upgrade.adopt
+	s.outages = &outageWatch{
+		cluster: s.cluster, producer: s.producer, internal: set.internal, atRest: func() bool { return local.Settled() && !s.pool.Uncommitted() },
+	}
+	s.tasks.admitted, s.tasks.outages = s.upgrade.adopt, s.outages
 	s.commits = &commitLoop{
 		ctx: s.ctx, search: s.search, fail: s.fail, pool: s.pool, committer: s.committer, recorder: s.recorder,
 		interval: set.commitInterval, timeout: set.commitTimeout(transactionTimeout), transactionTimeout: transactionTimeout,
@@ -226,6 +229,11 @@ func (s *session) serve() error {
 	})
 	s.background.Go(func() { s.member.WatchTopics(s.ctx) })
 	s.background.Go(func() { s.purger.Run(s.ctx) })
+	s.background.Go(func() {
+		if err := s.outages.run(s.ctx); err != nil {
+			s.fail(err)
+		}
+	})
 	s.background.Go(func() {
 		if err := s.poller.Run(s.ctx); err != nil {
 			s.fail(err)

@@ -32,6 +32,7 @@ type taskSet struct {
 	running    *active.Env
 	following  *standby.Env
 	strays     strays
+	outages    *outageWatch
 	// admitted is called at each grant, before its stores are opened.
 	admitted func() error
 
@@ -95,6 +96,7 @@ func (s *taskSet) readGroup() (event, error) {
 	}
 	if grant != nil && err == nil {
 		err = s.admitted()
+		s.outages.checkSinks(s.running.Context)
 		s.running.Poller.SetPlan(grant.Plan)
 		s.recorder.Rebalanced()
 		s.running.Logger.Info("tasks assigned", "active", grant.Active, "standby", grant.Standby, "warming_up", grant.Warmup)
@@ -119,6 +121,7 @@ func (s *taskSet) handle(e event) (finished bool, err error) {
 		}
 	}
 	s.publish()
+	s.outages.follow(s.controller.tasks)
 	phase := s.controller.phase()
 	// Only the engine can say that it is stopping, as another session may yet follow this one.
 	if s.local.running.Store(phase == status.Running); phase != status.Stopping {

@@ -15,7 +15,7 @@ func (t *Tracker) Unfinished(bounds map[record.TopicPartition]int64) (tps []reco
 		for _, tp := range t.plan.TaskPartitions(id.Sub, id.Partition) {
 			c, in, end := t.flow.Channel(tp.Topic), r.inputs[tp.Topic], bounds[tp]
 			if c.Own {
-				end = t.now.Ends[tp]
+				end = t.now.end(tp)
 			}
 			if in.Offset < end || !r.actedOn(t.now, tp) {
 				tps = append(tps, tp)

@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"math"
 	"slices"
 
 	"github.com/freshet-go/freshet/internal/base/record"
@@ -19,13 +20,22 @@ type sample struct {
 	// quietHorizon is the horizon as of QuietEnds.
 	quietHorizon int64
 	// fronts has the progress of each marked topic's writers.
-	fronts map[string]task.Mark
+	fronts     map[string]task.Mark
+	unanswered map[record.TopicPartition]bool
+}
+
+// end returns the offset at which a reader has all that a partition had. If the brokers did not say, none is.
+func (s *sample) end(tp record.TopicPartition) int64 {
+	if s.unanswered[tp] {
+		return math.MaxInt64
+	}
+	return s.Ends[tp]
 }
 
 // quietTime returns the event time up to which an outside partition, once read to its end, holds
 // nothing back: that which the app had reached when it went quiet. It is -1 if it is not quiet.
 func (s *sample) quietTime(tp record.TopicPartition) int64 {
-	if end, known := s.QuietEnds[tp]; !known || end != s.Ends[tp] {
+	if end, known := s.QuietEnds[tp]; !known || end != s.end(tp) {
 		return -1
 	}
 	return s.quietHorizon
@@ -37,7 +47,7 @@ func (s *sample) mark(tp record.TopicPartition) task.Mark {
 	if !marked {
 		m = task.Mark{Watermark: s.quietTime(tp), Reached: s.horizon, Held: task.NothingHeld, Drained: s.Moment, Slowest: tp, Unread: tp}
 	}
-	m.Offset = s.Ends[tp]
+	m.Offset = s.end(tp)
 	return m
 }
 

@@ -164,7 +164,13 @@ func (p *Poller) ask(ctx context.Context, probe *Probe, tps []record.TopicPartit
 	commits, err := p.options.Brokers.Committed(ctx, false, elsewhere)
 	if err == nil {
 		maps.Copy(probe.Commits, commits)
-		probe.Ends, err = p.options.Brokers.Ends(ctx, tps)
+		probe.Ends, err = p.options.Brokers.AvailableEnds(ctx, tps)
+	}
+	if err == nil && len(probe.Ends) < len(tps) {
+		probe.Unanswered = slices.DeleteFunc(slices.Clone(tps), func(tp record.TopicPartition) bool { _, listed := probe.Ends[tp]; return listed })
+		if !slices.Equal(probe.Unanswered, p.last.Unanswered) {
+			p.options.Logger.Warn("event time stands still downstream of the inputs that have no leader", "partitions", probe.Unanswered)
+		}
 	}
 	return err
 }

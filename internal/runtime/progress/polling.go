@@ -11,7 +11,8 @@ import (
 // Brokers answers a probe's two questions.
 type Brokers interface {
 	Committed(ctx context.Context, stable bool, tps []record.TopicPartition) (map[record.TopicPartition]record.Commit, error)
-	Ends(ctx context.Context, tps []record.TopicPartition) (map[record.TopicPartition]int64, error)
+	// AvailableEnds leaves out the partitions that have no leader.
+	AvailableEnds(ctx context.Context, tps []record.TopicPartition) (map[record.TopicPartition]int64, error)
 }
 
 // Instance is what a poller needs to know of the tasks that run here, taken together.

@@ -41,7 +41,7 @@ func (t *Tracker) readReports(p Probe) {
 // passed reports whether the task has committed all that a partition had at a probe, and all that this released.
 func (r report) passed(s *sample, tp record.TopicPartition) bool {
 	in := r.inputs[tp.Topic]
-	return (in.ended || in.Offset >= s.Ends[tp]) && !r.Releasing()
+	return (in.ended || in.Offset >= s.end(tp)) && !r.Releasing()
 }
 
 // actedOn reports whether the task has closed and released all that a partition's watermark, as of

@@ -44,6 +44,8 @@ type Probe struct {
 	// Before has the ends of the probe before. It is nil if Ends were all read at one instant, which
 	// those of several brokers never are.
 	Before map[record.TopicPartition]int64
+	// Unanswered are the partitions whose ends could not be read, and which are absent from Ends.
+	Unanswered []record.TopicPartition
 }
 
 // Tracker follows the progress of all of a plan's tasks, wherever they run.
@@ -98,6 +100,12 @@ func (t *Tracker) Partitions() (tps []record.TopicPartition) {
 // Observe takes a probe, which it keeps.
 func (t *Tracker) Observe(p Probe) {
 	t.now = &sample{Moment: &task.Moment{At: p.At, Ends: p.Ends, Before: p.Before}, horizon: -1, fronts: map[string]task.Mark{}}
+	if len(p.Unanswered) > 0 {
+		t.now.unanswered = map[record.TopicPartition]bool{}
+		for _, tp := range p.Unanswered {
+			t.now.unanswered[tp] = true
+		}
+	}
 	if p.Before == nil {
 		t.now.Before = p.Ends
 	}

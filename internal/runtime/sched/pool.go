@@ -44,8 +44,8 @@ type Pool[B any] struct {
 	seals, steps []*Slot[B] // the queues; seals go first
 	cached       int        // slots with stores
 	paused       bool
-	// Counts of workers: all, those that run a task, and of those the slow ones.
-	workers, running, slow int
+	// Counts of workers: all, those that run a task, of those the slow ones, and of those the blocked ones.
+	workers, running, slow, blocked int
 	// Uncommitted bytes, of late tasks and of the others.
 	late, pending int64
 	ready, taken  []batch[B]

@@ -16,7 +16,7 @@ func (p *Pool[B]) startWorker() {
 }
 
 // allowed is how many workers there may be now.
-func (p *Pool[B]) allowed() int { return p.options.Workers + min(p.slow, p.options.Spares) }
+func (p *Pool[B]) allowed() int { return p.options.Workers + min(p.slow, p.options.Spares+p.blocked) }
 
 // serve is a worker. It holds the lock except while a task runs.
 func (p *Pool[B]) serve() {
