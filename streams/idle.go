@@ -13,8 +13,8 @@ import (
 // [App.RunToEnd] ignores the option; see [CloseWindowsAtEnd].
 func IdleTimeout(d time.Duration) Option { return Option{"IdleTimeout", d} }
 
-// CloseWindowsAtEnd (for [New]) makes [App.RunToEnd] close every window after the last record,
-// and process all that this releases. Give it to every instance.
+// CloseWindowsAtEnd (for [New]) makes [App.RunToEnd] close every window and fire every key's timer
+// after the last record, and process all that this releases. Give it to every instance.
 //
 // It is the app's last run. Since any later record would be late, a later run fails unless it only
 // finishes this one, or the app has been reset.

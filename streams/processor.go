@@ -20,12 +20,12 @@ type Processor[K, V any] func(Record[K, V]) error
 
 // Process runs your own code on a stream. start is called for each task, once its stores are
 // restored, and again whenever the task goes back to its last commit. It returns that task's
-// processor. It takes [UseStore] and [KeyUnchanged].
+// processor. It takes [UseStore], [UseTimers] and [KeyUnchanged].
 //
 // The processor and its timers call forward to pass a record on. A zero Time or nil Headers
 // there stand for those of the record in hand.
 //
-// Process never repartitions. With a store, after a change of key, it needs [Stream.Repartition]
+// Process never repartitions. With a store or timers, after a change of key, it needs [Stream.Repartition]
 // first, or [StateByPartition].
 func Process[K, V, K2, V2 any](s Stream[K, V], name string, start func(t *Task, forward func(Record[K2, V2])) (Processor[K, V], error), opts ...Option) Stream[K2, V2] {
 	c := s.plain.call("Process", opts, start != nil)
@@ -46,13 +46,16 @@ func Process[K, V, K2, V2 any](s Stream[K, V], name string, start func(t *Task, 
 }
 
 func (s *stream) process(c *call, name string, types *operator.Types, create func(*Task, graph.Outputs) any) *stream {
+	timers := s.timersOf(c, name)
 	at := addTyped(c, name, s.types.Records, func(op *task.Op, out graph.Outputs) any {
-		return create(&Task{op: op, node: out.Node, time: max(0, op.StreamTime())}, out)
+		t := &Task{op: op, node: out.Node, time: max(0, op.StreamTime())}
+		return timers.start(t, s.types.Records, func() any { return create(t, out) })
 	}, s.at)
 	at.node.Processor = true
 	for _, h := range all[*handle](c, "UseStore") {
 		h.attach(c, at)
 	}
+	timers.attach(at)
 	keepState(c, at, s.rekeyed)
 	result := s.withKeys(at, types).sifting()
 	if flag(c, "KeyUnchanged") {
@@ -124,6 +127,8 @@ type Task struct {
 	op   *task.Op
 	node *graph.Node
 	time int64 // of the record or timer in hand
+	// timers are those that UseTimers has attached.
+	timers map[*timersHandle]*operator.TimerStore
 }
 
 // Context ends when the task's work is abandoned: on a failure, or if a stop takes too long.

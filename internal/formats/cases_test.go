@@ -178,6 +178,35 @@ var allCases = []pinCase{
 		},
 		before: "l:k=a@1 | l:k=a@2",
 		after:  "l:k=a@3", want: "k=3@3",
+	}, {
+		name: "timers", since: 2,
+		build: func(k kit) {
+			type record = streams.Record[string, string]
+			timers := streams.NewTimers(k.name, serde.String())
+			show(k, streams.Process(k.stream("l"), k.name, func(t *streams.Task, forward func(record)) (streams.Processor[string, string], error) {
+				s, err := timers.Open(t, func(key string, _ time.Time) error {
+					forward(record{Key: key, Value: "fired"})
+					return nil
+				})
+				return func(r record) error { return s.Set(r.Key, r.Time.Add(100*ms)) }, err
+			}, streams.UseTimers(timers), streams.Grace(10*ms)))
+		},
+		before: "l:k=a@10 l:j=a@20 | l:k=a@30 l:i=a@50",
+		after:  "l:z=a@200", want: "j=fired@120 k=fired@130 i=fired@150",
+	}, {
+		name: "pattern", since: 2,
+		build: func(k kit) {
+			is := func(want string) func(_, v string) bool { return func(_, v string) bool { return v[:1] == want } }
+			matches, timeouts := streams.Detect(k.stream("l"), k.name, streams.NewPattern("a", is("a")).FollowedBy("b", is("b")).Times(2).Next("c", is("c")).Within(100*ms))
+			show(k, streams.MapValues(matches.Merge(timeouts), func(_ string, m streams.Match[string]) (text string, _ error) {
+				for _, e := range m.Events {
+					text += e.Value
+				}
+				return text, nil
+			}))
+		},
+		before: "l:k=a1@10 l:k=b1@20 | l:k=a2@30 l:k=b2@40 l:j=a3@40 l:j=x@41",
+		after:  "l:k=c@50 l:z=x@200", want: "k=a1b1b2c@50 k=a2b2@130 j=a3@140",
 	},
 }
 

@@ -81,6 +81,18 @@ func pair(_ string, l, r optional) (string, error) { return l.Value + "+" + r.Va
 
 func leftPair(k, l string, r optional) (string, error) { return pair(k, serde.Some(l), r) }
 
+// reminding gives a record a second after each key's last.
+func reminding(in stream) stream {
+	timers := streams.NewTimers("t", serde.String())
+	return streams.Process(in, "remind", func(task *streams.Task, forward func(entry)) (streams.Processor[string, string], error) {
+		s, err := timers.Open(task, func(k string, _ time.Time) error {
+			forward(entry{Key: k, Value: "fired"})
+			return nil
+		})
+		return func(r entry) error { return s.Set(r.Key, r.Time.Add(time.Second)) }, err
+	}, streams.UseTimers(timers))
+}
+
 // kind is one way to hold results.
 type kind struct {
 	hold func(b *streams.Builder, in stream) stream
@@ -143,6 +155,22 @@ var kinds = map[string]kind{
 			return streams.LeftJoin(in, streams.FromTable(b, topic("other"), streams.Versioned(time.Hour)), "j", leftPair, streams.JoinGrace(time.Second))
 		},
 		after: "old/" + last + "@101 more/y@1000001 later/z@2000000 /null@2000000",
+	},
+	"SortByTime": {
+		hold:  func(_ *streams.Builder, in stream) stream { return in.SortByTime("s", time.Second) },
+		after: "old/" + last + "@101 edge/y@999000 more/y@1000001 later/z@2000000 /null@2000000",
+	},
+	"timers": {
+		hold:  func(_ *streams.Builder, in stream) stream { return reminding(in) },
+		after: "again/" + last + "@1000000 late/k00000@50 later/x@2000000",
+	},
+	"a pattern": {
+		hold: func(_ *streams.Builder, in stream) stream {
+			is := func(want string) func(_, v string) bool { return func(_, v string) bool { return v == want } }
+			alone, _ := streams.Detect(in, "d", streams.NewPattern("left", is("left")).NotFollowedBy(is("right")).Within(time.Second))
+			return streams.MapValues(alone, func(_ string, m streams.Match[string]) (string, error) { return m.First().Value, nil })
+		},
+		after: "right/" + last + "@1000000 left/y@1000001 right/y@1000002 later/z@2000000",
 	},
 	"a time to live": {
 		hold: func(_ *streams.Builder, in stream) stream {

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Timer is a repeating callback.
+// Timer is a repeating callback, or with no interval an alarm.
 type Timer struct {
 	due, interval int64
 	period        int64 // as in Outage
@@ -66,6 +66,16 @@ func (t *Task) EveryWallTime(interval int64, f func(now int64)) *Timer {
 	return t.timers.wall.add(&Timer{due: t.now + interval, interval: interval, period: interval, fire: f})
 }
 
+// NewAlarm returns a timer that calls f once for each time that it is set.
+func (t *Task) NewAlarm(f func(now int64)) *Timer {
+	return t.timers.wall.add(&Timer{due: math.MaxInt64, fire: f})
+}
+
+// SetAlarm has an alarm ring at a time of the wall clock, unless it is set to ring sooner.
+func (t *Task) SetAlarm(tm *Timer, due int64) {
+	tm.due, t.timers.wall.due = min(tm.due, due), min(t.timers.wall.due, due)
+}
+
 func (s *schedule) add(tm *Timer) *Timer {
 	s.list, s.due = append(s.list, tm), min(s.due, tm.due)
 	return tm
@@ -94,8 +104,12 @@ func (t *Task) fire(s *schedule, now int64) {
 			}
 			return
 		}
-		last := now - (now-first.due)%first.interval
-		first.due = last + min(first.interval, math.MaxInt64-last)
+		if first.interval == 0 {
+			first.due = math.MaxInt64
+		} else {
+			last := now - (now-first.due)%first.interval
+			first.due = last + min(first.interval, math.MaxInt64-last)
+		}
 		t.origin, t.Headers, t.flow.unflushed = origin{offset: first.period}, nil, true
 		interruptible := t.releases.interruptible
 		t.releases.interruptible = false // As for a record.

@@ -147,7 +147,7 @@ func (t *Task) wireStores() {
 			n := f.node(id)
 			s.users = append(s.users, n)
 			// A time to live follows asynchronous calls by itself, record by record.
-			lags = lags || n.lags || (n.delayed && len(f.Stores[name]) > 1 && s.moved == nil && !f.NoWatermarks)
+			lags = lags || n.lags || n.delaysInput || (n.delayed && len(f.Stores[name]) > 1 && s.moved == nil && !f.NoWatermarks)
 		}
 		if lags {
 			*s.committed = max(0, *s.committed)
@@ -163,7 +163,9 @@ func (t *Task) moveStoreWatermarks() {
 		before := s.time
 		s.time = math.MaxInt64
 		for _, n := range s.users {
-			s.time = min(s.time, max(0, n.in))
+			if s.time = min(s.time, max(0, n.in)); n.delaysInput {
+				s.time = min(s.time, max(0, min(n.in-n.Grace, n.oldest())))
+			}
 		}
 		if *s.committed = s.time; s.time > before && s.moved != nil && t.err == nil {
 			t.beginUnprompted()

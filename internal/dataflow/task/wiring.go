@@ -99,6 +99,8 @@ type node struct {
 	lags, delayed bool
 	// races is set if its own paths are the cause of that, rather than the task's other inputs.
 	races bool
+	// delaysInput is set if what it holds has yet to use its stores.
+	delaysInput bool
 
 	clock  *EventClock  // if it holds results
 	oldest func() int64 // the lowest time that one of those can have
@@ -125,6 +127,10 @@ func (t *Task) Holds(node int, c *EventClock, oldest func() int64) {
 	n := t.flow.node(node)
 	n.clock, n.oldest = c, oldest
 }
+
+// DelaysInput says that the operator, which Holds, uses its stores only when it releases. Nothing in
+// them may expire before that.
+func (op *Op) DelaysInput() { op.flow.node(op.Node).delaysInput = true }
 
 // Races reports whether records may reach a node in another order than that of the app's input.
 func (t *Task) Races(node int) bool { return t.flow.node(node).races }
