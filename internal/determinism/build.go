@@ -43,6 +43,8 @@ type site struct {
 	id   int
 	name string
 	in   []part
+	// end is the model's End.
+	end int64
 }
 
 func topic(name string, id int) serde.Topic[string, int64] {
@@ -61,7 +63,7 @@ func build(m *model.Model) (*app, error) {
 		if n.Op == "" {
 			continue
 		}
-		s := site{Node: n, b: b, id: id, name: fmt.Sprint("n", id)}
+		s := site{Node: n, b: b, id: id, name: fmt.Sprint("n", id), end: m.End}
 		for _, in := range n.In {
 			s.in = append(s.in, parts[in])
 		}

@@ -61,3 +61,30 @@ func (s site) emitDue(sums *streams.State[string, int64], now int64, forward fun
 	}
 	return nil
 }
+
+// keyTimer is a hand-made session. A timer that fires out of turn gives another fold.
+func (s site) keyTimer(in stream) stream {
+	store, timers := streams.NewStore(s.name+"-folds", serde.String(), serde.Int64()), streams.NewTimers(s.name+"-timers", serde.String())
+	start := func(task *streams.Task, forward func(record)) (processor, error) {
+		folds, err := store.Open(task)
+		if err != nil {
+			return nil, err
+		}
+		schedule, err := timers.Open(task, func(key string, at time.Time) error {
+			fold, _, err := folds.Get(key)
+			forward(s.result(key, fold, at))
+			return errors.Join(err, folds.Delete(key))
+		})
+		return func(r record) error {
+			if r.NullKey {
+				return nil
+			}
+			fold, _, err := folds.Get(r.Key)
+			if err = errors.Join(err, folds.Put(r.Key, s.Pair(fold, r.Value))); !s.Keeps(r.Key, r.Value) {
+				return errors.Join(err, schedule.Cancel(r.Key))
+			}
+			return errors.Join(err, schedule.Set(r.Key, r.Time.Add(ms(s.Span))))
+		}, err
+	}
+	return streams.Process(in, s.name, start, streams.UseStore(store), streams.UseTimers(timers), streams.Grace(ms(s.Grace)), s.tieBreak(), streams.KeyUnchanged())
+}

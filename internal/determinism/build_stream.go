@@ -15,7 +15,9 @@ func (s site) stream() part {
 	case model.Branch:
 		matched, rest := s.in[0].stream.Branch(s.Keeps)
 		return part{stream: matched, second: func() stream { return rest }}
-	case model.Rest, model.Late:
+	case model.Detect:
+		return s.detect(s.in[0].stream)
+	case model.Rest, model.Late, model.Timeouts:
 		return part{stream: s.in[0].second()}
 	case model.Final, model.UntilClosed:
 		return part{stream: s.finalResults()}
@@ -62,6 +64,10 @@ func (s site) transform(in stream) stream {
 		return streams.SelectKey(in, func(key string, _ int64) string { return s.Rotated(key) })
 	case model.Gate:
 		return s.gate(in)
+	case model.KeyTimer:
+		return s.keyTimer(in)
+	case model.SortByTime:
+		return in.SortByTime(s.name, ms(s.Grace), s.tieBreak())
 	case model.Merge:
 		return in.Merge(s.in[1].stream)
 	case model.Repartition:

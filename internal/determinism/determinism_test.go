@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -15,6 +16,26 @@ func TestResultsAreTheModelsUnderAnySchedule(t *testing.T) {
 	var report strings.Builder
 	c.report(&report, c.run(), 1)
 	assert.Equal(t, "topologies=40 schedules=80 mismatches=0\n", report.String())
+}
+
+// The model's matcher tries every way to assign a key's records to the steps.
+func TestPatternsMatchAsByBruteForce(t *testing.T) {
+	results := map[model.Op]int{}
+	for number := range 60 {
+		g := &generator{Rand: rand.New(rand.NewPCG(1, uint64(number))), tick: 1, ticks: 60, m: &model.Model{End: 60}}
+		g.disorder, g.keys = g.between(0, 3), g.between(1, 2)
+		input := g.input(model.From)
+		for range 10 {
+			g.detectIn(input)
+		}
+		for id, n := range g.m.Nodes {
+			results[n.Op] += len(g.m.Results[id].Records)
+		}
+		require.Empty(t, run(g.m, newSchedule(1, number, 0), true), "input %d: %v", number, g.m.Nodes)
+	}
+	t.Log(results)
+	assert.Greater(t, results[model.Detect], 2000)
+	assert.Greater(t, results[model.Timeouts], 500)
 }
 
 func TestWithoutWatermarksTheScheduleShows(t *testing.T) {
@@ -59,6 +80,7 @@ func TestTopologiesAreVariedDeepAndGiveResults(t *testing.T) {
 	t.Logf("nodes=%d empty=%d deep=%d allCounted=%d drops=%v kinds=%v", nodes, empty, deep, allCounted, drops, kinds)
 	for _, kind := range strings.Fields(`From FromTable FromGlobal Filter Branch Rest Peek MapValues MapValuesAsync
 		FlatMapValues MapHeaders Map FlatMap SelectKey RotateKey Gate Repartition Through Merge Deduplicate Timer
+		KeyTimer SortByTime Detect Timeouts
 		ToTable ToTable/versioned ToTable/ttl FromTable/versioned FromTable/ttl
 		Aggregate/Count Aggregate/Reduce Aggregate/Aggregate Aggregate/Chain Aggregate/combine Aggregate/ttl Cogroup
 		Aggregate/Tumbling Aggregate/Hopping Aggregate/Sliding Aggregate/Sessions

@@ -85,7 +85,7 @@ func without(nodes []model.Node, id int) []model.Node {
 // canBypass reports whether a node's readers could read its first input instead.
 func (f *mismatch) canBypass(id int) bool {
 	n := f.m.Nodes[id]
-	return len(n.In) > 0 && n.Op != model.Branch && f.m.Results[id].Sort == f.m.Results[n.In[0]].Sort
+	return len(n.In) > 0 && n.Op != model.Branch && n.Op != model.Detect && f.m.Results[id].Sort == f.m.Results[n.In[0]].Sort
 }
 
 func bypassing(nodes []model.Node, id int) []model.Node {

@@ -11,6 +11,7 @@ var moves = []func(*generator) int{
 	(*generator).joinStreams, (*generator).joinStreams, (*generator).joinGlobal,
 	(*generator).lookup, (*generator).lookup, (*generator).lookupVersions, (*generator).lookupInOrder,
 	(*generator).mapTable, (*generator).joinTables, (*generator).joinForeign, (*generator).regroup,
+	(*generator).keyTimer, (*generator).sortByTime, (*generator).detect,
 }
 
 func in(ids ...int) []int { return ids }
@@ -48,11 +49,17 @@ func (g *generator) deduplicate() int {
 	return g.add(model.Node{Op: model.Deduplicate, In: in(id), ByValue: g.chance(2), Span: g.needs(id) + oneOf(g, 1, g.tick, g.span(1, 10))})
 }
 
-func (g *generator) timer() int {
+// partitioned returns a stream with equal keys in one task.
+func (g *generator) partitioned() int {
 	id := g.stream()
 	if id != none && g.m.Results[id].Scattered {
 		id = g.add(model.Node{Op: model.Repartition, In: in(id)})
 	}
+	return id
+}
+
+func (g *generator) timer() int {
+	id := g.partitioned()
 	return g.add(model.Node{Op: model.Timer, In: in(id), Span: g.span(1, 10), Grace: g.grace(id)})
 }
 

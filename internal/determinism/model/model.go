@@ -143,6 +143,14 @@ func (s *step) evaluate() {
 		s.deduplicate()
 	case Timer:
 		s.timer()
+	case KeyTimer:
+		s.keyTimer()
+	case SortByTime:
+		s.sortByTime()
+	case Detect:
+		s.detect()
+	case Timeouts:
+		s.out.Records = s.in[0].second
 	case JoinStreams:
 		s.joinStreams()
 	case Lookup:

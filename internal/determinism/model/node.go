@@ -32,7 +32,10 @@ const (
 	Repartition   Op = "Repartition"
 	Through       Op = "Through" // To a topic, and From it
 	Deduplicate   Op = "Deduplicate"
-	Timer         Op = "Timer" // a processor that sums by key and period, and emits from a timer
+	Timer         Op = "Timer"    // a processor that sums by key and period, and emits from a timer
+	KeyTimer      Op = "KeyTimer" // a processor that folds a key's records until a timer that each sets again
+	SortByTime    Op = "SortByTime"
+	Detect        Op = "Detect"
 	ToTable       Op = "ToTable"
 	Aggregate     Op = "Aggregate"
 
@@ -45,9 +48,10 @@ const (
 	Lookup     Op = "Lookup"
 	JoinGlobal Op = "JoinGlobal"
 
-	// The second output of a Branch, and of an Aggregate with windows.
-	Rest Op = "Rest"
-	Late Op = "Late"
+	// The second output of a Branch, of an Aggregate with windows, and of Detect.
+	Rest     Op = "Rest"
+	Late     Op = "Late"
+	Timeouts Op = "Timeouts"
 
 	// Tables. The first three also take windowed ones.
 	FilterTable  Op = "FilterTable"
@@ -124,14 +128,16 @@ type Node struct {
 	Windows Windows
 
 	Join Join
-	// Grace is that of a stream join or a timer, or with JoinGrace of a lookup.
+	// Grace is that of a stream join, a timer, SortByTime or Detect, or with JoinGrace of a lookup.
 	Before, After, Grace int64
 	JoinGrace            bool
 
-	// Span is that of Deduplicate, the wait of Suppress, or the period of Timer.
+	// Span is that of Deduplicate, the wait of Suppress or KeyTimer, the period of Timer, or the
+	// time limit of Detect.
 	Span int64
-	// ByValue deduplicates by key and value.
+	// ByValue deduplicates by key and value, or sorts records of one time by Rank.
 	ByValue bool
+	Pattern Pattern
 	// Buffer makes Suppress emit early beyond that many keys.
 	Buffer  int
 	Cutoffs map[string]int64

@@ -68,7 +68,7 @@ func (s *step) route() Route {
 	case Repartition, Through, TableThrough, Regroup:
 		r = r.throughTopic()
 		r.ownCount = s.Partitions > 0
-	case ToTable, Aggregate, Deduplicate:
+	case ToTable, Aggregate, Deduplicate, SortByTime, Detect:
 		r = r.keyed()
 	case Merge:
 		r = r.with(s.in[1].Route)
