@@ -1,5 +1,5 @@
 # demo and test need only Go. test-race needs a C compiler too. The targets that
-# use Apache Kafka need a JDK (17 or later) and Maven, and test-kafka also kcat.
+# use Apache Kafka need a JDK (17 or later) and Maven, and test-kafka also kcat and PostgreSQL.
 
 export CGO_ENABLED := 0
 

@@ -23,7 +23,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite api.txt")
 
-var publicPackages = []string{"config", "globalstate", "producer", "serde", "serde/registry", "streams", "streams/monitor", "testutil", "testutil/broker"}
+var publicPackages = []string{"config", "globalstate", "producer", "serde", "serde/registry", "streams", "streams/debezium", "streams/debezium/avro", "streams/monitor", "streams/postgres", "testutil", "testutil/broker"}
 
 func TestTheExportedAPIIsAsRecorded(t *testing.T) {
 	var api []string
@@ -53,7 +53,7 @@ func TestTheExportedAPIIsAsRecorded(t *testing.T) {
 
 // foreignTypes are the packages outside the standard library whose types the API may name.
 var foreignTypes = []string{
-	"github.com/google/uuid", "github.com/prometheus/client_golang/prometheus",
+	"github.com/google/uuid", "github.com/jackc/pgx/v5/pgxpool", "github.com/prometheus/client_golang/prometheus",
 	"github.com/twmb/franz-go/pkg/sasl", "google.golang.org/protobuf/proto",
 }
 

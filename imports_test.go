@@ -54,3 +54,17 @@ func TestImportsPointDownTheArchitecturesTable(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheirUsersLinkPgxAndAvro(t *testing.T) {
+	linkers := map[string][]string{}
+	for line := range strings.Lines(string(goOutput(t, "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./..."))) {
+		fields := strings.Fields(line)
+		if pkg := strings.TrimPrefix(fields[0], modulePrefix); slices.Contains(publicPackages, pkg) {
+			for _, dep := range fields[1:] {
+				linkers[dep] = append(linkers[dep], pkg)
+			}
+		}
+	}
+	assert.Equal(t, []string{"streams/postgres"}, linkers["github.com/jackc/pgx/v5/pgconn"])
+	assert.Equal(t, []string{"serde/registry", "streams/debezium/avro"}, linkers["github.com/twmb/avro"])
+}

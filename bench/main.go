@@ -57,7 +57,7 @@ func steps() []step {
 		all = append(all, step{w.name, func(h *harness, ctx context.Context) error { return h.compare(ctx, w) }})
 	}
 	return append(all, step{"latency", (*harness).latency}, step{"idle", (*harness).idle},
-		step{"scaling", (*harness).scaling}, step{"async", (*harness).async}, step{"watermarks", (*harness).watermarks})
+		step{"scaling", (*harness).scaling}, step{"async", (*harness).async}, step{"sink", (*harness).sink}, step{"watermarks", (*harness).watermarks})
 }
 
 func main() {

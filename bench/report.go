@@ -131,7 +131,7 @@ func (s section) empty() bool { return strings.Count(s.text, "\n") <= 2 }
 func (r *results) sections() []section {
 	return []section{
 		{"workloads", r.workloadTable()}, {"response", r.responseTable()}, {"scaling", r.scalingTable()}, {"async", r.asyncTable()},
-		{"backlogs", r.Watermarks.backlogTable()}, {"finals", r.Watermarks.finalTable()},
+		{"sink", r.sinkTable()}, {"backlogs", r.Watermarks.backlogTable()}, {"finals", r.Watermarks.finalTable()},
 	}
 }
 

@@ -23,6 +23,7 @@ type checks struct {
 	Scaling     []growth                 `json:"scaling,omitempty"`
 	// Async has the records a second of "sync" and "async".
 	Async      map[string]float64 `json:"async_records_per_s,omitempty"`
+	Sink       []appendRates      `json:"sink_rows_per_s,omitempty"`
 	Watermarks *watermarkCost     `json:"watermarks,omitempty"`
 }
 

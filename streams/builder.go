@@ -80,13 +80,14 @@ func (b *Builder) call(kind string, opts []Option) *call {
 	return c
 }
 
-// callSite returns the file and line of the nearest caller outside this package.
+// callSite returns the file and line of the nearest caller outside this package, and outside the one
+// below it that makes calls for its users.
 func callSite() string {
 	pcs := make([]uintptr, 16)
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(1, pcs)])
 	own, more := frames.Next()
 	frame := own
-	for more && path.Dir(frame.File) == path.Dir(own.File) && !strings.HasSuffix(frame.File, "_test.go") {
+	for more && strings.TrimSuffix(path.Dir(frame.File), "/debezium") == path.Dir(own.File) && !strings.HasSuffix(frame.File, "_test.go") {
 		frame, more = frames.Next()
 	}
 	return fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)

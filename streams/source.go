@@ -13,10 +13,23 @@ import (
 	"github.com/freshet-go/freshet/serde"
 )
 
-// From reads a topic as a stream. It takes [AlsoFrom], [MatchTopics], [EventTime] and [OffsetReset].
+// From reads a topic as a stream. It takes [AlsoFrom], [MatchTopics], [EventTime], [OffsetReset]
+// and [Unpartitioned].
 func From[K, V any](b *Builder, topic serde.Topic[K, V], opts ...Option) Stream[K, V] {
-	return Stream[K, V]{plain: from(b.call("From", opts), operator.TypesOf[K, V](), topic.Name, topic.Key, topic.Value)}
+	return Stream[K, V]{plain: fromStream(b.call("From", opts), operator.TypesOf[K, V](), topic.Name, topic.Key, topic.Value)}
 }
+
+func fromStream(c *call, types *operator.Types, topic string, key, value any) *stream {
+	s := from(c, types, topic, key, value)
+	if flag(c, "Unpartitioned") {
+		return s.withKeys(s.at, types)
+	}
+	return s
+}
+
+// Unpartitioned tells [From] that the topic's keys are not where its key serde would place them. They are
+// then treated as changed: what needs equal keys in one task repartitions, with the builder's serde.
+func Unpartitioned() Option { return Option{"Unpartitioned", true} }
 
 // AlsoFrom makes a source read more topics, with the same serdes.
 func AlsoFrom(topics ...string) Option { return Option{"AlsoFrom", topics} }

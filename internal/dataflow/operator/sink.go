@@ -25,6 +25,8 @@ type Destination struct {
 	Internal bool
 	// DropNullKeys is for a topic whose readers would drop such records anyway.
 	DropNullKeys bool
+	// Broadcast, if set, picks the values that go to every partition, with a null key.
+	Broadcast func(v Ref) bool
 }
 
 // Sink writes records to a topic.
@@ -48,6 +50,10 @@ type sink struct {
 }
 
 func (s *sink) write(k, v Ref, m task.Meta) {
+	if s.to.Broadcast != nil && !m.NullValue && s.to.Broadcast(v) {
+		s.broadcast(v, m)
+		return
+	}
 	if m.NullKey && s.to.DropNullKeys {
 		s.op.Drop(task.NullKey)
 		return
@@ -75,6 +81,15 @@ func (s *sink) write(k, v Ref, m task.Meta) {
 	}
 	if ok {
 		s.op.Produce(record.TopicPartition{Topic: s.to.Topic, Partition: partition}, key, value, headers, m.Time)
+	}
+}
+
+func (s *sink) broadcast(v Ref, m task.Meta) {
+	n, err := s.op.Partitions(s.to.Topic)
+	if value, ok := s.values.Bytes(v); s.op.Check(err) && ok {
+		for partition := range n {
+			s.op.Produce(record.TopicPartition{Topic: s.to.Topic, Partition: partition}, nil, value, s.values.Headers(), m.Time)
+		}
 	}
 }
 

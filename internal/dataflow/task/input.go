@@ -57,6 +57,10 @@ type Input struct {
 	time      int64 // the highest timestamp processed
 	records   int64 // taken so far, dropped ones included
 	idleSince int64 // when it ran dry with no lag, or -1
+
+	// These are for LeaveUnfinished.
+	unfinished      func() (int64, bool)
+	sealed, durable int64
 }
 
 // AddInput adds a partition that resumes at a commit.

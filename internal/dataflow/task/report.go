@@ -84,7 +84,7 @@ func (t *Task) Commits() map[record.TopicPartition]record.Commit {
 			maps.DeleteFunc(entries, func(name string, _ int64) bool { return strings.HasPrefix(name, closedPrefix) })
 			metadata = EncodeMetadata(in.time, entries)
 		}
-		commits[in.TopicPartition] = record.Commit{Offset: in.next, Metadata: metadata}
+		commits[in.TopicPartition] = record.Commit{Offset: in.finished(), Metadata: metadata}
 	}
 	return commits
 }

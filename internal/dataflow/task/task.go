@@ -43,6 +43,8 @@ type Env struct {
 	Partitions func(topic string) (int32, error)
 	// TopicExists, if set, says whether a topic that a record is routed to can take it.
 	TopicExists func(topic string) (bool, error)
+	// TopicID gives an input topic's ID, which is zero if the brokers have none.
+	TopicID func(topic string) [16]byte
 	// Stores holds this task's partition of each store, restored.
 	Stores  map[string]*state.Partition
 	Globals Globals
@@ -236,6 +238,7 @@ func (t *Task) Seal() map[record.TopicPartition]record.Commit {
 	}
 	for _, in := range t.inputs {
 		in.reported = in.reached()
+		in.noteSeal()
 	}
 	return t.Commits()
 }

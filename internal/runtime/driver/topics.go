@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 
+	"github.com/google/uuid"
+
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -15,6 +17,7 @@ type Stored struct {
 }
 
 type topic struct {
+	id      [16]byte
 	records []Stored          // of all partitions, in the order written
 	logs    [][]record.Record // by partition
 	unkeyed int32
@@ -46,7 +49,7 @@ func (d *Driver) topic(name string) *topic {
 
 func (d *Driver) grow(name string, partitions int32) {
 	if d.topics[name] == nil {
-		d.topics[name] = new(topic)
+		d.topics[name] = &topic{id: uuid.New()}
 	}
 	for t := d.topics[name]; len(t.logs) < int(partitions); {
 		t.logs = append(t.logs, nil)
