@@ -70,8 +70,8 @@ type edits struct {
 	sequence   int64
 }
 
-// sweepBatch bounds the keys that are read at once.
-const sweepBatch = 1024
+// truncateBatch bounds the keys that are read at once.
+const truncateBatch = 1024
 
 func (e *edits) apply(k, v Ref, m task.Meta) {
 	var edit Edit
@@ -167,7 +167,7 @@ func (e *edits) take() bool {
 	rest.After = e.cursor
 	for entry := range e.stamps.Format.Scan(e.stamps.Part, rest) {
 		e.taken, e.cursor = append(e.taken, bytes.Clone(entry.Key)), bytes.Clone(entry.Cursor)
-		if len(e.taken) == sweepBatch {
+		if len(e.taken) == truncateBatch {
 			break
 		}
 	}
