@@ -114,9 +114,9 @@ func TestEachClientsRequestsCarryItsMostSpecificSetting(t *testing.T) {
 			return seen
 		}
 		const key = config.MaxPartitionFetchBytes
-		assert.Equal(t, map[string]int32{"c-consumer": 2002, "c-restore-consumer": 2003, "c-record": 2003, "c-global-consumer": 2004},
+		assert.Equal(t, map[string]int32{"c-consumer": 2002, "c-restore-consumer": 2003, "c-record": 2003, "c-admin": 1, "c-global-consumer": 2004},
 			sizes(config.Map{key: 2001, "consumer." + key: 2002, "restore.consumer." + key: 2003, "global.consumer." + key: 2004}))
-		assert.Equal(t, map[string]int32{"c-consumer": 2005, "c-restore-consumer": 2001, "c-record": 2001, "c-global-consumer": 2001},
+		assert.Equal(t, map[string]int32{"c-consumer": 2005, "c-restore-consumer": 2001, "c-record": 2001, "c-admin": 1, "c-global-consumer": 2001},
 			sizes(config.Map{key: 2001, "main.consumer." + key: 2005}))
 	})
 }

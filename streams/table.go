@@ -153,6 +153,11 @@ func fromTable(c *call, types *operator.Types, topic string, key, value any) *ta
 	}
 	s := from(c, types, topic, key, value)
 	t := s.materialize(c, name)
+	if len(s.at.node.Source.Topics) == 1 {
+		t.view.own.Table = layout.Table{Topic: topic, NewKeys: func(ctx context.Context, changelog string) layout.KeySpelling {
+			return spellKeys(newTopicPart(ctx, topic, s.key, true), newTopicPart(ctx, changelog, s.key, true))
+		}}
+	}
 	if flag(c, "SourceAsChangelog") {
 		if len(s.at.node.Source.Topics) != 1 || t.view.own.NoChangelog || t.view.own.Kind != layout.KeyValue("").Kind || len(all[any](c, "EventTime")) > 0 {
 			c.fail("SourceAsChangelog needs a plain table of exactly one topic, without EventTime or WithoutChangelog")

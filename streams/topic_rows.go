@@ -9,6 +9,7 @@ import (
 	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/state"
 	"github.com/freshet-go/freshet/serde"
 )
@@ -74,6 +75,19 @@ func (p *topicPart) explain(doing string, err error) error {
 		return fmt.Errorf("%s the key: %w", doing, err)
 	}
 	return fmt.Errorf("%s the value: %w", doing, err)
+}
+
+// spellKeys reads keys from one topic, and writes them as for another.
+func spellKeys(from, to *topicPart) layout.KeySpelling {
+	return func(key []byte, headers []serde.Header) (_ []byte, err error) {
+		if err := from.read(key, headers); err != nil {
+			return nil, err
+		} else if from.null {
+			return nil, task.ErrNullKey
+		}
+		to.buffer, err = to.AppendAlone(&to.context, to.buffer[:0], from.value)
+		return to.buffer, err
+	}
 }
 
 // topicReader decodes the records of a topic that fills a store.

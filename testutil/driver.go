@@ -151,7 +151,7 @@ func (d *Driver) Upgrade(next *streams.Topology, opts ...streams.Option) error {
 	if next == nil {
 		return errors.New("the driver needs a topology to upgrade to")
 	}
-	hazards, err := next.CheckUpgrade(d.topology.Describe(), opts...)
+	hazards, err := next.CheckUpgrade(d.core.WithMigrationsMade(d.topology.Describe(), bridge.Graph(next)), opts...)
 	for _, h := range hazards {
 		if h.Risk == streams.Misreads {
 			err = errors.Join(err, errors.New(h.Text))

@@ -269,8 +269,10 @@ func (r *reset) execute(ctx context.Context) error {
 		return r.cluster.DeleteTopics(ctx, slices.DeleteFunc(slices.Clone(doomed), func(topic string) bool { return !which(topic) })...)
 	}
 	err := r.cluster.SetCommitted(ctx, r.id, r.after)
-	if err == nil {
-		err = r.records.clearPositions(ctx, r.after, !r.flags.keepState)
+	if err == nil && r.flags.keepState {
+		err = r.keepPositions(ctx)
+	} else if err == nil {
+		err = r.records.clearPositions(ctx)
 	}
 	if err == nil {
 		err = remove(func(topic string) bool { return isChangelog(topic) && !manifest.IsTopic(topic) })

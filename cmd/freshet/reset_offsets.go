@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
 )
 
 // destination is an offset, or a time if that is set. Either is then brought within each partition.
@@ -45,7 +46,7 @@ func (r *reset) planOffsets(ctx context.Context, to destination) error {
 	}
 	tps := partitionsOf(r.topics, topics)
 	var atTime map[record.TopicPartition]int64
-	starts, ends, err := bounds(ctx, r.cluster, tps)
+	starts, ends, err := r.confirmedBounds(ctx, tps)
 	if err == nil && to.time != nil {
 		atTime, err = r.cluster.OffsetsAt(ctx, *to.time, tps)
 	}
@@ -77,6 +78,14 @@ func (r *reset) planOffsets(ctx context.Context, to destination) error {
 		r.after[tp], r.moved[tp] = commit, true
 	}
 	return nil
+}
+
+// confirmedBounds rests on fetches, since a stale end would move an offset back.
+func (r *reset) confirmedBounds(ctx context.Context, tps []record.TopicPartition) (starts, ends map[record.TopicPartition]int64, err error) {
+	if starts, err = r.cluster.ConfirmedOffsets(ctx, admin.Start, tps); err == nil {
+		ends, err = r.cluster.ConfirmedOffsets(ctx, admin.End, tps)
+	}
+	return starts, ends, err
 }
 
 // clearMetadata plans for every commit to lose it: stream time and closed windows describe the state that goes.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
@@ -90,15 +91,55 @@ func (r records) judge(topic string) verdict {
 	return verdict{topic: topic, fate: fateKeep, reason: "the app's record does not list it"}
 }
 
-// clearPositions deletes those that a reset's commits replace, or all. If one stayed, the app would
-// go back to it once the group's offsets had expired.
-func (r records) clearPositions(ctx context.Context, set commit.Offsets, all bool) error {
-	stale := slices.DeleteFunc(slices.Collect(maps.Keys(r.positions)), func(tp record.TopicPartition) bool {
-		now, replaced := set[tp]
-		return !all && (!replaced || now == r.positions[tp])
-	})
-	if len(stale) == 0 {
+// clearPositions deletes them all. If one stayed, the app would go back to it once the group's offsets had expired.
+func (r records) clearPositions(ctx context.Context) error {
+	if len(r.positions) == 0 {
 		return nil
 	}
-	return r.client.ClearPositions(ctx, stale)
+	return r.client.ClearPositions(ctx, slices.Collect(maps.Keys(r.positions)))
+}
+
+// keepPositions copies the commits that a reset leaves into the app's record, so that they outlive the
+// group. Their stamps have the changelogs' ends, which show whether Java or an earlier release runs next.
+func (r *reset) keepPositions(ctx context.Context) error {
+	commits := maps.Clone(r.before)
+	// What the app itself has committed and copied stays as it is.
+	maps.DeleteFunc(commits, func(tp record.TopicPartition, c record.Commit) bool {
+		_, copied := r.records.positions[tp]
+		return copied && r.stamped(tp, c)
+	})
+	maps.Copy(commits, r.after)
+	if r.records.client == nil || len(commits) == 0 {
+		return nil
+	}
+	var changelogs []string
+	for name, t := range r.records.manifest.Clone().Topics {
+		if t.Store != "" {
+			changelogs = append(changelogs, name)
+		}
+	}
+	logs := partitionsOf(r.topics, changelogs)
+	starts, ends, err := r.confirmedBounds(ctx, logs)
+	if err != nil {
+		return err
+	}
+	marks := map[int32]map[string]lineage.Mark{}
+	for _, log := range logs {
+		if marks[log.Partition] == nil {
+			marks[log.Partition] = map[string]lineage.Mark{}
+		}
+		marks[log.Partition][log.Topic] = lineage.Mark{Topic: lineage.TopicID(r.topics[log.Topic].ID), Offset: ends[log], Floor: starts[log]}
+	}
+	for tp, c := range commits {
+		if t := r.topics[tp.Topic]; !r.stamped(tp, c) && !task.NewerMetadata(c.Metadata) {
+			c.Epoch = 0
+			commits[tp] = commit.WithStamp(c, lineage.NewStamp(lineage.ClusterID(t.Cluster), tp.Topic, t.ID, marks[tp.Partition]))
+		}
+	}
+	return r.records.client.SetPositions(ctx, commits)
+}
+
+// stamped reports whether the app made a commit on this cluster, and nothing has moved it since.
+func (r *reset) stamped(tp record.TopicPartition, c record.Commit) bool {
+	return commit.StampOf(c).Cluster == lineage.ClusterID(r.topics[tp.Topic].Cluster)
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
@@ -64,8 +65,28 @@ func TestNoPositionOutlivesAReset(t *testing.T) {
 
 	a.reset("--execute", "--keep-state", "--to", "2")
 	a.expire()
-	a.reset("--execute", "--keep-state", "--input-topics", a.in, "--to", "1")
+	assert.Contains(t, a.reset("--execute", "--keep-state", "--input-topics", a.in, "--to", "1"), a.in+" 0 2 1\n")
 	assert.EqualValues(t, 32, a.count(t.TempDir(), 1))
+}
+
+func TestTheOffsetsOfAResetThatKeepsStateOutliveTheGroup(t *testing.T) {
+	t.Parallel()
+	a := newCounter(t, kafkatest.Embedded(t))
+	a.send(3)
+	a.count(t.TempDir(), 1)
+	a.send(2)
+	a.reset("--execute", "--keep-state", "--to", "latest")
+	a.expire()
+	a.send(1)
+	require.EqualValues(t, 4, a.count(t.TempDir(), 1))
+
+	// Java runs next, and leaves the record as it is.
+	a.send(1)
+	a.reset("--execute", "--keep-state", "--to", "latest")
+	a.Produce(t, &kgo.Record{Topic: a.id + "-counts-changelog", Key: []byte("word"), Value: []byte{7: 5}})
+	a.expire()
+	_, err := a.instance(t.TempDir(), 1, nil).RunToEnd(t.Context())
+	require.ErrorContains(t, err, "older than its state")
 }
 
 func TestResetCanKeepState(t *testing.T) {

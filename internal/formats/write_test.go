@@ -58,7 +58,7 @@ func formatOf(t *testing.T, dir string) (version int) {
 }
 
 // settled leaves out of a topic what depends on timing: the value of an era, the offsets that
-// changelogs reached, the entries that only pace other tasks, and which of a key's changes a
+// changelogs reached and their last records, the entries that only pace other tasks, and which of a key's changes a
 // suppress buffer logs before its last.
 func settled(t *testing.T, d dumped) dumped {
 	offset, text, _ := strings.Cut(d.commit, " ")
@@ -73,7 +73,9 @@ func settled(t *testing.T, d dumped) dumped {
 			entries[name] = 0
 		}
 	}
-	maps.DeleteFunc(entries, func(name string, _ int64) bool { return name == "~next" || name == "~end" || name == "~:r" })
+	maps.DeleteFunc(entries, func(name string, _ int64) bool {
+		return name == "~next" || name == "~end" || name == "~:r" || strings.HasPrefix(name, "~:k")
+	})
 	d.commit = fmt.Sprintf("%s %x %d %v", offset, metadata[:min(1, len(metadata))], time, entries)
 	if len(d.records) > 0 && strings.HasPrefix(d.records[0], "now ") {
 		last := map[string]string{}

@@ -160,14 +160,26 @@ func TestARestoreFromTheSourceSkipsRecordsFromTheFuture(t *testing.T) {
 	table := streams.FromTable(b, rows, streams.SourceAsChangelog())
 	table.ToStream().Deduplicate("seen", time.Minute)
 	d := agreeDriver(t, b, config.Map{config.ErrorsDecodePolicy: "skip", config.EventTimeAfterMaxMs: 3_600_000})
-	require.NoError(t, testutil.Input(d, rows).Send("a", "now"))
-	require.NoError(t, testutil.Input(d, rows).SendAt("a", "later", d.Now().AddDate(1, 0, 0)))
-	require.NoError(t, d.Restart())
-	entries, err := testutil.Entries(d, table.Store())
-	require.NoError(t, err)
-	require.Len(t, entries, 1)
-	assert.Equal(t, "now", entries[0].Value)
-	assert.EqualValues(t, 1, d.Dropped()["skipped"])
+	in := testutil.Input(d, rows)
+	value := func() string {
+		require.NoError(t, d.Restart())
+		entries, err := testutil.Entries(d, table.Store())
+		require.NoError(t, err)
+		require.Len(t, entries, 1)
+		return entries[0].Value
+	}
+	// Each round's time passes the dates that the last one skipped.
+	for round := range 16 {
+		require.NoError(t, in.SendAt("a", "early", d.Now().Add(3*time.Hour)))
+		require.NoError(t, in.SendAt("a", fmt.Sprint(round), d.Now()))
+		require.NoError(t, in.SendAt("a", "early", d.Now().Add(2*time.Hour)))
+		require.NoError(t, d.Advance(4*time.Hour))
+		require.Equal(t, fmt.Sprint(round), value())
+		require.NoError(t, in.SendAt("a", "on time", d.Now()))
+	}
+	assert.Equal(t, "on time", value())
+	assert.EqualValues(t, 32, d.Dropped()["skipped"])
+	require.ErrorContains(t, in.SendAt("a", "early", d.Now().Add(2*time.Hour)), "at most 16 runs of records from the future")
 }
 
 func TestJSONNullIsNullInAStream(t *testing.T) {
@@ -237,6 +249,13 @@ func TestAStoredValueNeverTakesAnotherRecordsHeaders(t *testing.T) {
 			return streams.Join(streams.From(b, later), streams.FromTable(b, stored, opts...), "join", second)
 		}
 	}
+	windowed := func(w streams.Windows) func(*streams.Builder, topic, topic) prices {
+		return func(b *streams.Builder, stored, later topic) prices {
+			grouped := streams.WindowBy(streams.From(b, stored, streams.AlsoFrom(later.Name)).GroupByKey(), w)
+			firsts := grouped.Reduce("first", func(_ streams.Windowed[string], stored, _ price) (price, error) { return stored, nil })
+			return streams.Map(firsts.ToStream(), func(k streams.Windowed[string], p price) (string, price, error) { return k.Key, p, nil })
+		}
+	}
 	// Each stores a record of one topic, and gives it back for one of the other.
 	kinds := map[string]func(b *streams.Builder, stored, later topic) prices{
 		"table": lookup(), "source": lookup(streams.SourceAsChangelog()), "versioned": lookup(streams.Versioned(time.Hour)),
@@ -251,6 +270,13 @@ func TestAStoredValueNeverTakesAnotherRecordsHeaders(t *testing.T) {
 		},
 		"stream join": func(b *streams.Builder, stored, later topic) prices {
 			return streams.JoinStreams(streams.From(b, later), streams.From(b, stored), "join", streams.JoinWindow{Before: time.Hour, After: time.Hour}, second)
+		},
+		"window": windowed(streams.Tumbling(time.Hour, 0)), "sliding": windowed(streams.Sliding(time.Hour, 0)), "session": windowed(streams.Sessions(time.Hour, 0)),
+		"foreign key": func(b *streams.Builder, stored, later topic) prices {
+			return streams.JoinForeignKey(streams.FromTable(b, later), streams.FromTable(b, stored), "join", same, second).ToStream()
+		},
+		"foreign key, left": func(b *streams.Builder, stored, later topic) prices {
+			return streams.JoinForeignKey(streams.FromTable(b, stored), streams.FromTable(b, later), "join", same, first).ToStream()
 		},
 		"reduce": func(b *streams.Builder, stored, later topic) prices {
 			return streams.From(b, stored, streams.AlsoFrom(later.Name)).GroupByKey().Reduce("first", first).ToStream()

@@ -209,6 +209,22 @@ func editFetches(t *testing.T, c *kafkatest.Cluster, p *kafkatest.Proxy, topic s
 	}, kmsg.Fetch)
 }
 
+// staleEnds has listings say that the topics end at 0, or all do if none is named.
+func staleEnds(p *kafkatest.Proxy, topics ...string) (stop func()) {
+	return p.Intercept(func(r *proxy.Request) proxy.Action {
+		ends := r.Body.(*kmsg.ListOffsetsRequest).Topics[0].Partitions[0].Timestamp == -1
+		return proxy.Action{OnReply: func(resp kmsg.Response) {
+			for _, topic := range resp.(*kmsg.ListOffsetsResponse).Topics {
+				for i := range topic.Partitions {
+					if ends && (topics == nil || slices.Contains(topics, topic.Topic)) {
+						topic.Partitions[i].Offset = 0
+					}
+				}
+			}
+		}}
+	}, kmsg.ListOffsets)
+}
+
 // mirrorTopic copies a topic's committed records, which takes its markers out and so changes its offsets.
 func mirrorTopic(t *testing.T, from, to *kafkatest.Cluster, topic string, configs ...string) {
 	to.CreateExactTopic(t, topic, 1, configs...)

@@ -2,18 +2,23 @@ package state_test
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafkatest"
 	"github.com/freshet-go/freshet/internal/kafkatest/apptest"
+	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 	"github.com/freshet-go/freshet/streams"
 )
 
@@ -74,6 +79,38 @@ func TestEmptyAnswersSkipNoInput(t *testing.T) {
 	heal()
 	require.NoError(t, app.Wait())
 	assert.EqualValues(t, 100, n.count())
+}
+
+func TestStaleEndsEndNoBoundedRunAndCloseNoWindow(t *testing.T) {
+	t.Parallel()
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		in, out, p, b := c.CreateTopic(t, "in", 2), c.CreateTopic(t, "out", 1), kafkatest.NewProxy(t, c), streams.NewBuilder()
+		want, began := map[string]int64{}, time.Now().Add(-time.Hour).Truncate(time.Minute)
+		var records []*kgo.Record
+		for i := range 2 * 30 {
+			at := began.Add(time.Duration(i/2) * time.Minute)
+			records, want[fmt.Sprint(at.Unix())] = append(records, &kgo.Record{Topic: in, Partition: int32(i % 2), Value: []byte("w"), Timestamp: at}), 2
+		}
+		c.ProduceAt(t, records...)
+		words := streams.GroupBy(streams.From(b, apptest.TextTopic(in)), func(_, v string) string { return v })
+		counts := streams.WindowBy(words, streams.Tumbling(time.Minute, 0)).Count("counts").ToStream()
+		streams.Map(counts, func(k streams.Windowed[string], n int64) (string, int64, error) {
+			return fmt.Sprint(k.Start.Unix()), n, nil
+		}).To(apptest.CountTopic(out))
+
+		// Records come slowly and a batch at a time, so that probes are well ahead of them.
+		staleEnds(p)
+		p.Intercept(func(r *proxy.Request) (a proxy.Action) {
+			if strings.HasSuffix(r.ClientID, "-consumer") {
+				a.DelayReply = 100 * time.Millisecond
+			}
+			return a
+		}, kmsg.Fetch)
+		totals := apptest.New(t, c, apptest.Build(t, b), viaProxy(p), config.Map{config.MaxPartitionFetchBytes: 1}).ToEnd()
+		assert.EqualValues(t, len(records), totals.Repartitioned)
+		assert.Zero(t, totals.Dropped["late"])
+		apptest.AwaitCounts(t, c, out, want)
+	})
 }
 
 func TestARemadeInputIsReadFromItsStart(t *testing.T) {
@@ -162,6 +199,18 @@ func TestKafkaSaysWhereAnInputDiverged(t *testing.T) {
 	app.AwaitLog("was truncated to offset 5")
 	n.send(2)
 	n.awaitCount(app, 7)
+}
+
+func TestAStaleEndHidesNoLossOfOffsets(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, kafkatest.Embedded(t))
+	n, p := &inputCounter{t, s.Cluster, s.admin, s.in, s.out}, kafkatest.NewProxy(t, s.Cluster)
+	n.send(5)
+	n.instance().ToEnd()
+	s.deleteTopic(manifest.Topic(s.id))
+	s.expire()
+	staleEnds(p)
+	require.ErrorContains(t, n.instance(viaProxy(p)).StartToEnd().Wait(), "but no offsets for its input")
 }
 
 func TestACommitPastTheEndStopsTheApp(t *testing.T) {

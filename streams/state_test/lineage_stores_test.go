@@ -3,6 +3,7 @@ package state_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,9 +15,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafkatest"
 	"github.com/freshet-go/freshet/internal/kafkatest/apptest"
-	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
 	"github.com/freshet-go/freshet/streams"
 )
 
@@ -42,17 +43,8 @@ func TestStaleEndsMoveNothing(t *testing.T) {
 		r.tell("a=1", "b=1", "c=1")
 		r.ask("a")
 		r.instance(disk).ToEnd()
-		// The ends are stale until its tasks run. A record then waits for a true one.
-		start := func(extras ...any) *apptest.Instance {
-			defer p.Apply(proxy.Action{OnReply: func(resp kmsg.Response) {
-				for _, topic := range resp.(*kmsg.ListOffsetsResponse).Topics {
-					for i := range topic.Partitions {
-						topic.Partitions[i].Offset = 0
-					}
-				}
-			}}, kmsg.ListOffsets)()
-			return r.instance(append(extras, viaProxy(p))...).Start().AwaitRunning()
-		}
+		staleEnds(p)
+		start := func(extras ...any) *apptest.Instance { return r.instance(append(extras, viaProxy(p))...).Start() }
 
 		r.restored.Store(0)
 		r.ask("b")
@@ -70,13 +62,16 @@ func TestStaleEndsMoveNothing(t *testing.T) {
 	})
 }
 
-// compactAway has the app write other keys until compaction has removed every record of key.
-func (r *recall) compactAway(app *apptest.Instance, key string) {
-	for i := 0; slices.ContainsFunc(r.c.ReadAll(r.t, r.changelog()), func(record *kgo.Record) bool { return string(record.Key) == key }); i++ {
+// quickCompaction are the settings of a topic that soon loses its tombstones.
+var quickCompaction = []string{"cleanup.policy=compact", "delete.retention.ms=1", "segment.ms=100", "min.cleanable.dirty.ratio=0.01"}
+
+// compactAway writes other keys until compaction has removed every record of key from a topic. The app may be nil.
+func (r *recall) compactAway(app *apptest.Instance, topic, key string) {
+	for i := 0; slices.ContainsFunc(r.c.ReadAll(r.t, topic), func(record *kgo.Record) bool { return string(record.Key) == key }); i++ {
 		require.Less(r.t, i, 900, "the log was not compacted")
 		// Kafka rolls a segment by its records' times.
 		r.now = r.now.Add(time.Second)
-		if r.tell(fmt.Sprint("filler", i, "=1")); r.name != recallGlobal.name {
+		if r.tell(fmt.Sprint("filler", i, "=1")); app != nil && r.name != recallGlobal.name {
 			r.awaitCommitted(app, r.told)
 		}
 		if r.c.Fake != nil {
@@ -90,11 +85,12 @@ func (r *recall) compactAway(app *apptest.Instance, key string) {
 func TestAnOldDiskRevivesNoDeletedKey(t *testing.T) {
 	kinds := []recallKind{recallTable, recallSource, recallGlobal}
 	eachRecall(t, append(kinds, recallVersioned), kinds[:1], func(t *testing.T, c *kafkatest.Cluster, kind recallKind) {
-		quick, settings := []string{"cleanup.policy=compact"}, config.Map{}
-		for key, value := range map[string]string{"delete.retention.ms": "1", "segment.ms": "100", "min.cleanable.dirty.ratio": "0.01"} {
-			quick, settings["topic."+key] = append(quick, key+"="+value), value
+		settings := config.Map{}
+		for _, setting := range quickCompaction[1:] {
+			key, value, _ := strings.Cut(setting, "=")
+			settings["topic."+key] = value
 		}
-		r, old := newRecall(t, c, kind, quick...), ownDisk(t)
+		r, old := newRecall(t, c, kind, quickCompaction...), ownDisk(t)
 		r.now = r.now.Add(-time.Hour)
 		r.tell("gone=1", "kept=1")
 		r.instance(settings, old).ToEnd()
@@ -102,7 +98,7 @@ func TestAnOldDiskRevivesNoDeletedKey(t *testing.T) {
 		r.now = r.now.Add(time.Second)
 		r.tell("gone=null")
 		other := r.instance(settings).Start()
-		r.compactAway(other, "gone")
+		r.compactAway(other, r.changelog(), "gone")
 		other.Stop()
 
 		r.ask("gone", "kept")
@@ -122,7 +118,7 @@ func TestAStandbyOnAnOldDiskRevivesNoDeletedKey(t *testing.T) {
 	r.instance(settings, old).ToEnd()
 	r.tell("gone=null")
 	owner := r.instance(settings).Start()
-	r.compactAway(owner, "gone")
+	r.compactAway(owner, r.changelog(), "gone")
 
 	standby := r.instance(settings, old).Start()
 	standby.AwaitLog("longer than delete.retention.ms")
@@ -131,6 +127,48 @@ func TestAStandbyOnAnOldDiskRevivesNoDeletedKey(t *testing.T) {
 	r.ask("gone", "kept")
 	r.awaitCommitted(standby, r.asked)
 	assert.Equal(t, []string{"kept"}, r.answers())
+}
+
+func TestATableThatWasStoppedMissesNoDelete(t *testing.T) {
+	forwarding := recallKind{"downstream", "keys", true, false, func(b *streams.Builder, told, _ string) streams.Stream[string, string] {
+		return streams.FromTable(b, apptest.TextTopic(told), streams.StoreName("keys")).ToStream()
+	}}
+	kinds := []recallKind{recallTable, recallSource, recallVersioned, forwarding}
+	eachRecall(t, kinds, kinds[:1], func(t *testing.T, c *kafkatest.Cluster, kind recallKind) {
+		r, disk := newRecall(t, c, kind, quickCompaction...), ownDisk(t)
+		r.now = r.now.Add(-time.Hour)
+		r.tell("kept=1", "gone=1", "changed=1")
+		r.instance(disk).ToEnd()
+		r.tell("gone=null", "changed=2")
+		r.compactAway(nil, r.told, "gone")
+
+		r.ask("gone", "kept", "changed")
+		back := r.instance(disk)
+		back.ToEnd()
+		assert.Contains(t, back.Log.String(), "rows=1")
+		if kind.name == forwarding.name {
+			deletes := slices.DeleteFunc(apptest.Pairs(t, c, r.out), func(pair string) bool { return !strings.HasSuffix(pair, "=null") })
+			assert.Equal(t, []string{"gone=null"}, deletes)
+			return
+		}
+		r.ask("gone")
+		r.instance().ToEnd()
+		assert.Equal(t, []string{"changed", "kept"}, r.answers())
+	})
+}
+
+func TestARowThatRetentionTookFromTheInputStays(t *testing.T) {
+	t.Parallel()
+	r := newRecall(t, kafkatest.Embedded(t), recallTable, "cleanup.policy=compact,delete", "delete.retention.ms=1")
+	r.now = r.now.Add(-time.Hour)
+	r.tell("old=1", "kept=1")
+	r.instance().ToEnd()
+	deleteUpTo(t, r.admin, r.told, 1)
+	r.tell("gone=null")
+	r.compactAway(nil, r.told, "gone")
+	r.ask("old")
+	r.instance().ToEnd()
+	assert.Equal(t, []string{"old"}, r.answers())
 }
 
 func TestCompactionAloneRebuildsNothing(t *testing.T) {
@@ -233,13 +271,7 @@ func TestATruncatedChangelogStopsTheApp(t *testing.T) {
 			a.ErrorCode = 1 // OFFSET_OUT_OF_RANGE
 		}
 	})
-	p.Apply(proxy.Action{OnReply: func(resp kmsg.Response) {
-		for _, topic := range resp.(*kmsg.ListOffsetsResponse).Topics {
-			if topic.Topic == r.changelog() {
-				topic.Partitions[0].Offset = 0
-			}
-		}
-	}}, kmsg.ListOffsets)
+	staleEnds(p, r.changelog())
 	r.requireLoss("it ends at offset 0, and had reached 2", disk, viaProxy(p))
 	r.requireLoss("it ends at offset 0, and had reached 2", viaProxy(p))
 
@@ -249,6 +281,62 @@ func TestATruncatedChangelogStopsTheApp(t *testing.T) {
 	r.instance(disk, viaProxy(p)).ToEnd()
 	assert.Equal(t, []string{"a"}, r.answers())
 	assert.Zero(t, r.restored.Load(), "the disk was kept")
+}
+
+// loseLastCommit leaves what a truncation does: a commit that speaks of two more offsets than its changelog has.
+func (r *recall) loseLastCommit() {
+	found, err := r.admin.FetchOffsets(kadm.RequireStable(r.t.Context()), r.c.Name("app"))
+	require.NoError(r.t, err)
+	var commits kadm.Offsets
+	found.Each(func(o kadm.OffsetResponse) {
+		time, entries := task.DecodeMetadata(o.Metadata)
+		for name, offset := range entries {
+			if strings.HasPrefix(name, "~:l") && offset > 0 {
+				entries[name] = logEnd(r.t, r.admin, r.changelog()) + 2
+			}
+		}
+		o.Metadata, o.TopicID = task.EncodeMetadata(time, entries), kadm.TopicID{}
+		commits.Add(o.Offset)
+	})
+	require.NoError(r.t, r.admin.CommitAllOffsets(r.t.Context(), r.c.Name("app"), commits))
+}
+
+func TestATruncatedChangelogThatHasGrownAgainStopsTheApp(t *testing.T) {
+	kinds := slices.DeleteFunc(slices.Clone(recallKinds), func(k recallKind) bool { return !k.logged })
+	eachRecall(t, kinds, []recallKind{recallTable, recallWindow}, func(t *testing.T, c *kafkatest.Cluster, kind recallKind) {
+		r, disk := newRecall(t, c, kind), ownDisk(t)
+		r.tell("a=1")
+		r.instance(disk).ToEnd()
+		r.awaitStable(r.changelog())
+		r.loseLastCommit()
+
+		// The task has gone on writing: for good under at-least-once, and else in a transaction that it then aborted.
+		logged := c.ReadAll(t, r.changelog())[0]
+		writer := c.Client(t, kgo.TransactionalID(c.Name("writer")))
+		require.NoError(t, writer.BeginTransaction())
+		for range 3 {
+			other := &kgo.Record{Topic: logged.Topic, Key: append([]byte("z"), logged.Key...), Value: logged.Value, Timestamp: logged.Timestamp}
+			require.NoError(t, writer.ProduceSync(t.Context(), other).FirstErr())
+		}
+		require.NoError(t, writer.EndTransaction(t.Context(), kgo.TransactionEndTry(!kind.expires)))
+
+		r.requireLoss("it was truncated, and has other records", disk)
+		if kind.name == recallTable.name {
+			r.requireLoss("it was truncated, and has other records")
+			r.instance(disk, streams.AllowEmptyState(r.store)).ToEnd()
+			r.ask("a")
+			r.instance().ToEnd()
+			assert.Equal(t, []string{"a"}, r.answers(), "the option is needed once")
+		}
+	})
+}
+
+// awaitStable waits for the marker of a topic's last transaction.
+func (r *recall) awaitStable(topic string) {
+	require.Eventually(r.t, func() bool {
+		stable, err := r.admin.ListCommittedOffsets(r.t.Context(), topic)
+		return err == nil && stable[topic][0].Offset == logEnd(r.t, r.admin, topic)
+	}, apptest.Patience, 10*time.Millisecond)
 }
 
 func TestRestartsAndHandoversRebuildNothing(t *testing.T) {

@@ -134,6 +134,7 @@ func TestAChangeOfTypeLeavesEveryStoresResultsAsTheyWere(t *testing.T) {
 		"migrated":           {migrating},
 		"and restored":       {migrating, migrating},
 		"the option removed": {migrating, migrated},
+		"and given again":    {migrating, migrated, migrating},
 		"migrated again":     {migrating, everyStore[withNote](t, plainName, back), everyStore[withNote](t, plainName)},
 	} {
 		assert.Equal(t, want, driveUpgrade(t, old, func(d *testutil.Driver) {
@@ -182,7 +183,7 @@ func TestEveryStoreIsMigratedOnAnyDisk(t *testing.T) {
 	t.Parallel()
 	want := driveUpgrade(t, everyStore[withCents](t, plainName), func(*testutil.Driver) {})
 	// The disks are those of the run that migrates, and of the one after it.
-	for _, disks := range [][2]string{{"old", "old"}, {"old", "empty"}, {"empty", "old"}} {
+	for _, disks := range [][2]string{{"old", "old"}, {"old", "empty"}, {"empty", "old"}, {"only copy", "old"}} {
 		t.Run(disks[0]+" then "+disks[1], func(t *testing.T) {
 			t.Parallel()
 			eachBrokerIf(t, disks[1] == "empty", func(t *testing.T, c *kafkatest.Cluster) {
@@ -197,6 +198,13 @@ func TestEveryStoreIsMigratedOnAnyDisk(t *testing.T) {
 				}
 				pay(paidBefore)
 				apptest.New(t, c, everyStore[withTotal](t, c.Name), dirs["old"]).ToEnd()
+				if dirs["only copy"] = dirs["old"]; disks[0] == "only copy" {
+					admin := kadm.NewClient(c.Client(t))
+					for _, side := range []string{"this", "other"} {
+						changelog := c.Name("app") + "-met-outer-" + side + "-join-store-changelog"
+						deleteUpTo(t, admin, changelog, logEnd(t, admin, changelog))
+					}
+				}
 				migrating := apptest.New(t, c, everyStore[withCents](t, c.Name, inCents), dirs[disks[0]])
 				migrating.ToEnd()
 				assert.Contains(t, migrating.Log.String(), "the migration has finished")

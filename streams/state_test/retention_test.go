@@ -22,6 +22,7 @@ import (
 	"github.com/freshet-go/freshet/internal/kafkatest/apptest"
 	"github.com/freshet-go/freshet/serde"
 	"github.com/freshet-go/freshet/streams"
+	"github.com/freshet-go/freshet/testutil"
 	"github.com/freshet-go/freshet/testutil/broker"
 )
 
@@ -236,6 +237,39 @@ func TestALongerGraceOpensNoClosedWindow(t *testing.T) {
 			"tumbling k 60-120": "2", "sliding k 10-70": "2", "session k 70-70": "2", "final k 60-120": "2",
 			"tumbling k 960-1020": "2", "sliding k 941-1001": "2", "session k 1000-1001": "2",
 		})
+	}
+}
+
+func TestAGraceThatIsLengthenedAndShortenedAgainDropsNothing(t *testing.T) {
+	t.Parallel()
+	in, out := apptest.TextTopic("in"), apptest.CountTopic("out")
+	for name, windows := range map[string]func(size, grace time.Duration) streams.Windows{"tumbling": streams.Tumbling, "sessions": streams.Sessions} {
+		withGrace := func(grace time.Duration) *streams.Topology {
+			b := streams.NewBuilder()
+			final := streams.Final(streams.WindowBy(streams.From(b, in).GroupByKey(), windows(time.Minute, grace)).Count("counts"))
+			streams.Map(final, func(k streams.Windowed[string], n int64) (string, int64, error) {
+				return fmt.Sprint(k.Start.Unix()), n, nil
+			}).To(out)
+			return apptest.Build(t, b)
+		}
+		d, err := testutil.NewDriver(withGrace(0), testutil.Partitions(1))
+		require.NoError(t, err)
+		for i, seconds := range [][]int64{{60, 600}, {601, 60}, {602, 1200, 1800}} {
+			require.NoError(t, d.Upgrade(withGrace(time.Duration(i%2)*time.Hour)))
+			for _, s := range seconds {
+				require.NoError(t, testutil.Input(d, in).SendAt("k", "v", time.Unix(s, 0)))
+			}
+			require.NoError(t, d.Commit())
+		}
+		results, err := testutil.Output(d, out).Read()
+		require.NoError(t, err)
+		var got []string
+		for _, r := range results {
+			got = append(got, fmt.Sprint(r.Key, "=", r.Value))
+		}
+		assert.Equal(t, []string{"60=1", "600=3", "1200=1"}, got, name)
+		assert.EqualValues(t, 1, d.Dropped()["late"], "the window that had closed stays so")
+		require.NoError(t, d.Close())
 	}
 }
 

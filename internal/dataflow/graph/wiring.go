@@ -52,6 +52,7 @@ func (f *Flow) relayed(n *Node) (topic string, loops bool) {
 func (f *Flow) role(topic string, alignAll bool) task.Role {
 	c := f.byTopic[topic]
 	role := task.Role{Node: c.Node.ID, Marked: c.Marked(), InOrder: c.inOrder, HeldTable: c.heldTable, FeedsLookup: c.feedsLookup, Aligned: c.Aligned(alignAll)}
+	role.Restores = slices.ContainsFunc(f.graph.Subs[c.Sub].Stores, func(s *layout.Spec) bool { return s.SourceTopic == topic })
 	role.Rank = len(reachable(c.tables, func(c *Channel) []*Channel { return c.tables }))
 	for _, table := range c.tables {
 		role.Tables = append(role.Tables, table.Topic)

@@ -16,6 +16,8 @@ import (
 type windowFinal struct {
 	// mark is Java's close time as of the last results, committed under the store's name.
 	mark *int64
+	// closedBefore is the highest position that earlier runs have closed, whatever their grace period.
+	closedBefore int64
 	// due is at most the lowest position whose result is still to come.
 	due int64
 	// trigger is the latest record, if results are waiting for the cache to be flushed.
@@ -32,12 +34,15 @@ type windowFinal struct {
 func (w *WindowTable) startFinal() {
 	f := &w.final
 	f.key, f.value = w.rows.Keys.New(), w.rows.Values.New()
+	closed := w.op.ClosedBy(w.clock)
 	if f.mark = w.op.Clock(w.Store); *f.mark >= 0 {
+		// Under a longer grace period than the mark's, this is a time that events have yet to reach.
 		marked := window.Add(*f.mark, w.shape.CloseLag())
-		// Java commits the mark but no clock, and windows that it has reported must stay closed.
-		w.clock.Resume(marked)
+		w.clock.Recover(marked) // Java commits the mark but no clock.
 		f.due = w.shape.Closed(marked) + 1
+		*closed = max(*closed, f.due-1)
 	}
+	f.closedBefore = *closed
 	f.release, f.cursor = w.op.NewRelease(func() { w.emitFinal() }), w.op.Clock(w.Store+"#")
 	if w.findFinal(); f.next != nil {
 		f.release.Pause()
@@ -47,6 +52,11 @@ func (w *WindowTable) startFinal() {
 	for _, node := range w.FinalNodes {
 		w.op.Holds(node, w.clock, func() int64 { return f.due })
 	}
+}
+
+// finalClosed is the highest position whose results are final.
+func (w *WindowTable) finalClosed() int64 {
+	return max(w.shape.Closed(w.clock.Now()), w.final.closedBefore)
 }
 
 // restOfFinal yields the keys whose results are still to come.
@@ -62,7 +72,7 @@ func (w *WindowTable) restOfFinal() iter.Seq[[]byte] {
 // stopFinal notes the first of those keys.
 func (w *WindowTable) stopFinal(key []byte) {
 	f := &w.final
-	if f.due = w.shape.Position(key); f.due <= w.shape.Closed(w.clock.Now()) {
+	if f.due = w.shape.Position(key); f.due <= w.finalClosed() {
 		f.next = bytes.Clone(key)
 	}
 }
@@ -97,7 +107,7 @@ func cursorOf(key []byte) int64 { return int64(xxhash.Sum64(key) >> 1) }
 func (w *WindowTable) checkFinal() {
 	if !w.rows.Cached() {
 		w.emitFinal()
-	} else if w.final.due <= w.shape.Closed(w.clock.Now()) {
+	} else if w.final.due <= w.finalClosed() {
 		w.op.Mark(&w.final.trigger)
 	}
 }
@@ -105,7 +115,7 @@ func (w *WindowTable) checkFinal() {
 // emitFinal starts to pass on the windows that have closed since the last call, and reports whether it
 // looked for any. Windows expire only once that has ended, so no jump in time can lose one.
 func (w *WindowTable) emitFinal() bool {
-	f, closed := &w.final, w.shape.Closed(w.clock.Now())
+	f, closed := &w.final, w.finalClosed()
 	if closed < 0 || f.release.Paused() {
 		return false
 	}
@@ -136,10 +146,11 @@ func (w *WindowTable) flushFinal() bool {
 // markFinal has the next commit say how far the results have got.
 func (w *WindowTable) markFinal() {
 	f := &w.final
-	mark, cursor := w.clock.Now()-w.shape.CloseLag(), int64(-1)
+	out, cursor := w.finalClosed(), int64(-1)
 	if f.next != nil {
-		mark, cursor = f.due-1-w.shape.Closed(0)-w.shape.CloseLag(), cursorOf(f.next)
+		out, cursor = f.due-1, cursorOf(f.next)
 	}
+	mark := out - w.shape.Closed(0) - w.shape.CloseLag()
 	if mark > *f.mark || cursor != *f.cursor {
 		*f.mark, *f.cursor = max(*f.mark, mark), cursor
 		w.op.Touch()
@@ -177,7 +188,7 @@ func (w *WindowTable) emitWindow(key []byte) {
 // emitAbsorbed passes on the closed sessions of the key in hand that a paused release has yet to reach,
 // as they are about to be deleted. The cache must have been flushed.
 func (w *WindowTable) emitAbsorbed(sessions []windowSpan) {
-	f, closed := &w.final, w.shape.Closed(w.clock.Now())
+	f, closed := &w.final, w.finalClosed()
 	for _, span := range sessions {
 		if span.position < f.due || span.position > closed {
 			continue

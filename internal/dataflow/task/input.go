@@ -164,6 +164,9 @@ func (in *Input) decode() (ok bool) {
 	in.headStamp, ok = in.Source.Load(&in.head, latest)
 	if in.headTime = in.headStamp; ok && t.inFuture(in.headStamp) {
 		in.headTime, ok = latest, t.admitFuture(in.source, Decoding, in.headStamp)
+		if !ok && in.Restores && t.err == nil {
+			in.noteSkipped()
+		}
 	}
 	return ok
 }

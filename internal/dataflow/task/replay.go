@@ -14,6 +14,9 @@ import (
 // ErrNullKey is a layout's way to have a ReplayPolicy count a record that it left out.
 var ErrNullKey = errors.New("the key is null")
 
+// errSkippedBefore is for a record that the running task has skipped, whatever the policy is now.
+var errSkippedBefore = errors.New("it was skipped when it was processed")
+
 // ReplayPolicy deals with a failure of the layout that fills a store from an input topic. It gives
 // nil for a record to skip, and otherwise the error with its position.
 type ReplayPolicy func(record.Position, error) error
@@ -25,6 +28,10 @@ func (s *Settings) ReplayPolicy(ctx context.Context, log *slog.Logger, dropped f
 	return func(at record.Position, err error) error {
 		if errors.Is(err, ErrNullKey) {
 			dropped(NullKey.String())
+			return nil
+		}
+		if errors.Is(err, errSkippedBefore) {
+			dropped(Skipped.String())
 			return nil
 		}
 		failure, ok := errors.AsType[*RecordError](err)

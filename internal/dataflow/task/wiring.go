@@ -60,6 +60,8 @@ type Role struct {
 	FeedsLookup bool
 	// Aligned is set if alignment may hold it back.
 	Aligned bool
+	// Restores is set if a store is restored from it.
+	Restores bool
 }
 
 // flow is a task's wiring at work.
@@ -137,6 +139,11 @@ func (t *Task) Races(node int) bool { return t.flow.node(node).races }
 
 // Wire finds out what must go by a watermark. It follows the making of the operators.
 func (t *Task) Wire(w Wiring) {
+	for _, in := range t.inputs {
+		if in.Restores {
+			in.forgetSkipped()
+		}
+	}
 	f := &t.flow
 	f.Wiring = w
 	for _, in := range t.inputs {

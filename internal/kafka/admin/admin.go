@@ -43,6 +43,7 @@ type Client struct {
 	kafka   *kgo.Client
 	log     *slog.Logger
 	brokers string
+	leaders leaderCache
 	// sawLeaderless is set if the last WhereLed left any partition out.
 	sawLeaderless atomic.Bool
 

@@ -1,11 +1,9 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"sync"
 
-	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/record"
 )
 
@@ -13,42 +11,18 @@ import (
 // to end, or to the first answer's high watermark if that is later, so under read_committed it waits
 // for the transactions that are open below there. The partition must have no other subscription.
 func (c *Consumer) Scan(ctx context.Context, tp record.TopicPartition, from, end int64, yield func(*record.Record) bool) error {
-	var mu sync.Mutex
-	var queue []Delivery
-	arrived := make(chan struct{}, 1)
-	c.Add(Subscription{TopicPartition: tp, Offset: from, Deliver: func(d Delivery) {
-		mu.Lock()
-		defer mu.Unlock()
-		queue = append(queue, d)
-		await.Signal(arrived)
-	}})
-	defer c.Remove(tp)
-	for first, r := true, new(record.Record); ; {
-		select {
-		case <-arrived:
-		case <-ctx.Done():
-			return fmt.Errorf("reading %s up to offset %d, for which a transaction may have to end: %w", tp, end, context.Cause(ctx))
+	var unreadable error
+	first, r := true, new(record.Record)
+	err := c.Read(ctx, Subscription{TopicPartition: tp, Offset: from}, func(d Delivery) bool {
+		if first {
+			first, end = false, max(end, d.HighWatermark)
 		}
-		mu.Lock()
-		deliveries := queue
-		queue = nil
-		mu.Unlock()
-		for _, d := range deliveries {
-			if first {
-				first, end = false, max(end, d.HighWatermark)
-			}
-			if d.Chunk != nil {
-				ok, err := d.Chunk.Next(r)
-				for ok && yield(r) {
-					ok, err = d.Chunk.Next(r)
-				}
-				if d.Chunk.Release(); ok || err != nil {
-					return err
-				}
-			}
-			if d.Err != nil || d.Next >= end {
-				return d.Err
+		for ok := d.Chunk != nil; ok; {
+			if ok, unreadable = d.Chunk.Next(r); unreadable != nil || ok && !yield(r) {
+				return false
 			}
 		}
-	}
+		return d.Next < end
+	})
+	return cmp.Or(unreadable, err)
 }

@@ -35,7 +35,12 @@ func (t *Task) open(now time.Time) (err error) {
 	if t.task, err = from.Plan.NewTask(e.Graph.Subs[from.ID.Sub], env, from.Start.Commits, now.UnixMilli()); err != nil {
 		return err
 	}
-	if from.Start.Reset || from.Unmarked {
+	for _, in := range t.task.Inputs() {
+		if deletes := from.Missed[in.TopicPartition]; deletes != nil {
+			in.Offer(deletes, in.Position(), -1)
+		}
+	}
+	if from.Missed = nil; from.Start.Reset || from.Unmarked {
 		t.task.Touch()
 	}
 	if from.Era > 0 {

@@ -46,7 +46,7 @@ func (c *Cluster) Changelogs(id assign.TaskID) []record.TopicPartition {
 	return tps
 }
 
-// Extent lists the partitions' first offsets and high watermarks.
+// Extent lists the partitions' first offsets and high watermarks, which may be stale.
 func (c *Cluster) Extent(ctx context.Context, tps []record.TopicPartition) (starts, ends map[record.TopicPartition]int64, err error) {
 	if starts, err = c.Admin.Offsets(ctx, admin.Start, tps); err == nil {
 		ends, err = c.Admin.Offsets(ctx, admin.End, tps)
@@ -57,9 +57,9 @@ func (c *Cluster) Extent(ctx context.Context, tps []record.TopicPartition) (star
 // readableEnds lists how far the main consumer can read.
 func (c *Cluster) readableEnds(ctx context.Context, tps []record.TopicPartition) (map[record.TopicPartition]int64, error) {
 	if c.Config.MainConsumer().String(config.IsolationLevel) == "read_committed" {
-		return c.Admin.Offsets(ctx, admin.StableEnd, tps)
+		return c.Admin.ConfirmedOffsets(ctx, admin.StableEnd, tps)
 	}
-	return c.Admin.Offsets(ctx, admin.End, tps)
+	return c.Ends(ctx, tps)
 }
 
 // Committed reads the group's commits. If stable, it waits out any transaction that holds some.
@@ -67,9 +67,9 @@ func (c *Cluster) Committed(ctx context.Context, stable bool, tps []record.Topic
 	return c.Admin.Committed(ctx, c.ApplicationID, stable, tps)
 }
 
-// Ends lists the partitions' high watermarks.
+// Ends returns the partitions' high watermarks, which a fetch has confirmed.
 func (c *Cluster) Ends(ctx context.Context, tps []record.TopicPartition) (map[record.TopicPartition]int64, error) {
-	return c.Admin.Offsets(ctx, admin.End, tps)
+	return c.Admin.ConfirmedOffsets(ctx, admin.End, tps)
 }
 
 // OutsideEnds lists the high watermark of each input that comes from outside the app.
@@ -90,7 +90,7 @@ func (c *Cluster) AwaitVisible(ctx context.Context) {
 	for name, t := range topics {
 		tps = append(tps, partitionsOf(name, t.Partitions)...)
 	}
-	for ends, _ := c.Ends(ctx, tps); ; {
+	for ends, _ := c.Admin.Offsets(ctx, admin.End, tps); ; {
 		stable, err := c.Admin.Offsets(ctx, admin.StableEnd, tps)
 		open := slices.ContainsFunc(tps, func(tp record.TopicPartition) bool { return stable[tp] < ends[tp] })
 		if err != nil || !open || !await.Sleep(ctx, 10*time.Millisecond) {

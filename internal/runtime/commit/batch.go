@@ -84,7 +84,7 @@ func Seal(t *task.Task, stores []Store) (*Batch, error) {
 		case s.Spec.SourceTopic != "":
 			w.Checkpoint.Offset, w.Checkpoint.Epoch, current = b.Offsets[w.Changelog].Offset, 0, current && atEnd(t, w.Changelog)
 			if s.Mark != nil {
-				s.Mark.moveTo(w.Checkpoint.Offset)
+				s.Mark.moveTo(w.Checkpoint.Offset, 0)
 			}
 		case w.Log.Len() > 0:
 			w.Checkpoint.Epoch = 0 // A producer is not told it.

@@ -15,6 +15,7 @@ import (
 	"github.com/freshet-go/freshet/internal/kafka/produce"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 	"github.com/freshet-go/freshet/internal/runtime/manifest"
+	"github.com/freshet-go/freshet/internal/storage/lineage"
 )
 
 // Each send is small, so that it never needs much of the producer's buffer at once.
@@ -72,12 +73,18 @@ func (c *Committer) sendChangelog(ctx context.Context, w Writes) error {
 		if left--; left > 0 && len(records) < sendRecords && size < sendBytes {
 			continue
 		}
-		sent := int64(len(records))
+		sent, last := int64(len(records)), uint32(0)
+		if left == 0 && w.Mark != nil {
+			last = lineage.Digest(r.Key, r.Value)
+		}
 		err := c.options.Producer.Send(ctx, records, func(r produce.Result) {
 			if first := r.LastOffset + 1 - sent; r.LastOffset >= 0 && first < before {
 				c.rewound.CompareAndSwap(nil, &rewoundError{w.Changelog, first, before})
 			}
 			w.Checkpoint.Offset = max(w.Checkpoint.Offset, r.LastOffset+1)
+			if last != 0 && r.LastOffset >= 0 {
+				w.Mark.moveTo(r.LastOffset+1, last)
+			}
 		})
 		if clear(records); err != nil {
 			return err

@@ -39,10 +39,11 @@ func (m *Mark) RaiseFloor(offset int64) {
 	m.mark.Floor = max(m.mark.Floor, offset)
 }
 
-func (m *Mark) moveTo(offset int64) {
+// moveTo takes the offset after a record, and that record's digest or 0.
+func (m *Mark) moveTo(offset int64, last uint32) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.mark.Offset = offset
+	m.mark.Offset, m.mark.Last = offset, last
 }
 
 // stamp adds each batch's lineage to its offsets, and returns all of those. The changelogs must have been flushed.
@@ -64,22 +65,26 @@ func (b *Batch) stamp() {
 			continue
 		}
 		// A checkpoint can lie past markers and aborted records, which no other copy needs to have read.
-		if w.Log.Len() > 0 {
-			w.Mark.moveTo(w.Checkpoint.Offset)
+		if w.Log.Len() > 0 && w.Mark.Get().Offset != w.Checkpoint.Offset {
+			w.Mark.moveTo(w.Checkpoint.Offset, 0) // The last record's offset was not reported.
 		}
 		marks[w.Changelog.Topic] = w.Mark.Get()
 	}
 	for tp, c := range b.Offsets {
-		time, entries := task.DecodeMetadata(c.Metadata)
-		if entries == nil {
-			entries = map[string]int64{}
-		}
-		const countBytes = 4 // which metadata with no entries lacks
-		room := base64.StdEncoding.DecodedLen(task.MaxMetadata-len(c.Metadata)) - countBytes
-		lineage.NewStamp(b.Origin.Cluster, tp.Topic, b.Origin.TopicIDs[tp.Topic], marks).AddTo(entries, c.Offset, room)
-		c.Metadata = task.EncodeMetadata(time, entries)
-		b.Offsets[tp] = c
+		b.Offsets[tp] = WithStamp(c, lineage.NewStamp(b.Origin.Cluster, tp.Topic, b.Origin.TopicIDs[tp.Topic], marks))
 	}
+}
+
+// WithStamp returns the commit with as much of a stamp as its metadata has room for.
+func WithStamp(c record.Commit, s lineage.Stamp) record.Commit {
+	time, entries := task.DecodeMetadata(c.Metadata)
+	if entries == nil {
+		entries = map[string]int64{}
+	}
+	const countBytes = 4 // which metadata with no entries lacks
+	s.AddTo(entries, c.Offset, base64.StdEncoding.DecodedLen(task.MaxMetadata-len(c.Metadata))-countBytes)
+	c.Metadata = task.EncodeMetadata(time, entries)
+	return c
 }
 
 // StampOf returns a commit's stamp, which is zero if it has none.

@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/upgrade"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/storage/layout"
@@ -35,7 +38,7 @@ func (d *Driver) openStores(id assign.TaskID, restore bool) (map[string]*state.P
 			var applier state.Layout = replay
 			if spec.NewSourceLayout != nil {
 				if applier = spec.NewSourceLayout(d.ctx); d.plan.Flow.Timed(changelog) {
-					applier = d.WithoutFuture(applier, func() int64 { return d.Now })
+					applier = d.WithoutFuture(applier, changelog, report, func() int64 { return d.Now })
 				}
 				applier = policed{applier, d.ReplayPolicy(d.ctx, d.Logger, countedBefore)}
 			}
@@ -59,6 +62,18 @@ func (d *Driver) migrate(s commit.Store, version layout.Version) error {
 		return err
 	}
 	return d.committer.Commit(d.ctx, &commit.Batch{Writes: commit.SealLogged([]commit.Store{s}, d.ApplicationID)})
+}
+
+// WithMigrationsMade adds to the running topology's description those of next's migrations that its
+// stores have had, since an app remembers them after their option is gone.
+func (d *Driver) WithMigrationsMade(description string, next *graph.Graph) string {
+	for _, line := range d.graph.StoreLines() {
+		old, _ := upgrade.ParseStore(line)
+		if spec, _ := next.Store(old.Name); spec != nil && spec.Migration != nil && slices.Contains(d.histories[old.Name].Names, spec.Migration.Name) {
+			description = strings.Replace(description, line, line+"\n    migration "+spec.Migration.Name, 1)
+		}
+	}
+	return description
 }
 
 func (d *Driver) rebuild(part *state.Partition, layout state.Layout, records []Stored) error {

@@ -100,6 +100,15 @@ func (c *Client) ClearPositions(ctx context.Context, tps []record.TopicPartition
 	return c.write(ctx, tombstones...)
 }
 
+// SetPositions writes positions outside any transaction. The app must be stopped.
+func (c *Client) SetPositions(ctx context.Context, commits map[record.TopicPartition]record.Commit) error {
+	var records []*kgo.Record
+	for _, r := range PositionRecords("", commits) {
+		records = append(records, &kgo.Record{Partition: r.Partition, Key: r.Key, Value: r.Value})
+	}
+	return c.write(ctx, records...)
+}
+
 // load returns the last value of each key of a partition.
 func (c *Client) load(ctx context.Context, partition int32) (map[string][]byte, error) {
 	a, tp := c.access, record.TopicPartition{Topic: c.topic, Partition: partition}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 	"github.com/freshet-go/freshet/internal/storage/layout"
@@ -55,7 +56,8 @@ func (r *Replica) startReplays(ctx, life context.Context) error {
 		if err != nil {
 			return err
 		}
-		applier := spec.NewReplay(r.first.Report(r.id.Sub, r.id.Partition, limits))
+		report := r.first.Report(r.id.Sub, r.id.Partition, limits)
+		applier := spec.NewReplay(report)
 		applier.SetVersion(c.Histories().Version(spec))
 		job := replay.Job{
 			Part: part, Layout: applier, From: from, TopicID: topic.ID, Start: starts[from], End: ends[from], Bounded: spec.SourceTopic != "",
@@ -66,8 +68,9 @@ func (r *Replica) startReplays(ctx, life context.Context) error {
 				return markOf(commit.TaskStamp(last), from.Topic, lineage.ClusterID(topic.Cluster)), err
 			},
 		}
+		s := storeCopy{spec: spec, from: from, part: part, layout: applier}
 		if spec.NewSourceLayout != nil {
-			job.Layout = r.sourceLayout(life, spec, from)
+			job.Layout, s.future = r.sourceLayout(life, spec, from, report)
 		}
 		if job.Bounded {
 			limit, committed := limits[from]
@@ -78,18 +81,20 @@ func (r *Replica) startReplays(ctx, life context.Context) error {
 		}
 		part.SetLogged(false)
 		r.ready.Stores = append(r.ready.Stores, commit.Store{Spec: spec, Part: part, TopicID: topic.ID})
-		r.copies.Store(new(append(slices.Clip(*r.copies.Load()), storeCopy{spec, from, part, applier, r.env.Restorer.Start(job)})))
+		s.replay = r.env.Restorer.Start(job)
+		r.copies.Store(new(append(slices.Clip(*r.copies.Load()), s)))
 	}
 	return nil
 }
 
 // sourceLayout restores a store from its input topic, without the records that its task has skipped.
-func (r *Replica) sourceLayout(ctx context.Context, spec *layout.Spec, from record.TopicPartition) state.Layout {
+func (r *Replica) sourceLayout(ctx context.Context, spec *layout.Spec, from record.TopicPartition, report task.Report) (_ state.Layout, future *task.FutureFilter) {
 	rows := spec.NewSourceLayout(ctx)
 	if r.first.Flow.Timed(from.Topic) {
-		rows = r.env.Settings.WithoutFuture(rows, func() int64 { return time.Now().UnixMilli() })
+		future = r.env.Settings.WithoutFuture(rows, from.Topic, report, func() int64 { return time.Now().UnixMilli() })
+		rows = future
 	}
-	return r.env.Settings.ReplayPolicy(ctx, r.env.Cluster.Env.Logger, r.env.Dropped).Over(rows, from)
+	return r.env.Settings.ReplayPolicy(ctx, r.env.Cluster.Env.Logger, r.env.Dropped).Over(rows, from), future
 }
 
 // ownersCommits returns the task's commits, if a replay needs them. They say how far an input that
@@ -148,7 +153,7 @@ func (r *Replica) raiseLimits(ctx context.Context) {
 		return
 	}
 	for _, c := range *r.copies.Load() {
-		c.layout.Follow(r.first.Report(r.id.Sub, r.id.Partition, limits))
+		c.follow(r.first.Report(r.id.Sub, r.id.Partition, limits))
 		if limit, ok := limits[c.from]; ok && c.spec.SourceTopic != "" && limit.Offset > c.replay.Progress().End {
 			c.replay.SetLimit(limit.Offset)
 		}

@@ -8,8 +8,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/storage/layout"
+	"github.com/freshet-go/freshet/internal/storage/lineage"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
@@ -28,7 +31,7 @@ func (r *Replica) prepareCopies(ctx context.Context) error {
 		}
 		part, err := r.env.DB.Partition(state.ID{Store: spec.Name, Partition: r.id.Partition}, false)
 		if err == nil {
-			err = r.markOld(ctx, r.env.Cluster.Histories().Version(spec), part)
+			err = r.markOld(ctx, spec, part)
 		}
 		if err != nil {
 			return err
@@ -37,24 +40,25 @@ func (r *Replica) prepareCopies(ctx context.Context) error {
 	return nil
 }
 
-func (r *Replica) markOld(ctx context.Context, version layout.Version, part *state.Partition) error {
+func (r *Replica) markOld(ctx context.Context, spec *layout.Spec, part *state.Partition) error {
+	version := r.env.Cluster.Histories().Version(spec)
 	db, name := r.env.DB, fmt.Sprintf("version %s %d", part.ID().Store, part.ID().Partition)
 	kept, err := db.Meta(name)
 	if err != nil || bytes.Equal(kept, version.Bytes()) {
 		return err
 	}
 	if _, used := part.Checkpoint(); used && version.Bytes() != nil {
-		pass := version.Marking(part, kept)
-		if pass == nil {
-			err = part.Wipe()
-		}
-		for done := pass == nil; !done && err == nil; {
-			err = r.inTurn(ctx, func() (err error) {
-				if done, err = pass.Step(migrationStepBytes); err != nil {
-					return err
-				}
-				return db.Commit(part.Seal())
+		var restore bool
+		if version.BetterRestored() {
+			err = r.ask(ctx, func(ctx context.Context) (err error) {
+				restore, err = r.changelogIsWhole(ctx, spec)
+				return err
 			})
+		}
+		if err == nil && restore {
+			err = part.Wipe()
+		} else if err == nil {
+			err = r.mark(ctx, part, version.Marking(part, kept))
 		}
 		if err != nil {
 			part.Rollback()
@@ -62,6 +66,43 @@ func (r *Replica) markOld(ctx context.Context, version layout.Version, part *sta
 		}
 	}
 	return db.SetMeta(name, version.Bytes())
+}
+
+func (r *Replica) mark(ctx context.Context, part *state.Partition, pass *layout.Pass) (err error) {
+	for done := false; !done && err == nil; {
+		err = r.inTurn(ctx, func() (err error) {
+			if done, err = pass.Step(migrationStepBytes); err != nil {
+				return err
+			}
+			return r.env.DB.Commit(part.Seal())
+		})
+	}
+	return err
+}
+
+// changelogIsWhole reports whether a store's changelog is known to have all that a copy can need.
+func (r *Replica) changelogIsWhole(ctx context.Context, spec *layout.Spec) (bool, error) {
+	c := r.env.Cluster
+	from := record.TopicPartition{Topic: spec.Changelog(c.ApplicationID), Partition: r.id.Partition}
+	// The start comes before the commit, whose floor then covers any purge, and the end after it.
+	starts, err := c.Admin.ConfirmedOffsets(ctx, admin.Start, []record.TopicPartition{from})
+	if err != nil {
+		return false, err
+	}
+	last, err := c.LastCommits(ctx, r.first.TaskPartitions(r.id.Sub, r.id.Partition))
+	if err != nil {
+		return false, err
+	}
+	ends, err := c.Ends(ctx, []record.TopicPartition{from})
+	if err != nil {
+		return false, err
+	}
+	topics, err := c.Admin.Topics(ctx, from.Topic)
+	topic := topics[from.Topic]
+	return lineage.Whole(
+		lineage.Log{TopicID: topic.ID, Start: starts[from], End: ends[from]},
+		markOf(commit.TaskStamp(last), from.Topic, lineage.ClusterID(topic.Cluster)),
+	), err
 }
 
 func (r *Replica) inTurn(ctx context.Context, step func() error) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/kafka/fetch"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
 	"github.com/freshet-go/freshet/internal/runtime/cluster"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
@@ -27,7 +28,7 @@ type Env struct {
 	DB       *state.DB
 	Restorer *replay.Restorer
 	// Inputs is the main consumer.
-	Inputs cluster.Prober
+	Inputs *fetch.Consumer
 	Group  Group
 	// Transactional is set under exactly-once.
 	Transactional bool
@@ -61,6 +62,8 @@ type Restored struct {
 	Unmarked bool
 	// Era is that of the stores without a changelog, or 0 if there are none.
 	Era int64
+	// Missed has the tombstones that compaction has taken from an input before the task could read them.
+	Missed map[record.TopicPartition]record.Chunk
 }
 
 // Replica owns a task's stores while the task does not run here.
@@ -82,7 +85,15 @@ type storeCopy struct {
 	from   record.TopicPartition
 	part   *state.Partition
 	layout *layout.Replay
+	future *task.FutureFilter // nil unless it is restored from an input that moves event time
 	replay *replay.Replay
+}
+
+// follow tells the replay of a later commit, before its limit moves there.
+func (c storeCopy) follow(report task.Report) {
+	if c.layout.Follow(report); c.future != nil {
+		c.future.Follow(report)
+	}
 }
 
 // New returns a replica that does nothing until it is run.
@@ -121,6 +132,9 @@ func (r *Replica) Run(ctx context.Context) (Restored, error) {
 	}
 	if err == nil {
 		err = r.migrate(ctx)
+	}
+	if err == nil {
+		err = r.findMissedDeletes(ctx)
 	}
 	if r.env.Group.SetCaughtUp(r.id, false); err != nil {
 		return Restored{}, fmt.Errorf("task %s: %w", r.id, err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 	"github.com/freshet-go/freshet/internal/runtime/status"
@@ -22,7 +23,7 @@ func (r *Replica) restore(ctx context.Context) error {
 	var ends map[record.TopicPartition]int64
 	err := r.ask(ctx, func(ctx context.Context) (err error) {
 		if *start, err = c.FindStart(ctx, r.env.Inputs, r.ready.Plan, r.id); err == nil && len(*r.copies.Load()) > 0 {
-			ends, err = c.Ends(ctx, c.Changelogs(r.id))
+			ends, err = c.Admin.Offsets(ctx, admin.End, c.Changelogs(r.id))
 		}
 		return err
 	})
@@ -35,7 +36,7 @@ func (r *Replica) restore(ctx context.Context) error {
 	}
 	copies, stamp := *r.copies.Load(), commit.TaskStamp(start.Last)
 	for _, s := range copies {
-		if s.layout.Follow(r.ready.Plan.Report(r.id.Sub, r.id.Partition, start.Commits)); s.spec.SourceTopic != "" {
+		if s.follow(r.ready.Plan.Report(r.id.Sub, r.id.Partition, start.Commits)); s.spec.SourceTopic != "" {
 			ends[s.from] = start.Commits[s.from].Offset
 			s.replay.SetLimit(ends[s.from])
 		}

@@ -3,6 +3,7 @@ package layout
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
@@ -211,6 +212,26 @@ func (*JoinRecords) mapLogged(key, value []byte, f valueFunc) []byte {
 		return value
 	}
 	return slices.Concat([]byte(oldMark), key[len(key)-sequenceBytes:], value)
+}
+
+// spillAll gives a copy that its task has written the index that a replay would have.
+func (j *JoinRecords) spillAll(p *state.Partition) {
+	j.watermark = new(int64(-1)) // The task's is not known, so nothing counts as expired.
+	j.Attach(p)
+	j.Spill(p, 0)
+	j.Save(p)
+}
+
+// markStored marks a local record. Its sequence number is counted back from the last, which is right
+// unless a later record was only logged. If it is wrong, Java alone keeps the old record too.
+func (j *JoinRecords) markStored(local, stored []byte, f valueFunc) []byte {
+	if local[0] != joinSegments || local[9] != joinRecords {
+		return stored
+	}
+	_, _, value := splitJoinRecord(stored)
+	sequence := (j.sequence + 1 - j.next + int64(binary.BigEndian.Uint64(local[10:]))) & math.MaxInt32
+	key := binary.BigEndian.AppendUint32(make([]byte, timeBytes), uint32(sequence))
+	return slices.Concat(stored[:len(stored)-len(value)], j.mapLogged(key, value, f))
 }
 
 func (*JoinRecords) mapStored(local, stored []byte, f valueFunc) []byte {

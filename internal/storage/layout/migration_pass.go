@@ -57,15 +57,23 @@ type Pass struct {
 	Converted int64
 }
 
-// Marking returns a pass that marks the values of a copy which was kept under an earlier version. It
-// is nil if the copy must be restored instead.
+// BetterRestored reports whether a copy from an earlier version should be restored rather than marked,
+// if its changelog is whole. Only that has the keys under which a join's records are to be logged again.
+func (v Version) BetterRestored() bool {
+	_, join := v.spec.NewFormat().(*JoinRecords)
+	return join
+}
+
+// Marking returns a pass that marks the values of a copy which was kept under an earlier version.
 func (v Version) Marking(p *state.Partition, written []byte) *Pass {
 	f, mark := v.spec.NewFormat().(migratable), v.marker(written, false)
-	if _, join := f.(*JoinRecords); join {
-		return nil // Only the changelog has the keys under which its records are to be logged again.
+	mapStored := f.mapStored
+	if j, join := f.(*JoinRecords); join {
+		j.spillAll(p)
+		mapStored = j.markStored
 	}
 	return &Pass{part: p, format: f, visit: func(local, stored []byte) error {
-		if marked := f.mapStored(local, stored, mark); len(marked) != len(stored) {
+		if marked := mapStored(local, stored, mark); len(marked) != len(stored) {
 			p.Put(local, marked)
 		}
 		return nil

@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/freshet-go/freshet/internal/storage/state"
+	"github.com/freshet-go/freshet/serde"
 )
 
 // Latest is the time of a read that asks for the newest version.
@@ -41,6 +42,8 @@ type Spec struct {
 	// NewSourceLayout makes what restores a task's store from its SourceTopic, whose records must be
 	// decoded. Its failures are for the error policy.
 	NewSourceLayout func(ctx context.Context) state.Layout
+	// Table is set for a store that has the rows of one input topic, and no others.
+	Table Table
 	// Retention, if positive, is how long entries are needed, in milliseconds of event time. The
 	// changelog is then purged up to a [Floor].
 	Retention int64
@@ -49,6 +52,16 @@ type Spec struct {
 	// TopicDefaults are changelog settings that topic.* overrides; TopicConfig overrides both.
 	TopicDefaults, TopicConfig map[string]string
 }
+
+// Table says where a store's rows come from.
+type Table struct {
+	Topic string
+	// NewKeys makes a spelling for one goroutine. The store's serdes are told the name changelog.
+	NewKeys func(ctx context.Context, changelog string) KeySpelling
+}
+
+// KeySpelling gives the bytes under which a store keeps a record's key. They are valid until the next call.
+type KeySpelling func(key []byte, headers []serde.Header) ([]byte, error)
 
 // Schemas describe the bytes of the user's types in a store or an internal topic, as package schema
 // does. ID is for a second part that identifies an entry.

@@ -47,6 +47,8 @@ type Log struct {
 	StartMayMove bool
 	// Transactional says that a marker follows the last record of each commit.
 	Transactional bool
+	// Overwritten says that something else stands where the commit's last record was.
+	Overwritten bool
 }
 
 // Action is what to do with a copy.
@@ -88,6 +90,12 @@ func Judge(f Facts) Verdict {
 	return v
 }
 
+// Whole reports whether a log is known to have all that a commit, which may be nil, needs.
+func Whole(log Log, commit *Commit) bool {
+	f := Facts{Log: log, Commit: commit}
+	return Judge(f).Loss == "" && (f.marked() || log.Start == 0 && log.End > 0)
+}
+
 // marked reports whether the commit names records of a changelog on this cluster.
 func (f Facts) marked() bool { return f.Commit != nil && !f.Commit.Foreign && f.Commit.Offset > 0 }
 
@@ -123,6 +131,8 @@ func (f Facts) lostEnd() string {
 		return "was deleted and created again"
 	case f.Log.End < f.Commit.Offset:
 		return fmt.Sprintf("has lost committed records: it ends at offset %d, and had reached %d", f.Log.End, f.Commit.Offset)
+	case f.Log.Overwritten:
+		return fmt.Sprintf("has lost committed records: it was truncated, and has other records up to offset %d", f.Commit.Offset)
 	case f.complete() && f.Copy.Shared < f.Commit.Offset:
 		return fmt.Sprintf("has lost committed records: it was truncated to offset %d, and had reached %d", f.Copy.Shared, f.Commit.Offset)
 	}
@@ -146,6 +156,8 @@ func (f Facts) unfit() string {
 		return "the topic was deleted and created again, or is another cluster's"
 	case c.Ahead:
 		return "the input's offsets were reset"
+	case f.Log.Overwritten:
+		return "the log was truncated, and has been written again"
 	case c.Shared < c.Offset:
 		return fmt.Sprintf("the log was truncated to offset %d, before its checkpoint at %d", c.Shared, c.Offset)
 	case c.Offset < f.Log.Start || c.Offset > f.Log.End:

@@ -47,6 +47,8 @@ func TestJudge(t *testing.T) {
 		"not mirrored":                      {func(f *facts) { f.Log.TopicID, f.Log.End, f.Commit.Foreign = remade, 0, true }, stop, 0},
 		"truncated":                         {func(f *facts) { f.Log.End = 90 }, stop, 0},
 		"truncated and grown":               {func(f *facts) { f.Copy.Shared = 90 }, stop, 0},
+		"truncated and overwritten":         {func(f *facts) { f.Log.Overwritten = true }, stop, 0},
+		"overwritten, and accepted":         {func(f *facts) { f.Log.Overwritten, f.MayStartEmpty = true, true }, rebuild, 0},
 		"only a marker is lost":             {func(f *facts) { f.Log.End, f.Copy = 100, copyAt(101) }, resume, 100},
 		"a standby that diverged":           {func(f *facts) { f.Copy = copyAt(95); f.Copy.Shared = 90 }, rebuild, 0},
 		"tombstones dropped":                {func(f *facts) { f.Copy = copyAt(40); f.Copy.MayMissDeletes = true }, rebuild, 0},
@@ -65,7 +67,7 @@ func TestJudge(t *testing.T) {
 }
 
 func TestAStampHoldsOnlyAtItsOffset(t *testing.T) {
-	mark := lineage.Mark{Topic: lineage.TopicID(topic), Offset: 100, Floor: 7}
+	mark := lineage.Mark{Topic: lineage.TopicID(topic), Offset: 100, Floor: 7, Last: lineage.Digest([]byte("k"), nil)}
 	entries := map[string]int64{}
 	lineage.NewStamp(lineage.ClusterID("c"), "in", topic, map[string]lineage.Mark{"log": mark}).AddTo(entries, 5, 4096)
 

@@ -36,6 +36,14 @@ type Mark struct {
 	Topic ID
 	// Offset follows the last record that was committed. Those before Floor are no longer needed.
 	Offset, Floor int64
+	// Last is the [Digest] of that record, or 0 if unknown. A log that was truncated can grow past Offset
+	// again, and a producer is not told the leader epoch that would show it.
+	Last uint32
+}
+
+// Digest tells a changelog record from others that could take its offset. It is never 0.
+func Digest(key, value []byte) uint32 {
+	return max(uint32(xxhash.Sum64(key)*31+xxhash.Sum64(value)), 1)
 }
 
 // Stamp is what a commit says of the history that it belongs to. The zero value says nothing.
@@ -53,6 +61,7 @@ const (
 	inputEntry   = "~:t"
 	markEntry    = "~:l" // then the hashes of a changelog's name and ID
 	floorEntry   = "~:f" // then the hash of its name
+	lastEntry    = "~:k" // the same
 )
 
 // NewStamp returns the stamp for a commit in the input topic, by a task with those changelogs.
@@ -100,7 +109,11 @@ func (s Stamp) Merge(other Stamp) Stamp {
 		case !ok:
 			s.marks[key] = mark
 		case own.Topic == mark.Topic && s.Cluster == other.Cluster:
-			s.marks[key] = Mark{own.Topic, max(own.Offset, mark.Offset), max(own.Floor, mark.Floor)}
+			if mark.Offset > own.Offset || mark.Offset == own.Offset && own.Last == 0 {
+				own.Offset, own.Last = mark.Offset, mark.Last
+			}
+			own.Floor = max(own.Floor, mark.Floor)
+			s.marks[key] = own
 		default:
 			s.marks[key] = Mark{} // Nothing shows which is the later.
 		}
@@ -108,9 +121,15 @@ func (s Stamp) Merge(other Stamp) Stamp {
 	return s
 }
 
-// AddTo puts the stamp among the entries of a commit at offset. They may grow by room bytes, where
-// each takes 12 and its name. What does not fit is left out, and so goes unchecked.
+// AddTo puts the stamp among the entries of a commit at offset, in place of any other. They may grow
+// by room bytes, where each takes 12 and its name. What does not fit is left out, and so goes unchecked.
 func (s Stamp) AddTo(entries map[string]int64, offset int64, room int) {
+	for name := range entries {
+		if slices.Contains([]string{offsetEntry, clusterEntry, inputEntry, markEntry, floorEntry, lastEntry}, name[:min(len(name), len(markEntry))]) {
+			room += 12 + len(name)
+			delete(entries, name)
+		}
+	}
 	add := func(together map[string]int64) bool {
 		for name := range together {
 			room -= 12 + len(name)
@@ -123,7 +142,8 @@ func (s Stamp) AddTo(entries map[string]int64, offset int64, room int) {
 	if !add(map[string]int64{offsetEntry: offset, clusterEntry: int64(s.Cluster), inputEntry: s.input}) {
 		return
 	}
-	for _, key := range slices.Sorted(maps.Keys(s.marks)) {
+	keys := slices.Sorted(maps.Keys(s.marks))
+	for _, key := range keys {
 		mark := s.marks[key]
 		together := map[string]int64{fmt.Sprintf("%s%08x%08x", markEntry, key, uint32(mark.Topic)): mark.Offset}
 		if mark.Floor > 0 {
@@ -131,6 +151,11 @@ func (s Stamp) AddTo(entries map[string]int64, offset int64, room int) {
 		}
 		if !add(together) {
 			return
+		}
+	}
+	for _, key := range keys {
+		if last := s.marks[key].Last; last != 0 {
+			add(map[string]int64{fmt.Sprintf("%s%08x", lastEntry, key): int64(last)})
 		}
 	}
 }
@@ -148,7 +173,7 @@ func ReadStamp(entries map[string]int64, offset int64) (s Stamp, void bool) {
 			continue
 		}
 		if both, err := strconv.ParseUint(hashes, 16, 64); err == nil {
-			s.marks[uint32(both>>32)] = Mark{Topic: ID(both), Offset: value, Floor: entries[floorEntry+hashes[:8]]}
+			s.marks[uint32(both>>32)] = Mark{Topic: ID(both), Offset: value, Floor: entries[floorEntry+hashes[:8]], Last: uint32(entries[lastEntry+hashes[:8]])}
 		}
 	}
 	return s, false

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,8 +73,45 @@ func (c *changelog) pause() error {
 	return nil
 }
 
-// judge goes by listed offsets if they show nothing wrong, and otherwise by what fetches prove.
+// judge also looks at a required commit's last record, once the log is known to reach that far.
 func (c *changelog) judge(required *requirement, trouble error, doubtful bool) (lineage.Verdict, error) {
+	f, err := c.findFacts(required, trouble, doubtful)
+	if err == nil && required != nil && !required.compared && lineage.Judge(f).Loss == "" {
+		f.Log.Overwritten, err = c.overwritten(required.commit)
+		required.compared = true
+	}
+	return lineage.Judge(f), err
+}
+
+// overwritten reports whether the log has another record, a marker or an aborted record in the place
+// of a commit's last. One that has been purged or compacted away shows nothing.
+func (c *changelog) overwritten(commit *lineage.Commit) (other bool, err error) {
+	if commit == nil || commit.Foreign || commit.Last == 0 {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, c.options.Timeout)
+	defer cancel()
+	var unreadable error
+	at := commit.Offset - 1
+	err = c.consumer.Read(ctx, fetch.Subscription{TopicPartition: c.job.From, TopicID: c.job.TopicID, Offset: at}, func(d fetch.Delivery) bool {
+		var r record.Record
+		var found bool
+		if d.Chunk != nil {
+			found, unreadable = d.Chunk.Next(&r)
+		}
+		if other = d.Removed != at; found && r.Offset == at {
+			other = lineage.Digest(r.Key, r.Value) != commit.Last
+		}
+		return d.Next <= at
+	})
+	if errors.Is(err, kerr.OffsetOutOfRange) {
+		return false, nil
+	}
+	return other, cmp.Or(unreadable, err)
+}
+
+// findFacts goes by listed offsets if they show nothing wrong, and otherwise by what fetches prove.
+func (c *changelog) findFacts(required *requirement, trouble error, doubtful bool) (lineage.Facts, error) {
 	job := &c.job
 	f := lineage.Facts{
 		Log:     lineage.Log{TopicID: job.TopicID, End: c.replay.Progress().End, StartMayMove: job.StartMayMove, Transactional: job.Transactional},
@@ -85,7 +123,7 @@ func (c *changelog) judge(required *requirement, trouble error, doubtful bool) (
 	if f.Copy = c.describeCopy(trouble); trouble == nil && !doubtful {
 		v := lineage.Judge(f)
 		if v.Loss == "" && (f.Copy == nil && v.Offset == 0 || f.Copy != nil && v.Action == lineage.Resume && v.Offset == f.Copy.Offset) {
-			return v, nil
+			return f, nil
 		}
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, c.options.Timeout)
@@ -106,7 +144,7 @@ func (c *changelog) judge(required *requirement, trouble error, doubtful bool) (
 		configs, err = c.topicConfigs()
 		f.Log.StartMayMove = configs.CompactOnly()
 	}
-	return lineage.Judge(f), err
+	return f, err
 }
 
 func (c *changelog) describeCopy(trouble error) *lineage.Copy {

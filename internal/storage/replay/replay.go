@@ -75,6 +75,8 @@ type Replay struct {
 type requirement struct {
 	commit *lineage.Commit
 	end    int64
+	// compared says that the commit's last record has been looked at. It belongs to the worker.
+	compared bool
 }
 
 // source is one of the partitions that a replay reads. Replay.mu guards all but its name.
@@ -192,7 +194,7 @@ func (p *Replay) SetLimit(offset int64) {
 // replay; until now it has only made it wait.
 func (p *Replay) Require(commit *lineage.Commit, end int64) {
 	p.mu.Lock()
-	p.required, p.recheck, p.sound = &requirement{commit, end}, true, false
+	p.required, p.recheck, p.sound = &requirement{commit: commit, end: end}, true, false
 	p.mu.Unlock()
 	await.Signal(p.wake)
 }
