@@ -176,6 +176,7 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 		Commit:   func(b *commit.Batch) error { return s.commits.commit(b) },
 		Settings: set.Settings, Dropped: s.recorder.Dropped,
 		Report: s.recorder.Restoring, Advanced: func() { s.restoreAdvanced.Store(true) },
+		Migrating: make(chan struct{}, 1),
 	})
 	s.outages = &outageWatch{
 		cluster: s.cluster, producer: s.producer, internal: set.internal, atRest: func() bool { return local.Settled() && !s.pool.Uncommitted() },

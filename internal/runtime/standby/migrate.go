@@ -106,8 +106,11 @@ func (r *Replica) changelogIsWhole(ctx context.Context, spec *layout.Spec) (bool
 }
 
 func (r *Replica) inTurn(ctx context.Context, step func() error) error {
-	r.env.migrating.Lock()
-	defer r.env.migrating.Unlock()
+	select {
+	case r.env.Migrating <- struct{}{}:
+		defer func() { <-r.env.Migrating }()
+	case <-ctx.Done():
+	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

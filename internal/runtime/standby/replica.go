@@ -4,7 +4,6 @@ package standby
 import (
 	"context"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -42,8 +41,8 @@ type Env struct {
 	// Report hears how far a restore has come, and Advanced that one has applied records.
 	Report   func(stores []status.Restore, done bool)
 	Advanced func()
-
-	migrating sync.Mutex // held for each step of a migration, which bounds their memory
+	// Migrating has room for one token. It is held for each step of a migration, which bounds their memory.
+	Migrating chan struct{}
 }
 
 // Group hears when a copy is near enough to its changelogs' ends to take over.
