@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -26,7 +27,11 @@ func (c *Client) TopicConfigs(ctx context.Context, names ...string) (map[string]
 			return err
 		}
 		failed := failures{request: kmsg.DescribeConfigs}
+		var denied []string
 		for _, r := range resp.Resources {
+			if r.ErrorCode == kerr.UnknownTopicOrPartition.Code {
+				denied = append(denied, r.ResourceName)
+			}
 			if !failed.ok("topic "+r.ResourceName, r.ErrorCode, r.ErrorMessage) {
 				continue
 			}
@@ -37,7 +42,10 @@ func (c *Client) TopicConfigs(ctx context.Context, names ...string) (map[string]
 				}
 			}
 		}
-		return failed.err
+		if failed.err != nil {
+			return failed.err
+		}
+		return c.checkMissing(ctx, denied)
 	})
 	if err != nil {
 		return nil, err

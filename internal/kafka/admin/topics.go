@@ -45,8 +45,10 @@ func (c *Client) AllTopics(ctx context.Context) (map[string]Topic, error) {
 func (c *Client) topics(ctx context.Context, what string, names []string) (map[string]Topic, error) {
 	var view metadata
 	err := c.retry(ctx, what, func() (err error) {
-		view, err = describe(ctx, c.kafka, names)
-		return err
+		if view, err = describe(ctx, c.kafka, names); err != nil {
+			return err
+		}
+		return c.confirmAbsence(ctx, view, names)
 	})
 	return view.topics, err
 }

@@ -54,16 +54,19 @@ func InternalTopics(g *graph.Graph, applicationID string) (names []string) {
 
 // partitionCounts looks up the topics that a plan depends on.
 func (c *Cluster) partitionCounts(ctx context.Context) (counts map[string]int32, err error) {
-	var topics map[string]admin.Topic
+	topics := map[string]admin.Topic{}
 	if c.Graph.HasPattern() {
-		topics, err = c.Admin.AllTopics(ctx)
+		if topics, err = c.Admin.AllTopics(ctx); err != nil {
+			return nil, failure.IfRetriable(err)
+		}
 		// A pattern must not feed the app its own dead letters, or any app's record.
 		maps.DeleteFunc(topics, func(name string, _ admin.Topic) bool { return name == c.DeadLetterTopic || manifest.IsTopic(name) })
-	} else {
-		names := slices.Concat(c.Graph.InputTopics(c.ApplicationID), InternalTopics(c.Graph, c.ApplicationID))
-		slices.Sort(names)
-		topics, err = c.Admin.Topics(ctx, slices.Compact(names)...)
 	}
+	// Only a question by name proves that a topic is missing.
+	names := slices.Concat(c.Graph.InputTopics(c.ApplicationID), InternalTopics(c.Graph, c.ApplicationID))
+	slices.Sort(names)
+	named, err := c.Admin.Topics(ctx, slices.DeleteFunc(slices.Compact(names), func(name string) bool { return topics[name].Partitions > 0 })...)
+	maps.Copy(topics, named)
 	counts = map[string]int32{}
 	for name, t := range topics {
 		counts[name] = t.Partitions
