@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/retry"
@@ -25,6 +27,9 @@ func (e *Engine) runSessions(r run, with shared) error {
 	transactionTimeout := e.options.Config.Producer().Duration(config.TransactionTimeoutMs)
 	for {
 		o := e.runSession(r, with, transactionTimeout)
+		if errors.Is(o.err, kerr.FencedInstanceID) && !with.cluster.HasRival(r.live, with.db.ProcessID().String()) {
+			o.err = failure.Transient(errors.New("the instance has lost its place in the group to a delayed request of its own"))
+		}
 		if e.finished = o.finished; !failure.Recoverable(o.err) {
 			return o.err
 		} else if r.live.Err() != nil {
