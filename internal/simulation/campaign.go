@@ -49,8 +49,8 @@ func (c campaign) simulate() (passed bool, err error) {
 	}
 	given := maps.Clone(t.Codes)
 	maps.DeleteFunc(given, func(_ string, n int) bool { return n == 0 })
-	fmt.Fprintf(c.out, "runs=%d virtual-minutes=%.0f commits-amid-faults=%d error-codes=%d/%d restarts-after-errors=%d\n",
-		t.runs, t.Seconds/60, t.Commits, len(given), len(t.Codes), t.Restarts)
+	fmt.Fprintf(c.out, "runs=%d virtual-minutes=%.0f commits-amid-faults=%d error-codes=%d/%d restarts-after-errors=%d right-stops=%d runs-ended-by-a-loss=%d\n",
+		t.runs, t.Seconds/60, t.Commits, len(given), len(t.Codes), t.Restarts, t.RightStops, t.Unfinished)
 	fmt.Fprintf(c.out, "faults=%d %v\n", t.Struck(), t.Tally)
 	return t.failed == nil, nil
 }

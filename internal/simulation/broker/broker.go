@@ -1,5 +1,6 @@
 // Package broker is a Kafka cluster on a virtual network: kfake, behind a layer that mends the ways
-// in which it is kinder or harsher than Kafka to a transaction or a group.
+// in which it is kinder or harsher than Kafka to a transaction or a group, and that truncates and
+// compacts its logs.
 package broker
 
 import (
@@ -28,6 +29,10 @@ type Cluster struct {
 	// it, so it is never held for a request that can wait.
 	mu        sync.Mutex
 	producers map[string]*producer // by transactional id
+
+	logMu       sync.Mutex // taken after mu
+	logs        []*log
+	truncations int
 }
 
 // New starts a cluster. With oldTransactions it speaks as Kafka 3.9, which predates KIP-890.
@@ -84,6 +89,9 @@ func (c *Conn) Do(r *Request) Reply {
 // the request had nothing to refuse.
 func (c *Conn) Refuse(r *Request, code Code, partitions []int32) (reply Reply, refused bool) {
 	fault := kfake.Fault{Keys: []kmsg.Key{r.Key}, Nodes: []int32{c.node}, Err: code.Err, TopLevel: code.TopLevel, Partitions: partitions}
+	if r.Key == kmsg.Metadata && r.Body().(*kmsg.MetadataRequest).Topics == nil {
+		return c.Do(r), false // kfake would leave topics out of the list, as if the client might not see them.
+	}
 	if code.Err == kerr.UnstableOffsetCommit {
 		// Only a partition has this code, and only for those who ask.
 		if !r.Body().(*kmsg.OffsetFetchRequest).RequireStable {
@@ -126,7 +134,8 @@ func (c *Conn) mended(r *Request) Reply {
 	return reply
 }
 
-func (c *Conn) roundTrip(r *Request) Reply {
+// pass gives a request to kfake as it is.
+func (c *Conn) pass(r *Request) Reply {
 	_, err := c.pipe.Write(r.frame)
 	must(err)
 	frame, err := ReadFrame(c.pipe)
@@ -144,21 +153,33 @@ func (c *Cluster) ask(coordinated string, r *Request) Reply {
 // TopicsOf returns the topics that a Produce request writes to.
 func (c *Cluster) TopicsOf(r *Request) (topics []string) {
 	for _, t := range r.Body().(*kmsg.ProduceRequest).Topics {
-		if t.Topic == "" {
-			t.Topic = c.TopicIDInfo(t.TopicID).Topic
-		}
-		topics = append(topics, t.Topic)
+		topics = append(topics, c.nameOf(t.Topic, t.TopicID))
 	}
 	return topics
 }
 
-// Topics returns the names of all topics, in order.
-func (c *Cluster) Topics() (topics []string) {
+// nameOf returns the name of a topic that may be given by its ID, or "" if that is gone.
+func (c *Cluster) nameOf(name string, id [16]byte) string {
+	if name != "" {
+		return name
+	} else if info := c.TopicIDInfo(id); info != nil {
+		return info.Topic
+	}
+	return ""
+}
+
+// Metadata describes all topics.
+func (c *Cluster) Metadata() []kmsg.MetadataResponseTopic {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	req := kmsg.NewPtrMetadataRequest()
-	req.Version = 8
-	for _, t := range c.ask("", newRequest(req)).Body().(*kmsg.MetadataResponse).Topics {
+	req.Version = 12
+	return c.ask("", newRequest(req)).Body().(*kmsg.MetadataResponse).Topics
+}
+
+// Topics returns the names of all topics, in order.
+func (c *Cluster) Topics() (topics []string) {
+	for _, t := range c.Metadata() {
 		topics = append(topics, *t.Topic)
 	}
 	slices.Sort(topics)

@@ -40,10 +40,10 @@ func (c *Conn) awaitJoin(r *Request) *kmsg.JoinGroupResponse {
 			return Reply{frame, r}.Body().(*kmsg.JoinGroupResponse)
 		}
 		resp := req.ResponseKind().(*kmsg.JoinGroupResponse)
-		switch {
-		case req.MemberID != "" && !c.cluster.InGroup(req.Group, req.MemberID):
+		switch g := c.cluster.GroupInfo(req.Group); {
+		case g == nil, req.MemberID != "" && !c.cluster.InGroup(req.Group, req.MemberID):
 			resp.ErrorCode = kerr.UnknownMemberID.Code
-		case c.cluster.GroupInfo(req.Group).State != "PreparingRebalance":
+		case g.State != "PreparingRebalance":
 			resp.ErrorCode = kerr.RebalanceInProgress.Code
 		default:
 			continue
@@ -80,4 +80,24 @@ func (c *Cluster) Evict(group, member string) bool {
 	req := kmsg.NewPtrLeaveGroupRequest()
 	req.Group, req.MemberID = group, member
 	return c.InGroup(group, member) && c.ask(group, newRequest(req)).Body().(*kmsg.LeaveGroupResponse).ErrorCode == 0
+}
+
+// ExpireGroup deletes a group and its offsets, as a long stop does. Its members must be dead. It
+// reports false if there is no such group, or a transaction still has offsets for it.
+func (c *Cluster) ExpireGroup(group string) bool {
+	g := c.GroupInfo(group)
+	if g == nil {
+		return false
+	}
+	for _, m := range g.Members {
+		c.Evict(group, m.MemberID)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.producers {
+		if len(p.pending) > 0 {
+			return false
+		}
+	}
+	return c.ask(group, newRequest(&kmsg.DeleteGroupsRequest{Groups: []string{group}})).Body().(*kmsg.DeleteGroupsResponse).Groups[0].ErrorCode == 0
 }

@@ -95,9 +95,7 @@ func (c *Cluster) follow(r *Request, reply Reply) {
 		}
 	case *kmsg.TxnOffsetCommitResponse:
 		for _, t := range resp.Topics {
-			if t.Topic == "" {
-				t.Topic = c.TopicIDInfo(t.TopicID).Topic
-			}
+			t.Topic = c.nameOf(t.Topic, t.TopicID)
 			for _, answer := range t.Partitions {
 				if answer.ErrorCode == 0 || answer.ErrorCode == kerr.RequestTimedOut.Code {
 					p.pending[partition{t.Topic, answer.Partition}] = true
@@ -136,9 +134,7 @@ func (c *Conn) narrowUnstable(r *Request, reply Reply) Reply {
 func (c *Conn) eachOffset(resp *kmsg.OffsetFetchResponse, f func(partition, *kmsg.OffsetFetchResponseGroupTopicPartition)) {
 	for _, g := range resp.Groups {
 		for _, t := range g.Topics {
-			if t.Topic == "" {
-				t.Topic = c.cluster.TopicIDInfo(t.TopicID).Topic
-			}
+			t.Topic = c.cluster.nameOf(t.Topic, t.TopicID)
 			for i := range t.Partitions {
 				f(partition{t.Topic, t.Partitions[i].Partition}, &t.Partitions[i])
 			}

@@ -80,6 +80,9 @@ func (r Reply) Body() kmsg.Response {
 	return body
 }
 
+// With returns a reply to the same request that has another body.
+func (r Reply) With(body kmsg.Response) Reply { return r.to.answer(body) }
+
 // Failed returns a reply to EndTxn that gives an error, whatever the outcome was.
 func (r Reply) Failed(err *kerr.Error) Reply {
 	body := r.to.Body().ResponseKind().(*kmsg.EndTxnResponse)

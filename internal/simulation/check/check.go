@@ -68,6 +68,16 @@ func (o output) add(key, item string) { o.items[key] = append(o.items[key], item
 // Judge compares the committed output, in the order of each partition, with the model's. Unless
 // exactlyOnce, an input may count more than once, but must still count.
 func (w *Workload) Judge(committed []Record, exactlyOnce bool) Tally {
+	return w.judge(committed, judge{exactlyOnce: exactlyOnce})
+}
+
+// JudgeSoFar is Judge for an app that a real loss has stopped. Results may be missing, but each that
+// has come must be right.
+func (w *Workload) JudgeSoFar(committed []Record, exactlyOnce bool) Tally {
+	return w.judge(committed, judge{exactlyOnce: exactlyOnce, unfinished: true})
+}
+
+func (w *Workload) judge(committed []Record, j judge) Tally {
 	values := map[string]map[string][]string{}
 	for topic := range w.outputs {
 		values[topic] = map[string][]string{}
@@ -77,7 +87,6 @@ func (w *Workload) Judge(committed []Record, exactlyOnce bool) Tally {
 			values[r.Topic][r.Key] = append(values[r.Topic][r.Key], r.Value)
 		}
 	}
-	j := judge{exactlyOnce: exactlyOnce}
 	for _, topic := range w.Outputs() {
 		want := w.outputs[topic]
 		keys := slices.Concat(slices.Collect(maps.Keys(want.items)), slices.Collect(maps.Keys(values[topic])))
@@ -91,10 +100,13 @@ func (w *Workload) Judge(committed []Record, exactlyOnce bool) Tally {
 
 type judge struct {
 	Tally
-	exactlyOnce bool
+	exactlyOnce, unfinished bool
 }
 
 func (j *judge) key(name string, s shape, want, values []string) {
+	if j.unfinished {
+		want = j.due(s, want, values)
+	}
 	switch {
 	case s == sums && len(want) > 0 && len(values) > 0:
 		j.sum(name, want[0], values)
@@ -122,6 +134,18 @@ func (j *judge) key(name string, s shape, want, values []string) {
 	for _, item := range slices.Sorted(maps.Keys(counts)) {
 		j.Note(&j.Wrong, "%s has %q, but should have %q", name, item, want)
 	}
+}
+
+// due returns the items that a key's records must have, given that those have come.
+func (j *judge) due(s shape, want, values []string) []string {
+	if len(values) > 0 && (s == finals || s == sums) {
+		return want
+	}
+	if s == table && !j.exactlyOnce { // A row may have gone back to its last commit.
+		values = values[max(len(values)-1, 0):]
+	}
+	seen := strings.Split(strings.Join(values, ","), ",")
+	return slices.DeleteFunc(slices.Clone(want), func(item string) bool { return !slices.Contains(seen, item) })
 }
 
 func (j *judge) sum(name, want string, values []string) {

@@ -6,8 +6,9 @@ type Result struct {
 	// Faults counts those that struck, by name. Codes counts the error codes among them, by request.
 	// Both list those that never struck too.
 	Faults, Codes map[string]int
-	// Restarts counts the instances that stopped with an error.
-	Restarts int
+	// Restarts counts the instances that stopped over passing trouble, and RightStops those that named
+	// a real loss or mismatch. Unfinished counts the runs that such a loss has ended.
+	Restarts, RightStops, Unfinished int
 	// Commits counts those that succeeded while faults were striking.
 	Commits int
 	// Seconds is the virtual time that passed.
@@ -27,6 +28,7 @@ func (r *Result) Add(o Result) {
 		r.Codes[name] += n
 	}
 	r.Restarts, r.Commits, r.Seconds = r.Restarts+o.Restarts, r.Commits+o.Commits, r.Seconds+o.Seconds
+	r.RightStops, r.Unfinished = r.RightStops+o.RightStops, r.Unfinished+o.Unfinished
 }
 
 // Struck counts all faults.

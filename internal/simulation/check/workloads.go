@@ -101,6 +101,48 @@ func Bank(random *rand.Rand, s Span) *Workload {
 	return w.schedule(s, input)
 }
 
+// Tabs has "tabs-main" of the form tab: "id verb amount". The verb "add" must give the tab's running
+// sum in "totals". A tab that "hold" has added to is later deleted by "release". After that, "ask"
+// must find it empty, and so give only its own amount in "totals".
+func Tabs(random *rand.Rand, s Span) *Workload {
+	const lasting, mostHeld = 12, 60
+	w := &Workload{Streams: []string{"tabs-main"}}
+	totals := w.output("totals", sums)
+	var input []Record
+	var sum [lasting]int
+	var held, released []string
+	enter := func(tab, verb string, amount int, at int64) (id string) {
+		id = fmt.Sprint("e", len(input))
+		input = append(input, Record{"tabs-main", tab, fmt.Sprint(id, " ", verb, " ", amount), at})
+		return id
+	}
+	add := func(tab int, at int64) {
+		amount := 1 + random.IntN(99)
+		sum[tab] += amount
+		totals.add(enter(fmt.Sprint("t", tab), "add", amount, at), strconv.Itoa(sum[tab]))
+	}
+	for i, at := range s.times(random) {
+		switch n := random.IntN(2 * mostHeld); {
+		case n >= mostHeld:
+			add(random.IntN(lasting), at)
+		case n < len(held):
+			enter(held[n], "release", 0, at)
+			released = append(released, held[n])
+			held = slices.Delete(held, n, n+1)
+		default:
+			held = append(held, fmt.Sprint("h", i))
+			enter(held[len(held)-1], "hold", 1+random.IntN(99), at)
+		}
+	}
+	for tab := range lasting {
+		add(tab, s.End)
+	}
+	for _, tab := range released {
+		totals.add(enter(tab, "ask", 1, s.End), "1")
+	}
+	return w.schedule(s, input)
+}
+
 // Windows has "views" of the form user: "id section/page". Their ids must be listed by page and
 // window in "pages", those lists again by section in "sections", and by user and session in
 // "visits". An output's key is the window's key, "@" and its start.

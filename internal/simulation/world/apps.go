@@ -18,13 +18,18 @@ type app struct {
 	name     string
 	workload func(*rand.Rand, check.Span) *check.Workload
 	// build has its callbacks begin with call, where faults can strike.
-	build func(b *streams.Builder, s scenario, call func() error)
+	build func(b *streams.Builder, s scenario, r release, call func() error)
+	// timed says that its results depend on event time, and upgrades that it has every release.
+	timed, upgrades bool
+	// misread is the store that its misfit release would misread, if it has one.
+	misread string
 }
 
 var apps = []app{
-	{"bank", check.Bank, buildBank},
-	{"windows", check.Windows, buildWindows},
-	{"shop", check.Shop, buildShop},
+	{name: "bank", workload: check.Bank, build: buildBank},
+	{name: "windows", workload: check.Windows, build: buildWindows, timed: true, misread: "pages"},
+	{name: "shop", workload: check.Shop, build: buildShop, timed: true},
+	{name: "tabs", workload: check.Tabs, build: buildTabs, upgrades: true, misread: "tabs"},
 }
 
 type (
@@ -56,7 +61,7 @@ func listIDs[K any](call func() error) func(K, string, string) (string, error) {
 	return func(_ K, value, list string) (string, error) { return concat(list, field(0)("", value)), call() }
 }
 
-func buildBank(b *streams.Builder, s scenario, call func() error) {
+func buildBank(b *streams.Builder, s scenario, _ release, call func() error) {
 	payments := streams.DeduplicateBy(streams.From(b, topic("payments")), "seen", time.Hour, field(0))
 
 	sums := streams.NewStore("sums", serde.String(), serde.String(), s.stores()...)
@@ -85,13 +90,17 @@ func buildBank(b *streams.Builder, s scenario, call func() error) {
 	streams.Aggregate(streams.GroupBy(cleared, field(2)), "received", listIDs[string](call), s.stores()...).To(topic("received"))
 }
 
-func buildWindows(b *streams.Builder, s scenario, call func() error) {
+func buildWindows(b *streams.Builder, s scenario, r release, call func() error) {
 	write := func(results streams.Stream[window, string], to string) {
 		streams.SelectKey(results, func(w window, _ string) string { return fmt.Sprint(w.Key, "@", w.Start.UnixMilli()) }).To(topic(to))
 	}
 	views := streams.From(b, topic("views"))
 
-	byPage := streams.WindowBy(streams.GroupBy(views, field(1)), streams.Tumbling(check.PageWindow, 0))
+	size := check.PageWindow
+	if r == misfit {
+		size *= 2
+	}
+	byPage := streams.WindowBy(streams.GroupBy(views, field(1)), streams.Tumbling(size, 0))
 	pages := streams.Final(streams.Aggregate(byPage, "pages", listIDs[window](call), s.stores()...))
 	write(pages, "pages")
 
@@ -104,7 +113,7 @@ func buildWindows(b *streams.Builder, s scenario, call func() error) {
 	write(streams.Final(streams.Aggregate(byVisit, "visits", listIDs[window](call), merge)), "visits")
 }
 
-func buildShop(b *streams.Builder, s scenario, call func() error) {
+func buildShop(b *streams.Builder, s scenario, _ release, call func() error) {
 	orders := streams.From(b, topic("orders"))
 
 	receipts := streams.Map(streams.From(b, topic("receipts")), func(id, order string) (string, string, error) { return order, id, call() })

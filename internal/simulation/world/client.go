@@ -5,9 +5,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/simulation/broker"
 	"github.com/freshet-go/freshet/internal/simulation/check"
@@ -38,33 +36,6 @@ func (c *client) write(records ...check.Record) {
 	}
 }
 
-// read returns a partition's committed records from an offset on, and where they end.
-func (c *client) read(topic string, partition int32, from int64) (records []check.Record, next int64) {
-	for next = from; ; {
-		info := c.cluster.PartitionInfo(topic, partition)
-		if next = max(next, info.LogStartOffset); next >= info.LastStableOffset {
-			return records, next
-		}
-		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.FetchOffset, p.PartitionMaxBytes = partition, next, 1<<20
-		req := kmsg.NewPtrFetchRequest()
-		req.IsolationLevel = 1
-		req.Topics = []kmsg.FetchRequestTopic{{Topic: topic, TopicID: c.cluster.TopicInfo(topic).TopicID, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
-		resp, err := req.RequestWith(context.Background(), c.Broker(int(info.Leader)))
-		must(err)
-		answer := &resp.Topics[0].Partitions[0]
-		if answer.ErrorCode == kerr.OffsetOutOfRange.Code { // The app has just purged it.
-			continue
-		}
-		var got kgo.FetchPartition
-		got, next = kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: next, IsolationLevel: kgo.ReadCommitted()}, answer, kgo.DefaultDecompressor(), nil)
-		must(got.Err)
-		for _, r := range got.Records {
-			records = append(records, check.Record{Topic: topic, Key: string(r.Key), Value: string(r.Value)})
-		}
-	}
-}
-
 // reader gathers the committed records of some topics.
 type reader struct {
 	client  *client
@@ -84,9 +55,11 @@ func (c *client) newReader(topics []string) *reader {
 func (r *reader) readOn() []check.Record {
 	for topic, next := range r.next {
 		for p := range next {
-			var records []check.Record
-			records, next[p] = r.client.read(topic, int32(p), next[p])
-			r.records = append(r.records, records...)
+			var records []*kgo.Record
+			records, next[p] = r.client.cluster.Read(topic, int32(p), next[p])
+			for _, got := range records {
+				r.records = append(r.records, check.Record{Topic: topic, Key: string(got.Key), Value: string(got.Value)})
+			}
 		}
 	}
 	return r.records

@@ -48,6 +48,12 @@ func (d *disk) open(_ string, o state.Options) (*state.DB, error) {
 	return state.OpenOn(errorfs.Wrap(fs, errorfs.InjectorFunc(d.refuse)), stateDir, id, o)
 }
 
+func (d *disk) identity() uuid.UUID {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.id
+}
+
 func (d *disk) refuse(op errorfs.Op) error {
 	full := d.full.Load()
 	if full == nil || (op.Kind != errorfs.OpCreate && op.Kind != errorfs.OpFileWrite && op.Kind != errorfs.OpFileWriteAt) {

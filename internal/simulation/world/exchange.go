@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -50,6 +49,9 @@ func (x *exchange) relay() {
 	if !x.broken && x.reply.Frame == nil && x.travel() {
 		x.send()
 	}
+	if !x.broken {
+		w.applyDistortions(x)
+	}
 	time.Sleep(latency())
 	if !x.broken && x.travel() {
 		x.deliver()
@@ -69,6 +71,9 @@ func (x *exchange) send() {
 		x.hangUp()
 		return
 	}
+	if p, m := x.process, x.process.machine; x.Key == kmsg.JoinGroup && p.disk.identity() != m.process.Load().disk.identity() {
+		p.w.harm(check.SameInstance, m.name)
+	}
 	x.answered(x.upstream.Do(x.Request))
 }
 
@@ -77,7 +82,7 @@ func (x *exchange) send() {
 func (x *exchange) unfenced() bool {
 	w := x.process.w
 	return !w.exactlyOnce && x.Key == kmsg.Produce && !w.cluster.InGroup(applicationID, x.member) &&
-		slices.ContainsFunc(w.cluster.TopicsOf(x.Request), func(topic string) bool { return strings.HasSuffix(topic, "-changelog") })
+		slices.ContainsFunc(w.cluster.TopicsOf(x.Request), isChangelog)
 }
 
 func (x *exchange) deliver() { _, _ = x.client.Write(x.reply.Frame) }
@@ -131,7 +136,11 @@ func (x *exchange) answered(reply broker.Reply) {
 		return
 	}
 	w.note(". %v: %s", x, detail)
-	if committed && !w.isCalm() {
+	if committed && x.process.release == misfit {
+		w.count(func(r *check.Result) {
+			r.Note(&r.Wrong, "%s has committed, though it misreads the state", x.process.name)
+		})
+	} else if committed && !w.isCalm() {
 		w.count(func(r *check.Result) { r.Commits++ })
 	}
 }

@@ -53,16 +53,30 @@ var faults = []fault{
 		}
 	})},
 
+	// Stale and empty answers
+	{"fetches get the true end and no records", 10, emptyAnswers},
+	{"stale offsets are listed", 15, staleOffsets},
+	{"stale metadata", 15, staleMetadata},
+
+	// Logs
+	{"compaction", 30, compact},
+	{"log diverges", 8, divergingLog},
+	{"input is made again", 8, remakeInput},
+	{"committed input expires", 15, expireCommitted},
+	{"group's offsets expire", 1, expireOffsets},
+
 	// The cluster
 	{"leader moves", 70, moveLeader},
 	{"coordinators move", 20, func(s *strike) { s.cluster.MoveCoordinators(applicationID); s.struck() }},
 	{"broker down", 3, brokerDown},
+	{"clients must bootstrap again", 8, rebootstrap},
 	{"aborted transaction of another producer", 15, abortedTransaction},
 
 	// Instances
 	{"link cut", 5, onProcess(func(s *strike, p *process) {
 		s.obstruct(&obstacle{process: p, node: s.random.Int32N(4) - 1, effect: pick(s.random, swallows, resets)}, s.between(300*ms, 12*time.Second))
 	})},
+	{"connections are closed", 8, onProcess(closeConnections)},
 	{"one kind of request stalls", 25, onProcess(func(s *strike, p *process) {
 		only := []kmsg.Key{pick(s.random, kmsg.Fetch, s.anyKey())}
 		s.obstruct(&obstacle{process: p, node: s.random.Int32N(4) - 1, only: only, effect: freezes}, s.between(200*ms, 6*time.Second))
@@ -88,6 +102,9 @@ var faults = []fault{
 		p.stop()
 	})},
 	{"instance comes and goes", 3, visit},
+	{"old disk", 3, oldDisk},
+	{"upgrade", 8, upgrade},
+	{"upgrade that must be refused", 3, badUpgrade},
 
 	// Callbacks
 	{"slow callback", 15, onCallback(func(s *strike, p *process) error { s.linger(p.name, 10*ms, 3*time.Second); return nil })},
@@ -105,6 +122,10 @@ func codeName(key kmsg.Key, code broker.Code) string { return key.Name() + " " +
 // refuse answers a request with an error code, at times for only one of its partitions.
 func (s *strike) refuse(x *exchange, code broker.Code) {
 	if x.unfenced() {
+		return
+	}
+	// Only one node lags: if all denied a topic, an app would be right to believe them.
+	if x.Key == kmsg.Metadata && code.Err == kerr.UnknownTopicOrPartition && x.node != s.laggard {
 		return
 	}
 	var partitions []int32
@@ -144,14 +165,15 @@ func persistingError(s *strike) {
 
 func (s *strike) anyPartition(topics []string) (topic string, partition int32) {
 	topic = pick(s.random, topics...)
-	return topic, s.random.Int32N(int32(len(s.cluster.PartitionInfos(topic))))
+	return topic, s.random.Int32N(max(int32(len(s.cluster.PartitionInfos(topic))), 1)) // It may just have been deleted.
 }
 
 func moveLeader(s *strike) {
 	topic, partition := s.anyPartition(s.cluster.Topics())
 	to := (s.cluster.LeaderFor(topic, partition) + 1 + s.random.Int32N(2)) % 3
-	must(s.cluster.MoveTopicPartition(topic, partition, to))
-	s.struck(topic, partition, "to node", to)
+	if s.cluster.MoveTopicPartition(topic, partition, to) == nil {
+		s.struck(topic, partition, "to node", to)
+	}
 }
 
 // brokerDown takes a node away. Its partitions get new leaders a little later.
@@ -162,7 +184,7 @@ func brokerDown(s *strike) {
 	for _, topic := range s.cluster.Topics() {
 		for _, p := range s.cluster.PartitionInfos(topic) {
 			if p.Leader == node {
-				must(s.cluster.MoveTopicPartition(topic, p.Partition, (node+1)%3))
+				_ = s.cluster.MoveTopicPartition(topic, p.Partition, (node+1)%3) // It may just have been deleted.
 			}
 		}
 	}
@@ -175,6 +197,20 @@ func brokerDown(s *strike) {
 func abortedTransaction(s *strike) {
 	outputs := s.workload.Outputs()
 	topic, partition := s.anyPartition(slices.DeleteFunc(s.cluster.Topics(), func(t string) bool { return slices.Contains(outputs, t) }))
+	release, ok := s.reserve(topic)
+	if !ok {
+		return
+	}
+	defer release()
+	if s.cluster.TopicInfo(topic) != nil {
+		open := s.between(10*ms, 3*time.Second)
+		s.struck(topic, partition, open)
+		s.abort(topic, partition, 1, open)
+	}
+}
+
+// abort writes records in a transaction, and aborts it after a while. The topic must be reserved.
+func (s *strike) abort(topic string, partition int32, records int, open time.Duration) {
 	like := s.workload.Live[0]
 	for _, r := range slices.Concat(s.workload.Preloaded, s.workload.Live) {
 		if r.Topic == topic && (like.Topic != topic || r.Key == "c0") {
@@ -183,10 +219,11 @@ func abortedTransaction(s *strike) {
 	}
 	c := s.newClient(kgo.TransactionalID(fmt.Sprint("other-", s.random.Uint64())), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	defer c.Close()
-	ctx, open := context.Background(), s.between(10*ms, 3*time.Second)
+	ctx := context.Background()
 	must(c.BeginTransaction())
-	must(c.ProduceSync(ctx, &kgo.Record{Topic: topic, Partition: partition, Key: []byte(like.Key), Value: []byte("aborted 1 aborted")}).FirstErr())
-	s.struck(topic, partition, open)
+	for range records {
+		must(c.ProduceSync(ctx, &kgo.Record{Topic: topic, Partition: partition, Key: []byte(like.Key), Value: []byte("aborted 1 aborted")}).FirstErr())
+	}
 	s.sleep(open)
 	must(c.EndTransaction(ctx, kgo.TryAbort))
 }
@@ -200,6 +237,8 @@ func visit(s *strike) {
 	s.struck(m.name)
 	if s.sleep(s.between(2*time.Second, 20*time.Second)); !s.isCalm() {
 		m.retired.Store(true)
-		m.process.Load().stop()
+		if p := m.process.Load(); p != nil {
+			p.stop()
+		}
 	}
 }

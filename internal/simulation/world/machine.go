@@ -29,6 +29,8 @@ type machine struct {
 	name    string
 	process atomic.Pointer[process]
 	retired atomic.Bool
+	// tryMisfit, if set, has the next process run that release, and is called if it is refused.
+	tryMisfit atomic.Pointer[func()]
 }
 
 // process is one run of an instance.
@@ -37,6 +39,8 @@ type process struct {
 	machine *machine
 	name    string
 	disk    *disk
+	release release
+	refused func() // nil unless it is a misfit
 	stop    context.CancelFunc
 	member  atomic.Value // its latest member id, a string
 
@@ -75,14 +79,13 @@ func (w *world) processes() (running []*process) {
 // operate keeps a machine's instance running. One that is down when the faults end stays down, so
 // that the others must take over, unless it is essential.
 func (w *world) operate(m *machine, essential bool) {
-	for n, d := 1, newDisk(); !m.retired.Load(); n++ {
-		ctx, stop := context.WithCancel(context.Background())
-		p := &process{w: w, machine: m, name: fmt.Sprint(m.name, ".", n), disk: d, stop: stop, exited: make(chan struct{})}
-		p.member.Store("")
-		p.downtime.Store(int64(time.Second))
-		m.process.Store(p)
-		w.note("%s starts", p.name)
-		go p.run(ctx)
+	for n, d := 1, newDisk(); ; n++ {
+		p := w.start(m, n, d)
+		for ; p == nil; p = w.start(m, n, d) {
+			if time.Sleep(100*ms + rand.N(time.Second)); m.retired.Load() {
+				return
+			}
+		}
 		<-p.exited
 		d = p.survivor
 		if w.isCalm() {
@@ -99,10 +102,31 @@ func (w *world) operate(m *machine, essential bool) {
 	}
 }
 
+// start runs a machine's nth process. It returns nil if none may start now.
+func (w *world) start(m *machine, n int, d *disk) *process {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.halted || m.retired.Load() {
+		return nil
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	p := &process{w: w, machine: m, name: fmt.Sprint(m.name, ".", n), disk: d, release: w.deployed, stop: stop, exited: make(chan struct{})}
+	if refused := m.tryMisfit.Swap(nil); refused != nil {
+		p.release, p.refused = misfit, *refused
+		w.ledger.Add(check.OtherTypes, p.name)
+	}
+	p.member.Store("")
+	p.downtime.Store(int64(time.Second))
+	m.process.Store(p)
+	go p.run(ctx)
+	return p
+}
+
 func (p *process) run(ctx context.Context) {
 	w := p.w
+	w.note("%s starts, with release %d", p.name, p.release)
 	b := streams.NewBuilder()
-	w.app.build(b, w.scenario, p.call)
+	w.app.build(b, w.scenario, p.release, p.call)
 	topology, err := b.Build()
 	must(err)
 	own := config.Map{
@@ -127,8 +151,7 @@ func (p *process) run(ctx context.Context) {
 		w.note("%s has stopped", p.name)
 		return
 	}
-	w.note("%s has stopped with an error: %v", p.name, err)
-	w.count(func(r *check.Result) { r.Restarts++ })
+	w.judgeStop(p, err)
 }
 
 // end cuts the process off from the world, and reports whether it was running. Its goroutines
@@ -147,6 +170,13 @@ func (p *process) end(survivor func() *disk) bool {
 func (p *process) Write(line []byte) (int, error) {
 	if !p.ending.Load() {
 		p.w.note("%s logs %s", p.name, strings.TrimSpace(string(line)))
+		if strings.Contains(string(line), "the migration has finished") {
+			p.w.migrated.Store(true)
+		} else if strings.Contains(string(line), "SASL") {
+			p.w.count(func(r *check.Result) {
+				r.Note(&r.Wrong, "%s blames SASL, which the cluster does not have: %s", p.name, line)
+			})
+		}
 	}
 	return len(line), nil
 }

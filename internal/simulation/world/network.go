@@ -100,6 +100,7 @@ func (w *world) connect(node int32, p *process) net.Conn {
 	upstream := w.cluster.Connect(node)
 	go func() {
 		defer close(sent)
+		defer enlist(w, &w.links, &link{far, p})()
 		for {
 			frame, err := broker.ReadFrame(far)
 			if err != nil {

@@ -12,6 +12,7 @@ const (
 	applicationID  = "app"
 	sessionTimeout = 6 * time.Second
 	stopTimeout    = 20 * time.Second
+	tombstoneLife  = 2 * time.Second
 	// faultTime is how long faults strike. After that the app has recoveryTime to finish its work.
 	faultTime    = time.Minute
 	recoveryTime = 3 * time.Minute
@@ -29,6 +30,9 @@ type scenario struct {
 	machines        int
 	backlog         time.Duration
 	faultGap        time.Duration // the mean time between faults
+	lossy           bool          // a fault destroys what the app needs
+	inputChange     inputChange
+	laggard         int32 // the one node that can be behind on topics
 	settings        config.Map
 }
 
@@ -36,29 +40,32 @@ func newScenario(seed, run uint64) scenario {
 	r := rand.New(rand.NewPCG(seed, run))
 	s := scenario{
 		random: r,
-		// Any 15 runs in a row have each app under each guarantee.
+		// Any 20 runs in a row have each app under each guarantee.
 		app: apps[run%uint64(len(apps))], exactlyOnce: run%5 != 4,
 		oldTransactions: r.IntN(4) == 0, staticMembers: r.IntN(6) == 0, inMemory: r.IntN(6) == 0,
 		partitions: pick[int32](r, 2, 3, 4), machines: pick(r, 2, 2, 3),
 		backlog:  pick(r, 0, 10*time.Second, 30*time.Second),
-		faultGap: pick[time.Duration](r, 60, 100, 200) * time.Millisecond,
+		faultGap: pick[time.Duration](r, 60, 150, 300) * time.Millisecond,
+		lossy:    r.IntN(5) == 0, inputChange: pick(r, inputExpires, inputDiverges, inputIsRemade), laggard: r.Int32N(3),
 	}
 	s.settings = config.Map{
-		config.ProcessingGuarantee:      "exactly_once_v2",
-		config.CommitIntervalMs:         pick(r, 100, 300, 1000),
-		config.NumStandbyReplicas:       pick(r, 0, 1),
-		config.NumStreamThreads:         pick(r, 1, 2, 4),
-		config.AcceptableRecoveryLag:    pick(r, 10, 10_000),
-		config.RequestTimeoutMs:         pick(r, 2000, 5000, 30_000),
-		config.TaskTimeoutMs:            pick(r, 15_000, 300_000, 300_000),
-		"statestore.cache.max.bytes":    pick(r, 0, 4096, 1<<20),
-		"state.cleanup.delay.ms":        pick(r, 2000, 600_000),
-		"max.partition.fetch.bytes":     pick(r, 512, 1<<20),
-		"fetch.max.wait.ms":             pick(r, 100, 500, 500),
-		"repartition.purge.interval.ms": 3000,
-		"session.timeout.ms":            sessionTimeout,
-		config.MaxPollIntervalMs:        60_000,
-		config.MemoryMaxBytes:           64 << 20,
+		config.ProcessingGuarantee:                      "exactly_once_v2",
+		config.CommitIntervalMs:                         pick(r, 100, 300, 1000),
+		config.NumStandbyReplicas:                       pick(r, 0, 1),
+		config.NumStreamThreads:                         pick(r, 1, 2, 4),
+		config.AcceptableRecoveryLag:                    pick(r, 10, 10_000),
+		config.RequestTimeoutMs:                         pick(r, 2000, 5000, 30_000),
+		config.TaskTimeoutMs:                            pick(r, 15_000, 300_000, 300_000),
+		"statestore.cache.max.bytes":                    pick(r, 0, 4096, 1<<20),
+		"state.cleanup.delay.ms":                        pick(r, 2000, 600_000),
+		"max.partition.fetch.bytes":                     pick(r, 512, 1<<20),
+		"fetch.max.wait.ms":                             pick(r, 100, 500, 500),
+		"repartition.purge.interval.ms":                 3000,
+		"topic.delete.retention.ms":                     tombstoneLife.Milliseconds(),
+		"windowstore.changelog.additional.retention.ms": pick(r, 0, 86_400_000),
+		"session.timeout.ms":                            sessionTimeout,
+		config.MaxPollIntervalMs:                        60_000,
+		config.MemoryMaxBytes:                           64 << 20,
 	}
 	if !s.exactlyOnce {
 		s.settings[config.ProcessingGuarantee], s.settings["isolation.level"] = "at_least_once", "read_committed"

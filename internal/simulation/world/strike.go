@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -31,8 +32,8 @@ type strike struct {
 	random  *rand.Rand
 	pending *sync.WaitGroup
 	// patience is how long a trap waits for something to act on.
-	patience time.Duration
-	counted  sync.Once
+	patience  time.Duration
+	hasStruck atomic.Bool
 }
 
 // strikeUntil tries faults at random. Each run leaves some kinds out and favours others, since one
@@ -50,6 +51,9 @@ func (w *world) strikeUntil(end time.Time, pending *sync.WaitGroup) {
 	for _, key := range requests {
 		try(&fault{name: errorCode, try: onKey(key, (*strike).refuseAnyhow)}, faultTime)
 	}
+	if w.lossy {
+		try(&fault{try: destroy}, 0)
+	}
 	for time.Now().Before(end) {
 		try(pick(w.random, urn...), 4*time.Second)
 		time.Sleep(time.Duration(w.random.ExpFloat64() * float64(w.faultGap)))
@@ -58,10 +62,10 @@ func (w *world) strikeUntil(end time.Time, pending *sync.WaitGroup) {
 
 // struck counts the fault, once, and describes it in the history.
 func (s *strike) struck(details ...any) {
-	s.counted.Do(func() {
+	if !s.hasStruck.Swap(true) {
 		s.note("FAULT %s: %s", s.name, strings.TrimSpace(fmt.Sprintln(details...)))
 		s.count(func(r *check.Result) { r.Faults[s.name]++ })
-	})
+	}
 }
 
 // between returns a duration of which each order of magnitude is as likely.
@@ -75,6 +79,16 @@ func (s *strike) sleep(d time.Duration) {
 	case <-time.After(d):
 	case <-s.calm:
 	}
+}
+
+// until waits for a condition, and reports false if that takes too long.
+func (w *world) until(limit time.Duration, condition func() bool) bool {
+	for end := time.Now().Add(limit); !condition(); time.Sleep(50 * ms) {
+		if !time.Now().Before(end) {
+			return false
+		}
+	}
+	return true
 }
 
 // linger strikes by making its victim wait.

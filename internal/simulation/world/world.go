@@ -5,8 +5,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 	"github.com/freshet-go/freshet/internal/simulation/broker"
 	"github.com/freshet-go/freshet/internal/simulation/check"
 )
@@ -19,18 +21,26 @@ type world struct {
 	cluster  *broker.Cluster
 	client   *client
 	calm     chan struct{} // closed when faults end
+	migrated atomic.Bool   // an instance has logged that the migration has finished
 
-	mu        sync.Mutex // never held while time passes
-	fleet     []*machine
-	traps     []*trap
-	obstacles []*obstacle
-	callbacks []*callbackTrap
-	result    check.Result
+	mu          sync.Mutex // never held while time passes
+	fleet       []*machine
+	traps       []*trap
+	obstacles   []*obstacle
+	callbacks   []*callbackTrap
+	distortions []*distortion
+	links       []*link
+	reserved    map[string]bool
+	halted      bool // no instance may start
+	deployed    release
+	ledger      check.Ledger
+	lossNamed   time.Time // when a real loss first stopped an instance after the faults
+	result      check.Result
 }
 
 func newWorld(s scenario) *world {
-	w := &world{scenario: s, began: time.Now(), calm: make(chan struct{}), result: check.NewResult()}
-	for _, f := range faults {
+	w := &world{scenario: s, began: time.Now(), calm: make(chan struct{}), reserved: map[string]bool{}, result: check.NewResult()}
+	for _, f := range slices.Concat(faults, losses) {
 		w.result.Faults[f.name] = 0
 	}
 	for key, codes := range broker.Retriable {
@@ -66,14 +76,19 @@ func (w *world) run() check.Result {
 	w.client.write(w.workload.Closing...)
 	output := w.client.newReader(w.workload.Outputs())
 	var tally check.Tally
-	w.awaitOutput(output, &tally)
+	judge, finished := w.workload.Judge, w.awaitOutput(output, &tally)
+	if !finished {
+		judge = w.workload.JudgeSoFar
+		w.count(func(r *check.Result) { r.Unfinished++ })
+	}
 	w.stopAll(&tally)
 	seconds := time.Since(w.began).Seconds()
 	time.Sleep(time.Minute) // for anything that an open transaction hides
-	tally.Add(w.workload.Judge(output.readOn(), w.exactlyOnce))
+	tally.Add(judge(output.readOn(), w.exactlyOnce))
 
 	w.mu.Lock() // for good, so that the result is the last line
-	w.result.Tally, w.result.Seconds = tally, seconds
+	w.result.Tally.Add(tally)
+	w.result.Seconds = seconds
 	return w.result
 }
 
@@ -82,54 +97,85 @@ func (w *world) feed() {
 	began := time.Now()
 	for _, r := range w.workload.Live {
 		time.Sleep(time.Until(began.Add(time.Duration(r.Time-w.workload.Live[0].Time) * time.Millisecond)))
+		release, ok := w.reserve(theFeed)
+		for ; !ok; release, ok = w.reserve(theFeed) {
+			time.Sleep(20 * ms)
+		}
 		w.client.write(r)
+		release()
 	}
 }
 
-// awaitOutput waits until the app has committed all its input and given all its results.
-func (w *world) awaitOutput(output *reader, t *check.Tally) {
+// awaitOutput waits until the app has committed all its input and given all its results. It reports
+// false if a real loss has stopped the app.
+func (w *world) awaitOutput(output *reader, t *check.Tally) bool {
 	deadline := time.Now().Add(recoveryTime)
 	for {
 		time.Sleep(time.Second)
 		behind := w.unprocessed()
 		if len(behind) == 0 && w.workload.Judge(output.readOn(), w.exactlyOnce).Lost == 0 {
 			w.note("all results have come")
-			return
+			return true
+		}
+		if w.hasGivenUp() {
+			w.note("the loss has stopped the app")
+			return false
 		}
 		if time.Now().After(deadline) {
 			if len(behind) > 0 {
 				t.Note(&t.Stuck, "%s after the last fault, the app has yet to commit %s", recoveryTime, strings.Join(behind, ", "))
 			}
-			return
+			return true
 		}
 	}
 }
 
 // unprocessed names the partitions that have records past the app's commit.
 func (w *world) unprocessed() (behind []string) {
-	group := w.cluster.GroupInfo(applicationID)
-	if group == nil {
-		return []string{"anything"}
-	}
 	for _, topic := range w.cluster.Topics() {
-		if !slices.Contains(w.workload.Streams, topic) && !strings.HasSuffix(topic, "-repartition") {
-			continue
-		}
-		for _, p := range w.cluster.PartitionInfos(topic) {
-			from := max(group.Commits[topic][p.Partition].Offset, p.LogStartOffset)
-			if records, next := w.client.read(topic, p.Partition, from); len(records) > 0 || next < p.HighWatermark {
-				behind = append(behind, fmt.Sprintf("%s/%d from %d to %d", topic, p.Partition, from, p.HighWatermark))
-			}
+		if w.isRead(topic) {
+			behind = append(behind, w.uncommitted(topic)...)
 		}
 	}
 	return behind
 }
 
+// uncommitted is unprocessed for one topic.
+func (w *world) uncommitted(topic string) (behind []string) {
+	for _, p := range w.cluster.PartitionInfos(topic) {
+		from := w.committed(topic, p.Partition)
+		if records, next := w.cluster.Read(topic, p.Partition, from); len(records) > 0 || next < p.HighWatermark {
+			behind = append(behind, fmt.Sprintf("%s/%d from %d to %d", topic, p.Partition, from, p.HighWatermark))
+		}
+	}
+	return behind
+}
+
+// committed returns the group's offset, or 0.
+func (w *world) committed(topic string, partition int32) int64 {
+	if group := w.cluster.GroupInfo(applicationID); group != nil {
+		return group.Commits[topic][partition].Offset
+	}
+	return 0
+}
+
+// isRead reports whether a topic is the input of tasks.
+func (w *world) isRead(topic string) bool {
+	return slices.Contains(w.workload.Streams, topic) || strings.HasSuffix(topic, "-repartition")
+}
+
+// isChangelog reports whether a topic is a store's. The app's record has such a name too.
+func isChangelog(topic string) bool {
+	return strings.HasSuffix(topic, "-changelog") && !manifest.IsTopic(topic)
+}
+
+func (w *world) changelogs() []string {
+	return slices.DeleteFunc(w.cluster.Topics(), func(topic string) bool { return !isChangelog(topic) })
+}
+
 // stopAll stops every instance, and demands that each does so in time.
 func (w *world) stopAll(t *check.Tally) {
-	for _, m := range w.allMachines() {
-		m.retired.Store(true)
-	}
+	w.setHalted(true)
 	running := w.processes()
 	for _, p := range running {
 		p.stop()
@@ -167,6 +213,25 @@ func closed(c <-chan struct{}) bool {
 	default:
 		return false
 	}
+}
+
+// Besides topics, a fault can reserve the writing of input, and the starting and stopping of all instances.
+const theFeed, theFleet = "the feed", "the fleet"
+
+// reserve keeps others from some things until release. It reports false if any of them is taken.
+func (w *world) reserve(things ...string) (release func(), ok bool) {
+	set := func(taken bool) bool {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if taken && slices.ContainsFunc(things, func(thing string) bool { return w.reserved[thing] }) {
+			return false
+		}
+		for _, thing := range things {
+			w.reserved[thing] = taken
+		}
+		return true
+	}
+	return func() { set(false) }, set(true)
 }
 
 // enlist adds an item to one of the world's lists. The function that it returns takes the item out,
