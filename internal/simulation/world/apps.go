@@ -23,13 +23,15 @@ type app struct {
 	timed, upgrades bool
 	// misread is the store that its misfit release would misread, if it has one.
 	misread string
+	// matched is a topic that its pattern matches, and that has no results. Its tasks need nothing of each other.
+	matched string
 }
 
 var apps = []app{
 	{name: "bank", workload: check.Bank, build: buildBank},
 	{name: "windows", workload: check.Windows, build: buildWindows, timed: true, misread: "pages"},
 	{name: "shop", workload: check.Shop, build: buildShop, timed: true},
-	{name: "tabs", workload: check.Tabs, build: buildTabs, upgrades: true, misread: "tabs"},
+	{name: "tabs", workload: check.Tabs, build: buildTabs, upgrades: true, misread: "tabs", matched: "tabs-spare"},
 }
 
 type (

@@ -17,8 +17,10 @@ import (
 )
 
 const (
-	ms        = time.Millisecond
-	errorCode = "error code"
+	ms             = time.Millisecond
+	errorCode      = "error code"
+	leaderless     = "a partition has no leader"
+	matchedDeleted = "a matched topic is deleted"
 )
 
 // faults are all that can go wrong. Each runs on a goroutine of its own, and counts only if it calls
@@ -69,6 +71,8 @@ var faults = []fault{
 	{"leader moves", 70, moveLeader},
 	{"coordinators move", 20, func(s *strike) { s.cluster.MoveCoordinators(applicationID); s.struck() }},
 	{"broker down", 3, brokerDown},
+	{leaderless, 6, noLeader},
+	{matchedDeleted, 6, deleteMatched},
 	{"clients must bootstrap again", 8, rebootstrap},
 	{"aborted transaction of another producer", 15, abortedTransaction},
 

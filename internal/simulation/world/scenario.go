@@ -64,6 +64,7 @@ func newScenario(seed, run uint64) scenario {
 		"topic.delete.retention.ms":                     tombstoneLife.Milliseconds(),
 		"windowstore.changelog.additional.retention.ms": pick(r, 0, 86_400_000),
 		"session.timeout.ms":                            sessionTimeout,
+		config.MetadataMaxAgeMs:                         pick(r, 3000, 300_000),
 		config.MaxPollIntervalMs:                        60_000,
 		config.MemoryMaxBytes:                           64 << 20,
 	}

@@ -56,6 +56,9 @@ func newWorld(s scenario) *world {
 	for _, topic := range slices.Concat(w.workload.Streams, w.workload.Globals, w.workload.Outputs()) {
 		must(w.cluster.CreateTopic(topic, s.partitions, nil))
 	}
+	if s.app.matched != "" {
+		must(w.cluster.CreateTopic(s.app.matched, s.partitions, nil))
+	}
 	w.client = w.newClient()
 	return w
 }
@@ -80,6 +83,8 @@ func (w *world) run() check.Result {
 	if !finished {
 		judge = w.workload.JudgeSoFar
 		w.count(func(r *check.Result) { r.Unfinished++ })
+	} else if w.app.matched != "" && !w.lossy && !tally.Failed() {
+		w.tryIsolation(&tally)
 	}
 	w.stopAll(&tally)
 	seconds := time.Since(w.began).Seconds()
