@@ -60,7 +60,7 @@ func TestTheBooksCountsEqualAnIndependentCount(t *testing.T) {
 	book := filepath.Join(strings.TrimSpace(string(root)), "src", "testdata", "Isaac.Newton-Opticks.txt")
 	text, err := os.ReadFile(book)
 	require.NoError(t, err)
-	words := regexp.MustCompile(`[\pL\p{Nd}]+`).FindAllString(strings.ToLower(string(text)), -1)
+	words := regexp.MustCompile(`[\pL\p{Nd}][\pL\p{Nd}\pM]*`).FindAllString(strings.ToLower(string(text)), -1)
 	times := func(n int) map[string]int {
 		want := map[string]int{}
 		for _, word := range words {
@@ -101,6 +101,11 @@ func TestTextAsPeopleSaveIt(t *testing.T) {
 	assert.Equal(t, map[string]int{"été": 8, "2": 4, "words": 4, "long": 150_000, "é": 150_000}, count(t,
 		write(t, text), write(t, "\ufeff"+text), write(t, utf16(unicode.LittleEndian)), write(t, utf16(unicode.BigEndian)),
 		write(t, ""), write(t, strings.Repeat("long—é ", 150_000))))
+}
+
+func TestMarksStayInTheirWordsAndSpellingsAreOne(t *testing.T) {
+	const text = "हिन्दी, हिन्दी! caf\u00e9 cafe\u0301 CAFE\u0301 cafe \u0130 I\u0307 \u01f0 J\u030c \u2764\ufe0f \u2764\ufe0fcafe"
+	assert.Equal(t, map[string]int{"हिन्दी": 2, "caf\u00e9": 3, "cafe": 2, "i": 2, "\u01f0": 2}, count(t, write(t, text)))
 }
 
 func TestBadInputIsNamed(t *testing.T) {
