@@ -20,6 +20,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
+	"github.com/freshet-go/freshet/internal/kafka/security"
 	"github.com/freshet-go/freshet/internal/storage/global"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
@@ -82,7 +83,7 @@ func New(cfg *config.Config, opts ...Option) (*Manager, error) {
 			o.apply(&m.env)
 		}
 	}
-	m.env.Logger = cmp.Or(m.env.Logger, slog.Default())
+	m.env.Logger, m.env.Tokens = cmp.Or(m.env.Logger, slog.Default()), new(security.SharedTokens)
 	var err error
 	if m.db, err = open(cfg.Streams(), m.env.Logger); err != nil {
 		return nil, err

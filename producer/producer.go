@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafka/produce"
+	"github.com/freshet-go/freshet/internal/kafka/security"
 )
 
 // Errors to test for with [errors.Is]. An error that comes from a broker also matches its code in
@@ -57,7 +58,7 @@ func New(cfg *config.Config, opts ...Option) (*Producer, error) {
 			opt.apply(&o)
 		}
 	}
-	o.env.Logger = cmp.Or(o.env.Logger, slog.Default())
+	o.env.Logger, o.env.Tokens = cmp.Or(o.env.Logger, slog.Default()), new(security.SharedTokens)
 	for _, warning := range cfg.Warnings() {
 		o.env.Logger.Warn(warning)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/internal/dataflow/upgrade"
+	"github.com/freshet-go/freshet/internal/kafka/security"
 	"github.com/freshet-go/freshet/internal/runtime/engine"
 	"github.com/freshet-go/freshet/internal/runtime/status"
 )
@@ -55,6 +56,7 @@ func New(topology *Topology, cfg *config.Config, opts ...Option) (*App, error) {
 	o.Renames = all[upgrade.Rename](c, "RenamedType")
 	o.Env.TLS, _ = option[*tls.Config](c, "TLS")
 	o.Env.SASL, _ = option[sasl.Mechanism](c, "SASL")
+	o.Env.Tokens = new(security.SharedTokens)
 	if d, ok := option[time.Duration](c, "StopTimeout"); ok {
 		if o.StopTimeout = d; d <= 0 {
 			c.fail("StopTimeout is %s, but must be positive", d)

@@ -13,6 +13,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
+	"github.com/freshet-go/freshet/internal/kafka/security"
 	"github.com/freshet-go/freshet/internal/runtime/manifest"
 )
 
@@ -74,7 +75,8 @@ func (f *appFlags) run(cmd *cobra.Command, do func(ctx context.Context, cluster 
 	for _, warning := range cfg.Warnings() {
 		log.Warn(warning)
 	}
-	cluster := manifest.Access{Reader: cfg.RestoreConsumer(), Writer: cfg.Admin(), Env: conn.Env{Logger: log}, ClientID: "freshet-" + cmd.Name()}
+	env := conn.Env{Logger: log, Tokens: new(security.SharedTokens)}
+	cluster := manifest.Access{Reader: cfg.RestoreConsumer(), Writer: cfg.Admin(), Env: env, ClientID: "freshet-" + cmd.Name()}
 	if cluster.Admin, err = admin.New(cfg.Admin(), cluster.Env, cluster.ClientID); err != nil {
 		return err
 	}

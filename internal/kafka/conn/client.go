@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/kafka/security"
 )
 
 // Env is what only Go can express. The zero value works.
@@ -28,6 +29,8 @@ type Env struct {
 	SASL sasl.Mechanism
 	// Dial, if set, makes every connection to a broker. TLS runs over what it returns.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// Tokens, if set, lets the clients share an OAuth token, and keeps it when they close.
+	Tokens *security.SharedTokens
 }
 
 // NewClient returns a client with the view's brokers, security, timeouts and

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -20,7 +19,7 @@ import (
 	"github.com/freshet-go/freshet/internal/kafka/security"
 )
 
-func builtInMechanism(view config.View, logger *slog.Logger) (sasl.Mechanism, error) {
+func builtInMechanism(view config.View, env Env) (sasl.Mechanism, error) {
 	login, err := security.ParseLogin(view)
 	if err != nil {
 		return nil, err
@@ -34,27 +33,38 @@ func builtInMechanism(view config.View, logger *slog.Logger) (sasl.Mechanism, er
 	case security.Scram512:
 		return scramAuth.AsSha512Mechanism(), nil
 	}
-	tokens, err := login.Tokens(logger)
+	tokens, err := env.Tokens.For(login, env.Logger)
 	if err != nil {
 		return nil, err
 	}
-	return bearer{tokens, oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
-		token, err := tokens.Token(ctx)
-		return oauth.Auth{Token: token, Extensions: login.Extensions}, err
-	})}, nil
+	return &bearer{tokens: tokens, extensions: login.Extensions}, nil
 }
 
-// bearer is OAUTHBEARER that never offers a refused token again.
+// bearer is one client's OAUTHBEARER. It never offers a refused token again. As a hook, it keeps the
+// token fresh while the client is open.
 type bearer struct {
-	tokens *security.Tokens
-	sasl.Mechanism
+	tokens     *security.Tokens
+	extensions map[string]string
+	release    func()
 }
 
-func (b bearer) Authenticate(ctx context.Context, host string) (sasl.Session, []byte, error) {
-	inner, first, err := b.Mechanism.Authenticate(ctx, host)
+func (*bearer) Name() string { return security.OAuthBearer }
+
+// OnNewClient implements [kgo.HookNewClient].
+func (b *bearer) OnNewClient(*kgo.Client) { b.release = sync.OnceFunc(b.tokens.KeepFresh()) }
+
+// OnClientClosed implements [kgo.HookClientClosed].
+func (b *bearer) OnClientClosed(*kgo.Client) { b.release() }
+
+func (b *bearer) Authenticate(ctx context.Context, host string) (sasl.Session, []byte, error) {
+	token, err := b.tokens.Token(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	inner, first, err := oauth.Auth{Token: token, Extensions: b.extensions}.AsMechanism().Authenticate(ctx, host)
 	return session(func(challenge []byte) (bool, []byte, error) {
 		if len(challenge) > 0 { // success is an empty challenge
-			b.tokens.Forget()
+			b.tokens.Forget(token)
 		}
 		return inner.Challenge(challenge)
 	}), first, err

@@ -61,9 +61,13 @@ func loginOptions(view config.View, env Env) ([]kgo.Opt, error) {
 			return nil, nil
 		}
 		var err error
-		if watched.Mechanism, err = builtInMechanism(view, env.Logger); err != nil {
+		if watched.Mechanism, err = builtInMechanism(view, env); err != nil {
 			return nil, err
 		}
 	}
-	return []kgo.Opt{kgo.SASL(watched), kgo.WithHooks(watched)}, nil
+	hooks := []kgo.Hook{watched}
+	if b, ok := watched.Mechanism.(*bearer); ok {
+		hooks = append(hooks, b)
+	}
+	return []kgo.Opt{kgo.SASL(watched), kgo.WithHooks(hooks...)}, nil
 }

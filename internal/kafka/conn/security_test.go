@@ -218,7 +218,8 @@ func TestOAuth(t *testing.T) {
 	server.Status.Store(0)
 
 	refuse.Store(true)
-	requireRefusal(t, ask(t, client), "refused the login")
+	require.Eventually(t, func() bool { err = ask(t, client); return !conn.Retriable(err) }, time.Minute, 20*time.Millisecond)
+	requireRefusal(t, err, "refused the login")
 	refused := <-logins
 	require.Contains(t, refused, "\x01logicalCluster=lkc-1\x01")
 

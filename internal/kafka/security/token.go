@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
@@ -26,7 +27,9 @@ import (
 const (
 	idleTimeout     = time.Minute
 	assumedLifetime = time.Minute // of a token that does not state its own
-	refreshPause    = time.Second // after a failed renewal, while the old token still serves
+
+	// After a failed request the next one waits, for twice as long each time.
+	firstPause, longestPause = 100 * time.Millisecond, 10 * time.Second
 
 	// A token is never offered this close to its expiry. Its session would end at
 	// once, and Kafka refuses a second re-authentication within a second, for good.
@@ -73,8 +76,8 @@ func (e *TokenError) Error() string { return e.message }
 // Temporary reports whether this is an outage rather than a refusal.
 func (e *TokenError) Temporary() bool { return e.passing }
 
-// Tokens supplies OAUTHBEARER tokens. It is safe for concurrent use, and starts
-// no goroutine: a token is renewed when a login asks for one.
+// Tokens supplies OAUTHBEARER tokens. It is safe for concurrent use. A token that is due is renewed
+// when a login asks for one, or by itself during [Tokens.KeepFresh].
 type Tokens struct {
 	settings oauthSettings
 	grant    clientcredentials.Config
@@ -85,6 +88,9 @@ type Tokens struct {
 	token           string
 	renewAt, expiry time.Time
 	renewing        *renewal // nil unless a request is under way
+	pauses          backoff.BackOff
+	failure         error // of the last request; it is the answer until renewAt
+	refresher       *refresher
 }
 
 // renewal is one request for a token. Logins share its outcome, good or bad: if they took turns,
@@ -112,7 +118,9 @@ func (l *Login) Tokens(logger *slog.Logger) (*Tokens, error) {
 	t := &Tokens{
 		settings: o,
 		logger:   secure.logger,
-		grant:    clientcredentials.Config{ClientID: l.User, ClientSecret: l.Password, TokenURL: o.endpoint, Scopes: strings.Fields(o.scope)},
+		pauses: backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstPause), backoff.WithMultiplier(2),
+			backoff.WithMaxInterval(longestPause), backoff.WithMaxElapsedTime(0)),
+		grant: clientcredentials.Config{ClientID: l.User, ClientSecret: l.Password, TokenURL: o.endpoint, Scopes: strings.Fields(o.scope)},
 		client: &http.Client{
 			Transport: transport,
 			Timeout:   timeout,
@@ -137,9 +145,10 @@ func (t *Tokens) Token(ctx context.Context) (string, error) {
 	}
 	for {
 		t.mu.Lock()
-		now, token, r := time.Now(), t.token, t.renewing
-		usable := now.Before(t.renewAt) || r != nil && now.Before(t.expiry)
-		first := !usable && r == nil
+		now, token, r, failure := time.Now(), t.token, t.renewing, t.failure
+		due := !now.Before(t.renewAt) || failure == nil && !now.Before(t.expiry) // as after the machine has slept
+		usable := now.Before(t.expiry) && (!due || r != nil)
+		first := due && r == nil
 		if first {
 			r = &renewal{done: make(chan struct{})}
 			t.renewing = r
@@ -151,6 +160,8 @@ func (t *Tokens) Token(ctx context.Context) (string, error) {
 		case first:
 			t.renew(ctx, r)
 			return r.token, r.err
+		case !due && failure != nil:
+			return "", failure
 		}
 		select {
 		case <-ctx.Done():
@@ -172,17 +183,27 @@ func (t *Tokens) renew(ctx context.Context, r *renewal) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.renewing = nil
-	switch now := time.Now(); {
+	now := time.Now()
+	switch {
 	case err == nil:
 		life := expiry.Sub(start)
-		t.token, t.expiry = token, expiry.Add(-lastMoments)
-		t.renewAt = start.Add(min(life/5*4, life-lastMoments))
-	case now.Before(t.expiry):
-		t.logger.Warn("cannot renew the OAuth token; using the current one until it expires", "error", err, "expiry", t.expiry)
-		t.renewAt = now.Add(min(refreshPause, t.expiry.Sub(now)))
+		t.token, t.expiry, t.failure = token, expiry.Add(-lastMoments), nil
+		if t.renewAt = start.Add(life / 5 * 4); t.renewAt.After(t.expiry) {
+			t.renewAt = t.expiry
+		}
+		t.pauses.Reset()
+	case ctx.Err() != nil:
+		r.abandoned = true
 	default:
-		r.err, r.abandoned = err, ctx.Err() != nil
+		t.failure, t.renewAt = err, now.Add(t.pauses.NextBackOff())
+	}
+	t.schedule()
+	if err != nil && !now.Before(t.expiry) {
+		r.err = err
 		return
+	}
+	if err != nil && !r.abandoned {
+		t.logger.Warn("cannot renew the OAuth token; using the current one until it expires", "error", err, "expiry", t.expiry)
 	}
 	r.token = t.token
 }
@@ -204,11 +225,13 @@ func checkRemaining(expiry time.Time) error {
 	return nil
 }
 
-// Forget drops the cached token, once a broker has refused it.
-func (t *Tokens) Forget() {
+// Forget drops a token that a broker has refused, unless another has replaced it.
+func (t *Tokens) Forget(token string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.token, t.renewAt, t.expiry = "", time.Time{}, time.Time{}
+	if t.token == token {
+		t.token, t.renewAt, t.expiry = "", time.Time{}, time.Time{}
+	}
 }
 
 func readToken(path string) (string, error) {

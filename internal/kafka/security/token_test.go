@@ -72,10 +72,61 @@ func TestTokensAreRenewedEarlyAndOutlastAnOutage(t *testing.T) {
 		require.Equal(t, "t2", after(96))
 		require.Contains(t, after(2), "HTTP 502")
 		down = false
-		require.Equal(t, "t3", after(0))
+		require.Contains(t, after(0), "HTTP 502", "the next request waits")
+		require.Equal(t, "t3", after(1))
 
 		lifetime = 2
 		require.Contains(t, after(99), "waiting for a newer one")
+	})
+}
+
+func TestATokenIsRenewedBetweenLoginsWithBackoff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source := tokens(t, `clientId=id clientSecret=secret`, mapSettings{"sasl.oauthbearer.token.endpoint.url": "http://127.0.0.1:1/token"})
+		var requests atomic.Int64
+		var down atomic.Bool
+		source.client.Transport = inProcess(func(w http.ResponseWriter, _ *http.Request) {
+			if n := requests.Add(1); down.Load() {
+				w.WriteHeader(http.StatusServiceUnavailable)
+			} else {
+				fmt.Fprintf(w, `{"access_token":"t%d","expires_in":3600}`, n)
+			}
+		})
+		// logIn does so a hundred times a second, and returns the last outcome and the requests made.
+		logIn := func(d time.Duration) (token string, made int64, err error) {
+			before := requests.Load()
+			for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+				token, err = source.Token(t.Context())
+			}
+			return token, requests.Load() - before, err
+		}
+		stop, stopOther := source.KeepFresh(), source.KeepFresh()
+		stopOther()
+		_, _, _ = logIn(time.Second)
+		time.Sleep(95 * time.Minute)
+		require.EqualValues(t, 2, requests.Load(), "renewed after 48 minutes, with no login")
+
+		down.Store(true)
+		source.Forget("t1")
+		token, made, err := logIn(80 * time.Second)
+		require.NoError(t, err)
+		require.Equal(t, "t2", token)
+		require.InDelta(t, 9, made, 3, "it was due for 20 seconds")
+
+		time.Sleep(time.Hour)
+		_, made, err = logIn(20 * time.Second)
+		require.ErrorContains(t, err, "HTTP 503")
+		require.InDelta(t, 3, made, 2)
+
+		down.Store(false)
+		_, made, err = logIn(20 * time.Second)
+		require.NoError(t, err)
+		require.EqualValues(t, 1, made)
+
+		stop()
+		before := requests.Load()
+		time.Sleep(2 * time.Hour)
+		require.Equal(t, before, requests.Load())
 	})
 }
 
@@ -118,11 +169,12 @@ func TestASilentEndpointDoesNotQueueLogins(t *testing.T) {
 		// One attempt is two requests: with the secret in the header, and then in the body.
 		require.Equal(t, 2*source.client.Timeout, time.Since(began), "logins share one attempt")
 
+		time.Sleep(time.Second)
 		asking, stopAsking := context.WithCancel(t.Context())
 		waiting, stopWaiting := context.WithCancel(t.Context())
 		began = time.Now()
 		asker, waiter, patient := login(asking), login(waiting), login(t.Context())
-		source.Forget()
+		source.Forget("")
 		stopWaiting()
 		require.Equal(t, "outage", <-waiter)
 		stopAsking()
