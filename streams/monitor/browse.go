@@ -147,7 +147,7 @@ func (m *Monitor) browse(w http.ResponseWriter, r *http.Request) {
 	var cursor []byte
 	for e, err := range m.view.Queries.Scan(r.Context(), query.Options{Store: spec.Name, Patience: browseTimeout}, span, nil) {
 		if err != nil {
-			writeFailure(w, err)
+			http.Error(w, err.Error(), failureStatus(err))
 			return
 		}
 		// Partitions can share a key, and a page must not end among them.

@@ -167,7 +167,7 @@ func TestLargeValuesComeInBoundedAnswers(t *testing.T) {
 		recorder := httptest.NewRecorder()
 		two.monitor.ServeHTTP(recorder, r)
 		largest.Store(max(largest.Load(), int64(recorder.Body.Len())))
-		_, _ = recorder.Body.WriteTo(w)
+		relay(w, recorder)
 	}))
 	awaitRows(t, rows.Query(one.App, streams.QueryTimeout(patience)), want)
 	assert.InDelta(t, 2<<20, largest.Load(), 1<<20, "half of a scan's 4 MiB, and one entry, in base64")
@@ -210,10 +210,10 @@ func TestAPeerThatIsSetUpWronglyIsExplained(t *testing.T) {
 	otherToken, err := monitor.New(two.App, monitor.Token("another"), monitor.Prefix("/ops"))
 	require.NoError(t, err)
 	for advice, h := range map[string]http.Handler{
-		"the same monitor.Token":   otherToken,
-		"monitor.Prefix":           http.NotFoundHandler(),
-		"307 Temporary Redirect":   http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect),
-		"does not fit the request": http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "[]") }),
+		"the same monitor.Token": otherToken,
+		"monitor.Prefix":         http.NotFoundHandler(),
+		"307 Temporary Redirect": http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect),
+		"is not signed":          http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "[]") }),
 	} {
 		two.serve(h)
 		_, err := readAll(t.Context(), q)

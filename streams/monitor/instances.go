@@ -116,7 +116,11 @@ func (p *peers) tasks(ctx context.Context, host assign.Host) (instance, error) {
 	if err != nil {
 		return instance{}, err
 	}
-	told, err := exchange[instance](p.transport, r)
+	a, err := p.exchange(r)
+	if err != nil {
+		return instance{}, err
+	}
+	told, err := decodeReply[instance](a)
 	if err == nil && told.Process != host.Process {
 		err = errors.New("another instance answers at its application.server")
 	}

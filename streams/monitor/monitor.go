@@ -50,8 +50,9 @@ type Monitor struct {
 	view *engine.View
 	app  string
 	options
-	peers  *peers
-	routes map[string]route
+	peers   *peers
+	replays *replayGuard
+	routes  map[string]route
 }
 
 type route struct {
@@ -63,6 +64,7 @@ type route struct {
 type options struct {
 	// bearer returns the Authorization header. As a function, it cannot be printed by accident.
 	bearer    func() string
+	sign      signer
 	authorize func(*http.Request) bool
 	prefix    string
 	tls       *tls.Config
@@ -72,15 +74,15 @@ type options struct {
 // Option adjusts [New].
 type Option struct{ apply func(*options) error }
 
-// Token admits requests with the header "Authorization: Bearer token", and is sent with this
-// instance's queries of the others. Give every instance the same long random one. Unless [PeerTLS]
-// is given too, it and the stores' contents cross the network unencrypted.
+// Token admits requests with the header "Authorization: Bearer token". Instances sign their queries
+// and answers with it, and never send it. Give every instance the same long random one. Unless
+// [PeerTLS] is given too, the stores' contents cross the network unencrypted.
 func Token(token string) Option {
 	return Option{func(o *options) error {
 		if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 			return errors.New("the token must be printable ASCII without spaces, and not empty: if it is from a file, trim its newline")
 		}
-		o.bearer = func() string { return "Bearer " + token }
+		o.bearer, o.sign = func() string { return "Bearer " + token }, newSigner(token)
 		return nil
 	}}
 }
@@ -124,7 +126,7 @@ func New(app *streams.App, opts ...Option) (*Monitor, error) {
 		return nil, errors.New("monitor.New needs an app")
 	}
 	e := bridge.View(app)
-	m := &Monitor{view: e, app: e.Config.Streams().String(config.ApplicationID), options: options{decoders: map[string]decoder{}}}
+	m := &Monitor{view: e, replays: newReplayGuard(), app: e.Config.Streams().String(config.ApplicationID), options: options{decoders: map[string]decoder{}}}
 	var errs []error
 	for _, o := range opts {
 		if o.apply != nil {
@@ -184,8 +186,8 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "use "+route.method, http.StatusMethodNotAllowed)
 	case route.guarded && !m.unlockable():
 		http.Error(w, "store contents are not served: pass monitor.Token or monitor.Authorize to monitor.New", http.StatusForbidden)
-	case route.guarded && !m.admits(r):
-		h.Set("WWW-Authenticate", "Bearer")
+	case route.guarded && !m.admits(r) && (name != queryPath || !m.signed(r)):
+		h["Www-Authenticate"] = []string{"Bearer", peerScheme}
 		http.Error(w, "the token is missing or wrong", http.StatusUnauthorized)
 	case name == "/" && lastSegment(r) != "":
 		// The page's links are relative, so its address must end with a slash.
@@ -225,6 +227,11 @@ func (o *options) admits(r *http.Request) bool {
 		}
 	}
 	return o.authorize != nil && o.authorize(r)
+}
+
+func (o *options) signed(r *http.Request) bool {
+	_, ok := o.sign.proofOf(r)
+	return ok
 }
 
 func (m *Monitor) probe(good func() bool) http.HandlerFunc {

@@ -31,10 +31,11 @@ const (
 )
 
 // peers calls other instances, at the endpoints of the group's assignment and nowhere else. It uses
-// a bare transport with no proxy, so neither a redirect nor the environment can divert the token.
+// a bare transport with no proxy, so neither a redirect nor the environment can divert a query.
 type peers struct {
 	*options
 	transport *http.Transport
+	clocks    peerClocks
 
 	// mu guards the last list of instances, and is held while the next is made.
 	mu       sync.Mutex
@@ -61,14 +62,40 @@ func (p *peers) query(ctx context.Context, endpoint string, q *query.Request) ([
 	if err != nil {
 		return nil, err
 	}
-	r, err := p.request(ctx, http.MethodPost, endpoint, queryPath, body)
+	a, err := p.post(ctx, endpoint, body)
+	if err == nil && a.status == statusStale {
+		a, err = p.post(ctx, endpoint, body) // by the clock that it has just shown
+	}
 	if err != nil {
 		return nil, err
 	}
-	if r.Header.Set("Content-Type", "application/json"); p.bearer != nil {
-		r.Header.Set("Authorization", p.bearer())
+	return decodeReply[[]query.Page](a)
+}
+
+// post sends a query. With a token it signs that, and takes only a signed answer for a success.
+func (p *peers) post(ctx context.Context, endpoint string, body []byte) (reply, error) {
+	r, err := p.request(ctx, http.MethodPost, endpoint, queryPath, body)
+	if err != nil {
+		return reply{}, err
 	}
-	return exchange[[]query.Page](p.transport, r)
+	if r.Header.Set("Content-Type", "application/json"); p.sign == nil {
+		return p.exchange(r)
+	}
+	sent := p.sign.prove(r, endpoint, body, p.clocks.now(endpoint))
+	a, err := p.exchange(r)
+	if err != nil {
+		return a, err
+	}
+	switch at, signed := p.sign.sealedAt(a.header, sent, a.status, a.body); {
+	case signed:
+		p.clocks.set(endpoint, at)
+	case a.status == http.StatusOK:
+		err = fmt.Errorf("the answer of %s is not signed with the token: check that its application.server leads to a monitor of this release "+
+			"with the same monitor.Token, and that no proxy changes the answer", endpoint)
+	case a.status == http.StatusUnauthorized && !strings.Contains(strings.Join(a.header.Values("WWW-Authenticate"), ","), peerScheme):
+		err = query.Unavailable("%s takes no signed queries, as if it ran an earlier release: finish the upgrade", endpoint)
+	}
+	return a, err
 }
 
 func (p *peers) request(ctx context.Context, method, endpoint, route string, body []byte) (*http.Request, error) {
@@ -79,28 +106,41 @@ func (p *peers) request(ctx context.Context, method, endpoint, route string, bod
 	return http.NewRequestWithContext(ctx, method, u.String(), bytes.NewReader(body))
 }
 
-func exchange[T any](transport *http.Transport, r *http.Request) (answer T, err error) {
-	host := r.URL.Host
-	response, err := transport.RoundTrip(r)
+// reply is what came back from a URL.
+type reply struct {
+	url    *url.URL
+	status int
+	header http.Header
+	body   []byte
+}
+
+func (p *peers) exchange(r *http.Request) (reply, error) {
+	response, err := p.transport.RoundTrip(r)
 	if err != nil {
-		return answer, unreachable(host, err)
+		return reply{}, unreachable(r.URL.Host, err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes+1))
-	switch code := response.StatusCode; {
+	switch {
 	case err != nil:
-		return answer, unreachable(host, err)
+		return reply{}, unreachable(r.URL.Host, err)
 	case len(body) > maxAnswerBytes:
-		return answer, fmt.Errorf("the answer of %s is over the limit of %d MiB", host, maxAnswerBytes>>20)
+		return reply{}, fmt.Errorf("the answer of %s is over the limit of %d MiB", r.URL.Host, maxAnswerBytes>>20)
+	}
+	return reply{r.URL, response.StatusCode, response.Header, body}, nil
+}
+
+func decodeReply[T any](a reply) (answer T, err error) {
+	switch host, code := a.url.Host, a.status; {
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
 		return answer, fmt.Errorf("%s refused this instance (%d): give every instance the same monitor.Token", host, code)
-	case code == http.StatusTooManyRequests || (code >= http.StatusBadGateway && code <= http.StatusGatewayTimeout):
-		return answer, query.Unavailable("%s answered %d %s", host, code, http.StatusText(code))
+	case code == statusStale || code == http.StatusTooManyRequests || (code >= http.StatusBadGateway && code <= http.StatusGatewayTimeout):
+		return answer, query.Unavailable("%s answered %d %s: %.300q", host, code, http.StatusText(code), bytes.TrimSpace(a.body))
 	case code == http.StatusInternalServerError:
-		return answer, fmt.Errorf("%s failed: %.300q", host, strings.TrimSpace(string(body)))
-	case code != http.StatusOK || json.Unmarshal(body, &answer) != nil:
+		return answer, fmt.Errorf("%s failed: %.300q", host, bytes.TrimSpace(a.body))
+	case code != http.StatusOK || json.Unmarshal(a.body, &answer) != nil:
 		return answer, fmt.Errorf("%s gave no monitor's answer at %s (%d %s): check its application.server, monitor.Prefix and monitor.PeerTLS",
-			host, r.URL.Path, code, http.StatusText(code))
+			host, a.url.Path, code, http.StatusText(code))
 	}
 	return answer, nil
 }
@@ -114,27 +154,4 @@ func unreachable(host string, err error) error {
 		return fmt.Errorf("TLS with %s failed; check monitor.PeerTLS: %w", host, err)
 	}
 	return query.Unavailable("%s cannot be reached: %s", host, err.Error()) // An attempt's deadline is not the caller's.
-}
-
-// answer serves another instance's query, from local partitions only.
-func (m *Monitor) answer(w http.ResponseWriter, r *http.Request) {
-	var q query.Request
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestBytes)).Decode(&q); err != nil {
-		http.Error(w, "the body is not a query of at most 16 MiB", http.StatusBadRequest)
-		return
-	}
-	pages, err := m.view.Queries.Answer(r.Context(), &q)
-	if err != nil {
-		writeFailure(w, err)
-		return
-	}
-	writeJSON(w, pages)
-}
-
-func writeFailure(w http.ResponseWriter, err error) {
-	code := http.StatusInternalServerError
-	if errors.Is(err, query.ErrUnavailable) || errors.Is(err, query.ErrStopped) {
-		code = http.StatusServiceUnavailable
-	}
-	http.Error(w, err.Error(), code)
 }
