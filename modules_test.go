@@ -12,7 +12,10 @@ import (
 )
 
 // testOnly are the modules that the library may require although no user's program links them.
-var testOnly = []string{"github.com/stretchr/testify", "github.com/twmb/franz-go/pkg/kadm", "go.uber.org/goleak", "pgregory.net/rapid"}
+var testOnly = []string{
+	"github.com/stretchr/testify", "github.com/twmb/franz-go/pkg/kadm", "go.uber.org/goleak", "pgregory.net/rapid",
+	"google.golang.org/genproto", // see internal/releasecheck/genproto.go
+}
 
 type goMod struct {
 	Require []struct {
