@@ -95,7 +95,7 @@ var noEffect = []foreignGroup{
 	{"every address of a broker's name is tried", "client.dns.lookup"},
 	{"the operating system sizes socket buffers", "send.buffer.bytes receive.buffer.bytes"},
 	{"checksums are always checked", "check.crcs"},
-	{"tokens are renewed at a login, once four fifths of their life have passed", "sasl.login.refresh.* sasl.login.retry.* sasl.login.connect.timeout.ms"},
+	{"tokens are renewed once four fifths of their life have passed, and after a failure with pauses that grow to about 10 seconds", "sasl.login.refresh.* sasl.login.retry.* sasl.login.connect.timeout.ms"},
 	{"the token endpoint and the JAAS options decide how tokens are obtained", "sasl.oauthbearer.method sasl.oauthbearer.header.urlencode"},
 	{"the broker, not the client, validates tokens",
 		"sasl.oauthbearer.jwks.* sasl.oauthbearer.expected.* sasl.oauthbearer.clock.skew.seconds sasl.oauthbearer.scope.claim.name sasl.oauthbearer.sub.claim.name"},
@@ -105,7 +105,7 @@ var noEffect = []foreignGroup{
 	{"it tunes a part of Java's client that has no counterpart here",
 		"socket.connection.setup.timeout.max.ms metadata.max.idle.ms metadata.recovery.* exclude.internal.topics partitioner.adaptive.partitioning.enable " +
 			"partitioner.availability.timeout.ms partitioner.ignore.keys compression.gzip.level compression.lz4.level compression.zstd.level " +
-			"max.schemas.per.subject normalize.schemas latest.compatibility.strict"},
+			"max.schemas.per.subject latest.compatibility.strict"},
 	{"it tunes a part of librdkafka that has no counterpart here", librdkafkaKeys},
 }
 

@@ -115,6 +115,7 @@ const (
 	BasicAuthUserInfo          = "basic.auth.user.info"
 	BearerAuthToken            = "bearer.auth.token"
 	AutoRegisterSchemas        = "auto.register.schemas"
+	NormalizeSchemas           = "normalize.schemas"
 	UseLatestVersion           = "use.latest.version"
 	KeySubjectNameStrategy     = "key.subject.name.strategy"
 	ValueSubjectNameStrategy   = "value.subject.name.strategy"

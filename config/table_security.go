@@ -55,6 +55,7 @@ var registrySettings = []definition{
 	{"bearer.auth.credentials.source", registry, oneOf("STATIC_TOKEN"), "STATIC_TOKEN", "Where the registry's bearer token comes from."},
 	{BearerAuthToken, registry, secret, "", "A bearer token for the registry."},
 	{AutoRegisterSchemas, registry, boolean, "true", "Whether a writer registers its schema. If not, the schema must be there already."},
+	{NormalizeSchemas, registry, boolean, "false", "Whether the registry normalises a writer's schema and its references, so that other spellings of them get the same id."},
 	{UseLatestVersion, registry, boolean, "false", "Whether a writer that does not register uses its subject's latest schema."},
 	{KeySubjectNameStrategy, registry, strategy, TopicNameStrategy, "How a key schema's subject is named."},
 	{ValueSubjectNameStrategy, registry, strategy, TopicNameStrategy, "How a value schema's subject is named."},

@@ -21,18 +21,25 @@ type keyedRows struct {
 	log      *slog.Logger
 	context  serde.Context
 	spellers []*speller
+	// values is a value serde, if all are Schema Registry's. A schema id in a header is then stored too.
+	values *codec.RefCodec
 }
 
 // speller is one table's key serde.
 type speller struct {
 	codec.RefCodec
-	exact  bool
-	key    codec.Ref
-	buffer []byte
+	exact, readsIDs bool
+	key             codec.Ref
+	buffer          []byte
 }
 
-func (k *keyedRows) add(s codec.Serde) {
-	k.spellers = append(k.spellers, &speller{RefCodec: s.Codec(), exact: s.Exact(), key: s.Type.New()})
+func (k *keyedRows) add(key, value codec.Serde) {
+	if !value.ReadsSchemaIDs() {
+		k.values = nil
+	} else if len(k.spellers) == 0 {
+		k.values = new(value.Codec())
+	}
+	k.spellers = append(k.spellers, &speller{RefCodec: key.Codec(), exact: key.Exact(), readsIDs: key.ReadsSchemaIDs(), key: key.Type.New()})
 }
 
 func (k *keyedRows) begin(ctx context.Context) { k.context.Context = ctx }
@@ -41,29 +48,40 @@ func (k *keyedRows) Apply(p *state.Partition, r *record.Record) error {
 	if r.Key == nil {
 		return nil
 	}
+	row := record.Record{Key: r.Key, Value: r.Value, Time: r.Time}
+	if k.values != nil {
+		var err error
+		sc := serde.Context{Context: k.context.Context, Topic: k.context.Topic, Headers: r.Headers}
+		if row.Value, err = k.values.WithSchemaID(sc, r.Value); err != nil {
+			return err
+		}
+	}
 	var key []byte
 	for i, s := range k.spellers {
-		own, err := s.spell(&k.context, r.Key)
+		own, err := s.spell(&k.context, r.Key, r.Headers)
 		if err != nil {
 			return err
 		}
 		if i > 0 && !bytes.Equal(own, key) {
-			return state.KeyValue{}.Apply(p, r)
+			return state.KeyValue{}.Apply(p, &row)
 		}
 		key = own
 	}
 	if !bytes.Equal(key, r.Key) {
 		p.Delete(r.Key) // An earlier release kept the row under the topic's spelling.
 	}
-	return state.KeyValue{}.Apply(p, &record.Record{Key: key, Value: r.Value, Time: r.Time})
+	row.Key = key
+	return state.KeyValue{}.Apply(p, &row)
 }
 
 // spell returns nil for a null key. It fails only for an outage, or if the context has ended.
-func (s *speller) spell(sc *serde.Context, key []byte) ([]byte, error) {
+func (s *speller) spell(sc *serde.Context, key []byte, headers []serde.Header) ([]byte, error) {
 	if s.exact {
 		return key, nil
 	}
-	sc.Headers = nil
+	if sc.Headers = nil; s.readsIDs {
+		sc.Headers = headers
+	}
 	null, err := s.DecodeOrNull(sc, key, s.key)
 	if null {
 		return nil, nil

@@ -59,7 +59,7 @@ func NewTable[K, V any](m *Manager, topic serde.Topic[K, V]) (*Table[K, V], erro
 		rows := &keyedRows{log: m.env.Logger, context: serde.Context{Topic: topic.Name, IsKey: true}}
 		i, m.stores = len(m.stores), append(m.stores, global.Store{Name: topic.Name, Topic: topic.Name, Part: part, Layout: rows, Policy: rows.waitOut, Begin: rows.begin})
 	}
-	m.stores[i].Layout.(*keyedRows).add(codec.SerdeOf(topic.Key))
+	m.stores[i].Layout.(*keyedRows).add(codec.SerdeOf(topic.Key), codec.SerdeOf(topic.Value))
 	return &Table[K, V]{m, topic.Name, part, codec.New(topic.Key), codec.New(topic.Value)}, nil
 }
 

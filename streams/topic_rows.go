@@ -17,8 +17,8 @@ import (
 // topicPart reads the keys or the values of a topic outside any task.
 type topicPart struct {
 	codec.RefCodec
-	context       serde.Context
-	custom, exact bool
+	context                 serde.Context
+	custom, exact, readsIDs bool
 	// What was last read.
 	value ref
 	null  bool
@@ -29,7 +29,7 @@ type topicPart struct {
 func newTopicPart(ctx context.Context, topic string, s codec.Serde, isKey bool) *topicPart {
 	return &topicPart{
 		RefCodec: s.Codec(), context: serde.Context{Context: ctx, Topic: topic, IsKey: isKey},
-		custom: s.Custom() != nil, exact: s.Exact(), value: s.Type.New(),
+		custom: s.Custom() != nil, exact: s.Exact(), readsIDs: s.ReadsSchemaIDs(), value: s.Type.New(),
 	}
 }
 
@@ -56,6 +56,10 @@ func (p *topicPart) needsHeaders(data []byte) (bool, error) {
 func (p *topicPart) stored(data []byte, respell bool) ([]byte, error) {
 	if p.null {
 		return nil, nil
+	}
+	if p.readsIDs && !respell {
+		data, err := p.WithSchemaID(p.context, data)
+		return data, p.explain("decoding", err)
 	}
 	needs, err := p.needsHeaders(data)
 	if err != nil || (!needs && (!respell || p.exact)) {

@@ -36,13 +36,14 @@ func Avro[T any](c *Client, schemaText string, opts ...Option) (serde.Serde[T], 
 	if err := checkFields[T](reader); err != nil {
 		return nil, err
 	}
-	return &wireSerde[T]{client: c, subject: o.subject, format: format[T]{
+	return newWireSerde(c, o, format[T]{
 		own:     own,
+		plain:   own,
 		record:  avroName(reader.Root()),
 		outline: string(reader.Canonical()),
 		encoder: avroEncoder[T],
 		decoder: func(writer schema) (decoder[T], error) { return avroDecoder[T](writer, reader) },
-	}}, nil
+	}), nil
 }
 
 // checkFields finds a struct that lacks a field of its schema, and so would fail every record. It
@@ -54,21 +55,6 @@ func checkFields[T any](s *avro.Schema) error {
 		return fmt.Errorf("the Go type does not fit the Avro schema, so check its avro tags: %w", err)
 	}
 	return nil
-}
-
-func parseAvro(s schema) (parsed *avro.Schema, err error) {
-	var names avro.SchemaCache
-	err = s.eachReference(func(ref Reference) error {
-		_, err := names.Parse(ref.Schema)
-		return err
-	})
-	if err == nil {
-		parsed, err = names.Parse(s.text)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("invalid Avro schema: %w", err)
-	}
-	return parsed, nil
 }
 
 func avroName(n *avro.SchemaNode) string {
@@ -112,19 +98,22 @@ func avroEncoder[T any](s schema, isKey bool) (encoder[T], error) {
 }
 
 func avroDecoder[T any](from schema, reader *avro.Schema) (decoder[T], error) {
-	writer, err := parseAvro(from)
+	writer, err := parseWriterAvro(from)
 	if err != nil {
 		return nil, err
 	}
-	resolved, err := avro.Resolve(writer, reader)
-	if err != nil {
-		return nil, fmt.Errorf("it does not resolve to the serde's schema: %w", err)
-	}
 	root := writer.Root()
+	resolved, mismatch := avro.Resolve(writer, reader)
 	var layout *shape
-	if hasType(*root, "array") || hasType(*root, "map") {
+	if mismatch != nil || hasType(*root, "array") || hasType(*root, "map") {
 		if layout, err = newShape(root, "", map[string]*shape{}); err != nil {
 			return nil, err
+		}
+	}
+	var readable *narrowing
+	if mismatch != nil {
+		if readable, resolved = narrow(layout, reader); resolved == nil {
+			return nil, fmt.Errorf("it does not resolve to the serde's schema: %w", mismatch)
 		}
 	}
 	onlyBytes := root.Type == "bytes"
@@ -132,6 +121,11 @@ func avroDecoder[T any](from schema, reader *avro.Schema) (decoder[T], error) {
 		if layout != nil {
 			if err := layout.check(payload); err != nil {
 				return v, err
+			}
+		}
+		if readable != nil {
+			if payload, err = readable.rewrite(payload); err != nil {
+				return v, fmt.Errorf("it does not resolve to the serde's schema: %w", err)
 			}
 		}
 		if onlyBytes {

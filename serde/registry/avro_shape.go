@@ -26,13 +26,14 @@ var errShape = errors.New("the payload is damaged or cut short")
 // before it reads them, so nested claims could multiply a small payload into gigabytes. Walking
 // the shape first, which allocates nothing, shows that the items are there.
 type shape struct {
+	node  *avro.SchemaNode
 	kind  string
 	size  int64    // of a type of constant size
 	parts []*shape // a record's fields, a union's branches, or what makes one item
 }
 
 func newShape(n *avro.SchemaNode, namespace string, named map[string]*shape) (*shape, error) {
-	s := &shape{kind: n.Type}
+	s := &shape{node: n, kind: n.Type}
 	if n.Name != "" {
 		name := avroName(n)
 		named[name], namespace = s, name[:strings.LastIndexByte(name, '.')+1]

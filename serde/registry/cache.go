@@ -8,12 +8,16 @@ import (
 	"sync/atomic"
 )
 
-// maxCached bounds the entries of one cache.
-const maxCached = 1000
+// The bounds of caches.
+const (
+	maxTopics = 10_000
+	maxIDs    = 1000 // of one topic
+)
 
 // cache keeps what was loaded without an error. A hit takes no lock, and callers that miss the
 // same key at once share one load.
 type cache[K comparable, V any] struct {
+	limit   int
 	entries atomic.Pointer[map[K]V] // replaced, never changed
 
 	mu      sync.Mutex
@@ -85,7 +89,7 @@ func (c *cache[K, V]) store(key K, v V) {
 		entries = maps.Clone(*old)
 	}
 	for victim := range entries {
-		if len(entries) < maxCached {
+		if len(entries) < c.limit {
 			break
 		}
 		delete(entries, victim)

@@ -29,11 +29,14 @@ func call[T any](ctx context.Context, c *Client, what string, request func(*sr.C
 		first := int(c.preferred.Load())
 		for i := range c.apis {
 			at := (first + i) % len(c.apis)
-			if v, err = request(c.apis[at]); err == nil {
+			v, err = request(c.apis[at])
+			if err = c.explain(err); err == nil || isAbsent(err) {
 				c.preferred.Store(int32(at))
+			}
+			if err == nil {
 				return v, nil
 			}
-			if err = c.explain(err); !mayPass(err) {
+			if !mayPass(err) {
 				return v, backoff.Permanent(err)
 			}
 		}

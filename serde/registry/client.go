@@ -32,7 +32,12 @@ type Client struct {
 
 	strategies   map[bool]Strategy // by whether it is for keys
 	autoRegister bool
-	useLatest    bool
+	useLatest    bool // for writing
+	migrates     bool // Confluent's readers would go by the latest schema
+	normalize    bool
+
+	app  string                 // application.id, or ""
+	used cache[[2]string, bool] // see appUses
 }
 
 // ClientOption changes a [Client].
@@ -81,11 +86,14 @@ func New(cfg *config.Config, opts ...ClientOption) (*Client, error) {
 		clientOptions: clientOptions{retries: 5, wait: 200 * time.Millisecond, timeout: 10 * time.Second},
 		autoRegister:  view.Bool(config.AutoRegisterSchemas),
 		useLatest:     view.Bool(config.UseLatestVersion) && !view.Bool(config.AutoRegisterSchemas),
+		migrates:      view.Bool(config.UseLatestVersion),
+		normalize:     view.Bool(config.NormalizeSchemas),
 		strategies: map[bool]Strategy{
 			true:  strategies[view.String(config.KeySubjectNameStrategy)],
 			false: strategies[view.String(config.ValueSubjectNameStrategy)],
 		},
 	}
+	c.app, c.used.limit = cfg.Streams().String(config.ApplicationID), maxIDs
 	for _, opt := range opts {
 		if opt.apply != nil {
 			opt.apply(&c.clientOptions)

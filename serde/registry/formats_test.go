@@ -1,21 +1,20 @@
 package registry_test
 
 import (
+	"encoding/base64"
 	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/bufbuild/protocompile"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/sr"
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/dynamicpb"
 
-	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/serde"
 	"github.com/freshet-go/freshet/serde/registry"
 	"github.com/freshet-go/freshet/serde/registry/internal/shoppb"
@@ -94,11 +93,32 @@ func TestProtobufRegistersItsFileAndImports(t *testing.T) {
 	assert.Equal(t, sr.TypeProtobuf, order.Type)
 	assert.Equal(t, []sr.SchemaReference{{Name: "money.proto", Subject: "money.proto", Version: 1}}, order.References)
 
-	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(&protocompile.SourceResolver{
-		Accessor: protocompile.SourceAccessorFromMap(map[string]string{"order.proto": order.Schema.Schema, "money.proto": money.Schema.Schema}),
-	})}
-	compiled := protodesc.ToFileDescriptorProto(must(compiler.Compile(t.Context(), "order.proto"))[0])
-	assert.Equal(t, prototext.Format(protodesc.ToFileDescriptorProto(shoppb.File_order_proto)), prototext.Format(compiled))
+	// Java's and Python's generated code hold the descriptor so: names absolute, and no JSON name implied.
+	var sent descriptorpb.FileDescriptorProto
+	require.NoError(t, proto.Unmarshal(must(base64.StdEncoding.DecodeString(order.Schema.Schema)), &sent))
+	assert.Equal(t, ".shop.Order.Line", sent.GetMessageType()[0].GetField()[2].GetTypeName())
+	assert.NotContains(t, prototext.Format(&sent), "json_name")
+	assert.Equal(t, sr.TypeProtobuf, money.Type)
+}
+
+func TestProtobufFollowsAPublicImport(t *testing.T) {
+	r, c := start(t)
+	header(t, r, "leaf", sr.TypeProtobuf, `syntax = "proto3"; package shop; message Other {} message Money { string currency = 1; }`)
+	wrap := func(subject, inner string) string {
+		return register(t, r, subject, sr.Schema{
+			Type: sr.TypeProtobuf, Schema: `syntax = "proto3"; import public "` + inner + `.proto";`,
+			References: []sr.SchemaReference{{Name: inner + ".proto", Subject: inner, Version: 1}},
+		})
+	}
+	once, twice := wrap("middle", "leaf"), wrap("t-value", "middle")
+	const body = "\x02\x02\x0a\x03EUR"
+	s := must(registry.Protobuf[*shoppb.Money](c))
+	assert.Equal(t, "EUR", read(t, s, once+body).GetCurrency())
+	assert.Equal(t, "EUR", read(t, s, twice+body).GetCurrency())
+	requireBadRecord(t, s, once+"\x00", "indexes are not those of shop.Money")
+
+	latest := must(registry.Protobuf[*shoppb.Money](connect(t, r.URL(), useLatest)))
+	assert.Equal(t, twice+body, write(t, latest, &shoppb.Money{Currency: "EUR"}))
 }
 
 func TestProtobufIndexesFollowTheWritersSchema(t *testing.T) {
@@ -117,7 +137,7 @@ func TestProtobufIndexesFollowTheWritersSchema(t *testing.T) {
 	requireBadRecord(t, orders, moved+"\x02\x02\x0a\x7f", "cannot parse")
 	requireBadRecord(t, must(registry.Protobuf[*shoppb.Refund](c)), moved+"\x00", "no message shop.Refund")
 
-	latest := must(registry.Protobuf[*shoppb.Order](connect(t, r.URL(), config.Map{config.AutoRegisterSchemas: false, config.UseLatestVersion: true})))
+	latest := must(registry.Protobuf[*shoppb.Order](connect(t, r.URL(), useLatest)))
 	assert.Equal(t, moved+"\x02\x02"+body, write(t, latest, &shoppb.Order{Customer: "ada"}))
 
 	first := write(t, orders, &shoppb.Order{})[:5]
@@ -164,6 +184,28 @@ func TestJSONSchema(t *testing.T) {
 	assert.Equal(t, user{"a"}, read(t, strict, older+`{"name":"a"}`), "the writer's schema is the judge")
 	requireBadRecord(t, strict, older+`{"x":1e999999}`, "too long or large")
 	requireBadRecord(t, strict, older+`{"x":`+strings.Repeat("[", 200)+strings.Repeat("]", 200)+`}`, "nesting")
+}
+
+func TestJSONSchemaPatterns(t *testing.T) {
+	_, c := start(t)
+	for pattern, texts := range map[string][2]string{
+		`^(?!admin$)\\w+$`:    {"ada", "admin"},
+		`^[a-z\\u0020]+$`:     {"ada l", "ada_l"},
+		`^(\\p{L})\\1$`:       {"éé", "éa"},
+		`^(?=.*\\d)\\S{2,3}$`: {"a1", "a١"},
+	} {
+		s := must(registry.JSONSchema[string](c, `{"type":"string","pattern":"`+pattern+`"}`, registry.Validate()))
+		assert.Equal(t, texts[0], read(t, s, write(t, s, texts[0])))
+		require.ErrorContains(t, writeError(s, texts[1]), "does not match pattern")
+	}
+
+	slow := must(registry.JSONSchema[string](c, `{"not":{"pattern":"^(?=a)(a|aa)+\\1$"}}`, registry.Validate()))
+	require.ErrorContains(t, writeError(slow, strings.Repeat("a", 100)+"!"), "takes over 1s")
+
+	const javasOwn = `{"pattern":"^\\p{javaLowerCase}++$"}`
+	write(t, must(registry.JSONSchema[string](c, javasOwn)), "unchecked")
+	_, err := registry.JSONSchema[string](c, javasOwn, registry.Validate())
+	require.ErrorContains(t, err, "javaLowerCase")
 }
 
 func TestJSONSchemaLoadsOnlyItsReferences(t *testing.T) {

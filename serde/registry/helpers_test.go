@@ -25,6 +25,8 @@ type user struct {
 	Name string `avro:"name" json:"name"`
 }
 
+var useLatest = config.Map{config.AutoRegisterSchemas: false, config.UseLatestVersion: true}
+
 func values() *serde.Context { return &serde.Context{Topic: "t"} }
 
 func must[T any](v T, err error) T {
@@ -55,7 +57,12 @@ func users(c *registry.Client) serde.Serde[user] { return must(registry.Avro[use
 // header registers a schema as another writer would, and returns how its records start.
 func header(t testing.TB, r *registrytest.Registry, subject string, kind sr.SchemaType, text string) string {
 	t.Helper()
-	id, _, err := r.RegisterSchema(subject, sr.Schema{Type: kind, Schema: text})
+	return register(t, r, subject, sr.Schema{Type: kind, Schema: text})
+}
+
+func register(t testing.TB, r *registrytest.Registry, subject string, s sr.Schema) string {
+	t.Helper()
+	id, _, err := r.RegisterSchema(subject, s)
 	require.NoError(t, err)
 	return string(binary.BigEndian.AppendUint32([]byte{0}, uint32(id)))
 }

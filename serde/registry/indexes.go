@@ -4,10 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/bufbuild/protocompile/parser"
-	"github.com/bufbuild/protocompile/reporter"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
 )
@@ -17,18 +14,12 @@ import (
 //
 // A prefix is a path through the schema's nested messages: its length, then each index, all as
 // zigzag varints. A lone 0 is short for the path [0].
-func messagePrefixes(text string, name protoreflect.FullName) ([][]byte, error) {
-	problems := reporter.NewHandler(nil)
-	tree, err := parser.Parse("schema", strings.NewReader(text), problems)
+func messagePrefixes(s schema, name protoreflect.FullName) ([][]byte, error) {
+	file, compiled, err := parseProto(unwrap(s))
 	if err != nil {
 		return nil, fmt.Errorf("invalid Protobuf schema: %w", err)
 	}
-	parsed, err := parser.ResultFromAST(tree, false, problems)
-	if err != nil {
-		return nil, fmt.Errorf("invalid Protobuf schema: %w", err)
-	}
-	file := parsed.FileDescriptorProto()
-	all := listMessages(file.GetMessageType(), place{name: protoreflect.FullName(file.GetPackage())})
+	all := listMessages(file.GetMessageType(), place{name: protoreflect.FullName(file.GetPackage())}, compiled)
 	at := slices.IndexFunc(all, func(p place) bool { return p.name == name })
 	if at < 0 {
 		return nil, fmt.Errorf("the schema has no message %s", name)
@@ -51,11 +42,11 @@ type place struct {
 	declared, compiled []int64
 }
 
-func listMessages(messages []*descriptorpb.DescriptorProto, outer place) []place {
+func listMessages(messages []*descriptorpb.DescriptorProto, outer place, entriesDeclared bool) []place {
 	var all []place
 	var declared int64
 	for i, m := range messages {
-		if m.GetOptions().GetMapEntry() {
+		if m.GetOptions().GetMapEntry() && !entriesDeclared {
 			continue
 		}
 		p := place{
@@ -63,7 +54,7 @@ func listMessages(messages []*descriptorpb.DescriptorProto, outer place) []place
 			declared: append(slices.Clip(outer.declared), declared),
 			compiled: append(slices.Clip(outer.compiled), int64(i)),
 		}
-		all = append(append(all, p), listMessages(m.GetNestedType(), p)...)
+		all = append(append(all, p), listMessages(m.GetNestedType(), p, entriesDeclared)...)
 		declared++
 	}
 	return all

@@ -94,7 +94,7 @@ func TestProtobufMatchesJava(t *testing.T) {
 	_, c := start(t)
 	matchesJava(t, c, "proto-order", "\x00", protoOrder)
 	matchesJava(t, c, "proto-empty", "\x00", &shoppb.Order{})
-	matchesJava(t, c, "proto-line", "\x04\x00\x00", &shoppb.Order_Line{Item: "tea"})
+	matchesJava(t, c, "proto-line", "\x04\x00\x02", &shoppb.Order_Line{Item: "tea"}) // after the map's entry type
 	matchesJava(t, c, "proto-refund", "\x02\x02", &shoppb.Refund{Amount: &shoppb.Money{Cents: 1}})
 }
 

@@ -28,12 +28,12 @@ var errValidate = errors.New("the Validate option is for JSONSchema: Avro and Pr
 func JSONSchema[T any](c *Client, schemaText string, opts ...Option) (serde.Serde[T], error) {
 	o := newOptions(opts)
 	own := schema{sr.TypeJSON, schemaText, o.references}
-	compiled, err := compileJSONSchema(own)
+	compiled, err := compileJSONSchema(own, o.validate)
 	if err != nil {
 		return nil, err
 	}
 	f := jsonFormat[T]{serde.JSON[T](), o.validate}
-	return &wireSerde[T]{client: c, subject: o.subject, format: format[T]{own: own, record: compiled.Title, encoder: f.encoder, decoder: f.decoder}}, nil
+	return newWireSerde(c, o, format[T]{own: own, plain: own, record: compiled.Title, encoder: f.encoder, decoder: f.decoder}), nil
 }
 
 type jsonFormat[T any] struct {
@@ -67,8 +67,9 @@ func (f jsonFormat[T]) checker(s schema) (func(text []byte) error, error) {
 	if !f.validate {
 		return func([]byte) error { return nil }, nil
 	}
-	compiled, err := compileJSONSchema(s)
-	return func(text []byte) error {
+	compiled, err := compileJSONSchema(s, true)
+	return func(text []byte) (err error) {
+		defer recoverSlowPattern(&err)
 		doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
 		if err != nil {
 			return err
@@ -113,7 +114,7 @@ func checkLimits(doc any, depth int) error {
 	return nil
 }
 
-func compileJSONSchema(s schema) (compiled *jsonschema.Schema, err error) {
+func compileJSONSchema(s schema, toValidate bool) (compiled *jsonschema.Schema, err error) {
 	const root = "registry:///"
 	texts := referenceLoader{root: s.text}
 	_ = s.eachReference(func(ref Reference) error {
@@ -123,6 +124,9 @@ func compileJSONSchema(s schema) (compiled *jsonschema.Schema, err error) {
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft7)
 	compiler.UseLoader(texts)
+	if compiler.UseRegexpEngine(skipPattern); toValidate {
+		compiler.UseRegexpEngine(compilePattern)
+	}
 	if compiled, err = compiler.Compile(root); err != nil {
 		return nil, fmt.Errorf("invalid JSON Schema: %w", err)
 	}

@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
-	"strings"
 
-	"github.com/jhump/protoreflect/v2/protoprint"
 	"github.com/twmb/franz-go/pkg/sr"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -32,51 +29,27 @@ func Protobuf[T proto.Message](c *Client, opts ...Option) (serde.Serde[T], error
 		return nil, errors.New("a Protobuf serde takes no References: they come from the message's imports")
 	}
 	typ := zero.ProtoReflect().Type()
-	file, err := printProto(typ.Descriptor().ParentFile(), map[string]Reference{})
+	file, err := spellFile(typ.Descriptor().ParentFile(), compiledSpelling, map[string]Reference{})
+	if err != nil {
+		return nil, err
+	}
+	source, err := spellFile(typ.Descriptor().ParentFile(), sourceSpelling, map[string]Reference{})
 	if err != nil {
 		return nil, err
 	}
 	name := typ.Descriptor().FullName()
-	return &wireSerde[T]{client: c, subject: o.subject, format: format[T]{
+	return newWireSerde(c, o, format[T]{
 		own:     schema{sr.TypeProtobuf, file.Schema, file.References},
+		plain:   schema{sr.TypeProtobuf, source.Schema, source.References},
 		record:  string(name),
 		outline: protoOutline(typ.Descriptor()),
 		encoder: func(s schema, _ bool) (encoder[T], error) { return protoEncoder[T](s, name) },
 		decoder: func(writer schema) (decoder[T], error) { return protoDecoder[T](writer, typ) },
-	}}, nil
-}
-
-// builtIn are the folders of the imports that a registry knows without a reference.
-var builtIn = []string{"google/protobuf/", "google/type/", "confluent/"}
-
-func printProto(file protoreflect.FileDescriptor, printed map[string]Reference) (ref Reference, err error) {
-	if ref, ok := printed[file.Path()]; ok {
-		return ref, nil
-	}
-	if file.IsPlaceholder() {
-		return ref, fmt.Errorf("%s is not linked into this program: import its Go package", file.Path())
-	}
-	ref.Name = file.Path()
-	if ref.Schema, err = (&protoprint.Printer{Compact: true}).PrintProtoToString(file); err != nil {
-		return ref, fmt.Errorf("cannot print %s: %w", file.Path(), err)
-	}
-	for i := range file.Imports().Len() {
-		imported := file.Imports().Get(i)
-		if slices.ContainsFunc(builtIn, func(folder string) bool { return strings.HasPrefix(imported.Path(), folder) }) {
-			continue
-		}
-		used, err := printProto(imported.FileDescriptor, printed)
-		if err != nil {
-			return ref, err
-		}
-		ref.References = append(ref.References, used)
-	}
-	printed[ref.Name] = ref
-	return ref, nil
+	}), nil
 }
 
 func protoEncoder[T proto.Message](s schema, name protoreflect.FullName) (encoder[T], error) {
-	prefixes, err := messagePrefixes(s.text, name)
+	prefixes, err := messagePrefixes(s, name)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +63,7 @@ func protoEncoder[T proto.Message](s schema, name protoreflect.FullName) (encode
 
 func protoDecoder[T proto.Message](writer schema, typ protoreflect.MessageType) (decoder[T], error) {
 	name := typ.Descriptor().FullName()
-	prefixes, err := messagePrefixes(writer.text, name)
+	prefixes, err := messagePrefixes(writer, name)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/sr"
 )
@@ -42,58 +46,104 @@ func (s schema) eachReference(visit func(Reference) error) error {
 	return walk(s.references)
 }
 
+// stored is a schema as the registry gives it. It is not franz-go's type, which lacks some rules.
+type stored struct {
+	Subject    string               `json:"subject"`
+	Version    int                  `json:"version"`
+	ID         int                  `json:"id"`
+	Kind       sr.SchemaType        `json:"schemaType"`
+	Text       string               `json:"schema"`
+	References []sr.SchemaReference `json:"references"`
+	Rules      ruleSet              `json:"ruleSet"`
+}
+
+// contextPrefix returns the start of a subject that names its context, such as ":.eu:", or "". Each
+// context has ids of its own.
+func contextPrefix(subject string) string {
+	if rest, ok := strings.CutPrefix(subject, ":."); ok {
+		if name, _, ok := strings.Cut(rest, ":"); ok {
+			return ":." + name + ":"
+		}
+	}
+	return ""
+}
+
+// beside puts a reference's subject in the context of its user's, unless it names another.
+func beside(user, subject string) string {
+	if contextPrefix(subject) != "" {
+		return subject
+	}
+	return contextPrefix(user) + subject
+}
+
 // unknownID is the one answer of a registry that blames a record.
-type unknownID uint32
+type unknownID schemaID
 
 func (id unknownID) Error() string {
-	return fmt.Sprintf("schema %d is not in the registry: check that the writer uses the same one", uint32(id))
+	return fmt.Sprintf("schema %v is not in the registry: check that the writer uses the same one, and the same context", schemaID(id))
 }
 
 func isUnknownID(err error) bool { return errors.As(err, new(unknownID)) }
 
-// byID fetches a schema. An unknown id is asked for afresh each time: it may be about to exist.
-func (c *Client) byID(ctx context.Context, id uint32, withReferences bool) (schema, error) {
-	if id > math.MaxInt32 {
-		return schema{}, unknownID(id)
-	}
-	found, err := call(ctx, c, fmt.Sprint("fetch schema ", id), func(api *sr.Client) (sr.Schema, error) {
-		s, err := api.SchemaByID(ctx, int(id))
-		return s, expect(err, s.Schema != "")
+func isAbsent(err error) bool {
+	return hasCode(err, sr.ErrSubjectNotFound) || hasCode(err, sr.ErrVersionNotFound) || hasCode(err, sr.ErrSchemaNotFound)
+}
+
+func (c *Client) fetch(ctx context.Context, what, path string, complete func(stored) bool) (stored, error) {
+	return call(ctx, c, what, func(api *sr.Client) (s stored, err error) {
+		err = api.Do(ctx, http.MethodGet, path, nil, &s)
+		return s, expect(err, complete(s))
 	})
-	if hasCode(err, sr.ErrSchemaNotFound) {
-		return schema{}, unknownID(id)
+}
+
+// byID fetches a schema for a subject, which may be empty. The registry looks in the subject's context,
+// and for a subject that names none, in any that has it. An unknown id is asked for afresh each time:
+// it may be about to exist.
+func (c *Client) byID(ctx context.Context, subject string, id schemaID) (stored, error) {
+	if id.number > math.MaxInt32 {
+		return stored{}, unknownID(id)
 	}
-	s := schema{kind: found.Type, text: found.Schema}
-	if err == nil && withReferences {
-		s.references, err = c.fetchReferences(ctx, found.References, map[sr.SchemaReference]Reference{})
+	path := "/schemas/guids/" + id.String()
+	if !id.isGUID {
+		path, ctx = "/schemas/ids/"+id.String(), sr.WithParams(ctx, sr.Subject(cmp.Or(contextPrefix(subject), subject)))
+	}
+	found, err := c.fetch(ctx, "fetch schema "+id.String(), path, func(s stored) bool { return s.Text != "" })
+	if hasCode(err, sr.ErrSchemaNotFound) {
+		return found, unknownID(id)
+	}
+	found.Subject = cmp.Or(found.Subject, subject)
+	return found, err
+}
+
+const latestVersion = -1
+
+func (c *Client) byVersion(ctx context.Context, subject string, version int) (stored, error) {
+	what, path := fmt.Sprintf("fetch the latest version of subject %q", subject), "/subjects/"+url.PathEscape(subject)+"/versions/"
+	if version == latestVersion {
+		path += "latest"
+	} else {
+		// Old records still need a reference that was soft-deleted since.
+		what, ctx = fmt.Sprintf("fetch version %d of subject %q", version, subject), sr.WithParams(ctx, sr.ShowDeleted)
+		path += strconv.Itoa(version)
+	}
+	found, err := c.fetch(ctx, what, path, func(s stored) bool { return s.ID > 0 && s.Text != "" })
+	found.Subject = beside(found.Subject, subject)
+	return found, err
+}
+
+// complete fetches the references that are needed to use a schema.
+func (c *Client) complete(ctx context.Context, found stored) (s schema, err error) {
+	s = schema{kind: found.Kind, text: found.Text}
+	if s.kind != sr.TypeProtobuf || reexports(s.text) != "" {
+		s.references, err = c.fetchReferences(ctx, found, map[sr.SchemaReference]Reference{})
 	}
 	return s, err
 }
 
-func (c *Client) latest(ctx context.Context, subject string) (uint32, schema, error) {
-	found, err := c.byVersion(ctx, subject, -1)
-	s := schema{kind: found.Type, text: found.Schema.Schema}
-	if err == nil && s.kind != sr.TypeProtobuf {
-		s.references, err = c.fetchReferences(ctx, found.References, map[sr.SchemaReference]Reference{})
-	}
-	return uint32(found.ID), s, err
-}
-
-func (c *Client) byVersion(ctx context.Context, subject string, version int) (sr.SubjectSchema, error) {
-	what := fmt.Sprintf("fetch the latest version of subject %q", subject)
-	if version != -1 {
-		// Old records still need a reference that was soft-deleted since.
-		what, ctx = fmt.Sprintf("fetch version %d of subject %q", version, subject), sr.WithParams(ctx, sr.ShowDeleted)
-	}
-	return call(ctx, c, what, func(api *sr.Client) (sr.SubjectSchema, error) {
-		s, err := api.SchemaByVersion(ctx, subject, version)
-		return s, expect(err, s.ID > 0 && s.Schema.Schema != "")
-	})
-}
-
-func (c *Client) fetchReferences(ctx context.Context, refs []sr.SchemaReference, known map[sr.SchemaReference]Reference) ([]Reference, error) {
+func (c *Client) fetchReferences(ctx context.Context, user stored, known map[sr.SchemaReference]Reference) ([]Reference, error) {
 	var all []Reference
-	for _, ref := range refs {
+	for _, ref := range user.References {
+		ref.Subject = beside(user.Subject, ref.Subject)
 		if _, ok := known[ref]; !ok {
 			if len(known) == maxReferences {
 				return nil, fmt.Errorf("a schema has more than %d references", maxReferences)
@@ -102,9 +152,9 @@ func (c *Client) fetchReferences(ctx context.Context, refs []sr.SchemaReference,
 			if err != nil {
 				return nil, err
 			}
-			r := Reference{Name: ref.Name, Subject: ref.Subject, Schema: found.Schema.Schema}
+			r := Reference{Name: ref.Name, Subject: ref.Subject, Schema: found.Text}
 			known[ref] = r // before its own references, which may lead back here
-			if r.References, err = c.fetchReferences(ctx, found.References, known); err != nil {
+			if r.References, err = c.fetchReferences(ctx, found, known); err != nil {
 				return nil, err
 			}
 			known[ref] = r
@@ -112,55 +162,6 @@ func (c *Client) fetchReferences(ctx context.Context, refs []sr.SchemaReference,
 		all = append(all, known[ref])
 	}
 	return all, nil
-}
-
-// idOf registers s and its references under auto.register.schemas, and otherwise looks them up.
-func (c *Client) idOf(ctx context.Context, subject string, s schema) (uint32, error) {
-	placed := map[string]sr.SchemaReference{}
-	link := func(text string, refs []Reference) sr.Schema {
-		linked := sr.Schema{Type: s.kind, Schema: text}
-		for _, ref := range refs {
-			linked.References = append(linked.References, placed[ref.Name])
-		}
-		return linked
-	}
-	err := s.eachReference(func(ref Reference) error {
-		subject, linked := cmp.Or(ref.Subject, ref.Name), link(ref.Schema, ref.References)
-		if c.autoRegister {
-			if _, err := c.register(ctx, subject, linked); err != nil {
-				return err
-			}
-		}
-		found, err := c.lookUp(ctx, subject, linked) // for the version
-		placed[ref.Name] = sr.SchemaReference{Name: ref.Name, Subject: subject, Version: found.Version}
-		return err
-	})
-	if err != nil {
-		return 0, err
-	}
-	if c.autoRegister {
-		return c.register(ctx, subject, link(s.text, s.references))
-	}
-	found, err := c.lookUp(ctx, subject, link(s.text, s.references))
-	return uint32(found.ID), err
-}
-
-func (c *Client) register(ctx context.Context, subject string, s sr.Schema) (uint32, error) {
-	return call(ctx, c, fmt.Sprintf("register a schema under subject %q", subject), func(api *sr.Client) (uint32, error) {
-		id, err := api.RegisterSchema(ctx, subject, s, -1, -1)
-		return uint32(id), expect(err, id > 0)
-	})
-}
-
-func (c *Client) lookUp(ctx context.Context, subject string, s sr.Schema) (sr.SubjectSchema, error) {
-	found, err := call(ctx, c, fmt.Sprintf("look up a schema under subject %q", subject), func(api *sr.Client) (sr.SubjectSchema, error) {
-		found, err := api.LookupSchema(ctx, subject, s)
-		return found, expect(err, found.ID > 0)
-	})
-	if !c.autoRegister && (hasCode(err, sr.ErrSubjectNotFound) || hasCode(err, sr.ErrSchemaNotFound)) {
-		err = fmt.Errorf("%w: register it, or set auto.register.schemas or use.latest.version to true", err)
-	}
-	return found, err
 }
 
 // expect turns a success that lacks its content into an error.

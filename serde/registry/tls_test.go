@@ -43,7 +43,7 @@ func TestMutualTLSAndPasswordFromAPropertiesFile(t *testing.T) {
 	properties := "application.id=a\nbootstrap.servers=127.0.0.1:9092\nbasic.auth.user.info=key:secret\nschema.registry.url=" + server.URL
 	requireOutage(t, writeWith(properties), "certificate")
 	properties += "\nschema.registry.ssl.truststore.location=" + save(certificate)
-	requireOutage(t, writeWith(properties), "cannot register")
+	requireOutage(t, writeWith(properties), "cannot fetch the latest version")
 	properties += "\nschema.registry.ssl.keystore.location=" + save(append(key, certificate...))
 	require.NoError(t, writeWith(properties))
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
@@ -132,7 +133,7 @@ func (r *Responder) respond(s layout.Subscription, value []byte, time int64) {
 		r.op.Reject(task.Decoding, err)
 		return
 	}
-	headers := r.op.Headers
+	headers := codec.WithoutSchemaIDs(r.op.Headers)
 	if value != nil && len(value) == 0 {
 		headers = append(slices.Clip(headers), serde.Header{Key: emptyValue})
 	}

@@ -63,6 +63,9 @@ func (s *sink) write(k, v Ref, m task.Meta) {
 	}
 	var key, value []byte
 	ok, headers := true, s.op.Headers
+	if len(headers) > 0 {
+		s.op.Headers = s.values.DropStaleID(s.keys.DropStaleID(headers, k, m.NullKey), v, m.NullValue)
+	}
 	if !m.NullKey {
 		key, ok = s.keys.Bytes(k)
 		s.op.Headers = s.keys.Headers()

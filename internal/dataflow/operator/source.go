@@ -17,7 +17,7 @@ type EventTime func(k, v Ref) (time.Time, error)
 func Source(op *task.Op, topic string, key, value codec.Serde, eventTime EventTime, next RefSink) task.Source {
 	return &source{
 		op: op, eventTime: eventTime, next: next, key: key.Type.New(), value: value.Type.New(),
-		keys: task.NewRecordCoder(op, key, topic, true), values: task.NewRecordCoder(op, value, topic, false),
+		keys: task.NewRecordCoder(op, key, topic, true).ForSource(), values: task.NewRecordCoder(op, value, topic, false).ForSource(),
 	}
 }
 

@@ -24,6 +24,7 @@ type RefCoder struct {
 	context serde.Context
 	// These say that the serde is serde.String or serde.Bytes, which cannot fail and need no context.
 	text, raw bool
+	verbatim  bool // also if the serde only wraps one of those
 	buffer    []byte
 	headers   headerUse
 	watch     *headerWatch // nil for a built-in serde
@@ -58,7 +59,7 @@ func NewRefCoder(op *Op, s codec.Serde, topic string, isKey bool) *RefCoder {
 func NewRecordCoder(op *Op, s codec.Serde, topic string, isKey bool) *RefCoder {
 	c := &RefCoder{
 		RefCodec: s.Codec(), op: op, text: s.Serde == any(serde.String()), raw: s.Serde == any(serde.Bytes()), buffer: []byte{},
-		context: serde.Context{Context: op.Context, Topic: topic, IsKey: isKey}, headers: recordHeaders,
+		context: serde.Context{Context: op.Context, Topic: topic, IsKey: isKey}, headers: recordHeaders, verbatim: s.Verbatim(),
 	}
 	if custom := s.Custom(); custom != nil {
 		c.watch = Shared(op.Task, fmt.Sprint("headers ", custom, " ", isKey), func() *headerWatch { return new(headerWatch) })
@@ -67,7 +68,12 @@ func NewRecordCoder(op *Op, s codec.Serde, topic string, isKey bool) *RefCoder {
 }
 
 // KeepHeaders is for a store that keeps each record's headers, and has them in hand when it is read.
-func (c *RefCoder) KeepHeaders() { c.headers = storedHeaders }
+// A built-in serde needs none, and would take the schema id of the input for that of the stored bytes.
+func (c *RefCoder) KeepHeaders() {
+	if c.watch != nil {
+		c.headers = storedHeaders
+	}
+}
 
 func (c *RefCoder) shownHeaders() []serde.Header {
 	if c.headers == noHeaders {
@@ -124,7 +130,8 @@ func (c *RefCoder) checkStored(data []byte, v Ref) error {
 	switch kept := c.shownHeaders(); {
 	case len(c.context.Headers) > len(kept):
 		return c.CheckHeaders(c.context, data, kept)
-	case c.watch.reads && c.headers == noHeaders:
+	case len(c.context.Headers) < len(kept), c.watch.reads && c.headers == noHeaders:
+		c.context.Headers = kept
 		return c.CheckValue(c.context, data, v)
 	}
 	return nil

@@ -90,7 +90,7 @@ func (t *Task) within(b Bookmark, combined bool, f func()) {
 func (t *Task) Released(key, value []byte, time int64, f func()) {
 	raw, rejected := t.origin.raw, t.origin.rejected
 	if t.origin.rejected = false; t.DeadLetterTopic != "" {
-		t.origin.raw = &record.Record{Key: bytes.Clone(key), Value: bytes.Clone(value), Headers: t.Headers, Time: time}
+		t.origin.raw = &record.Record{Key: bytes.Clone(key), Value: bytes.Clone(value), Headers: t.headersOfStored(), Time: time}
 	}
 	f()
 	t.origin.raw, t.origin.rejected = raw, rejected

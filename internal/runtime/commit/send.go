@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafka/produce"
@@ -68,6 +69,7 @@ func (c *Committer) sendChangelog(ctx context.Context, w Writes) error {
 	before := w.Checkpoint.Offset
 	records, size := scratch[:0], 0
 	for r := range w.Log.All() {
+		r.Headers = codec.WithoutSchemaIDs(r.Headers)
 		records = append(records, record.Outgoing{TopicPartition: w.Changelog, Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time})
 		size += len(r.Key) + len(r.Value)
 		if left--; left > 0 && len(records) < sendRecords && size < sendBytes {
