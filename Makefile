@@ -24,7 +24,7 @@ within = $(strip $(if $(filter .,$(1)), \
 # $(call each,command) runs a command on PKGS in each module, and fails at the end if any run did.
 each = failed=0; $(foreach m,$(MODULES),$(if $(call within,$(m)),(cd $(m) && $(1) $(call within,$(m))) || failed=1;)) exit $$failed
 
-.PHONY: help build tidy demo test test-race test-kafka lint kafka bench compile-time determinism simulate simulate-defects conformance chaos backlog large-group handover pin release-check
+.PHONY: help build tidy demo test test-race test-kafka lint kafka bench compile-time determinism simulate simulate-defects conformance chaos backlog large-group handover registry pin release-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -91,6 +91,9 @@ large-group: ## Run 80 instances, and 500 members without tasks, on Apache Kafka
 
 handover: ## Hand an app's state over between Java and Freshet
 	go run -C interop ./handover
+
+registry: ## Exchange records with Confluent's Python client, which it installs into bin/
+	go run -C interop ./registry
 
 pin: ## Pin today's format version in internal/formats/testdata (REPLACE)
 	go test ./internal/formats -count 1 -run TestTodaysCodeWritesThePin -pin $(call flag,replace,REPLACE)
