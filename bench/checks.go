@@ -167,7 +167,7 @@ func (h *harness) idle(ctx context.Context) (err error) {
 func (h *harness) scaling(ctx context.Context) error {
 	few, many := h.scaled(1e6), h.scaled(10e6)
 	base := raw(many, few, 8)
-	h.results.Scaling = nil
+	h.results.Scaling = slices.DeleteFunc(h.results.Scaling, func(g growth) bool { return g.Name != timersName })
 	done := map[string]*figures{}
 	for _, c := range []struct {
 		name, change string

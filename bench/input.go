@@ -87,6 +87,14 @@ func raw(n, keys int64, size int) input {
 	})
 }
 
+// distinct has a key of its own for each record, in no order.
+func distinct(n int64) input {
+	const prime = 1_000_000_007
+	return generate("distinct", n, func(i int64, _ *rand.Rand) ([]byte, []byte) {
+		return userKey(i * 618_033_989 % prime), binary.BigEndian.AppendUint64(nil, uint64(i))
+	})
+}
+
 // changelog is what counting random keys logs if no update is merged with another.
 func changelog(n int64) input {
 	var counts []uint8

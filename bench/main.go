@@ -57,7 +57,8 @@ func steps() []step {
 		all = append(all, step{w.name, func(h *harness, ctx context.Context) error { return h.compare(ctx, w) }})
 	}
 	return append(all, step{"latency", (*harness).latency}, step{"idle", (*harness).idle},
-		step{"scaling", (*harness).scaling}, step{"async", (*harness).async}, step{"sink", (*harness).sink}, step{"watermarks", (*harness).watermarks})
+		step{"scaling", (*harness).scaling}, step{timersName, (*harness).timers},
+		step{"async", (*harness).async}, step{"sink", (*harness).sink}, step{"watermarks", (*harness).watermarks})
 }
 
 func main() {
@@ -88,7 +89,9 @@ func main() {
 	var err error
 	if *job != "" {
 		var j app.Job
-		if err = json.Unmarshal([]byte(*job), &j); err == nil {
+		if err = json.Unmarshal([]byte(*job), &j); err == nil && j.Topology == timersName {
+			err = runTimers(j)
+		} else if err == nil {
 			err = app.Run(j)
 		}
 	} else {

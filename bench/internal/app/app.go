@@ -60,6 +60,20 @@ func Run(job Job) error {
 	if err != nil {
 		return err
 	}
+	return run(job, topology, p, streams.Option{})
+}
+
+// RunOwn is Run for the caller's own topology, which calls begin at each record.
+func RunOwn(job Job, define func(begin func()) (*streams.Topology, error), option streams.Option) error {
+	p := new(progress)
+	topology, err := define(p.begin)
+	if err != nil {
+		return err
+	}
+	return run(job, topology, p, option)
+}
+
+func run(job Job, topology *streams.Topology, p *progress, option streams.Option) error {
 	cfg, err := job.Config()
 	if err != nil {
 		return err
@@ -76,7 +90,7 @@ func Run(job Job) error {
 	}()
 
 	restored := make(chan struct{}, 1)
-	app, err := streams.New(topology, cfg,
+	app, err := streams.New(topology, cfg, option,
 		streams.Logger(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))),
 		streams.OnPhase(func(from, to streams.Phase) {
 			switch {
