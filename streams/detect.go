@@ -34,7 +34,8 @@ func Detect[K, V any](s Stream[K, V], name string, p Pattern[K, V], opts ...Opti
 
 // MaxPartials bounds the partial matches of one key in [Detect], which is 1,000 by default. A record
 // that would lead to more goes to errors.processing.policy, and so does one that would take a partial
-// match past 16 MiB. Each record costs time for every partial match of its key.
+// match past 16 MiB. A record that fits a step which its key's partial matches wait for takes time
+// for each of them.
 func MaxPartials(n int) Option { return Option{"MaxPartials", n} }
 
 func (s *stream) detect(name string, p *pattern, opts []Option, types *operator.Types, collect func(from operator.Events, into ref)) (matches, timeouts *stream) {

@@ -76,7 +76,11 @@ func (d *detector) take(k, v Ref, meta task.Meta) {
 		return
 	}
 	state, m := d.store.load(key), d.matcher
-	if !d.op.Try(func() error { m.run(state, k, v, meta.Time); return nil }) || !m.changed || d.op.Err() != nil {
+	if !d.op.Try(func() error { m.run(state, k, v, meta.Time); return nil }) || d.op.Err() != nil {
+		return
+	}
+	if !m.changed {
+		m.apply() // It may find that more are idle.
 		return
 	}
 	var event []byte
@@ -90,7 +94,7 @@ func (d *detector) take(k, v Ref, meta task.Meta) {
 		}
 	}
 	d.store.change(state)
-	if state.List = append(state.List[:0], m.open...); event != nil {
+	if m.apply(); event != nil {
 		state.add(event, m.taken)
 	}
 	for i := range m.complete {
@@ -114,10 +118,10 @@ func (d *detector) encode(state *partials, v Ref, meta task.Meta) []byte {
 
 // checkLimits counts an event's size into the partial matches that have taken it.
 func (d *detector) checkLimits(state *partials, size int) error {
-	m, runs := d.matcher, 0
+	m := d.matcher
 	for i := range m.open {
 		p := &m.open[i]
-		if runs += int(p.Runs); p.To != state.Next {
+		if p.To != state.Next {
 			continue
 		}
 		if p.Bytes += int64(size + eventBytes); p.Bytes > maxMatchBytes {
@@ -126,12 +130,13 @@ func (d *detector) checkLimits(state *partials, size int) error {
 		}
 	}
 	const fixes = "shorten Within, make the first step's test narrower"
-	if n := len(m.open); n > d.MaxPartials && n > len(state.List) {
+	n, runs := m.size()
+	if n > d.MaxPartials && n > len(state.List) {
 		return fmt.Errorf("this record's key would have %d partial matches, over the limit of %d: %s, or raise MaxPartials", n, d.MaxPartials, fixes)
 	}
-	if len(state.key)+layout.MaxPartialsBytes(len(m.open), runs) > d.op.MaxRecordBytes {
+	if len(state.key)+layout.MaxPartialsBytes(n, runs) > d.op.MaxRecordBytes {
 		return fmt.Errorf("the %d partial matches of this record's key might not fit the changelog's limit of %d bytes: %s, or raise max.request.size and the topic's max.message.bytes",
-			len(m.open), d.op.MaxRecordBytes, fixes)
+			n, d.op.MaxRecordBytes, fixes)
 	}
 	return nil
 }
@@ -171,7 +176,7 @@ func (d *detector) fire() {
 			to, ended = d.matches, max(ended, countBefore(state.List, d.skip(p)))
 		}
 		d.emit(to, state, p, d.op.Dated(p.Began+d.Within))
-		state.List = state.List[ended:]
+		state.drop(ended)
 	}
 	d.store.save(state)
 }

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/freshet-go/freshet/internal/storage/layout"
@@ -45,10 +46,12 @@ type matcher struct {
 	k, v           Ref
 	tested, passed uint64
 
-	// open and complete are the outcome. taken has a bit for each step that took the event.
-	open, complete []layout.Partial
-	taken          uint64
-	changed        bool
+	// The outcome is the state's List[dropped:untouched] followed by open, and the complete matches.
+	// taken has a bit for each step that took the event.
+	dropped, untouched int
+	open, complete     []layout.Partial
+	taken              uint64
+	changed            bool
 
 	empty layout.Partial
 	ways  map[way]struct{}
@@ -73,8 +76,14 @@ func newMatcher(config *PatternConfig) *matcher {
 func (m *matcher) run(state *partials, k, v Ref, time int64) {
 	m.state, m.k, m.v, m.tested, m.passed = state, k, v, 0, 0
 	m.open, m.complete, m.taken, m.changed = m.open[:0], m.complete[:0], 0, false
+	m.untouched = state.idle
+	for steps := state.awaited; steps != 0 && m.untouched > 0; steps &= steps - 1 {
+		if m.passes(int32(bits.TrailingZeros64(steps))) {
+			m.untouched = 0
+		}
+	}
 	skipTo := int64(0)
-	for rest := state.List; len(rest) > 0; {
+	for rest := state.List[m.untouched:]; len(rest) > 0; {
 		ways, from := sameFirst(rest), len(m.open)
 		if rest = rest[len(ways):]; ways[0].First < skipTo {
 			continue
@@ -92,7 +101,7 @@ func (m *matcher) run(state *partials, k, v Ref, time int64) {
 		m.take(&m.empty, 0)
 		skipTo = max(skipTo, m.settle(len(m.open)-1))
 	}
-	m.open = slices.Delete(m.open, 0, countBefore(m.open, skipTo))
+	m.open, m.dropped = slices.Delete(m.open, 0, countBefore(m.open, skipTo)), countBefore(state.List[:m.untouched], skipTo)
 }
 
 // sameFirst returns the first of the partial matches, and the others with its first event.
@@ -157,17 +166,21 @@ func (m *matcher) reach(p *layout.Partial) (end int32, enough bool) {
 	return end, true
 }
 
-func (m *matcher) fits(step int32, p *layout.Partial) bool {
-	s, bit := &m.steps[step], uint64(1)<<step
+func (m *matcher) passes(step int32) bool {
+	bit := uint64(1) << step
 	if m.tested&bit == 0 {
-		if m.tested |= bit; s.Test(m.k, m.v) {
+		if m.tested |= bit; m.steps[step].Test(m.k, m.v) {
 			m.passed |= bit
 		}
 	}
-	if m.passed&bit == 0 {
+	return m.passed&bit != 0
+}
+
+func (m *matcher) fits(step int32, p *layout.Partial) bool {
+	if !m.passes(step) {
 		return false
 	}
-	for _, where := range s.Where {
+	for _, where := range m.steps[step].Where {
 		if !where(m.k, m.v, m.state.events(p)) {
 			return false
 		}

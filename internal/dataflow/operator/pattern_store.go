@@ -47,6 +47,10 @@ type partials struct {
 	layout.Partials
 	store *patternStore
 	key   []byte
+	// runs counts those of List. Its first idle entries have passed over an event, and another changes
+	// nothing for them unless it fits a step with a bit in awaited.
+	runs, idle int
+	awaited    uint64
 	// The partition has the events from storedLow to before storedNext. fresh has those after them.
 	storedLow, storedNext int64
 	fresh                 [][]byte
@@ -81,6 +85,7 @@ func (s *patternStore) load(key []byte) *partials {
 			return ps
 		}
 		ps.Partials, ps.storedLow, ps.storedNext, ps.hasRow = stored, stored.Low, stored.Next, true
+		ps.runs = countRuns(ps.List)
 		s.keep(ps)
 		s.charge(ps)
 	}
@@ -126,9 +131,7 @@ func (s *patternStore) save(ps *partials) {
 func (s *patternStore) charge(ps *partials) {
 	key := int64(len(ps.key))
 	size := cachedKeyBytes + 2*key + ps.freshBytes + cachedPartialBytes*int64(cap(ps.List)) + (cachedDeleteBytes+key)*(ps.Low-ps.storedLow)
-	for i := range ps.List {
-		size += cachedRunBytes * int64(ps.List[i].Runs-1)
-	}
+	size += cachedRunBytes * int64(ps.runs-len(ps.List))
 	s.op.Charge(size - ps.charged)
 	s.charged, ps.charged = s.charged+size-ps.charged, size
 }
@@ -166,6 +169,12 @@ func (s *patternStore) Flush() bool {
 
 // Shrink implements task.Cache. Flush has left nothing charged.
 func (*patternStore) Shrink() {}
+
+// drop removes the first n partial matches.
+func (ps *partials) drop(n int) {
+	ps.runs, ps.idle = ps.runs-countRuns(ps.List[:n]), max(0, ps.idle-n)
+	ps.List = ps.List[n:]
+}
 
 // add stores the next event, which the steps with those bits have taken.
 func (ps *partials) add(event []byte, steps uint64) {
