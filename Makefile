@@ -24,7 +24,7 @@ within = $(strip $(if $(filter .,$(1)), \
 # $(call each,command) runs a command on PKGS in each module, and fails at the end if any run did.
 each = failed=0; $(foreach m,$(MODULES),$(if $(call within,$(m)),(cd $(m) && $(1) $(call within,$(m))) || failed=1;)) exit $$failed
 
-.PHONY: help build tidy demo test test-race test-kafka lint kafka bench compile-time determinism simulate simulate-defects conformance chaos backlog large-group handover registry pin release-check
+.PHONY: help build tidy demo test test-race test-kafka lint kafka bench bounds compile-time determinism simulate simulate-defects conformance chaos backlog large-group handover registry pin release-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -64,6 +64,9 @@ kafka: ## Run Apache Kafka on 127.0.0.1:9092 until interrupted (PORT, NODES, KAF
 
 bench: ## Compare speed with Java Kafka Streams, or the last release (AGAINST=release, ONLY, SCALE, RUNS)
 	go run -C bench . $(call flag,against,AGAINST) $(call flag,runs,RUNS) $(call flag,only,ONLY) $(call flag,scale,SCALE)
+
+bounds: ## Check peak memory against its bound, on input that is made to strain it (ONLY)
+	go run -C bench ./bounds $(call flag,only,ONLY)
 
 compile-time: ## Compare the rebuild of a user's program with the last release's (RUNS)
 	go run -C bench ./compile $(call flag,runs,RUNS)

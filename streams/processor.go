@@ -105,6 +105,9 @@ func forwarder[K, V any](t *Task, next task.Sink[K, V]) func(Record[K, V]) {
 // admit gives a forwarded record its own time and headers, if it has any. It reports false, and
 // leaves the task's headers alone, if the record must not go on.
 func (t *Task) admit(m *task.Meta, at time.Time, headers []serde.Header) bool {
+	if t.op.Err() != nil {
+		return false
+	}
 	if !at.IsZero() {
 		m.Time = at.UnixMilli()
 	}

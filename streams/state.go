@@ -116,6 +116,9 @@ func (s *taskStore) put(k, v ref, time int64) error {
 }
 
 func (s *taskStore) encode(k ref) ([]byte, error) {
+	if err := s.task.op.Err(); err != nil {
+		return nil, err
+	}
 	key, err := s.rows.Keys.TryBytes(k)
 	if err == nil && key == nil {
 		err = errNullKey

@@ -2,6 +2,7 @@
 package record
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 
@@ -74,4 +75,14 @@ type Chunk interface {
 	End() int64
 	// Release says that the chunk has been read, so that more may be fetched.
 	Release()
+}
+
+// ErrPause is what a [Pausing] chunk's Next returns at a good moment for other work: after each
+// megabyte of a large batch, and at its end. The next call goes on.
+var ErrPause = errors.New("a pause in a large batch")
+
+// Pausing is a Chunk whose batches may be larger than its partition's share of memory.
+type Pausing interface {
+	// InLargeBatch reports whether it is partway through such a batch, and so holds room that others need.
+	InLargeBatch() bool
 }

@@ -65,3 +65,8 @@ func (s *source) Emit(time int64) {
 	s.meta.Time = time
 	s.next(s.key, s.value, s.meta)
 }
+
+func (s *source) Forget() {
+	s.keys.Clear(s.key)
+	s.values.Clear(s.value)
+}

@@ -98,7 +98,11 @@ func MapValues[K, V, V2 any](op *task.Op, f func(K, V) (V2, error), next task.Si
 func FlatMap[K, V, K2, V2 any](op *task.Op, f func(K, V, func(K2, V2)) error, next task.Sink[K2, V2]) task.Sink[K, V] {
 	in, keys, values := NullsOf[V](), NullsOf[K2](), NullsOf[V2]()
 	var time int64
-	emit := func(k K2, v V2) { next(k, v, task.Meta{Time: time, NullKey: keys.Is(k), NullValue: values.Is(v)}) }
+	emit := func(k K2, v V2) {
+		if op.Err() == nil {
+			next(k, v, task.Meta{Time: time, NullKey: keys.Is(k), NullValue: values.Is(v)})
+		}
+	}
 	return func(k K, v V, m task.Meta) {
 		if time = m.Time; !in.Drops(op, m) {
 			op.Try(func() error { return f(k, v, emit) })
@@ -114,8 +118,9 @@ func FlatMapValues[K, V, V2 any](op *task.Op, f func(K, V, func(V2)) error, next
 	var key K
 	var meta task.Meta
 	emit := func(v V2) {
-		meta.NullValue = out.Is(v)
-		next(key, v, meta)
+		if meta.NullValue = out.Is(v); op.Err() == nil {
+			next(key, v, meta)
+		}
 	}
 	return func(k K, v V, m task.Meta) {
 		if key, meta = k, m; in.Hidden(m) {

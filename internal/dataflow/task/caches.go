@@ -14,7 +14,7 @@ type Cache interface {
 	Shrink()
 }
 
-// pinOverhead stands for a record's framing and headers, which a Bookmark also keeps alive.
+// pinOverhead stands for a record's framing, which a Bookmark also keeps alive.
 const pinOverhead = 64
 
 type caches struct {
@@ -40,7 +40,11 @@ func (t *Task) AddCache(node int, c Cache) {
 }
 
 // Charge adds to the memory that the task's caches hold; a negative number gives some back.
-func (t *Task) Charge(bytes int64) { t.caches.bytes += bytes }
+func (op *Op) Charge(bytes int64) {
+	if op.caches.bytes += bytes; op.caches.bytes > op.caches.limit && bytes > 0 {
+		op.checkGrowth(op.Name)
+	}
+}
 
 // SetCacheLimit changes the task's share of the instance's cache.
 func (t *Task) SetCacheLimit(bytes int64) { t.caches.limit = bytes }
@@ -50,6 +54,7 @@ func (t *Task) flushCaches() {
 		before := t.storeBytes()
 		defer func() { t.caches.forecast.learn(deferred, t.storeBytes()-before) }()
 	}
+	t.growth.from = unlimited
 	// A processor can write to a store that comes before it, so one pass may not be enough.
 	for again := true; again && t.err == nil; {
 		again = false
@@ -61,6 +66,8 @@ func (t *Task) flushCaches() {
 }
 
 func (t *Task) flushNode(node int) {
+	defer func(from int64) { t.growth.from = from }(t.growth.from)
+	t.growth.from = unlimited
 	for i := sort.SearchInts(t.caches.nodes, node); i < len(t.caches.nodes) && t.caches.nodes[i] == node && t.err == nil; i++ {
 		t.caches.list[i].Flush()
 	}

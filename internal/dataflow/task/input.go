@@ -1,6 +1,7 @@
 package task
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -16,6 +17,8 @@ type Source interface {
 	Load(r *record.Record, latest int64) (time int64, ok bool)
 	// Emit forwards what Load holds.
 	Emit(time int64)
+	// Forget drops what Load holds, which may be large, before a wait.
+	Forget()
 }
 
 // Input is the queue of one of a task's partitions.
@@ -135,13 +138,15 @@ func (in *Input) load() bool {
 		}
 		ok, err := in.chunks[0].Next(&in.head)
 		switch {
+		case err != nil && errors.Is(err, record.ErrPause):
+			t.growth.stepFull = true
+			return false
 		case err != nil:
 			t.Fail(fmt.Errorf("reading %s from offset %d: %w", in.TopicPartition, in.next, err))
 		case !ok:
 			in.advance(in.chunks[0].End())
 			in.chunks[0].Release()
-			in.chunks[0], in.head = nil, record.Record{}
-			in.chunks = in.chunks[1:]
+			in.chunks[0], in.chunks = nil, in.chunks[1:]
 		case in.head.Offset >= in.limit:
 			in.advance(in.limit)
 		default:
@@ -153,6 +158,28 @@ func (in *Input) load() bool {
 			}
 			in.advance(in.head.Offset + 1)
 			in.records++
+		}
+	}
+	return false
+}
+
+// forgetTaken follows a step, so that a task which waits for its turn keeps no record that it is done with.
+func (t *Task) forgetTaken() {
+	for _, in := range t.inputs {
+		if !in.loaded && (in.head.Key != nil || in.head.Value != nil || in.head.Headers != nil) {
+			in.head = record.Record{}
+			in.Source.Forget()
+		}
+	}
+}
+
+// InLargeBatch reports whether the task is partway through a batch that holds room which others need.
+func (t *Task) InLargeBatch() bool {
+	for _, in := range t.inputs {
+		if len(in.chunks) > 0 {
+			if c, ok := in.chunks[0].(record.Pausing); ok && c.InLargeBatch() {
+				return true
+			}
 		}
 	}
 	return false
@@ -197,7 +224,9 @@ func (t *Task) process(in *Input) {
 	in.time = max(in.time, in.headTime)
 	t.streamTime = max(t.streamTime, in.time)
 	if t.caches.pinning {
-		t.caches.pinned += int64(len(in.head.Key) + len(in.head.Value) + pinOverhead)
+		size := int64(len(in.head.Key) + len(in.head.Value) + headerBytes(in.head.Headers) + pinOverhead)
+		t.caches.pinned += size
+		t.growth.addToStep(size)
 	}
 	in.Source.Emit(in.headStamp)
 	in.next, t.changed = in.head.Offset+1, true

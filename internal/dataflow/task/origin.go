@@ -73,7 +73,8 @@ func (t *Task) Within(b Bookmark, f func()) { t.within(b, false, f) }
 func (t *Task) Combined(last Bookmark, f func()) { t.within(last, true, f) }
 
 func (t *Task) within(b Bookmark, combined bool, f func()) {
-	outer, headers := t.origin, t.Headers
+	outer, headers, from := t.origin, t.Headers, t.growth.from
+	t.growth.from = unmeasured
 	t.origin, t.Headers = origin{input: b.input, offset: b.offset, combined: combined}, nil
 	if b.extra != nil {
 		t.Headers = b.extra.headers
@@ -82,7 +83,7 @@ func (t *Task) within(b Bookmark, combined bool, f func()) {
 		}
 	}
 	f()
-	t.origin, t.Headers = outer, headers
+	t.origin, t.Headers, t.growth.from = outer, headers, from
 }
 
 // Released runs f, which passes on a record that an operator had stored. If that fails, the error

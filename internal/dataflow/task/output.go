@@ -2,6 +2,7 @@ package task
 
 import (
 	"fmt"
+	"sync"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -16,9 +17,24 @@ const (
 )
 
 type output struct {
-	records []record.Outgoing
-	arena   []byte
-	total   int64
+	*outputBuffer // nil between steps, so that only running tasks have one
+	total         int64
+}
+
+type outputBuffer struct {
+	records     []record.Outgoing
+	arena       []byte
+	headerBytes int
+}
+
+var outputBuffers = sync.Pool{New: func() any { return new(outputBuffer) }}
+
+// recycle follows a send.
+func (o *output) recycle() {
+	if o.outputBuffer != nil {
+		outputBuffers.Put(o.outputBuffer)
+		o.outputBuffer = nil
+	}
 }
 
 // Rejection names output that the broker refused: the topic, the input record that caused it, and
@@ -72,17 +88,21 @@ func (t *Task) refusal(r record.Outgoing) error {
 }
 
 func (t *Task) queue(to record.TopicPartition, key, value []byte, headers []serde.Header, time int64) {
-	o := &t.out
+	o := t.out.outputBuffer
+	if o == nil {
+		o = outputBuffers.Get().(*outputBuffer)
+		t.out.outputBuffer = o
+	}
 	o.records = append(o.records, record.Outgoing{
 		TopicPartition: to, Key: o.keep(key), Value: o.keep(value), Headers: headers, Time: time, Origin: t.Position(),
 	})
-	if len(o.records) >= outputRecords || len(o.arena) >= outputBytes {
+	if o.headerBytes += headerBytes(headers); len(o.records) >= outputRecords || len(o.arena)+o.headerBytes >= outputBytes {
 		t.send()
 	}
 }
 
 // keep copies b into the arena, preserving the difference between null and empty.
-func (o *output) keep(b []byte) []byte {
+func (o *outputBuffer) keep(b []byte) []byte {
 	if len(b) == 0 {
 		if b == nil {
 			return nil
@@ -96,7 +116,7 @@ func (o *output) keep(b []byte) []byte {
 
 func (t *Task) send() {
 	o := &t.out
-	if len(o.records) == 0 {
+	if o.outputBuffer == nil || len(o.records) == 0 {
 		return
 	}
 	if t.err == nil {
@@ -105,7 +125,7 @@ func (t *Task) send() {
 		t.Fail(t.Send(o.records))
 	}
 	clear(o.records)
-	o.records, o.arena = o.records[:0], o.arena[:0]
+	o.records, o.arena, o.headerBytes = o.records[:0], o.arena[:0], 0
 	if cap(o.arena) > 4*outputBytes {
 		o.arena = nil
 	}

@@ -57,13 +57,13 @@ func (r *Release) Next() bool {
 	if t.err != nil {
 		return false
 	}
-	if s.allowance <= 0 || t.interrupted() {
+	if s.allowance <= 0 || t.interrupted() || (s.interruptible && t.growth.stepFull) {
 		r.Pause()
 		return false
 	}
 	s.allowance--
 	s.count++
-	t.changed, t.flow.unflushed = true, true
+	t.changed, t.flow.unflushed, t.growth.from = true, true, unmeasured
 	return true
 }
 
@@ -99,6 +99,7 @@ func (t *Task) SetReleaseBatch(results int) { t.releases.batch = results }
 // allow sets the allowance for the work that follows. Nothing may overtake a paused release.
 func (t *Task) allow(results int, interruptible bool) {
 	s := &t.releases
+	t.growth.from = unmeasured
 	if s.allowance, s.interruptible = min(results, s.batch), interruptible; len(s.paused) > 0 {
 		s.allowance = 0
 	}

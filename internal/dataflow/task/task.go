@@ -51,6 +51,8 @@ type Env struct {
 	// Interrupt, while set, ends a Step before its next record, timer or result of a paused release.
 	// It may be nil.
 	Interrupt *atomic.Bool
+	// WriteLimit, if positive, bounds the bytes that one record or timer may write to stores.
+	WriteLimit int64
 	// ExactLag promises that each input is offered a record as soon as it is written.
 	ExactLag bool
 	// Rejected holds output that the broker refused in an earlier attempt, and why.
@@ -79,6 +81,7 @@ type Task struct {
 	out    output
 	timers timers
 	caches caches
+	growth growth
 
 	participants []Participant
 	accesses     map[string]*Access
@@ -125,6 +128,9 @@ func New(env Env, now int64) *Task {
 	t.timers.release = t.NewRelease(func() {}) // followTime fires them once nothing is paused.
 	t.releases.batch, t.releases.allowance = ReleaseBatch, ReleaseBatch
 	t.caches.limit, t.caches.forecast = env.CacheBytes, firstForecast
+	if t.growth.from = unmeasured; env.WriteLimit > 0 {
+		t.watchStores()
+	}
 	return t
 }
 
@@ -132,7 +138,7 @@ func New(env Env, now int64) *Task {
 // sends the output. It returns the number of records processed and results released, and stops once
 // that has reached limit. After an error the task must be discarded.
 func (t *Task) Step(now int64, limit int) (int, error) {
-	t.now, t.releases.count = now, 0
+	t.now, t.releases.count, t.growth.step, t.growth.stepFull = now, 0, 0, false
 	if !t.Releasing() {
 		t.collect()
 	}
@@ -145,7 +151,7 @@ func (t *Task) Step(now int64, limit int) (int, error) {
 		}
 	}
 	n := 0
-	for more := true; more && n+t.releases.count < limit && t.err == nil && !t.Interrupt.Load(); {
+	for more := true; more && n+t.releases.count < limit && t.err == nil && !t.growth.stepFull && !t.Interrupt.Load(); {
 		if left := limit - n - t.releases.count; !t.Releasing() {
 			var took bool
 			if took, more = t.takeRecord(left); took {
@@ -165,6 +171,7 @@ func (t *Task) Step(now int64, limit int) (int, error) {
 	if t.caches.bytes > t.caches.limit {
 		t.shrinkCaches()
 	}
+	t.forgetTaken()
 	return n + t.releases.count, t.settle()
 }
 
@@ -179,7 +186,7 @@ func (t *Task) takeRecord(limit int) (took, more bool) {
 		t.allow(t.releases.batch, false)
 		t.clearWay(in)
 	}
-	if t.Interrupt.Load() || t.Releasing() || (len(t.expirers) > 0 && t.expire(in, limit)) {
+	if t.Interrupt.Load() || t.growth.stepFull || t.Releasing() || (len(t.expirers) > 0 && t.expire(in, limit)) {
 		return false, true
 	}
 	if in == nil || (len(t.expirers) > 0 && t.expiryWaits()) {
@@ -220,7 +227,8 @@ func (t *Task) Flush() error {
 // settle sends the output unless the task has failed, and returns the failure.
 func (t *Task) settle() error {
 	t.origin, t.Headers = origin{}, nil
-	if t.send(); t.Releasing() && t.Wake != nil && t.err == nil {
+	t.send()
+	if t.out.recycle(); t.Releasing() && t.Wake != nil && t.err == nil {
 		t.Wake()
 	}
 	return t.err

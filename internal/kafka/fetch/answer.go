@@ -63,7 +63,7 @@ func (c *Consumer) check(a *partitionFetch) (span, error) {
 	if c.committed {
 		aborted = a.answer.AbortedTransactions
 	}
-	return scan(a.answer.RecordBatches, a.FetchOffset, aborted, c.codecs)
+	return scan(a.answer.RecordBatches, a.FetchOffset, aborted, c.spool)
 }
 
 // settle applies the outcome of a request to its partitions, and returns what to deliver.
@@ -157,10 +157,7 @@ func (c *Consumer) advance(a *partitionFetch) (pendingDelivery, bool) {
 	if p.once {
 		c.stop(p)
 	} else if s.data != nil {
-		ch := &chunk{consumer: c, part: p, end: next, cost: int64(len(s.data)) + chunkOverhead}
-		ch.reader = reader{rest: s.data, from: a.FetchOffset, codecs: c.codecs}
-		c.charge(p, ch.cost)
-		d.Chunk = ch
+		d.Chunk = c.newChunk(p, s.data, a.FetchOffset, next)
 	}
 	p.next, p.end, p.reported = next, end, a.asked
 	return pendingDelivery{p, d}, true

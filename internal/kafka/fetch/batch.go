@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/base/record"
@@ -98,9 +97,9 @@ type span struct {
 // must not see: markers, aborted ones and earlier ones. A damaged batch is an error only when it
 // comes first, so that the records before it are still read. The span ends where the leader epoch
 // changes, so that a reader knows the epoch of every offset in it.
-func scan(data []byte, offset int64, aborted []abortedTxn, codecs kgo.Decompressor) (span, error) {
+func scan(data []byte, offset int64, aborted []abortedTxn, spool *spool) (span, error) {
 	s := span{next: offset, removed: -1}
-	filter := newAbortFilter(aborted, codecs)
+	filter := newAbortFilter(aborted, spool)
 	from, to := -1, 0
 	for at := 0; ; {
 		b, err := firstBatch(data[at:])
@@ -145,11 +144,11 @@ func scan(data []byte, offset int64, aborted []abortedTxn, codecs kgo.Decompress
 type abortFilter struct {
 	ahead  []abortedTxn // by first offset
 	within map[int64]bool
-	codecs kgo.Decompressor
+	spool  *spool
 }
 
-func newAbortFilter(aborted []abortedTxn, codecs kgo.Decompressor) abortFilter {
-	f := abortFilter{ahead: aborted, codecs: codecs}
+func newAbortFilter(aborted []abortedTxn, spool *spool) abortFilter {
+	f := abortFilter{ahead: aborted, spool: spool}
 	if len(aborted) > 0 {
 		slices.SortFunc(aborted, func(a, b abortedTxn) int { return cmp.Compare(a.FirstOffset, b.FirstOffset) })
 		f.within = map[int64]bool{}
@@ -168,7 +167,8 @@ func (f *abortFilter) hides(b batch) (bool, error) {
 	}
 	if f.within[producer] {
 		var marker record.Record
-		r := reader{rest: b, codecs: f.codecs}
+		r := reader{rest: b, spool: f.spool, window: minWindow}
+		defer r.close()
 		if _, err := r.next(&marker); err != nil {
 			return true, err
 		}

@@ -3,7 +3,9 @@ package fetch
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
+	"log/slog"
 	"slices"
 	"testing"
 
@@ -59,26 +61,29 @@ func plain(first int64, n, codec int) []byte {
 	return encode(kmsg.RecordBatch{FirstOffset: first, LastOffsetDelta: int32(n - 1), ProducerID: -1}, codec, records...)
 }
 
-func boundedCodecs(t testing.TB, limit int) kgo.Decompressor {
-	t.Helper()
-	client, err := kgo.NewClient(kgo.MaxDecompressBatchBytes(limit))
-	require.NoError(t, err)
-	defer client.Close()
-	return decompressorOf(client)
+func testSpool(t testing.TB, limit int64) *spool {
+	s := newSpool(limit, slog.New(slog.DiscardHandler))
+	s.dir = t.TempDir()
+	t.Cleanup(s.close)
+	return s
 }
 
-func parse(data []byte, offset int64, aborted []abortedTxn, codecs kgo.Decompressor) (records []record.Record, next int64, err error) {
-	s, err := scan(slices.Clone(data), offset, slices.Clone(aborted), codecs)
+// parse reads data from memory, or with a window of under minWindow from the spool.
+func parse(data []byte, offset int64, aborted []abortedTxn, from *spool, window int) (records []record.Record, next int64, err error) {
+	s, err := scan(slices.Clone(data), offset, slices.Clone(aborted), from)
 	if err != nil {
 		return nil, offset, err
 	}
-	d := reader{rest: s.data, from: offset, codecs: codecs}
+	d := &chunk{reader: reader{rest: s.data, from: offset, spool: from, window: window, pauses: true}, oversize: window < minWindow}
+	spoolOversize([]pendingDelivery{{Delivery: Delivery{Chunk: d}}})
+	defer d.close()
 	for {
 		var r record.Record
-		if ok, err := d.next(&r); !ok {
+		if ok, err := d.next(&r); ok {
+			records = append(records, r)
+		} else if !errors.Is(err, record.ErrPause) {
 			return records, s.next, err
 		}
-		records = append(records, r)
 	}
 }
 
@@ -145,7 +150,7 @@ func drawLog(t *rapid.T) (data []byte, offset int64, aborted []abortedTxn) {
 }
 
 func TestParsingAgreesWithKgo(t *testing.T) {
-	codecs := boundedCodecs(t, 1<<20)
+	spool := testSpool(t, pageBytes)
 	logs := rapid.Custom(func(t *rapid.T) *kmsg.FetchResponseTopicPartition {
 		data, offset, aborted := drawLog(t)
 		return &kmsg.FetchResponseTopicPartition{RecordBatches: data, LogStartOffset: offset, AbortedTransactions: aborted}
@@ -153,19 +158,20 @@ func TestParsingAgreesWithKgo(t *testing.T) {
 	seen := 0
 	for seed := range 400 {
 		answer := logs.Example(seed)
-		got, next, err := parse(answer.RecordBatches, answer.LogStartOffset, answer.AbortedTransactions, codecs)
+		got, next, err := parse(answer.RecordBatches, answer.LogStartOffset, answer.AbortedTransactions, spool, []int{maxWindow, 1, 50}[seed%3])
 		require.NoError(t, err, "seed %d", seed)
-		want, wantNext := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: answer.LogStartOffset, IsolationLevel: kgo.ReadCommitted()}, answer, codecs, nil)
+		want, wantNext := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: answer.LogStartOffset, IsolationLevel: kgo.ReadCommitted()}, answer, kgo.DefaultDecompressor(), nil)
 		require.NoError(t, want.Err, "seed %d", seed)
 		require.Equal(t, fromKgo(want.Records), got, "seed %d", seed)
 		require.Equal(t, wantNext, next, "seed %d", seed)
 		seen += len(got)
 	}
 	assert.Greater(t, seen, 500)
+	assertEmpty(t, spool)
 }
 
 func TestDamageIsAnError(t *testing.T) {
-	codecs := boundedCodecs(t, 4096)
+	spool := testSpool(t, leastSpoolBytes)
 	change := func(at int, to byte) []byte {
 		b := plain(0, 2, 0)
 		b[at] = to
@@ -182,16 +188,14 @@ func TestDamageIsAnError(t *testing.T) {
 		"decompress the batch":     withChecksum(change(atAttributes+1, 1)),
 		"unknown compression code": withChecksum(change(atAttributes+1, 7)),
 	} {
-		_, _, err := parse(data, 0, nil, codecs)
-		require.ErrorIs(t, err, ErrCorrupt, want)
-		require.ErrorContains(t, err, want)
-	}
-	for codec := 1; codec < len(allCodecs); codec++ {
-		_, _, err := parse(plain(0, 1000, codec), 0, nil, codecs)
-		require.ErrorIs(t, err, ErrCorrupt, "codec %d passed the bound", codec)
+		for _, window := range []int{maxWindow, 1} {
+			_, _, err := parse(data, 0, nil, spool, window)
+			require.ErrorIs(t, err, ErrCorrupt, want)
+			require.ErrorContains(t, err, want)
+		}
 	}
 
-	records, next, err := parse(append(plain(0, 2, 0), change(100, 1)...), 0, nil, codecs)
+	records, next, err := parse(append(plain(0, 2, 0), change(100, 1)...), 0, nil, spool, maxWindow)
 	require.NoError(t, err, "the batches before a damaged one are read")
 	assert.Len(t, records, 2)
 	assert.EqualValues(t, 2, next)
@@ -200,8 +204,8 @@ func TestDamageIsAnError(t *testing.T) {
 func TestNoAllocationPerRecord(t *testing.T) {
 	racetest.SkipAllocations(t)
 	const batches, each = 10, 500
-	codecs := boundedCodecs(t, 1<<20)
-	for codec, limit := range map[int]float64{0: 0, 2: batches} { // snappy takes one buffer a batch
+	spool := testSpool(t, leastSpoolBytes)
+	for codec, limit := range map[int]float64{0: 0, 2: 3 * batches} {
 		var data []byte
 		for i := range batches {
 			data = append(data, plain(int64(i*each), each, codec)...)
@@ -209,8 +213,8 @@ func TestNoAllocationPerRecord(t *testing.T) {
 		var r record.Record
 		ch := &chunk{}
 		allocs := testing.AllocsPerRun(5, func() {
-			s, _ := scan(data, 0, nil, codecs)
-			ch.reader = reader{rest: s.data, codecs: codecs}
+			s, _ := scan(data, 0, nil, spool)
+			ch.reader = reader{rest: s.data, spool: spool, window: maxWindow}
 			for ok := true; ok; {
 				ok, _ = ch.Next(&r)
 			}
@@ -226,14 +230,14 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Add(encode(kmsg.RecordBatch{}, 0, kmsg.Record{Headers: []kmsg.Header{{Key: "h", Value: []byte("v")}}}), int64(0), true)
 	f.Add(encode(kmsg.RecordBatch{Attributes: transactionalBit | controlBit}, 0, kmsg.Record{Key: make([]byte, 4)}), int64(0), false)
-	codecs := boundedCodecs(f, 1<<20)
+	spool := testSpool(f, leastSpoolBytes)
 	f.Fuzz(func(t *testing.T, data []byte, offset int64, repair bool) {
 		data = slices.Clone(data)
 		// Without right checksums, hardly any input would reach the records.
 		for rest := batch(data); repair && len(rest) >= headerSize && rest.size() >= headerSize && rest.size() <= int64(len(rest)); rest = rest[rest.size():] {
 			withChecksum(rest[:rest.size()])
 		}
-		records, next, err := parse(data, offset, []abortedTxn{{ProducerID: 0}}, codecs)
+		records, next, err := parse(data, offset, []abortedTxn{{ProducerID: 0}}, spool, []int{maxWindow, 7}[offset&1])
 		if err != nil {
 			require.ErrorIs(t, err, ErrCorrupt)
 		}

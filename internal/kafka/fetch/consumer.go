@@ -59,6 +59,8 @@ type Subscription struct {
 	// Deliver gets the first answer, each one that has records or moves Next or End, and one a minute
 	// otherwise. Calls are serial. It may release chunks, but must not block or call Add, Remove or Close.
 	Deliver func(Delivery)
+	// Pauses lets its chunks return record.ErrPause.
+	Pauses bool
 
 	once bool // it ends with its first answer, which is as small as can be
 }
@@ -89,7 +91,7 @@ type Delivery struct {
 type Consumer struct {
 	settings
 	clients    [connections]*kgo.Client
-	codecs     kgo.Decompressor
+	spool      *spool
 	log        *slog.Logger
 	ctx        context.Context
 	cancel     context.CancelFunc
@@ -102,6 +104,7 @@ type Consumer struct {
 	held     int64 // by unreleased chunks and requests in flight
 	starved  bool  // a partition waits for credit
 	turn     int64 // counts answers with records
+	turns    turns
 	warnedAt time.Time
 }
 
@@ -136,8 +139,8 @@ func readSettings(view config.View, maxBytes int64) settings {
 
 // New returns a consumer with no subscriptions. It does not connect yet.
 //
-// maxBytes bounds unreleased chunks, by their size on the wire. Yet every partition may always
-// hold one, so that none starves, and a batch larger than those before it can overshoot.
+// maxBytes bounds the memory of unreleased chunks, as fetched and as inflated. Every partition may
+// always hold one, so that none starves. What does not fit waits in a temporary file.
 func New(view config.View, env conn.Env, clientID string, maxBytes int64) (*Consumer, error) {
 	c := &Consumer{
 		settings:   readSettings(view, maxBytes),
@@ -153,7 +156,7 @@ func New(view config.View, env conn.Env, clientID string, maxBytes int64) (*Cons
 	// An answer may pass fetch.max.bytes by one batch.
 	readLimit := int32(min(int64(c.requestBytes)+maxBatchBytes, 1<<30))
 	for i := range c.clients {
-		client, err := conn.NewClient(view, env, clientID, kgo.MaxDecompressBatchBytes(maxBatchBytes), kgo.BrokerMaxReadBytes(readLimit))
+		client, err := conn.NewClient(view, env, clientID, kgo.BrokerMaxReadBytes(readLimit))
 		if err != nil {
 			for _, made := range c.clients[:i] {
 				made.Close()
@@ -162,16 +165,17 @@ func New(view config.View, env conn.Env, clientID string, maxBytes int64) (*Cons
 		}
 		c.clients[i] = client
 	}
-	c.codecs = decompressorOf(c.clients[0])
+	c.spool = newSpool(max(maxBytes/2, leastSpoolBytes), c.log)
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.running.Go(c.findLeaders)
 	return c, nil
 }
 
-// decompressorOf borrows a client's decompressor, since franz-go makes a bounded one in no other way.
-func decompressorOf(client *kgo.Client) kgo.Decompressor {
-	codecs, _ := client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
-	return codecs
+// SpoolIn names the folder for batches that do not fit in memory, in place of the system's temporary one.
+func (c *Consumer) SpoolIn(dir string) {
+	c.spool.mu.Lock()
+	defer c.spool.mu.Unlock()
+	c.spool.dir = dir
 }
 
 // Add starts a subscription, in place of any that the partition has.
@@ -199,10 +203,11 @@ func (c *Consumer) Remove(tp record.TopicPartition) {
 	p.stopDeliveries()
 }
 
-// Close ends all subscriptions. No call of Deliver follows it.
+// Close ends all subscriptions. No call of Deliver follows it, and reading a chunk may fail.
 func (c *Consumer) Close() {
 	c.cancel()
 	c.running.Wait()
+	c.spool.close()
 	for _, client := range c.clients {
 		client.Close()
 	}
@@ -215,7 +220,9 @@ func (c *Consumer) drop(p *partition) {
 	}
 	c.stop(p)
 	p.dropped = true
-	c.held -= p.held
+	if c.held -= p.held; p.hasTurn {
+		c.turns.held -= p.held
+	}
 	delete(c.parts, p.TopicPartition)
 	c.wakeLeaders() // the others' shares grew
 }

@@ -103,6 +103,7 @@ func (c *Consumer) run(l *leader, kind connection) {
 			c.clients[longPoll].ForceMetadataRefresh() // the broker's address may have changed
 		}
 		deliveries := c.settle(fetches, err)
+		spoolOversize(deliveries)
 		deliver(deliveries)
 		c.finish(l, kind, fetches, len(deliveries) > 0)
 	}
@@ -160,7 +161,7 @@ func (c *Consumer) pick(l *leader, kind connection) (fetches []partitionFetch, w
 func (c *Consumer) request(fetches []partitionFetch, wait time.Duration) *kmsg.FetchRequest {
 	req := kmsg.NewPtrFetchRequest()
 	req.ReplicaID, req.SessionEpoch = -1, -1 // a consumer, without a fetch session
-	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = int32(wait.Milliseconds()), c.minBytes, c.requestBytes
+	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = int32(wait.Milliseconds()), c.minBytes, c.answerBytes()
 	if c.committed {
 		req.IsolationLevel = 1
 	}

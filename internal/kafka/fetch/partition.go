@@ -32,6 +32,8 @@ type partition struct {
 
 	held, reserved int64
 	batchBytes     int64 // the largest batch of the last answer
+	compressed     bool  // as of its last chunk
+	hasTurn        bool  // what it holds counts in Consumer.turns
 
 	delivering        sync.Mutex
 	deliveriesStopped bool // guarded by delivering

@@ -25,7 +25,7 @@ func (t *Task) open(now time.Time) (err error) {
 	env := task.Env{
 		Settings: e.Settings, Context: e.Context, Logger: e.Logger.With("task", from.ID.String()), Partition: from.ID.Partition,
 		Stores: map[string]*state.Partition{}, Globals: e.Globals, Interrupt: &t.slot.Interrupt, Rejected: e.Search.Known,
-		OnSkip: e.OnSkip, Wake: t.slot.Wake, Send: t.send, Partitions: t.partitions, BesideFirstRelease: e.BesideFirstRelease,
+		OnSkip: e.OnSkip, Wake: t.slot.Wake, Send: t.send, Partitions: t.partitions, WriteLimit: e.WriteLimit, BesideFirstRelease: e.BesideFirstRelease,
 		TopicID: func(topic string) [16]byte { return from.Start.Origin.TopicIDs[topic] },
 	}
 	env.TopicExists = t.topicExists

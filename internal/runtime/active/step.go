@@ -39,13 +39,14 @@ func (t *Task) Step(cacheBytes int64) (o sched.Outcome) {
 		t.env.Poller.AfterStep(t.ID(), t.task)
 		t.calling.Store(t.task.Busy())
 		o = sched.Outcome{
-			More: n >= t.stepSize, Worked: n > 0 || (t.task.Changed() && !changed), Changed: t.task.Changed(), WantsCommit: t.task.WantsCommit(),
+			More: n >= t.stepSize || t.task.StepFull(), KeepsTurn: t.task.InLargeBatch(),
+			Worked: n > 0 || (t.task.Changed() && !changed), Changed: t.task.Changed(), WantsCommit: t.task.WantsCommit(),
 			CaughtUp: t.task.CaughtUp(), PendingBytes: t.task.PendingBytes() + t.output.Bytes(), FlushBytes: t.task.FlushBytes(),
 		}
 		now := time.Now()
 		if took := now.Sub(began); took > 4*stepTime {
 			t.stepSize = max(1, t.stepSize/2)
-		} else if took < stepTime && o.More {
+		} else if took < stepTime && n >= t.stepSize {
 			t.stepSize = min(2*t.stepSize, largestStepSize)
 		}
 		// An alarm that rang a moment early by the wall clock must be set again.

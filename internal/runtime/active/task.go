@@ -50,6 +50,8 @@ type Env struct {
 	OutageTimeout time.Duration
 	// MaxStep is how long a user's code may run without a break.
 	MaxStep time.Duration
+	// WriteLimit bounds the bytes that one record or timer may write to stores.
+	WriteLimit int64
 	// OnSkip hears of each record that the error policy skips or dead-letters.
 	OnSkip func(*task.RecordError)
 	// BesideFirstRelease reports whether a task may move to an instance of the first release.
@@ -119,7 +121,8 @@ func Start(env *Env, from standby.Restored) *Task {
 	for i, tp := range t.inputs {
 		at := from.Start.Commits[tp]
 		env.Consumer.Add(fetch.Subscription{
-			TopicPartition: tp, TopicID: from.Start.Origin.TopicIDs[tp.Topic], Offset: at.Offset, Epoch: at.Epoch, Deliver: func(d fetch.Delivery) { t.deliver(i, d) },
+			TopicPartition: tp, TopicID: from.Start.Origin.TopicIDs[tp.Topic], Offset: at.Offset, Epoch: at.Epoch,
+			Pauses: true, Deliver: func(d fetch.Delivery) { t.deliver(i, d) },
 		})
 	}
 	t.slot.Wake()

@@ -41,7 +41,7 @@ func (g *globalStores) start(r run, fail func(error)) (err error) {
 		stores = append(stores, global.Store{Name: store.Spec.Name, Topic: store.Topic, Part: part, Layout: layout, Policy: g.policy(ctx)})
 	}
 	if len(stores) > 0 {
-		o := global.Options{ClientID: g.settings.clientID(g.db, "global-consumer"), MemoryBytes: g.settings.memory.Global}
+		o := global.Options{ClientID: g.settings.clientID(g.db, "global-consumer"), MemoryBytes: g.settings.memory.Global, SpoolDir: g.spillDir}
 		g.globals, err = global.New(g.cluster.Config, g.cluster.Env, g.db, stores, o)
 	}
 	if g.recorder.SetState(g.db, g.globals); g.globals == nil {

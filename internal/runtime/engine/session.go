@@ -111,6 +111,8 @@ func (s *session) connect(transactionTimeout time.Duration, preflight func(conte
 	if s.restoreConsumer, err = fetch.New(cfg.RestoreConsumer(), env, s.settings.clientID(s.db, "restore-consumer"), s.settings.memory.RestoreFetch); err != nil {
 		return err
 	}
+	s.consumer.SpoolIn(s.spillDir)
+	s.restoreConsumer.SpoolIn(s.spillDir)
 	if s.member, err = s.cluster.NewMember(ctx, cluster.Candidate{ClientID: consumerID, Threads: s.settings.threads, DB: s.db}); err != nil {
 		return err
 	}
@@ -164,7 +166,7 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 	s.tasks = newTaskSet(s.member, s.recorder, local, &active.Env{
 		Settings: running, Context: s.ctx, Fail: s.fail, Logger: log, Graph: s.cluster.Graph, Internal: set.internal, Globals: s.globals,
 		Consumer: s.consumer, Pool: s.pool, Poller: s.poller, Bounds: s.bounds, Search: s.search,
-		Buffers: buffers, Send: s.committer.Send, Partitions: s.producer.Partitions, MaxStep: set.maxStep, BesideFirstRelease: s.member.BesideFirstRelease,
+		Buffers: buffers, Send: s.committer.Send, Partitions: s.producer.Partitions, MaxStep: set.maxStep, WriteLimit: set.memory.Write, BesideFirstRelease: s.member.BesideFirstRelease,
 		Destinations: s.producer, OutageTimeout: max(set.taskTimeout, leastTimeout),
 		OnSkip: func(e *task.RecordError) {
 			s.recorder.Note(e)

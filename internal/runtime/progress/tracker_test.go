@@ -29,6 +29,7 @@ func input(partition int32) record.TopicPartition {
 type timesOnly struct{}
 
 func (timesOnly) Load(r *record.Record, _ int64) (int64, bool) { return r.Time, true }
+func (timesOnly) Forget()                                      {}
 func (timesOnly) Emit(int64)                                   {}
 
 // rekeyed plans two input partitions that feed, through a repartition, a store that expires.

@@ -140,7 +140,11 @@ func (p *Pool[B]) schedule(s *Slot[B]) {
 		s.queued, p.seals = true, append(p.seals, s)
 		p.work.Signal()
 	case !s.retiring:
-		s.queued, p.steps = true, append(p.steps, s)
+		place := len(p.steps)
+		if !s.turnBegan.IsZero() && time.Since(s.turnBegan) < patience {
+			place = 0
+		}
+		s.queued, p.steps = true, slices.Insert(p.steps, place, s)
 		p.work.Signal()
 	}
 }

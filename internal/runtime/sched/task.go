@@ -4,7 +4,10 @@
 // commit out. The pool knows nothing of what a task does, or of what a batch is.
 package sched
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // Task is what a pool runs, on one worker at a time. B is its part in a commit. A task deals with
 // its own failures.
@@ -23,6 +26,9 @@ type Task[B any] interface {
 type Outcome struct {
 	// More asks for another step. Worked is set if this one took a record, or made something to commit.
 	More, Worked bool
+	// KeepsTurn puts its next step first in the queue, since it holds memory that the others will need.
+	// That lasts for as long as the pool's patience.
+	KeepsTurn bool
 	// Changed is set if there is something to commit, and WantsCommit if that should be soon.
 	Changed, WantsCommit bool
 	CaughtUp             bool
@@ -67,6 +73,7 @@ type Slot[B any] struct {
 
 	// The pool's lock guards the rest.
 	last            Outcome
+	turnBegan       time.Time // zero unless its last step asked to keep the turn
 	queued, running bool
 	woken, fed      bool // while running: it needs another turn, and it has had news
 	slow            bool // it has been running for over the pool's patience

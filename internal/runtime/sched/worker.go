@@ -97,6 +97,11 @@ func (p *Pool[B]) step(s *Slot[B]) (worked bool) {
 	var o Outcome
 	s.Interrupt.Store(false)
 	p.unlocked(func() { o = s.task.Step(cacheBytes) })
+	if !o.KeepsTurn {
+		s.turnBegan = time.Time{}
+	} else if s.turnBegan.IsZero() {
+		s.turnBegan = time.Now()
+	}
 	o.CaughtUp, o.PendingBytes = o.CaughtUp && !s.fed, p.weigh(o)
 	p.setOutcome(s, o, s.late)
 	if s.woken = s.woken || o.More || s.Interrupt.Load(); !s.asked && p.wantsCommit(s) {

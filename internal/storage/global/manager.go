@@ -58,6 +58,8 @@ type Options struct {
 	ClientID string
 	// MemoryBytes bounds fetched records and uncommitted writes together. Zero means 64 MiB.
 	MemoryBytes int64
+	// SpoolDir is for batches that do not fit in that. If it is empty, the system's temporary folder is.
+	SpoolDir string
 }
 
 // Progress is how far one partition has been read.
@@ -139,6 +141,7 @@ func New(cfg *config.Config, env conn.Env, db *state.DB, stores []Store, o Optio
 		m.admin.Close()
 		return nil, err
 	}
+	m.consumer.SpoolIn(o.SpoolDir)
 	// One at a time, since the functions of a user's stores may share memory.
 	restorer := replay.New(m.consumer, db, replay.Options{MemoryBytes: memory / 2, Logger: m.log, Brokers: m.admin, Timeout: max(m.stall, m.retrier.timeout), Serial: true})
 	for _, s := range m.stores {

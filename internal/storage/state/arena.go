@@ -4,6 +4,7 @@ const (
 	blockShift = 13 // bits of a ref that hold the offset, in units of four bytes
 	blockBytes = 4 << blockShift
 	largeBytes = blockBytes / 4 // anything larger gets a block of its own
+	firstBytes = 1 << 10        // blocks double in size, so that a quiet partition holds little
 	// maxPendingBytes keeps every ref of an arena within 32 bits, with room to spare.
 	maxPendingBytes = 2 << 30
 )
@@ -31,21 +32,26 @@ func (a *arena) alloc(n int) (ref, []byte) {
 		return ref(len(a.blocks)-1) << blockShift, b[:n:n]
 	}
 	if align(n) >= a.left {
-		a.nextBlock()
+		a.nextBlock(n)
 	}
-	offset := blockBytes - a.left
+	block := a.blocks[a.current]
+	offset := len(block) - a.left
 	a.left -= align(n)
 	a.size += int64(align(n))
-	return ref(a.current<<blockShift | offset>>2), a.blocks[a.current][offset : offset+n : offset+n]
+	return ref(a.current<<blockShift | offset>>2), block[offset : offset+n : offset+n]
 }
 
-func (a *arena) nextBlock() {
+// nextBlock starts a block with room for more than n bytes.
+func (a *arena) nextBlock(n int) {
 	a.size += int64(a.left)
-	a.current, a.left = len(a.blocks), blockBytes
-	if last := len(a.free) - 1; last >= 0 {
+	a.current, a.left = len(a.blocks), firstBytes
+	for a.left < blockBytes && (int64(a.left) < a.size || a.left <= align(n)) {
+		a.left *= 2
+	}
+	if last := len(a.free) - 1; last >= 0 && a.left == blockBytes {
 		a.blocks, a.free = append(a.blocks, a.free[last]), a.free[:last]
 	} else {
-		a.blocks = append(a.blocks, make([]byte, blockBytes))
+		a.blocks = append(a.blocks, make([]byte, a.left))
 	}
 }
 

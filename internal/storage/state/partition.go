@@ -32,6 +32,7 @@ type Partition struct {
 	rows      cachedRows
 	point     cursor
 	scanners  []*scanner // idle ones
+	growth    growthWatch
 	logged    bool
 	logHeader []serde.Header // none or one
 	err       error
@@ -158,11 +159,12 @@ func (p *Partition) DeleteRange(from, to []byte) {
 
 // writable returns the layer that takes writes now.
 func (p *Partition) writable() *layer {
-	if len(p.layers) == 1 && p.layers[0].scans == 0 && p.layers[0].arena.size < maxPendingBytes {
+	if len(p.layers) == 1 && p.layers[0].scans == 0 && p.layers[0].arena.size < p.growth.layerAt {
 		return p.layers[0]
 	}
 	p.begin()
 	p.fold()
+	p.noteGrowth()
 	top := p.layers[len(p.layers)-1]
 	if top.arena.size >= maxPendingBytes {
 		p.fail(errTooMuch)
@@ -198,7 +200,7 @@ func (p *Partition) begin() {
 	} else {
 		p.open = &writes{layer: newLayer(p.expected)}
 	}
-	p.reusable = weak.Pointer[writes]{}
+	p.reusable, p.growth = weak.Pointer[writes]{}, growthWatch{report: p.growth.report}
 	p.layers = append(p.layers, p.open.layer)
 }
 
@@ -220,9 +222,11 @@ func (p *Partition) Log(key, value []byte, time int64, headers []serde.Header) {
 	if !p.logged {
 		return
 	}
-	if p.begin(); p.open.log.arena.size >= maxPendingBytes {
-		p.fail(errTooMuch)
-		return
+	if p.begin(); p.open.log.arena.size >= p.growth.logAt {
+		if p.noteGrowth(); p.open.log.arena.size >= maxPendingBytes {
+			p.fail(errTooMuch)
+			return
+		}
 	}
 	if p.logHeader != nil && value != nil {
 		if len(headers) == 0 {
@@ -296,6 +300,7 @@ func (p *Partition) Rollback() {
 	v.sealed = nil
 	p.view.Store(&v)
 	p.open, p.layers, p.spare, p.expired, p.expected = nil, nil, nil, nil, 0
+	p.growth = growthWatch{}
 	p.rows.reset()
 }
 
