@@ -39,6 +39,16 @@ type Record struct {
 	Offset     int64
 }
 
+// HeaderBytes is the memory that decoded headers take.
+func HeaderBytes(headers []serde.Header) int {
+	const each = 40
+	size := each * len(headers)
+	for _, h := range headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
 // Outgoing is a record on its way to a topic.
 type Outgoing struct {
 	TopicPartition

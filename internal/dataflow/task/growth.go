@@ -1,10 +1,6 @@
 package task
 
-import (
-	"fmt"
-
-	"github.com/freshet-go/freshet/serde"
-)
+import "fmt"
 
 // Only a commit frees a task's writes, and that can come only between records. So a step ends once it
 // has written much, and the task fails if a single record or timer writes more than Env.WriteLimit.
@@ -62,14 +58,4 @@ func (t *Task) checkGrowth(operator string) {
 			"one record or timer wrote more than %d MiB to stores, which must all stay in memory until it ends, and cannot be skipped: "+
 				"raise memory.max.bytes, of which that is a quarter, put a Repartition before the store, or spread the work over several calls", t.WriteLimit>>20)})
 	}
-}
-
-// headerBytes is the memory that headers take.
-func headerBytes(headers []serde.Header) int {
-	const each = 40
-	size := each * len(headers)
-	for _, h := range headers {
-		size += len(h.Key) + len(h.Value)
-	}
-	return size
 }

@@ -224,7 +224,7 @@ func (t *Task) process(in *Input) {
 	in.time = max(in.time, in.headTime)
 	t.streamTime = max(t.streamTime, in.time)
 	if t.caches.pinning {
-		size := int64(len(in.head.Key) + len(in.head.Value) + headerBytes(in.head.Headers) + pinOverhead)
+		size := int64(len(in.head.Key) + len(in.head.Value) + record.HeaderBytes(in.head.Headers) + pinOverhead)
 		t.caches.pinned += size
 		t.growth.addToStep(size)
 	}

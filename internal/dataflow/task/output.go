@@ -96,7 +96,7 @@ func (t *Task) queue(to record.TopicPartition, key, value []byte, headers []serd
 	o.records = append(o.records, record.Outgoing{
 		TopicPartition: to, Key: o.keep(key), Value: o.keep(value), Headers: headers, Time: time, Origin: t.Position(),
 	})
-	if o.headerBytes += headerBytes(headers); len(o.records) >= outputRecords || len(o.arena)+o.headerBytes >= outputBytes {
+	if o.headerBytes += record.HeaderBytes(headers); len(o.records) >= outputRecords || len(o.arena)+o.headerBytes >= outputBytes {
 		t.send()
 	}
 }

@@ -71,7 +71,7 @@ func (c *Committer) sendChangelog(ctx context.Context, w Writes) error {
 	for r := range w.Log.All() {
 		r.Headers = codec.WithoutSchemaIDs(r.Headers)
 		records = append(records, record.Outgoing{TopicPartition: w.Changelog, Key: r.Key, Value: r.Value, Headers: r.Headers, Time: r.Time})
-		size += produce.Size(&records[len(records)-1])
+		size += len(r.Key) + len(r.Value) + record.HeaderBytes(r.Headers)
 		if left--; left > 0 && len(records) < sendRecords && size < sendBytes {
 			continue
 		}

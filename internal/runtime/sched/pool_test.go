@@ -2,6 +2,7 @@ package sched_test
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -211,4 +212,36 @@ func TestAPausedPoolStillCommits(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		assert.EqualValues(t, 1000, r.last("task").done)
 	})
+}
+
+// batchReader is a task with batches of three steps, which notes each step in a shared list.
+type batchReader struct {
+	*counter
+	steps *[]string
+}
+
+func (r batchReader) Step(int64) sched.Outcome {
+	if r.left.Load() == 0 {
+		return sched.Outcome{}
+	}
+	time.Sleep(r.each)
+	*r.steps = append(*r.steps, r.name)
+	left := r.left.Add(-1)
+	return sched.Outcome{More: left > 0, KeepsTurn: left%3 != 0}
+}
+
+func TestATaskKeepsItsTurnThroughABatchUnlessThatIsSlow(t *testing.T) {
+	for each, want := range map[time.Duration]string{time.Millisecond: "aaabbbaaabbb", 101 * time.Millisecond: "aabbabaabbab"} {
+		run(t, 1, 0, time.Hour, func(t *testing.T, r *rig) {
+			var steps []string
+			for _, name := range []string{"a", "b"} {
+				task := batchReader{&counter{name: name, each: each}, &steps}
+				task.left.Store(6)
+				r.Add(task, false).Wake()
+			}
+			time.Sleep(time.Minute)
+			synctest.Wait()
+			assert.Equal(t, want, strings.Join(steps, ""), "steps of %v", each)
+		})
+	}
 }

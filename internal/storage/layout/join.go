@@ -64,7 +64,7 @@ type JoinRecords struct {
 	dirty  bool
 
 	local, value []byte
-	found        []joinRef
+	found, page  []joinRef
 }
 
 func (j *JoinRecords) load(r state.Reader) {
@@ -198,42 +198,6 @@ func (j *JoinRecords) Spill(p *state.Partition, keep float64) {
 		indexed = j.recent.oldest().number
 	}
 	j.indexed, j.dirty = indexed, j.dirty || indexed != j.indexed
-}
-
-// Find calls f for each live record of a key with a time in [from, to], by time and then by arrival.
-// The value is valid during the call.
-func (j *JoinRecords) Find(p *state.Partition, key []byte, from, to int64, f func(value []byte, time int64)) {
-	if from = max(from, j.visible()); to < max(0, from) {
-		return
-	}
-	hash := xxhash.Sum64(key)
-	j.found = j.recent.find(j.found[:0], hash, from, to)
-	if from <= j.coldest {
-		j.findSpilled(p, hash, from, min(to, j.coldest))
-	}
-	if len(j.found) > 1 {
-		slices.SortFunc(j.found, func(a, b joinRef) int { return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.number, b.number)) })
-	}
-	for _, ref := range j.found {
-		if stored, ok := p.Get(j.recordKey(ref.time, ref.number)); ok {
-			if _, own, value := splitJoinRecord(stored); bytes.Equal(own, key) {
-				f(value, ref.time)
-			}
-		}
-	}
-}
-
-func (j *JoinRecords) findSpilled(p *state.Partition, hash uint64, from, to int64) {
-	for segment := range j.segments(from, to) {
-		j.value = append(j.value[:0], j.indexKey(segment, joinRef{hash: hash, time: from})...)
-		// A point read of a missing key rarely reaches the disk, and a scan always does.
-		if _, ok := p.Get(j.value[:len(j.value)-16]); !ok {
-			continue
-		}
-		for local := range p.Scan(j.value, j.indexKey(segment, joinRef{hash: hash, time: to, number: math.MaxInt64}), false) {
-			j.found = append(j.found, joinRef{time: int64(binary.BigEndian.Uint64(local[18:])), number: int64(binary.BigEndian.Uint64(local[26:]))})
-		}
-	}
 }
 
 // Apply implements state.Layout. Records with equal keys are all kept.

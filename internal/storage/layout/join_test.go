@@ -3,6 +3,7 @@ package layout_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -54,6 +55,19 @@ func TestJoinRecordsSurviveEachChangeOfRole(t *testing.T) {
 	j = attach()
 	j.Add(p, []byte("k"), []byte("f"), 6000, nil, true)
 	assert.Equal(t, "bacdef", found(j, p, "k"), "promoted")
+}
+
+func TestManyPartnersComeInOrderFromMemoryAndDisk(t *testing.T) {
+	p, j := joinPartition(t), layout.JoinWindow("s", 2000, 0).NewFormat().(*layout.JoinRecords)
+	j.Attach(p)
+	random := rand.New(rand.NewPCG(1, 2))
+	var byTime [1500]string
+	for i := range 2000 {
+		time, value := 3*random.Int64N(500), fmt.Sprint(i, " ")
+		byTime[time] += value
+		j.Add(p, []byte("k"), []byte(value), time, nil, i >= 1500)
+	}
+	assert.Equal(t, strings.Join(byTime[:], ""), found(j, p, "k"))
 }
 
 func TestExpiredJoinRecordsAndVersionsAreFreed(t *testing.T) {

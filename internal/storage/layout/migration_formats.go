@@ -258,7 +258,7 @@ func (j *JoinRecords) relog(p *state.Partition, local, old, converted []byte) {
 // alike lists the records with a key's hash and a time, by arrival. A replay has spilled them all.
 func (j *JoinRecords) alike(p *state.Partition, key []byte, time int64) []joinRef {
 	j.found = j.found[:0]
-	j.findSpilled(p, xxhash.Sum64(key), time, time)
+	j.findSpilled(p, xxhash.Sum64(key), time, time, func(ref joinRef) { j.found = append(j.found, ref) })
 	return j.found
 }
 

@@ -1,5 +1,10 @@
 package state
 
+import (
+	"math/bits"
+	"slices"
+)
+
 const (
 	blockShift = 13 // bits of a ref that hold the offset, in units of four bytes
 	blockBytes = 4 << blockShift
@@ -15,7 +20,7 @@ type ref uint32
 // arena hands out bytes that never move, and takes them all back at once.
 type arena struct {
 	blocks  [][]byte
-	free    [][]byte // of blockBytes each
+	free    [][]byte // the next is last
 	current int      // the block being filled
 	left    int      // its unused bytes
 	size    int64
@@ -44,15 +49,18 @@ func (a *arena) alloc(n int) (ref, []byte) {
 // nextBlock starts a block with room for more than n bytes.
 func (a *arena) nextBlock(n int) {
 	a.size += int64(a.left)
-	a.current, a.left = len(a.blocks), firstBytes
-	for a.left < blockBytes && (int64(a.left) < a.size || a.left <= align(n)) {
-		a.left *= 2
+	var block []byte
+	if last := len(a.free) - 1; last >= 0 {
+		block, a.free = a.free[last], a.free[:last]
 	}
-	if last := len(a.free) - 1; last >= 0 && a.left == blockBytes {
-		a.blocks, a.free = append(a.blocks, a.free[last]), a.free[:last]
-	} else {
-		a.blocks = append(a.blocks, make([]byte, a.left))
+	if len(block) <= align(n) {
+		size := firstBytes
+		for size < blockBytes && (int64(size) < a.size || size <= align(n)) {
+			size *= 2
+		}
+		block = make([]byte, size)
 	}
+	a.current, a.left, a.blocks = len(a.blocks), len(block), append(a.blocks, block)
 }
 
 // at returns the bytes from r to the end of its block.
@@ -72,8 +80,8 @@ func (a *arena) clone(b []byte) []byte {
 func (a *arena) reset() {
 	clear(a.free[:cap(a.free)])
 	a.free = a.free[:0]
-	for _, b := range a.blocks {
-		if len(b) == blockBytes {
+	for _, b := range slices.Backward(a.blocks) {
+		if len(b) <= blockBytes && bits.OnesCount(uint(len(b))) == 1 {
 			a.free = append(a.free, b)
 		}
 	}
