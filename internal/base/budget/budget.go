@@ -17,6 +17,7 @@ type Shares struct {
 	// holds as much again.
 	Pending int64
 	// Write bounds what one record writes to stores. It is no part of the sum: few records come near it.
+	// Any record may be the one that doubles a cache's index, so it leaves room for that.
 	Write int64
 	// Restoring tasks have no uncommitted writes and no cache, so these overlap with those.
 	RestoreFetch, Restore, Global int64
@@ -28,7 +29,7 @@ func Split(total, cache, buffer int64) Shares {
 	share := func(percent int64) int64 { return max(rest/100*percent, 64<<10) }
 	// Disk + 2 * (Fetch + 2 * Pending) is the whole.
 	return Shares{
-		Disk: share(64), Fetch: share(4), Pending: share(7), Write: max(total/4, 16<<20),
+		Disk: share(64), Fetch: share(4), Pending: share(7), Write: max(total/4, 3*cache, 16<<20),
 		RestoreFetch: share(3), Restore: share(13), Global: share(4),
 	}
 }

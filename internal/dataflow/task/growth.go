@@ -12,8 +12,8 @@ const stepBytes = 1 << 20
 const (
 	// unmeasured is for work that has yet to write enough to be noticed, as nearly all never does.
 	unmeasured = -1
-	// unlimited is for a flush, which the size of the caches bounds. Each entry that it passes on is
-	// measured alone.
+	// unlimited is for the making of operators, and for a flush, which the size of the caches bounds.
+	// Each entry that a flush passes on is measured alone.
 	unlimited = -2
 )
 
@@ -56,6 +56,6 @@ func (t *Task) checkGrowth(operator string) {
 	} else if held-g.from > t.WriteLimit {
 		t.Fail(&RecordError{Position: t.Position(), Operator: operator, Stage: Processing, Err: fmt.Errorf(
 			"one record or timer wrote more than %d MiB to stores, which must all stay in memory until it ends, and cannot be skipped: "+
-				"raise memory.max.bytes, of which that is a quarter, put a Repartition before the store, or spread the work over several calls", t.WriteLimit>>20)})
+				"raise memory.max.bytes, put a Repartition before the store, or spread the work over several calls", t.WriteLimit>>20)})
 	}
 }

@@ -128,7 +128,7 @@ func New(env Env, now int64) *Task {
 	t.timers.release = t.NewRelease(func() {}) // followTime fires them once nothing is paused.
 	t.releases.batch, t.releases.allowance = ReleaseBatch, ReleaseBatch
 	t.caches.limit, t.caches.forecast = env.CacheBytes, firstForecast
-	if t.growth.from = unmeasured; env.WriteLimit > 0 {
+	if t.growth.from = unlimited; env.WriteLimit > 0 {
 		t.watchStores()
 	}
 	return t

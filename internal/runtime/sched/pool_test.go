@@ -123,7 +123,8 @@ func TestASlowTaskSitsCommitsOut(t *testing.T) {
 				time.Sleep(20 * time.Second)
 				assert.Greater(t, r.last("fast").done, int64(19_700))
 				assert.Zero(t, r.last("slow").done)
-				time.Sleep(time.Second + 5*commitTime)
+				// That commit may wait its 100 ms for the fast task, whose spare worker has just gone.
+				time.Sleep(time.Second + 100*time.Millisecond + 5*commitTime)
 				assert.EqualValues(t, 1, r.last("slow").done, "it commits as soon as it can, before its next record ends")
 			})
 		})
