@@ -1,6 +1,7 @@
 package state_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -157,18 +158,62 @@ func TestATableThatWasStoppedMissesNoDelete(t *testing.T) {
 	})
 }
 
-func TestARowThatRetentionTookFromTheInputStays(t *testing.T) {
+func TestARowThatTheInputLacksForAnotherReasonStays(t *testing.T) {
+	type text = streams.Record[string, string]
+	written := recallKind{"a processor wrote it", "keys", true, false, func(b *streams.Builder, told, asked string) streams.Stream[string, string] {
+		rows := streams.FromTable(b, apptest.TextTopic(told), streams.StoreName("keys")).Store()
+		return streams.Process(streams.From(b, apptest.TextTopic(asked)), "asked twice", func(t *streams.Task, forward func(text)) (streams.Processor[string, string], error) {
+			state, err := rows.Open(t)
+			return func(r text) error {
+				_, found, err := state.Get(r.Key)
+				if found {
+					forward(r)
+				}
+				return errors.Join(err, state.Put(r.Key, "1"))
+			}, err
+		}, streams.UseStore(rows))
+	}}
+	purged := recallTable
+	purged.name = "retention took it"
+	eachRecall(t, []recallKind{written, purged}, nil, func(t *testing.T, c *kafkatest.Cluster, kind recallKind) {
+		r := newRecall(t, c, kind, "cleanup.policy=compact,delete", "delete.retention.ms=1")
+		r.now = r.now.Add(-time.Hour)
+		if kind.name == purged.name {
+			r.tell("row=1")
+		} else {
+			r.ask("row")
+		}
+		r.tell("kept=1")
+		if r.instance().ToEnd(); kind.name == purged.name {
+			deleteUpTo(t, r.admin, r.told, 1)
+		}
+		r.tell("gone=null")
+		r.compactAway(nil, r.told, "gone")
+		r.ask("row")
+		r.instance().ToEnd()
+		assert.Equal(t, []string{"row"}, r.answers())
+	})
+}
+
+func TestAnOldDiskRevivesNoMergedSession(t *testing.T) {
 	t.Parallel()
-	r := newRecall(t, kafkatest.Embedded(t), recallTable, "cleanup.policy=compact,delete", "delete.retention.ms=1")
-	r.now = r.now.Add(-time.Hour)
-	r.tell("old=1", "kept=1")
-	r.instance().ToEnd()
-	deleteUpTo(t, r.admin, r.told, 1)
-	r.tell("gone=null")
-	r.compactAway(nil, r.told, "gone")
-	r.ask("old")
-	r.instance().ToEnd()
-	assert.Equal(t, []string{"old"}, r.answers())
+	a, old, settings := newTimedApp(t, kafkatest.Embedded(t)), ownDisk(t), config.Map{"topic.delete.retention.ms": 1}
+	run := func(second int, extras ...any) (log string) {
+		a.send(a.left, "k", second)
+		app := apptest.New(t, a.c, a.everyExpiringStore(time.Hour), append(extras, settings)...)
+		app.ToEnd()
+		return app.Log.String()
+	}
+	a.send(a.left, "first", 70) // The embedded broker would move the logs' starts past what it compacts.
+	run(70, old)
+	run(71)
+	run(72)
+	require.Eventually(t, func() bool {
+		a.c.Fake.Compact()
+		return !slices.ContainsFunc(a.c.ReadAll(t, a.changelog("session")), func(r *kgo.Record) bool { return r.Value == nil && r.Offset < 5 })
+	}, apptest.Patience, 10*time.Millisecond)
+	assert.Regexp(t, "store=session .*longer than delete.retention.ms", run(73, old))
+	assert.Equal(t, "4", a.results()["session k 70-73"])
 }
 
 func TestCompactionAloneRebuildsNothing(t *testing.T) {

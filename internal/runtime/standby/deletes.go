@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
@@ -34,7 +35,7 @@ func (r *Replica) findMissedDeletes(ctx context.Context) error {
 		from := record.TopicPartition{Topic: s.Spec.Table.Topic, Partition: r.id.Partition}
 		at := r.ready.Start.Commits[from]
 		latest, _ := task.DecodeMetadata(at.Metadata)
-		if s.Spec.Table.NewKeys == nil || at.Offset == 0 || latest < 0 {
+		if s.Spec.Table.NewKeys == nil || at.Offset == 0 || latest < 0 || r.processorUses(s.Spec) {
 			continue
 		}
 		var suspect bool
@@ -56,6 +57,13 @@ func (r *Replica) findMissedDeletes(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// processorUses reports whether a user's code may have written rows that the input never had.
+func (r *Replica) processorUses(spec *layout.Spec) bool {
+	return slices.ContainsFunc(r.env.Cluster.Graph.Subs[r.id.Sub].Nodes, func(n *graph.Node) bool {
+		return n.Processor && slices.Contains(n.Stores, spec)
+	})
 }
 
 // mayHaveMissedDeletes reports whether compaction has removed records after the commit, and the last
