@@ -1,12 +1,16 @@
 package outage_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest/apptest"
@@ -52,5 +56,20 @@ func TestARecordRoutedToAMissingTopicIsADeadLetter(t *testing.T) {
 		assert.Equal(t, []string{"6=missing"}, apptest.Pairs(t, r.Cluster, late))
 		assert.Contains(t, app.Log.String(), "RouteBy chose the topic "+late+", which does not exist")
 		assert.NotContains(t, app.Log.String(), "going back to the last commit")
+	})
+}
+
+func TestSmallRecordsFitATopicWhoseLimitCannotBeRead(t *testing.T) {
+	eachGuarantee(t, func(t *testing.T, r *rig) {
+		in, b := r.CreateTopic(t, "in", 1), streams.NewBuilder()
+		streams.From(b, apptest.TextTopic(in)).ToTable("rows", streams.ChangelogConfig(map[string]string{"max.message.bytes": "2000"}))
+		r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.TopicAuthorizationFailed, Count: -1})
+		var rows []string
+		for i := range 200 {
+			rows = append(rows, fmt.Sprintf("%03d=%097d", i, i))
+		}
+		r.Produce(t, apptest.Records(in, rows...)...)
+		r.awaitCommit(r.start(b, config.Map{config.CompressionType: "none"}), in, 0, 200)
+		assert.ElementsMatch(t, rows, apptest.Pairs(t, r.Cluster, r.Name("app")+"-rows-changelog"))
 	})
 }

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"context"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,7 +23,9 @@ type MetadataQuery struct {
 type Metadata struct {
 	// Brokers are the IDs of those that are up.
 	Brokers []int32
-	Topics  map[string]TopicMetadata
+	// BrokerAway is set if one of the topics has a replica on any other.
+	BrokerAway bool
+	Topics     map[string]TopicMetadata
 	// Cluster is the cluster's ID, if the broker gives one.
 	Cluster string
 }
@@ -74,6 +77,9 @@ func FetchMetadata(ctx context.Context, to kmsg.Requestor, q MetadataQuery) (Met
 		leaders := make(map[int32]Leader, len(t.Partitions))
 		for _, p := range t.Partitions {
 			leaders[p.Partition] = Leader{Broker: p.Leader, Epoch: p.LeaderEpoch}
+			for _, replica := range p.Replicas {
+				m.BrokerAway = m.BrokerAway || !slices.Contains(m.Brokers, replica)
+			}
 		}
 		m.Topics[*t.Topic] = TopicMetadata{Err: codes.Err(kmsg.Metadata, t.ErrorCode), ID: t.TopicID, Internal: t.IsInternal, Leaders: leaders}
 	}

@@ -55,9 +55,8 @@ func (p *Producer) newEpoch(ctx context.Context) error {
 func (p *Producer) findCoordinator(ctx context.Context) error {
 	var unavailableSince, checked time.Time
 	return p.retry(ctx, "find the transaction coordinator", func() error {
-		const transactions = 1
 		req := kmsg.NewPtrFindCoordinatorRequest()
-		req.CoordinatorType, req.CoordinatorKeys = transactions, []string{p.txnID}
+		req.CoordinatorType, req.CoordinatorKeys = transactionCoordinator, []string{p.txnID}
 		resp, err := req.RequestWith(ctx, p.control)
 		if err == nil {
 			err = codes.Err(kmsg.FindCoordinator, resp.ErrorCode)

@@ -22,6 +22,9 @@ var (
 	// ErrNoTransactions is matched when the cluster or its ACLs rule transactions out. The error
 	// names the cause and the fix, and no retry mends it.
 	ErrNoTransactions = errors.New("the cluster refuses transactions")
+	// ErrBatchTooLarge is matched when a transaction has lost a batch to a limit that could not be read.
+	ErrBatchTooLarge = errors.New("a batch was over the topic's max.message.bytes, so later ones will be smaller; " +
+		"abort and send the records again, or allow DescribeConfigs on the topic")
 	// ErrRejected is matched by a RecordError that is Rejected.
 	ErrRejected = errors.New("the record was refused")
 

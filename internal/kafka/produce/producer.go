@@ -7,6 +7,7 @@
 package produce
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -47,8 +48,9 @@ type Options struct {
 	// Partitioner places records whose partition is record.AnyPartition. It may return
 	// record.AnyPartition to leave the choice to partitioner.class. It runs within Send.
 	Partitioner func(topic string, key, value []byte, partitions int32) int32
-	// Meters may be nil.
-	Meters *Meters
+	// Meters and BatchLimits may be nil.
+	Meters      *Meters
+	BatchLimits *BatchLimits
 }
 
 // Producer sends records. It is safe for concurrent use.
@@ -59,6 +61,7 @@ type Producer struct {
 	log         *slog.Logger
 	partitioner func(topic string, key, value []byte, partitions int32) int32
 	meters      *Meters
+	batchLimits *BatchLimits
 
 	life            context.Context // ends with Close
 	end             context.CancelFunc
@@ -84,7 +87,7 @@ type Producer struct {
 func New(view config.View, env conn.Env, o Options) (*Producer, error) {
 	p := &Producer{
 		settings: readSettings(view, o), view: view, env: env, log: env.Logger,
-		partitioner: o.Partitioner, meters: o.Meters,
+		partitioner: o.Partitioner, meters: o.Meters, batchLimits: cmp.Or(o.BatchLimits, new(BatchLimits)),
 	}
 	if p.log == nil {
 		p.log = slog.New(slog.DiscardHandler)
@@ -114,7 +117,8 @@ func New(view config.View, env conn.Env, o Options) (*Producer, error) {
 // MaxRecordBytes is the largest [record.Size] that Send accepts for a topic, as far as the topic's own
 // limit can be read.
 func (p *Producer) MaxRecordBytes(ctx context.Context, topic string) int {
-	return min(p.maxRecord, p.describeLimit(ctx, topic))
+	limit, _ := p.describeLimit(ctx, topic)
+	return min(p.maxRecord, limit)
 }
 
 // Err returns the first failure since the last Begin or New, usually a *RecordError.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -17,6 +18,8 @@ import (
 const (
 	transactionLog    = "__transaction_state"
 	replicationFactor = "transaction.state.log.replication.factor"
+	// transactionCoordinator is a type of coordinator in a FindCoordinator request.
+	transactionCoordinator = 1
 	// defaultReplication is Kafka's default for replicationFactor.
 	defaultReplication = 3
 	// startGrace is how long a cluster may lack the brokers for its transaction log, since those of
@@ -81,7 +84,8 @@ func (p *Producer) checkBrokerCount(ctx context.Context) error {
 	if err != nil || len(metadata.Brokers) == 0 {
 		return nil
 	}
-	if !errors.Is(metadata.Topics[transactionLog].Err, kerr.UnknownTopicOrPartition) {
+	hidden := errors.Is(metadata.Topics[transactionLog].Err, kerr.TopicAuthorizationFailed)
+	if !hidden && !errors.Is(metadata.Topics[transactionLog].Err, kerr.UnknownTopicOrPartition) {
 		return nil
 	}
 	replicas, err := p.describeSetting(ctx, kmsg.ConfigResourceTypeBroker, strconv.Itoa(int(metadata.Brokers[0])), replicationFactor)
@@ -89,9 +93,26 @@ func (p *Producer) checkBrokerCount(ctx context.Context) error {
 	if errors.Is(err, kerr.ClusterAuthorizationFailed) {
 		replicas, setting = defaultReplication, fmt.Sprintf("%s, which is %d by default,", replicationFactor, defaultReplication)
 	}
-	if replicas <= len(metadata.Brokers) {
+	if replicas <= len(metadata.Brokers) || hidden && p.mayBeOutage(ctx) {
 		return nil
 	}
 	return p.refusal(fmt.Errorf("it cannot create the topic %s, since %s needs more brokers than the %d that it has",
 		transactionLog, setting, len(metadata.Brokers)), "add brokers, or "+lowerReplication)
+}
+
+// mayBeOutage stands in for a look at a transaction log that this user may not describe. It reports
+// whether a broker is away, as the replicas of other topics show, or other ids have a coordinator.
+func (p *Producer) mayBeOutage(ctx context.Context) bool {
+	metadata, err := conn.FetchMetadata(ctx, p.control, conn.MetadataQuery{All: true})
+	if err != nil || metadata.BrokerAway {
+		return true
+	}
+	const otherIDs = 32 // which fall into most of the log's partitions
+	req := kmsg.NewPtrFindCoordinatorRequest()
+	req.CoordinatorType = transactionCoordinator
+	for i := range otherIDs {
+		req.CoordinatorKeys = append(req.CoordinatorKeys, p.txnID+"-"+strconv.Itoa(i))
+	}
+	resp, err := req.RequestWith(ctx, p.control)
+	return err != nil || slices.ContainsFunc(resp.Coordinators, func(c kmsg.FindCoordinatorResponseCoordinator) bool { return c.ErrorCode == 0 })
 }

@@ -91,30 +91,40 @@ func TestATimeoutAboveTheBrokersMaximum(t *testing.T) {
 func TestOnlyTooFewBrokersMakeAMissingCoordinatorFinal(t *testing.T) {
 	t.Parallel()
 	cases := []struct {
-		logExists bool
-		replicas  string // empty if the setting may not be read
-		want      string
+		log      string // what Metadata says of it
+		evidence string // of an outage
+		replicas string // empty if the setting may not be read
+		want     string
 	}{
-		{false, "3", replicationFactor + "=3 needs more brokers than the 1 that it has"},
-		{false, "", "3 by default, needs more brokers"},
-		{false, "1", ""},
-		{true, "3", ""},
+		{"missing", "", "3", replicationFactor + "=3 needs more brokers than the 1 that it has"},
+		{"missing", "", "", "3 by default, needs more brokers"},
+		{"missing", "", "1", ""},
+		{"there", "", "3", ""},
+		{"hidden", "", "", "3 by default, needs more brokers"},
+		{"hidden", "a replica is away", "", ""},
+		{"hidden", "another id has a coordinator", "", ""},
 	}
 	results := make([]chan error, len(cases))
 	for i, c := range cases {
-		px := kafkatest.NewProxy(t, kafkatest.Embedded(t))
+		px := kafkatest.NewProxy(t, kafkatest.Embedded(t, kfake.SeedTopics(1, "in")))
 		var looks atomic.Int32
 		px.Apply(proxy.Action{OnReply: func(resp kmsg.Response) {
 			switch resp := resp.(type) {
 			case *kmsg.FindCoordinatorResponse:
-				if looks.Load() < 2 {
-					resp.Coordinators[0].ErrorCode = kerr.CoordinatorNotAvailable.Code
+				for i := range resp.Coordinators {
+					if looks.Load() < 2 && (i == 0 || c.evidence != "another id has a coordinator") {
+						resp.Coordinators[i].ErrorCode = kerr.CoordinatorNotAvailable.Code
+					}
 				}
 			case *kmsg.MetadataResponse:
 				if len(resp.Topics) == 1 && *resp.Topics[0].Topic == "__transaction_state" {
-					if looks.Add(1); c.logExists {
+					if looks.Add(1); c.log == "there" {
 						resp.Topics[0].ErrorCode = 0
+					} else if c.log == "hidden" {
+						resp.Topics[0].ErrorCode = kerr.TopicAuthorizationFailed.Code
 					}
+				} else if len(resp.Topics) == 1 && c.evidence == "a replica is away" {
+					resp.Topics[0].Partitions[0].Replicas = []int32{0, 1, 2}
 				}
 			case *kmsg.DescribeConfigsResponse:
 				resp.Resources[0].Configs = []kmsg.DescribeConfigsResponseResourceConfig{{Name: replicationFactor, Value: &c.replicas}}

@@ -218,8 +218,14 @@ func (p *Producer) dispatch(ps *pendingSend) error {
 		s.unbatched.add(ps)
 		return nil
 	}
-	for i := range records {
-		s.client.Produce(context.Background(), &records[i], promise)
+	for _, run := range ps.runs {
+		if run.topic.splitter != nil {
+			run.topic.splitter.add(ps, records[run.from:run.to])
+			continue
+		}
+		for i := run.from; i < run.to; i++ {
+			s.client.Produce(context.Background(), &records[i], promise)
+		}
 	}
 	if full || p.lingerSuspended.Load() > 0 {
 		s.flushAsync()

@@ -28,6 +28,8 @@ type session struct {
 	closing   atomic.Bool
 	closed    chan struct{}
 	unbatched unbatched
+	// handingOver is shared by the splitters that are giving the client a round.
+	handingOver sync.RWMutex
 	// outdated says that the client is closed, has lost its sequence, or refuses a topic for good
 	// because it was deleted.
 	outdated atomic.Bool

@@ -23,6 +23,8 @@ type topic struct {
 	name string
 	// limit is the largest batch: the lesser of max.request.size and the topic's max.message.bytes.
 	limit int
+	// splitter is nil unless the topic's own limit is unknown.
+	splitter *splitter
 	// partitions is the count that the session's client works with, or 0 before it has one.
 	partitions     atomic.Int32
 	changed        chan struct{} // signalled when partitions changes
@@ -79,11 +81,11 @@ func (p *Producer) lookUp(ctx context.Context, name string) (int32, error) {
 
 // describeLimit returns the largest batch to build for a topic. Batches can outgrow batch.size, so
 // they must be kept from outgrowing the topic's limit. Without the right to read it, the limit is ours alone.
-func (p *Producer) describeLimit(ctx context.Context, name string) int {
+func (p *Producer) describeLimit(ctx context.Context, name string) (limit int, known bool) {
 	if limit, err := p.describeSetting(ctx, kmsg.ConfigResourceTypeTopic, name, "max.message.bytes"); err == nil {
-		return min(limit, p.maxRequest)
+		return min(limit, p.maxRequest), true
 	}
-	return p.maxRequest
+	return p.maxRequest, false
 }
 
 // describeSetting reads a numeric setting of a topic or broker.
@@ -179,7 +181,11 @@ func (s *session) load(name string) error {
 	}
 	t := s.known(name)
 	if t == nil {
-		t = &topic{name: name, limit: s.p.describeLimit(ctx, name), changed: make(chan struct{}, 1), batching: newBatching()}
+		limit, known := s.p.describeLimit(ctx, name)
+		t = &topic{name: name, limit: limit, changed: make(chan struct{}, 1), batching: newBatching()}
+		if !known && s.p.canSplit() {
+			t.splitter = &splitter{session: s, topic: name, settled: make(chan struct{}, 1)}
+		}
 		s.mu.Lock()
 		s.topics[name] = t
 		s.mu.Unlock()

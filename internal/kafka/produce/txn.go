@@ -222,6 +222,12 @@ func (p *Producer) Abort(ctx context.Context) error {
 			p.ended(ctx, s, t.v2 && produced)
 			return nil
 		}
+		if conn.IsAny(p.Err(), ErrBatchTooLarge, ErrRejected) {
+			// After a refusal the client takes a new epoch, which must not pass for a successor's.
+			if id, epoch, err := s.client.ProducerID(ctx); err == nil {
+				t.id, t.epoch = id, epoch
+			}
+		}
 		// The client may not know all that the broker holds, and may be stuck.
 		s.close(errAborted)
 		if err := p.Drain(ctx); err != nil {
