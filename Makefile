@@ -24,7 +24,7 @@ within = $(strip $(if $(filter .,$(1)), \
 # $(call each,command) runs a command on PKGS in each module, and fails at the end if any run did.
 each = failed=0; $(foreach m,$(MODULES),$(if $(call within,$(m)),(cd $(m) && $(1) $(call within,$(m))) || failed=1;)) exit $$failed
 
-.PHONY: help build tidy demo test test-race test-kafka lint kafka bench bounds compile-time determinism simulate simulate-defects conformance chaos backlog large-group handover registry pin release-check
+.PHONY: help build tidy demo test test-race test-kafka test-brokers lint kafka bench bounds compile-time determinism simulate simulate-defects conformance chaos backlog large-group handover registry pin release-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -47,6 +47,9 @@ test-race: ## The same, with the race detector
 # Each package starts its own broker, so only two run at a time.
 test-kafka: ## The same, on Apache Kafka too
 	$(call each,FRESHET_TEST_KAFKA=1 go test -count 1 -p 2 -timeout 30m $(TESTFLAGS))
+
+test-brokers: ## Fetch from a follower, and lose a partition's only replica, on three Apache Kafka brokers
+	FRESHET_TEST_KAFKA=1 FRESHET_TEST_THREE_BROKERS=1 go test -count 1 -v -run TestThreeRealBrokers ./streams/outage_test
 
 lint: $(LINT) ## Run go vet and golangci-lint, which it installs into bin/
 	$(call each,go vet)

@@ -82,7 +82,7 @@ func defined(key string) bool {
 var streamsSettings = []definition{
 	{ApplicationID, streams, topicName, "", "Required. Names the consumer group and the state directory, and prefixes internal topics."},
 	{ApplicationServer, streams, optional(hostPort), "", "Where other instances reach this one for queries."},
-	{ClientRack, streams, text, "", "This instance's rack or zone. Standbys are placed in other racks. Fetches always go to a partition's leader."},
+	{ClientRack, streams | consumers, text, "", "This instance's rack or zone. Standbys are placed in other racks. Records are fetched from a replica in this rack, if the brokers have a `replica.selector.class`."},
 	{ProcessingGuarantee, streams, oneOf(AtLeastOnce, ExactlyOnceV2), ExactlyOnceV2, "Whether output, state and offsets are committed in one transaction. Unless it is set, an app whose `acks`, `retries`, `enable.idempotence` or `isolation.level` rules transactions out runs `at_least_once`, with a warning."},
 	{CommitIntervalMs, streams, millis(0, maxInt64), "100", "Time between commits. The default is 1000 under at-least-once."},
 	{NumStreamThreads, streams, integer(1, 4096), "", "Workers that run tasks. The default is GOMAXPROCS."},

@@ -82,7 +82,7 @@ func (c *Consumer) settle(fetches []partitionFetch, err error) []pendingDelivery
 			cause = err
 		}
 		switch {
-		case p.stopped:
+		case p.stopped, c.redirect(a, cause):
 		case err != nil && p.refused(err), a.err != nil && !retriableCode(a.err):
 			deliveries = append(deliveries, c.fail(p, cause))
 		case cause != nil:
@@ -123,10 +123,7 @@ func (c *Consumer) advance(a *partitionFetch) (pendingDelivery, bool) {
 		c.log.Info("fetching again", "topic", p.Topic, "partition", p.Partition, "failures", p.failures)
 	}
 	p.failures, p.refusals = 0, 0
-	end := a.answer.HighWatermark
-	if c.committed && a.answer.LastStableOffset >= 0 {
-		end = a.answer.LastStableOffset
-	}
+	end := c.endIn(a.answer)
 
 	next := max(p.next, s.next)
 	switch {
@@ -141,6 +138,9 @@ func (c *Consumer) advance(a *partitionFetch) (pendingDelivery, bool) {
 	}
 	end = max(end, next) // a broker notes its end before it reads
 	p.behind = next < end && (p.empties == 0 || !a.mustHaveBatch)
+	if a.fromFollower {
+		end = max(end, p.end, p.leaderEnd)
+	}
 	if next == p.next && end == p.end && a.asked.Sub(p.reported) < reportInterval {
 		return pendingDelivery{}, false
 	}
@@ -148,6 +148,9 @@ func (c *Consumer) advance(a *partitionFetch) (pendingDelivery, bool) {
 	d := Delivery{
 		Next: next, Epoch: p.Epoch, Removed: s.removed, Asked: a.asked.UnixMilli(),
 		Start: a.answer.LogStartOffset, End: end, HighWatermark: max(a.answer.HighWatermark, end),
+	}
+	if a.fromFollower {
+		p.vouch(&d)
 	}
 	if next > p.Offset {
 		if d.Epoch = 0; next > p.next {

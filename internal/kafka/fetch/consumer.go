@@ -75,7 +75,7 @@ type Delivery struct {
 	Epoch record.Epoch
 	// Removed is the first offset among those that it adds whose record compaction has removed, or -1.
 	Removed int64
-	// Asked is when the request was made, in epoch milliseconds.
+	// Asked is a time, in epoch milliseconds, at which the log did not go past End: when its leader was last asked.
 	Asked int64
 	// Start is the log's first offset, or -1 if the broker does not say.
 	Start int64
@@ -117,6 +117,7 @@ type settings struct {
 	committed      bool
 	backoff        time.Duration
 	metadataAge    time.Duration
+	rack           string
 }
 
 func readSettings(view config.View, maxBytes int64) settings {
@@ -128,6 +129,7 @@ func readSettings(view config.View, maxBytes int64) settings {
 		wait:           view.Duration(config.FetchMaxWaitMs),
 		committed:      view.String(config.IsolationLevel) == "read_committed",
 		backoff:        max(view.Duration(config.RetryBackoffMs), time.Millisecond),
+		rack:           view.String(config.ClientRack),
 		metadataAge:    max(view.Duration(config.MetadataMaxAgeMs), time.Second),
 	}
 	s.idleWait = s.wait

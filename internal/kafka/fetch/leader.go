@@ -32,7 +32,7 @@ const (
 	quietWait  = 500 * time.Millisecond
 )
 
-// leader is one broker and the partitions that it leads. Consumer.mu guards it.
+// leader is one broker and the partitions that are fetched from it, some perhaps as their follower. Consumer.mu guards it.
 type leader struct {
 	id       int32
 	parts    map[*partition]struct{}
@@ -72,6 +72,8 @@ type partitionFetch struct {
 	part    *partition
 	topicID [16]byte
 	asked   time.Time
+	// fromFollower says whom it is asked of, and mayFollow that the leader may name a follower.
+	fromFollower, mayFollow bool
 	kmsg.FetchRequestTopicPartition
 
 	answer        *kmsg.FetchResponseTopicPartition // nil if the broker left it out
@@ -136,6 +138,7 @@ func (c *Consumer) pick(l *leader, kind connection) (fetches []partitionFetch, w
 		a := partitionFetch{part: p, topicID: p.TopicID, asked: now, FetchRequestTopicPartition: kmsg.NewFetchRequestTopicPartition()}
 		a.Partition, a.FetchOffset, a.PartitionMaxBytes = p.Partition, p.Offset, size
 		a.CurrentLeaderEpoch, a.LastFetchedEpoch = p.leaderEpoch, p.Epoch.Wire()
+		a.fromFollower, a.mayFollow = p.following, c.rack != "" && p.mayFollow(now)
 		fetches = append(fetches, a)
 		p.inFlight = true
 		behind, caughtUp = behind || p.behind, caughtUp || !p.behind
@@ -162,6 +165,7 @@ func (c *Consumer) request(fetches []partitionFetch, wait time.Duration) *kmsg.F
 	req := kmsg.NewPtrFetchRequest()
 	req.ReplicaID, req.SessionEpoch = -1, -1 // a consumer, without a fetch session
 	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = int32(wait.Milliseconds()), c.minBytes, c.answerBytes()
+	req.Rack = c.rackFor(fetches)
 	if c.committed {
 		req.IsolationLevel = 1
 	}

@@ -108,7 +108,10 @@ func (c *Consumer) locate(p *partition, t conn.TopicMetadata) error {
 	if t.ID != noID {
 		p.TopicID = t.ID
 	}
-	p.leaderEpoch = found.Epoch
+	if p.following && found.Broker == p.leaderID && found.Epoch == p.leaderEpoch {
+		return nil
+	}
+	p.leaderID, p.leaderEpoch, p.following = found.Broker, found.Epoch, false
 	if l := c.leader(found.Broker); l != p.leader {
 		p.setLeader(l)
 	}

@@ -12,8 +12,9 @@ type partition struct {
 	next, end int64 // as last delivered; next passes Offset only over a gap at the log's end
 	reported  time.Time
 
-	leader      *leader // nil while unknown
+	leader      *leader // the broker to fetch from; nil while unknown
 	leaderEpoch int32
+	replicaChoice
 
 	behind     bool // a fetch would be answered at once, or none has been yet
 	inFlight   bool // from the request until its delivery has returned

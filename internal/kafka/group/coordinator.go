@@ -59,6 +59,8 @@ func newCoordinator(view config.View, env conn.Env, clientID, group string) (*co
 	if err != nil {
 		return nil, err
 	}
+	// A coordinator that is down gets new clients at each attempt, and each would warn of it afresh.
+	env.Logger = nil
 	return &coordinator{
 		group:   group,
 		brokers: strings.Join(view.List(config.BootstrapServers), ","),

@@ -39,6 +39,8 @@ type Options struct {
 	Version string
 	// Properties add to and override every node's server.properties.
 	Properties map[string]string
+	// Racks gives each node the broker.rack "rack-" and its ID.
+	Racks bool
 	// Listeners adds listeners, each a name with its security protocol, beside the
 	// plaintext one. See ListenerAddr.
 	Listeners map[string]string

@@ -74,6 +74,9 @@ func (c *Cluster) properties(n *node) string {
 		p["controller.quorum.election.timeout.ms"] = "750"
 		p["replica.lag.time.max.ms"] = "5000"
 	}
+	if c.opts.Racks {
+		p["broker.rack"] = "rack-" + strconv.Itoa(n.id)
+	}
 	maps.Copy(p, c.opts.Properties)
 
 	var text strings.Builder
