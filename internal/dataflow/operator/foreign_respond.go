@@ -20,6 +20,8 @@ type Responder struct {
 	right RefGetter
 	topic string
 
+	subscribers *subscribers // shared with the join's other responder
+
 	foreign, values   *task.RefCoder
 	subscribed, keyed *task.RefCoder // a primary key within a subscription, and as a response's key
 	partitions        int32
@@ -31,7 +33,8 @@ type Responder struct {
 func (j ForeignJoin) Responder(op *task.Op, part *state.Partition, right RefGetter) *Responder {
 	return &Responder{
 		op: op, part: part, right: right, topic: j.Responses, key: j.Key.Type.New(), row: j.Right.Type.New(),
-		foreign: task.NewRefCoder(op, j.ForeignKey, j.Subscriptions+"-fk", true), subscribed: task.NewRefCoder(op, j.Key, j.Subscriptions+"-pk", true),
+		subscribers: task.Shared(op.Task, "subscribers "+j.Subscriptions, func() *subscribers { return &subscribers{part: part} }),
+		foreign:     task.NewRefCoder(op, j.ForeignKey, j.Subscriptions+"-fk", true), subscribed: task.NewRefCoder(op, j.Key, j.Subscriptions+"-pk", true),
 		keyed: task.NewRefCoder(op, j.Key, j.Responses, true), values: task.NewRefCoder(op, j.Right, j.Responses, false),
 	}
 }
@@ -78,12 +81,15 @@ func (r *Responder) keep(fk Ref, s layout.Subscription, data []byte, time int64)
 	if !r.prefix(fk) {
 		return false
 	}
+	prefix := len(r.place)
 	if r.place = append(r.place, s.PrimaryKey...); s.Instruction <= layout.UnsubscribeAndAnswer {
 		r.part.Delete(r.place)
 		r.part.Log(r.place, nil, time, nil)
+		r.subscribers.changed(r.place[:prefix], r.place, false)
 	} else if fitsChangelog(r.op, r.part.Logged(), len(r.place)+len(data), r.op.Headers) {
 		state.PutValue(r.part, r.place, data, time)
 		r.part.Log(r.place, data, time, r.op.Headers)
+		r.subscribers.changed(r.place[:prefix], r.place, true)
 	}
 	return r.op.Check(r.part.Err())
 }
@@ -98,7 +104,7 @@ func (r *Responder) Change(fk Ref, c RefChange, m task.Meta) {
 	if !ok || !r.prefix(fk) {
 		return
 	}
-	for _, stored := range r.part.Scan(r.place, layout.PrefixEnd(r.place), false) {
+	for stored := range r.subscribers.of(r.place) {
 		data, _ := state.SplitValue(stored)
 		s, err := layout.ReadSubscription(bytes.Clone(data)) // A serde may keep the key's bytes.
 		if !r.op.Check(err) {

@@ -109,17 +109,18 @@ func (s *joinSide) take(k, v Ref, m task.Meta) {
 }
 
 func (s *joinSide) probe(k, v Ref, key, value []byte, time int64) {
+	from, to := window.Add(time, -s.before), window.Add(time, s.after)
 	// A record that may have been passed on as having no partner gets none afterwards.
-	open := int64(0)
 	if s.otherAlone {
-		open = s.parking.openFrom(1 - s.id)
-	}
-	var matched, late bool
-	s.other.records.Find(s.other.Part, key, window.Add(time, -s.before), window.Add(time, s.after), func(data []byte, at int64) {
-		if at < open {
-			late = true
-			return
+		if open := s.parking.openFrom(1 - s.id); from < open {
+			if s.other.records.Has(s.other.Part, key, from, min(to, open-1)) {
+				s.op.Drop(task.Late)
+			}
+			from = open
 		}
+	}
+	var matched bool
+	s.other.records.Find(s.other.Part, key, from, to, func(data []byte, at int64) {
 		ok := s.other.Values.Stored(data, s.other.value)
 		if matched = true; s.otherAlone {
 			s.parking.remove(1-s.id, key, at, time)
@@ -128,9 +129,6 @@ func (s *joinSide) probe(k, v Ref, key, value []byte, time int64) {
 			s.emit(k, v, s.other.value, task.Meta{Time: max(time, at)})
 		}
 	})
-	if late {
-		s.op.Drop(task.Late)
-	}
 	switch {
 	case !s.op.Check(s.other.Part.Err()) || matched || !s.alone:
 	case time < s.parking.openFrom(s.id):

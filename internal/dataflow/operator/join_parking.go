@@ -32,6 +32,7 @@ type parking struct {
 	sides    [2]parkingSide
 	release  *task.Release
 	deferred *deferrals
+	overflow *overflow
 	// wait is how long each side's records stay.
 	wait [2]int64
 	// oldest is at most the time of any of a side's parked records.
@@ -45,7 +46,7 @@ type parking struct {
 func newParking(op *task.Op, config StreamJoinConfig, clock *task.EventClock, part *state.Partition, format layout.Format, sides [2]parkingSide) *parking {
 	p := &parking{
 		op: op, clock: clock, part: part, format: format, sides: sides, deferred: newDeferrals(op, part, format, layout.UnmatchedDeferrals()),
-		wait: [2]int64{rightSide: config.Before + config.Grace, leftSide: config.After + config.Grace},
+		overflow: newOverflow(op, part, format), wait: [2]int64{rightSide: config.Before + config.Grace, leftSide: config.After + config.Grace},
 	}
 	if !config.RightAlone {
 		p.oldest[rightSide] = task.NothingHeld
@@ -83,18 +84,35 @@ func (p *parking) openFrom(side byte) int64 { return window.Add(p.clock.Now(), -
 
 // add parks the record in hand.
 func (p *parking) add(side byte, key, value []byte, time int64) {
-	place := p.place(time, side, key)
-	list, _, _ := p.format.Get(p.part, place, layout.Latest)
-	p.list = layout.AppendParked(p.list[:0], list, side, layout.Parked{Value: value, Headers: p.op.Headers})
-	if size := len(place) + len(p.list); size > p.op.MaxRecordBytes && p.part.Logged() {
+	place, record := p.place(time, side, key), layout.Parked{Value: value, Headers: p.op.Headers}
+	if !p.addToEntry(place, side, record) {
+		place, p.list = p.overflow.keyOf(place, p.overflow.next(place)), layout.AppendParked(p.list[:0], nil, side, record)
+	}
+	if p.tooLarge(place) {
 		p.op.Fail(&task.RecordError{Position: p.op.Position(), Operator: p.op.Name, Stage: task.Producing, Err: fmt.Errorf(
-			"the unmatched records of one key and time take %d bytes, which is over the changelog's limit of %d, and cannot be skipped: raise max.request.size and the topic's max.message.bytes",
-			size, p.op.MaxRecordBytes)})
+			"an unmatched record takes %d bytes, which is over the changelog's limit of %d, and cannot be skipped: raise max.request.size and the topic's max.message.bytes",
+			len(place)+len(p.list), p.op.MaxRecordBytes)})
 	}
 	if p.op.Check(p.part.Err()) {
 		p.format.Put(p.part, place, p.list, time)
 	}
 	p.oldest[side] = min(p.oldest[side], time)
+}
+
+// addToEntry sets list to the place's entry with one more record, unless that belongs in the overflow.
+// The first release knows no overflow, so beside it an entry takes all that the changelog has room for.
+func (p *parking) addToEntry(place []byte, side byte, record layout.Parked) bool {
+	entry, _, _ := p.format.Get(p.part, place, layout.Latest)
+	listed := layout.ParkedCount(entry)
+	if listed >= maxListed && (p.op.BesideFirstRelease == nil || !p.op.BesideFirstRelease()) {
+		return false
+	}
+	p.list = layout.AppendParked(p.list[:0], entry, side, record)
+	return listed == 0 || (!p.tooLarge(place) && p.overflow.next(place) == 0)
+}
+
+func (p *parking) tooLarge(place []byte) bool {
+	return len(place)+len(p.list) > p.op.MaxRecordBytes && p.part.Logged()
 }
 
 // remove forgets a side's records of one key and time, because of a record at another time.
@@ -104,6 +122,7 @@ func (p *parking) remove(side byte, key []byte, time, cause int64) {
 	}
 	place := p.place(time, side, key)
 	if _, parked := p.part.Get(place); p.op.Check(p.part.Err()) && parked {
+		p.overflow.drain(place, cause, func([]byte) bool { return true })
 		p.format.Put(p.part, place, nil, cause)
 	}
 }
@@ -178,15 +197,11 @@ func (p *parking) releaseFrom(from, cause int64) {
 			stop = time
 			break
 		}
-		if due(side, time) && !p.release.Next() {
+		if !due(side, time) {
+			firstOpen[side] = min(firstOpen[side], time)
+		} else if !p.release.Next() || !p.releasePlace(place, stored[8:], cause) {
 			stop, p.next = time, bytes.Clone(place)
 			break
-		}
-		if due(side, time) {
-			p.emitAll(side, place[9:], stored[8:], time)
-			p.format.Put(p.part, place, nil, cause)
-		} else {
-			firstOpen[side] = min(firstOpen[side], time)
 		}
 	}
 	p.op.Check(p.part.Err())
@@ -195,6 +210,25 @@ func (p *parking) releaseFrom(from, cause int64) {
 			p.oldest[side] = max(oldest, min(stop, firstOpen[side]))
 		}
 	}
+}
+
+// releasePlace passes on a place's records, and reports false if the release has paused among them.
+// The next of them is then the place's entry.
+func (p *parking) releasePlace(place, entry []byte, cause int64) bool {
+	time, side, key, whole := int64(binary.BigEndian.Uint64(place)), place[8], place[9:], true
+	p.emitAll(side, key, entry, time)
+	p.overflow.drain(place, cause, func(entry []byte) bool {
+		if whole = p.release.Next(); whole {
+			p.emitAll(side, key, entry, time)
+		} else {
+			p.format.Put(p.part, place, entry, time)
+		}
+		return whole
+	})
+	if whole {
+		p.format.Put(p.part, place, nil, cause)
+	}
+	return whole
 }
 
 // emitAll passes on the records of one entry, each with its own headers.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/freshet-go/freshet/internal/base/window"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
@@ -66,8 +65,8 @@ func newSuppressor(op *task.Op, part *state.Partition, format layout.Format, con
 		oldest: task.NothingHeld, changed: map[string]struct{}{},
 		key: []byte{}, // never nil, or an empty key would be logged as null
 	}
-	for key, since := range s.buffer.Oldest(part, s.buffer.AppendPlace(nil, nil, math.MinInt64)) {
-		if s.noteFirst(key, since); s.MaxRecords <= 0 && s.MaxBytes <= 0 {
+	for key, since := range s.buffer.Oldest(part) {
+		if s.oldest = min(s.oldest, since); s.MaxRecords <= 0 && s.MaxBytes <= 0 {
 			break
 		}
 		s.count(key, s.buffer.Entry(part, key), 1)
@@ -102,9 +101,8 @@ type suppressor struct {
 	clock   *task.EventClock
 	release *task.Release
 
-	// The first entry's buffer time and place. Scans start there, past all that was released.
+	// oldest is the first entry's buffer time.
 	oldest int64
-	first  []byte
 	// The buffer's totals, which are right only if it has a bound.
 	records, bytes int64
 
@@ -113,7 +111,7 @@ type suppressor struct {
 	order        []string
 	changedBytes int64
 
-	key, old, entry, place []byte
+	key, old, entry []byte
 }
 
 // keepOld copies an old value out of the way of the new one's encoding.
@@ -166,7 +164,7 @@ func (s *suppressor) hold(key []byte, h layout.Held, closed int64) {
 		h.Prior, h.Since = before.Prior, before.Since
 		s.count(key, old, -1)
 	} else {
-		s.noteFirst(key, h.Since)
+		s.oldest = min(s.oldest, h.Since)
 	}
 	s.entry = h.Append(s.entry[:0])
 	s.count(key, s.entry, 1)
@@ -178,15 +176,6 @@ func (s *suppressor) count(key, entry []byte, sign int64) {
 	if s.records += sign; s.MaxBytes > 0 {
 		h, _ := layout.ReadHeld(entry)
 		s.bytes += sign * (int64(len(key)) + h.Size)
-	}
-}
-
-func (s *suppressor) noteFirst(key []byte, since int64) {
-	if since > s.oldest {
-		return
-	}
-	if s.place = s.buffer.AppendPlace(s.place[:0], key, since); since < s.oldest || bytes.Compare(s.place, s.first) < 0 {
-		s.oldest, s.first, s.place = since, s.place, s.first
 	}
 }
 
@@ -214,9 +203,9 @@ func (s *suppressor) run() {
 	if s.oldest != task.NothingHeld && s.releases(s.oldest) {
 		s.oldest = task.NothingHeld
 		forRoom := 0
-		for key, since := range s.buffer.Oldest(s.part, s.first) {
+		for key, since := range s.buffer.Oldest(s.part) {
 			if forRoom++; !s.releases(since) || ((!s.full() || forRoom > task.ReleaseBatch) && !s.release.Next()) {
-				s.noteFirst(key, since)
+				s.oldest = since
 				break
 			}
 			s.emit(key)

@@ -194,7 +194,8 @@ func (w *WindowTable) Flush() bool {
 	for clock, closed := range w.closedBy {
 		*closed = max(*closed, w.shape.Closed(clock.Now()))
 	}
-	if horizon := w.horizon(); horizon >= w.swept+max(w.shape.Size/2, minSweep) {
+	// A sweep visits every open window, so it waits until a fair share of them has closed.
+	if horizon := w.horizon(); horizon >= w.swept+max(w.shape.Size/2, w.shape.Grace/4, minSweep) {
 		w.swept = horizon
 		w.rows.Evict(func(key []byte) bool { return w.shape.Position(key) < horizon })
 		w.spans.trim(horizon)

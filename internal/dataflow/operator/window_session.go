@@ -1,8 +1,6 @@
 package operator
 
 import (
-	"slices"
-
 	"github.com/freshet-go/freshet/internal/base/window"
 	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
@@ -12,16 +10,14 @@ import (
 func (w *windowWriter) addSession(v Ref, t int64) bool {
 	// The highest position that is hidden can still be open.
 	from, reach := max(t-w.shape.Size, window.Add(w.format.Visible(), -1)), window.Add(t, w.shape.Size)
-	s := w.spans.of(w.key[:w.inner], min(from, max(t, w.closed+1)))
+	s := w.spans.of(w.key[:w.inner], min(from, max(t, w.closed+1)), max(from, reach))
 	if s == nil {
 		return true
 	}
 	var room [4]windowSpan
 	near, start, end := room[:0], t, t
-	for _, span := range s.list[s.search(from):] {
-		if span.extra > reach {
-			break // These sessions do not overlap, so the rest start later still.
-		}
+	// These sessions do not overlap, so those after one that starts too late do so too.
+	for span, ok := s.list.from(from); ok && span.extra <= reach; span, ok = s.list.after(span) {
 		near, start, end = append(near, span), min(start, span.extra), max(end, span.position)
 	}
 	if end <= w.closed {
@@ -29,7 +25,7 @@ func (w *windowWriter) addSession(v Ref, t int64) bool {
 	}
 	if len(near) == 0 {
 		// An expired session is not merged, unless the new one would overwrite it.
-		if _, listed := slices.BinarySearchFunc(s.list, windowSpan{t, t}, compareSpans); listed {
+		if s.list.has(windowSpan{t, t}) {
 			near = append(near, windowSpan{t, t})
 		}
 	}
@@ -55,12 +51,10 @@ func (w *windowWriter) addSession(v Ref, t int64) bool {
 		w.emitAbsorbed(near)
 	}
 	for _, span := range near {
-		w.unlist(s, span)
+		w.spans.remove(&s.list, span)
 	}
-	if span := (windowSpan{end, start}); !w.rows.Values.IsNull(row.Value) {
-		if i, listed := slices.BinarySearchFunc(s.list, span, compareSpans); !listed {
-			w.spans.replace(s, i, i, span)
-		}
+	if !w.rows.Values.IsNull(row.Value) {
+		w.spans.add(&s.list, windowSpan{end, start})
 	}
 	w.wrote(end)
 	w.replaceSessions(start, end, row, near)
@@ -81,12 +75,6 @@ func (w *windowWriter) mergeSessions(k Ref, near []windowSpan) (row store.Row[Re
 		row.Found = true
 	}
 	return row, true
-}
-
-func (w *WindowTable) unlist(s *keySpans, span windowSpan) {
-	if i, listed := slices.BinarySearchFunc(s.list, span, compareSpans); listed {
-		w.spans.replace(s, i, i+1)
-	}
 }
 
 // replaceSessions deletes the old sessions and writes the new one. Java does so even if the bounds

@@ -32,7 +32,7 @@ func (w *windowWriter) addSliding(v Ref, t int64) bool {
 	// entry window, and the other the previous record, whose exit window is still open.
 	entryStart, from := max(0, t-size), max(0, t-2*size, window.Add(w.format.Visible(), -2))
 	s := slidingStep{windowWriter: w, v: v, t: t, ok: true}
-	if s.known = w.spans.of(w.key[:w.inner], min(from, max(entryStart, w.closed+1))); s.known == nil {
+	if s.known = w.spans.of(w.key[:w.inner], min(from, max(entryStart, w.closed+1)), window.Add(t, 1)); s.known == nil {
 		return true
 	}
 	before, hasBefore := s.latest(from, entryStart-1)
@@ -40,10 +40,8 @@ func (w *windowWriter) addSliding(v Ref, t int64) bool {
 	exit := s.exitRow(from, entryStart)
 
 	if t < size {
-		for i := s.known.search(max(from, 1)); i < len(s.known.list) && s.known.list[i].position <= t; {
-			start := s.known.list[i].position
-			s.update(start)
-			i = s.known.search(start + 1)
+		for span, ok := s.known.list.from(max(from, 1)); ok && span.position <= t; span, ok = s.known.list.from(span.position + 1) {
+			s.update(span.position)
 		}
 		s.create(t+1, exit)
 		if hasEntry && entry.extra < t {
@@ -76,11 +74,10 @@ func (w *windowWriter) addSliding(v Ref, t int64) bool {
 
 // latest returns the last window that starts from low to high.
 func (s *slidingStep) latest(low, high int64) (windowSpan, bool) {
-	i := s.known.search(window.Add(high, 1)) - 1
-	if i < 0 || s.known.list[i].position < low {
-		return windowSpan{}, false
+	if span, ok := s.known.list.before(window.Add(high, 1)); ok && span.position >= low {
+		return span, true
 	}
-	return s.known.list[i], true
+	return windowSpan{}, false
 }
 
 // exitRow returns what the record's exit window must start with, if later records came first and
@@ -149,15 +146,10 @@ func (s *slidingStep) addTo(start int64) {
 }
 
 func (s *slidingStep) save(k Ref, start int64) {
-	i := s.known.search(start)
-	j := i
-	if i < len(s.known.list) && s.known.list[i].position == start {
-		j++
-	}
-	if s.rows.Values.IsNull(s.slot.Value) {
-		s.spans.replace(s.known, i, j)
-	} else {
-		s.spans.replace(s.known, i, j, windowSpan{start, s.slot.Time})
+	if !s.rows.Values.IsNull(s.slot.Value) {
+		s.spans.set(&s.known.list, windowSpan{start, s.slot.Time})
+	} else if span, ok := s.latest(start, start); ok {
+		s.spans.remove(&s.known.list, span)
 	}
 	s.wrote(start)
 	s.rows.Save(k, s.keyOf(start, 0), s.slot)

@@ -1,8 +1,7 @@
 package operator
 
 import (
-	"cmp"
-	"slices"
+	"math"
 
 	"github.com/freshet-go/freshet/internal/base/window"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
@@ -12,38 +11,27 @@ import (
 
 // What a key and each of its windows cost in windowSpans, with room to grow.
 const (
-	spanKeyBytes = 128
+	spanKeyBytes = 160
 	spanBytes    = 32
 )
 
-// windowSpan is a window that has a row.
-type windowSpan struct {
-	position int64
-	// extra is a session's start, or the time of a sliding window's latest record.
-	extra int64
-}
-
-// keySpans lists, in the store's order, all of a key's windows with a position of at least from.
+// keySpans lists all of a key's windows with a position of at least from, and those in the stretches
+// below that which records have needed.
 type keySpans struct {
-	list []windowSpan
+	list spanList
 	from int64
+	// stretches, if not nil, has a span from each one's first position, as extra, to its last. They do not touch.
+	stretches *spanList
 }
 
-// search returns the index of the first window at or past a position.
-func (s *keySpans) search(position int64) int {
-	low, high := 0, len(s.list)
-	for low < high {
-		if mid := (low + high) / 2; s.list[mid].position < position {
-			low = mid + 1
-		} else {
-			high = mid
+// stretchFrom returns the first of the positions from there on that are listed without a break, and the last.
+func (s *keySpans) stretchFrom(position int64) (first, last int64) {
+	if s.stretches != nil {
+		if stretch, ok := s.stretches.from(position); ok {
+			return stretch.extra, stretch.position
 		}
 	}
-	return low
-}
-
-func compareSpans(a, b windowSpan) int {
-	return cmp.Or(cmp.Compare(a.position, b.position), cmp.Compare(a.extra, b.extra))
+	return s.from, math.MaxInt64
 }
 
 // windowSpans remembers which sliding or session windows each key has, so that a record needs no
@@ -61,46 +49,105 @@ func newWindowSpans(op *task.Op, part *state.Partition, format *layout.Windows, 
 	return windowSpans{op: op, part: part, format: format, keys: map[string]*keySpans{}, from: window.Add(highest, 1)}
 }
 
-// of returns a key's windows, complete from a position on. It returns nil if the task has failed.
-func (w *windowSpans) of(key []byte, from int64) *keySpans {
+// of returns a key's windows, complete from the position low to the first window past high. Only there
+// may the caller change them. It returns nil if the task has failed.
+func (w *windowSpans) of(key []byte, low, high int64) *keySpans {
 	s := w.keys[string(key)]
 	if s == nil {
 		s = &keySpans{from: w.from}
 		w.keys[string(key)] = s
 		w.charge(spanKeyBytes + int64(len(key)))
 	}
-	if from < s.from && !w.extend(s, key, from) {
-		return nil
+	for low < s.from {
+		first, last := s.stretchFrom(low)
+		if first > low {
+			if !w.load(s, key, low, first-1, high) {
+				return nil
+			}
+			_, last = s.stretchFrom(low)
+		}
+		if beyond, ok := s.list.from(window.Add(high, 1)); last == math.MaxInt64 || (ok && beyond.position <= last) {
+			break
+		}
+		low = last + 1
 	}
 	return s
 }
 
-func (w *windowSpans) extend(s *keySpans, key []byte, from int64) bool {
-	var earlier []windowSpan
+// load lists the windows from first to last, but none after those at the first position past high.
+func (w *windowSpans) load(s *keySpans, key []byte, first, last, high int64) bool {
 	shape := w.format.Shape
-	for e := range w.format.OfKey(w.part, key, from, s.from-1) {
+	for e := range w.format.OfKey(w.part, key, first, last) {
 		span := windowSpan{shape.Position(e.Key), e.Time}
+		if span.position > last {
+			break
+		}
 		if shape.Kind == window.Session {
 			_, span.extra, _ = shape.Split(e.Key)
 		}
-		earlier = append(earlier, span)
+		if w.add(&s.list, span); span.position > high {
+			last = span.position
+		}
 	}
-	w.replace(s, 0, 0, earlier...)
-	s.from = from
+	w.addStretch(s, first, last)
 	return w.op.Check(w.part.Err())
 }
 
-func (w *windowSpans) replace(s *keySpans, i, j int, with ...windowSpan) {
-	w.charge(int64(len(with)-(j-i)) * spanBytes)
-	s.list = slices.Replace(s.list, i, j, with...)
+// addStretch notes that the positions from first to last are listed now, and joins them to their neighbours.
+func (w *windowSpans) addStretch(s *keySpans, first, last int64) {
+	if s.stretches != nil {
+		if below, ok := s.stretches.before(first); ok && below.position == first-1 {
+			first = below.extra
+			w.remove(s.stretches, below)
+		}
+		if above, ok := s.stretches.from(last); ok && above.extra == last+1 {
+			last = above.position
+			w.remove(s.stretches, above)
+		}
+	}
+	if last+1 == s.from {
+		s.from = first
+		return
+	}
+	if s.stretches == nil {
+		s.stretches = new(spanList)
+	}
+	w.add(s.stretches, windowSpan{last, first})
+}
+
+func (w *windowSpans) add(l *spanList, span windowSpan) {
+	if l.add(span) {
+		w.charge(spanBytes)
+	}
+}
+
+func (w *windowSpans) set(l *spanList, span windowSpan) {
+	if l.set(span) {
+		w.charge(spanBytes)
+	}
+}
+
+func (w *windowSpans) remove(l *spanList, span windowSpan) {
+	if l.remove(span) {
+		w.charge(-spanBytes)
+	}
 }
 
 // trim forgets the windows below a position, and the keys that are left with none.
 func (w *windowSpans) trim(position int64) {
 	w.from = max(w.from, position)
 	for key, s := range w.keys {
-		w.replace(s, 0, s.search(position))
-		if s.from = max(s.from, position); len(s.list) == 0 {
+		removed := s.list.trim(position)
+		empty := len(s.list.last) == 0
+		if s.from = max(s.from, position); s.stretches != nil && empty {
+			removed += s.stretches.trim(math.MaxInt64)
+		} else if s.stretches != nil {
+			removed += s.stretches.trim(position)
+			if stretch, ok := s.stretches.from(position); ok {
+				s.stretches.set(windowSpan{stretch.position, max(stretch.extra, position)})
+			}
+		}
+		if w.charge(-int64(removed) * spanBytes); empty {
 			delete(w.keys, key)
 			w.charge(-spanKeyBytes - int64(len(key)))
 		}

@@ -153,9 +153,21 @@ func (d *Driver) start(restore bool) error {
 	return d.stepAll()
 }
 
-// Send adds a record to an input topic, and unless it is left for a shuffled schedule,
-// processes it and all that follows from it.
-func (d *Driver) Send(r record.Outgoing) error {
+// Send adds records to input topics, and unless they are left for a shuffled schedule,
+// processes them and all that follows from them.
+func (d *Driver) Send(records ...record.Outgoing) error {
+	for _, r := range records {
+		if err := d.add(r); err != nil {
+			return err
+		}
+	}
+	if d.Shuffle != nil {
+		return nil
+	}
+	return d.keep(d.drain())
+}
+
+func (d *Driver) add(r record.Outgoing) error {
 	if d.err != nil {
 		return d.err
 	}
@@ -171,10 +183,7 @@ func (d *Driver) Send(r record.Outgoing) error {
 	if !d.reads(r.Topic) {
 		return fmt.Errorf("the topology does not read topic %s; it reads %v", r.Topic, slices.Sorted(maps.Keys(d.plan.Partitions)))
 	}
-	if err := d.append(owned(r)); err != nil || d.Shuffle != nil {
-		return err
-	}
-	return d.keep(d.drain())
+	return d.append(owned(r))
 }
 
 func (d *Driver) reads(name string) bool {

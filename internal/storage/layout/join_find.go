@@ -27,7 +27,7 @@ func (j *JoinRecords) Find(p *state.Partition, key []byte, from, to int64, f fun
 		return
 	}
 	hash := xxhash.Sum64(key)
-	recent := j.recent.find(j.found[:0], hash, from, to)
+	recent := j.recent.find(j.found[:0], hash, from, to, math.MaxInt)
 	if cap(recent) <= 16*joinPage {
 		j.found = recent
 	}
@@ -53,6 +53,27 @@ func (j *JoinRecords) visit(p *state.Partition, key []byte, ref joinRef, f func(
 			f(value, ref.time)
 		}
 	}
+}
+
+// Has reports whether the key's hash has a live record with a time in [from, to].
+func (j *JoinRecords) Has(p *state.Partition, key []byte, from, to int64) bool {
+	if from = max(from, j.visible()); to < max(0, from) {
+		return false
+	}
+	hash := xxhash.Sum64(key)
+	if j.found = j.recent.find(j.found[:0], hash, from, to, 1); len(j.found) > 0 {
+		return true
+	}
+	for segment := range j.segments(from, min(to, j.coldest)) {
+		j.value = append(j.value[:0], j.indexKey(segment, joinRef{hash: hash, time: from})...)
+		if _, ok := p.Get(j.value[:len(j.value)-16]); !ok {
+			continue
+		}
+		for range p.Scan(j.value, j.indexKey(segment, joinRef{hash: hash, time: to, number: math.MaxInt64}), false) {
+			return true
+		}
+	}
+	return false
 }
 
 // findSpilled calls f with the refs in the partition's index, in order, and never during a scan.

@@ -47,6 +47,27 @@ func AppendParked(dst, entry []byte, side byte, p Parked) []byte {
 	return appendHeaders(append(dst, headers...), p.Headers)
 }
 
+// ParkedCount returns the number of records in an entry, which may be empty.
+func ParkedCount(entry []byte) int {
+	if len(entry) == 0 {
+		return 0
+	}
+	return int(binary.BigEndian.Uint32(entry[1:]))
+}
+
+// An entry is written whole for each record that it gains. So once it is full, the further records of
+// its place get an entry each, under an overflow key. Like a deferred record's, that has a time which
+// never comes.
+const overflowName = "\xfffreshet.overflow"
+
+// OverflowArea returns what the overflow keys of a side start with.
+func OverflowArea(side byte) []byte { return append(append([]byte(never), side), overflowName...) }
+
+// OverflowPrefix returns what a place's overflow keys start with. A u64 number follows.
+func OverflowPrefix(place []byte) []byte {
+	return slices.Clip(append(appendLength(OverflowArea(place[timeBytes]), len(place)), place...))
+}
+
 func splitParked(entry []byte) (list, headers []byte) {
 	r := heldReader{rest: entry[1:]}
 	for n := r.int32(); n > 0 && !r.short; n-- {

@@ -135,20 +135,18 @@ func (r *heldReader) bytes(n int) []byte {
 }
 
 // SuppressBuffer is the format of suppress buffers. As a Format it shows each key's latest value.
-type SuppressBuffer struct{ local []byte }
+type SuppressBuffer struct {
+	front front
+	local []byte
+}
 
 func (s *SuppressBuffer) rowKey(key []byte) []byte {
 	s.local = append(append(s.local[:0], suppressRows), key...)
 	return s.local
 }
 
-// AppendPlace adds the local key that orders an entry in the buffer.
-func (*SuppressBuffer) AppendPlace(dst, key []byte, since int64) []byte {
-	return append(appendOrdered(append(dst, suppressIndex), since), key...)
-}
-
 func (s *SuppressBuffer) indexKey(key, entry []byte) []byte {
-	s.local = s.AppendPlace(s.local[:0], key, int64(binary.BigEndian.Uint64(entry[len(entry)-8:])))
+	s.local = append(appendFlipped(append(s.local[:0], suppressIndex), entry[len(entry)-8:]), key...)
 	return s.local
 }
 
@@ -163,6 +161,7 @@ func (s *SuppressBuffer) Replace(p *state.Partition, key, old, entry []byte) {
 	moved := old == nil || entry == nil || !bytes.Equal(old[len(old)-8:], entry[len(entry)-8:])
 	if old != nil && moved {
 		p.Delete(s.indexKey(key, old))
+		s.front.removed(s.local)
 	}
 	if entry == nil {
 		p.Delete(s.rowKey(key))
@@ -170,6 +169,7 @@ func (s *SuppressBuffer) Replace(p *state.Partition, key, old, entry []byte) {
 	}
 	if p.Put(s.rowKey(key), entry); moved {
 		p.Put(s.indexKey(key, entry), nil)
+		s.front.added(s.local)
 	}
 }
 
@@ -182,10 +182,11 @@ func (*SuppressBuffer) Log(p *state.Partition, key, entry []byte) {
 	}
 }
 
-// Oldest yields keys with their buffer times, from a place on, ordered by time and then by key.
-func (*SuppressBuffer) Oldest(r state.Reader, place []byte) iter.Seq2[[]byte, int64] {
+// Oldest yields keys with their buffer times, ordered by time and then by key. The loop may remove the
+// key in hand. From the first call on, all changes must go through s.
+func (s *SuppressBuffer) Oldest(r state.Reader) iter.Seq2[[]byte, int64] {
 	return func(yield func([]byte, int64) bool) {
-		for local := range r.Scan(place, []byte{suppressIndex + 1}, false) {
+		for local := range s.front.keys(r, suppressIndex) {
 			if !yield(local[9:], int64(binary.BigEndian.Uint64(local[1:])^1<<63)) {
 				return
 			}

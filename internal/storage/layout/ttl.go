@@ -2,7 +2,6 @@ package layout
 
 import (
 	"bytes"
-	"encoding/binary"
 	"iter"
 	"math"
 
@@ -22,14 +21,14 @@ const (
 // its local form gains an index by time.
 func (s *Spec) SetTTL(ttl int64) {
 	s.TTL, s.Timed = ttl, true
-	s.NewFormat = func() Format { return &Expiring{oldest: math.MinInt64, from: []byte{ttlIndex}} }
+	s.NewFormat = func() Format { return &Expiring{oldest: math.MinInt64} }
 }
 
 // Expiring is the format of such a store. It hides nothing: its task deletes what is due.
 type Expiring struct {
-	// No row that Take has yet to return is before the index key from, whose time is oldest.
+	// No row that Take has yet to return is older than oldest.
 	oldest int64
-	from   []byte
+	front  front
 
 	local []byte
 }
@@ -54,8 +53,8 @@ func (f *Expiring) Get(r state.Reader, key []byte, _ int64) ([]byte, int64, bool
 func (f *Expiring) Put(p *state.Partition, key, value []byte, time int64) bool {
 	f.write(p, key, value, time)
 	p.Log(key, value, time, nil)
-	if value != nil && time <= f.oldest {
-		f.oldest, f.from = time, append(f.from[:0], f.indexKey(time, nil)...)
+	if value != nil {
+		f.oldest = min(f.oldest, time)
 	}
 	return true
 }
@@ -72,10 +71,12 @@ func (f *Expiring) write(p *state.Partition, key, value []byte, time int64) {
 	_, before, found := f.Get(p, key, Latest)
 	if found && (value == nil || before != time) {
 		p.Delete(f.indexKey(before, key))
+		f.front.removed(f.local)
 	}
 	if value != nil {
 		state.PutValue(p, f.rowKey(key), value, time)
 		p.Put(f.indexKey(time, key), nil)
+		f.front.added(f.local)
 	} else if found {
 		p.Delete(f.rowKey(key))
 	}
@@ -103,7 +104,10 @@ func (f *Expiring) Due(cutoff int64) bool { return f.oldest <= cutoff }
 // HasDue reports whether Take has at least n rows left from the time cutoff or before.
 func (f *Expiring) HasDue(r state.Reader, cutoff int64, n int) bool {
 	if f.Due(cutoff) {
-		for range r.Scan(f.from, appendOrdered([]byte{ttlIndex}, cutoff+1), false) {
+		for local := range f.front.keys(r, ttlIndex) {
+			if readOrdered(local[1:]) > cutoff {
+				break
+			}
 			if n--; n <= 0 {
 				return true
 			}
@@ -118,13 +122,14 @@ func (f *Expiring) Take(r state.Reader, cutoff int64, limit int) (keys [][]byte)
 	if f.oldest > cutoff {
 		return nil
 	}
-	for local := range r.Scan(f.from, nil, false) {
-		time := int64(binary.BigEndian.Uint64(local[1:]) ^ 1<<63)
+	for local := range f.front.keys(r, ttlIndex) {
+		time := readOrdered(local[1:])
 		if time > cutoff || len(keys) == limit {
-			f.oldest, f.from = time, bytes.Clone(local)
+			f.oldest = time
 			return keys
 		}
 		keys = append(keys, bytes.Clone(local[ttlIndexPrefix:]))
+		f.front.removed(local)
 	}
 	f.oldest = math.MaxInt64
 	return keys

@@ -3,6 +3,7 @@ package layout
 import (
 	"encoding/binary"
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/freshet-go/freshet/internal/base/record"
@@ -19,9 +20,6 @@ const (
 	versionSweep          // + time + key -> nothing; the key has something to free once that time expires
 	versionLogged         // + id -> nothing; the changelog has that history record
 )
-
-// minSweepStep is the least event time between two sweeps.
-const minSweepStep = 1000
 
 // VersionedKind is the Kind of a versioned store.
 const VersionedKind = "versioned"
@@ -41,6 +39,7 @@ type Versions struct {
 	Stale, Refused bool
 
 	log          historyLog
+	floors       sweepFloors
 	local, value []byte
 }
 
@@ -71,17 +70,17 @@ func (v *Versions) Get(r state.Reader, key []byte, asOf int64) ([]byte, int64, b
 	if asOf < v.historyStart(v.meta(r)) {
 		return nil, 0, false
 	}
-	for local, version := range v.upTo(r, key, asOf) {
+	for local, version := range v.between(r, key, math.MinInt64, asOf) {
 		v.value = append(v.value[:0], version...)
 		return v.value[1:], readOrdered(local[len(local)-8:]), version[0] == 1
 	}
 	return nil, 0, false
 }
 
-// upTo yields a key's replaced versions from a time back.
-func (v *Versions) upTo(r state.Reader, key []byte, time int64) iter.Seq2[[]byte, []byte] {
-	last := v.historyKey(key, time)
-	return r.Scan(last[:len(last)-8], Successor(last), true)
+// between yields a key's replaced versions from the time last back to first.
+func (v *Versions) between(r state.Reader, key []byte, first, last int64) iter.Seq2[[]byte, []byte] {
+	end := Successor(v.historyKey(key, last))
+	return r.Scan(v.historyKey(key, first), end, true)
 }
 
 // Put implements Format. Compaction keeps a key's last record, so that must be its latest version:
@@ -156,6 +155,7 @@ func valueOf(version []byte) []byte {
 
 func (v *Versions) store(p *state.Partition, key, value []byte, time int64) {
 	clock, swept := v.meta(p)
+	v.floors.lower(key, time)
 	latest, since, found := state.GetValue(p, v.latestKey(key))
 	if found && since < time {
 		v.value = append(v.value[:0], latest...)
@@ -176,33 +176,6 @@ func (v *Versions) store(p *state.Partition, key, value []byte, time int64) {
 	}
 	v.value = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(v.value[:0], uint64(clock)), uint64(swept))
 	p.Put(versionMetaKey, v.value)
-}
-
-// sweep frees what no read as of expired or later can find.
-func (v *Versions) sweep(p *state.Partition, from, expired int64) {
-	first, end := appendOrdered([]byte{versionSweep}, from), appendOrdered([]byte{versionSweep}, expired)
-	done := map[string]bool{}
-	for local := range p.Scan(first, end, false) {
-		key := local[9:]
-		if done[string(key)] {
-			continue
-		}
-		done[string(key)] = true
-		latest, since, found := state.GetValue(p, v.latestKey(key))
-		needed := found && since > expired // the version that was current at that time
-		if found && !needed && latest[0] == 0 {
-			p.Delete(v.latestKey(key))
-		}
-		for old := range v.upTo(p, key, expired) {
-			if !needed {
-				p.Delete(old)
-			}
-			needed = false
-		}
-	}
-	if len(done) > 0 {
-		p.DeleteRange([]byte{versionSweep}, end)
-	}
 }
 
 // Scan implements Format. It yields each key's latest value.

@@ -116,6 +116,7 @@ func (v *Versions) restoreReplaced(p *state.Partition, key, value []byte, time, 
 	if _, since, found := state.GetValue(p, v.latestKey(key)); !found || since < until {
 		v.store(p, key, nil, until)
 	}
+	v.floors.lower(key, time)
 	p.Put(v.historyKey(key, time), v.encode(value))
 	p.Put(v.sweepKey(key, until), nil)
 }
