@@ -54,11 +54,11 @@ func (t *Task) flushCaches() {
 		before := t.storeBytes()
 		defer func() { t.caches.forecast.learn(deferred, t.storeBytes()-before) }()
 	}
-	t.growth.from = unlimited
 	// A processor can write to a store that comes before it, so one pass may not be enough.
 	for again := true; again && t.err == nil; {
 		again = false
 		for _, c := range t.caches.list {
+			t.growth.from = unlimited
 			again = c.Flush() || again
 		}
 	}
@@ -67,8 +67,8 @@ func (t *Task) flushCaches() {
 
 func (t *Task) flushNode(node int) {
 	defer func(from int64) { t.growth.from = from }(t.growth.from)
-	t.growth.from = unlimited
 	for i := sort.SearchInts(t.caches.nodes, node); i < len(t.caches.nodes) && t.caches.nodes[i] == node && t.err == nil; i++ {
+		t.growth.from = unlimited
 		t.caches.list[i].Flush()
 	}
 }
@@ -94,7 +94,7 @@ func (t *Task) shrinkCaches() {
 	t.allow(t.releases.batch, false)
 	t.caches.shrinking = true
 	t.flushCaches()
-	t.caches.shrinking = false
+	t.caches.shrinking, t.growth.from = false, unlimited
 	for _, c := range t.caches.list {
 		c.Shrink()
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync"
 
 	"github.com/edsrzf/mmap-go"
 	"github.com/klauspost/compress/gzip"
@@ -38,7 +37,7 @@ var (
 	errNoRoom   = errors.New("the batch is larger than the scratch space")
 )
 
-// inflater has the codecs' reusable state. The pool lets the collector have those that are idle.
+// inflater has the codecs' reusable state.
 type inflater struct {
 	scratch, block []byte
 	source         bytes.Reader
@@ -46,8 +45,6 @@ type inflater struct {
 	lz4            *lz4.Reader
 	zstd           *zstd.Decoder
 }
-
-var inflaters = sync.Pool{New: func() any { return &inflater{scratch: make([]byte, scratchBytes)} }}
 
 // inflate returns a batch's records: as bytes if they take at most inMemory, and else in the spool.
 func (s *spool) inflate(codec uint16, src []byte, inMemory int) ([]byte, *extent, error) {
@@ -59,7 +56,7 @@ func (s *spool) inflate(codec uint16, src []byte, inMemory int) ([]byte, *extent
 	var e *extent
 	err := errNoRoom
 	if declared <= scratchBytes && !needsLargeBlocks(codec, src) {
-		withInflater(s.smallInflations, func(f *inflater) {
+		s.withInflater(s.smallInflations, func(f *inflater) {
 			if data, err = f.whole(codec, src); err == nil && len(data) > inMemory {
 				data, e = nil, s.extentOf(data)
 			}
@@ -70,7 +67,7 @@ func (s *spool) inflate(codec uint16, src []byte, inMemory int) ([]byte, *extent
 		return data, e, err
 	}
 	e = &extent{spool: s}
-	withInflater(s.largeInflations, func(f *inflater) { err = f.stream(codec, src, &limitedWriter{e, maxBatchBytes, errTooLarge}) })
+	s.withInflater(s.largeInflations, func(f *inflater) { err = f.stream(codec, src, &limitedWriter{e, maxBatchBytes, errTooLarge}) })
 	if e.finish(); err != nil {
 		e.free()
 		return nil, nil, err
@@ -78,13 +75,16 @@ func (s *spool) inflate(codec uint16, src []byte, inMemory int) ([]byte, *extent
 	return nil, e, nil
 }
 
-func withInflater(tokens chan struct{}, use func(*inflater)) {
+func (s *spool) withInflater(tokens chan struct{}, use func(*inflater)) {
 	tokens <- struct{}{}
 	defer func() { <-tokens }()
-	f := inflaters.Get().(*inflater)
+	f, _ := s.inflaters.Get().(*inflater)
+	if f == nil {
+		f = &inflater{scratch: make([]byte, scratchBytes)}
+	}
 	use(f)
 	f.source.Reset(nil)
-	inflaters.Put(f)
+	s.inflaters.Put(f)
 }
 
 // needsLargeBlocks reports whether src is an LZ4 frame that may well fill blocks of a megabyte or more.

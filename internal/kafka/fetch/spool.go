@@ -25,6 +25,8 @@ type spool struct {
 	log   *slog.Logger
 	// These have a token for each batch that is being inflated, since that takes megabytes.
 	smallInflations, largeInflations chan struct{}
+	// inflaters are not shared among spools: they hold channels, which must stay within one simulation.
+	inflaters sync.Pool
 
 	mu     sync.Mutex
 	dir    string
