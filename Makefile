@@ -48,8 +48,8 @@ test-race: ## The same, with the race detector
 test-kafka: ## The same, on Apache Kafka too
 	$(call each,FRESHET_TEST_KAFKA=1 go test -count 1 -p 2 -timeout 30m $(TESTFLAGS))
 
-test-brokers: ## Fetch from a follower, and lose a partition's only replica, on three Apache Kafka brokers
-	FRESHET_TEST_KAFKA=1 FRESHET_TEST_THREE_BROKERS=1 go test -count 1 -v -run TestThreeRealBrokers ./streams/outage_test
+test-brokers: ## Fetch from a follower, and lose a replica that a partition needs, on three Apache Kafka brokers
+	FRESHET_TEST_KAFKA=1 FRESHET_TEST_THREE_BROKERS=1 go test -count 1 -timeout 20m -v -run TestThreeRealBrokers ./streams/outage_test
 
 lint: $(LINT) ## Run go vet and golangci-lint, which it installs into bin/
 	$(call each,go vet)

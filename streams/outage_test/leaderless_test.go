@@ -95,6 +95,33 @@ func TestAPartitionWithNoLeaderStallsOnlyTheTasksThatNeedIt(t *testing.T) {
 	}
 }
 
+func TestAPartitionWithTooFewReplicasStallsOnlyItsWriters(t *testing.T) {
+	eachGuarantee(t, func(t *testing.T, r *rig) {
+		in, out := r.CreateTopic(t, "in", 2), r.CreateTopic(t, "out", 1)
+		app := r.start(counting(in, out), config.Map{"topic.min.insync.replicas": 2}).AwaitRunning()
+		changelog := r.Name("app") + "-counts-changelog"
+		fault := r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: changelog, Partitions: []int32{0}, Err: kerr.NotEnoughReplicas, Count: -1})
+		remove := r.proxy.Apply(proxy.Action{OnReply: func(resp kmsg.Response) {
+			for _, topic := range resp.(*kmsg.MetadataResponse).Topics {
+				for i := range topic.Partitions {
+					if p := &topic.Partitions[i]; *topic.Topic == changelog && p.Partition == 0 {
+						p.Replicas = append(p.Replicas, 7, 8)
+					}
+				}
+			}
+		}}, kmsg.Metadata)
+		r.put(in, 0, "during")
+		app.AwaitLog(`task=0_0 cause="` + changelog + "/0 has too few replicas in sync: 1, where min.insync.replicas=2")
+		r.put(in, 1, "during")
+		r.awaitCommit(app, in, 1, 1)
+
+		fault.Remove()
+		remove()
+		r.awaitCommit(app, in, 0, 1)
+		apptest.AwaitCounts(t, r.Cluster, out, map[string]int64{"0": 1, "1": 1})
+	})
+}
+
 // awaitCount waits until a partition of a topic shows that count at least. Other partitions may be down.
 func (r *rig) awaitCount(app *apptest.Instance, topic string, partition int32, count uint64) {
 	r.t.Helper()

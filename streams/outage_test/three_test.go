@@ -2,6 +2,7 @@ package outage_test
 
 import (
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,7 +26,7 @@ import (
 // createPlaced creates a topic with the given replicas for each partition. The first of each leads it.
 func (r *rig) createPlaced(base string, replicas ...[]int32) string {
 	topic := kmsg.CreateTopicsRequestTopic{Topic: r.Name(base), NumPartitions: -1, ReplicationFactor: -1}
-	topic.Configs = []kmsg.CreateTopicsRequestTopicConfig{{Name: "min.insync.replicas", Value: new("1")}}
+	topic.Configs = []kmsg.CreateTopicsRequestTopicConfig{{Name: "min.insync.replicas", Value: new(strconv.Itoa(min(len(replicas[0]), 2)))}}
 	for partition, nodes := range replicas {
 		topic.ReplicaAssignment = append(topic.ReplicaAssignment, kmsg.CreateTopicsRequestTopicReplicaAssignment{Partition: int32(partition), Replicas: nodes})
 	}
@@ -37,23 +38,23 @@ func (r *rig) createPlaced(base string, replicas ...[]int32) string {
 	return topic.Topic
 }
 
-// Node 1 leads the input, and node 3 is in the app's rack. Node 3 also has the only replica of one
-// partition of the output, and is killed while a transaction has written there.
+// Node 1 leads the input, and node 3 is in the app's rack. Node 3 also has a replica that one
+// partition of the output needs, and is killed while a transaction has written there.
 func TestThreeRealBrokers(t *testing.T) {
 	if os.Getenv("FRESHET_TEST_THREE_BROKERS") != "1" {
 		t.Skip("takes minutes: run make test-brokers")
 	}
-	for _, version := range []string{apache.Current, apache.Previous} {
-		t.Run(version, func(t *testing.T) { onThreeBrokers(t, version) })
-	}
+	t.Run("no leader", func(t *testing.T) { onThreeBrokers(t, apache.Current, []int32{3}, []int32{1}) })
+	t.Run("no leader on the previous release", func(t *testing.T) { onThreeBrokers(t, apache.Previous, []int32{3}, []int32{1}) })
+	t.Run("too few replicas", func(t *testing.T) { onThreeBrokers(t, apache.Current, []int32{1, 3}, []int32{1, 2}) })
 }
 
-func onThreeBrokers(t *testing.T, version string) {
+func onThreeBrokers(t *testing.T, version string, outReplicas ...[]int32) {
 	brokers := kafkatest.Apache(t, apache.Options{Nodes: 3, Version: version, Racks: true, Properties: map[string]string{
 		"replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector",
 	}})
 	r := newRig(t, kafkatest.At(t, brokers.Addr()), config.ExactlyOnceV2)
-	in, out := r.createPlaced("in", []int32{1, 2, 3}, []int32{1, 2, 3}), r.createPlaced("out", []int32{3}, []int32{1})
+	in, out := r.createPlaced("in", []int32{1, 2, 3}, []int32{1, 2, 3}), r.createPlaced("out", outReplicas...)
 
 	var fromLeader, fromRack atomic.Int32 // answers with records of the input
 	r.proxy.Intercept(func(req *proxy.Request) proxy.Action {
@@ -99,9 +100,9 @@ func onThreeBrokers(t *testing.T, version string) {
 	r.proxy.Intercept(func(req *proxy.Request) proxy.Action {
 		if req.Key == kmsg.EndTxn && written.Load() {
 			kill()
-		} else if sent, ok := req.Body.(*kmsg.ProduceRequest); ok && req.Broker == brokers.NodeAddr(3) {
+		} else if sent, ok := req.Body.(*kmsg.ProduceRequest); ok {
 			for _, topic := range sent.Topics {
-				written.CompareAndSwap(false, topic.Topic == out || topic.TopicID == outID)
+				written.CompareAndSwap(false, (topic.Topic == out || topic.TopicID == outID) && topic.Partitions[0].Partition == 0)
 			}
 		}
 		return proxy.Action{}

@@ -62,9 +62,9 @@ func (c *Client) led(ctx context.Context, tps []record.TopicPartition) []record.
 	})
 }
 
-// Leaderless names a partition that has no leader, among all that this client may see. It asks once,
-// and returns nil if there is none, or no answer.
-func (c *Client) Leaderless(ctx context.Context) error {
+// Trouble names a partition that has no leader, and one that has a replica out of sync, among all that
+// this client may see. It asks once. Each is nil if there is none, or no answer.
+func (c *Client) Trouble(ctx context.Context) (leaderless, degraded error) {
 	view, _ := describe(ctx, c.kafka, nil)
-	return view.leaderless
+	return view.leaderless, view.degraded
 }

@@ -55,9 +55,10 @@ func (c *Client) topics(ctx context.Context, what string, names []string) (map[s
 
 // metadata is one broker's view of some topics.
 type metadata struct {
-	brokers    []int32
-	topics     map[string]Topic
-	leaderless error // names a partition without a leader
+	brokers []int32
+	topics  map[string]Topic
+	// These name a partition without a leader, and one with a replica that is not in sync.
+	leaderless, degraded error
 }
 
 // describe asks for all topics if names is nil.
@@ -78,6 +79,8 @@ func describe(ctx context.Context, broker kmsg.Requestor, names []string) (metad
 			for partition, leader := range t.Leaders {
 				if leader.Broker < 0 {
 					view.leaderless = fmt.Errorf("%s/%d: %w", name, partition, kerr.LeaderNotAvailable)
+				} else if leader.InSync < leader.Replicas {
+					view.degraded = fmt.Errorf("%s/%d has %d of its %d replicas in sync", name, partition, leader.InSync, leader.Replicas)
 				}
 			}
 		}

@@ -44,6 +44,8 @@ type TopicMetadata struct {
 type Leader struct {
 	// Broker is negative if there is none, and Epoch if the broker is too old to say.
 	Broker, Epoch int32
+	// InSync counts those of the partition's Replicas that keep up with it, itself included.
+	InSync, Replicas int
 }
 
 // FetchMetadata makes one Metadata request, which no cache answers.
@@ -76,7 +78,7 @@ func FetchMetadata(ctx context.Context, to kmsg.Requestor, q MetadataQuery) (Met
 		}
 		leaders := make(map[int32]Leader, len(t.Partitions))
 		for _, p := range t.Partitions {
-			leaders[p.Partition] = Leader{Broker: p.Leader, Epoch: p.LeaderEpoch}
+			leaders[p.Partition] = Leader{Broker: p.Leader, Epoch: p.LeaderEpoch, InSync: len(p.ISR), Replicas: len(p.Replicas)}
 			for _, replica := range p.Replicas {
 				m.BrokerAway = m.BrokerAway || !slices.Contains(m.Brokers, replica)
 			}

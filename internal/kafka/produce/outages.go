@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
@@ -18,18 +20,28 @@ import (
 type outage struct {
 	// partitions is 0 if the topic is missing.
 	partitions int32
-	leaderless map[int32]bool
+	// down says what each partition lacks that cannot be written.
+	down map[int32]string
+	// avoidable says that a record which may go anywhere will not go to those. The client shuns only the leaderless.
+	avoidable bool
 }
 
 // noteLeaders records a topic's metadata. The map of outages is replaced, never changed, and is nil while empty.
-func (p *Producer) noteLeaders(name string, t conn.TopicMetadata, missing bool) {
-	o := outage{partitions: int32(len(t.Leaders)), leaderless: map[int32]bool{}}
-	for partition, leader := range t.Leaders {
-		if leader.Broker < 0 {
-			o.leaderless[partition] = true
+func (p *Producer) noteLeaders(ctx context.Context, name string, t conn.TopicMetadata, missing bool) {
+	o := outage{partitions: int32(len(t.Leaders)), down: map[int32]string{}, avoidable: true}
+	needed := sync.OnceValue(func() int {
+		n, _ := p.describeSetting(ctx, kmsg.ConfigResourceTypeTopic, name, "min.insync.replicas") // If it cannot be read, none are.
+		return n
+	})
+	for partition, l := range t.Leaders {
+		if l.Broker < 0 {
+			o.down[partition] = "has no leader"
+		} else if p.acks < 0 && l.InSync < l.Replicas && l.InSync < needed() {
+			o.down[partition] = fmt.Sprintf("has too few replicas in sync: %d, where min.insync.replicas=%d", l.InSync, needed())
+			o.avoidable = false
 		}
 	}
-	if missing {
+	if o.avoidable = o.avoidable && len(o.down) < len(t.Leaders); missing {
 		o = outage{}
 	}
 	p.mu.Lock()
@@ -38,7 +50,7 @@ func (p *Producer) noteLeaders(name string, t conn.TopicMetadata, missing bool) 
 	if before := p.outages.Load(); before != nil {
 		all = maps.Clone(*before)
 	}
-	if delete(all, name); missing || len(o.leaderless) > 0 {
+	if delete(all, name); missing || len(o.down) > 0 {
 		all[name] = o
 	}
 	if len(all) == 0 {
@@ -60,7 +72,7 @@ func (p *Producer) CheckLeaders(ctx context.Context, topics []string, mayCreate 
 	metadata, err := conn.FetchMetadata(ctx, p.control, conn.MetadataQuery{Topics: topics})
 	for name, t := range metadata.Topics {
 		missing := errors.Is(t.Err, kerr.UnknownTopicOrPartition)
-		if p.noteLeaders(name, t, missing); missing && mayCreate(name) {
+		if p.noteLeaders(ctx, name, t, missing); missing && mayCreate(name) {
 			_, _ = p.lookUp(ctx, name) // The next check sees what came of it.
 		}
 	}
@@ -80,11 +92,11 @@ func (p *Producer) Outage(tp record.TopicPartition) error {
 	case o.partitions == 0:
 		return fmt.Errorf("the topic %s does not exist", tp.Topic)
 	case tp.Partition == record.AnyPartition:
-		tp.Partition = slices.Min(slices.Collect(maps.Keys(o.leaderless)))
-	case !o.leaderless[tp.Partition]:
+		tp.Partition = slices.Min(slices.Collect(maps.Keys(o.down)))
+	case o.down[tp.Partition] == "":
 		return nil
 	}
-	return fmt.Errorf("%s has no leader", tp)
+	return fmt.Errorf("%s %s", tp, (*known)[tp.Topic].down[tp.Partition])
 }
 
 // Unwritable returns the Outage of a partition that one of recs is bound for. It is free while there is none.
@@ -101,8 +113,8 @@ func (p *Producer) Unwritable(recs []record.Outgoing) error {
 		case to.Partition != record.AnyPartition, o.partitions == 0, p.partitioner != nil:
 		case p.strategy == hashKeys && r.Key != nil:
 			to.Partition = record.PartitionFor(r.Key, o.partitions)
-		case p.strategy != roundRobin && p.batchSize > 0 && len(o.leaderless) < int(o.partitions):
-			continue // It will go to a partition that has a leader.
+		case p.strategy != roundRobin && p.batchSize > 0 && o.avoidable:
+			continue
 		}
 		if err := p.Outage(to); err != nil {
 			return err

@@ -74,7 +74,7 @@ func (p *Producer) lookUp(ctx context.Context, name string) (int32, error) {
 		return 0, err
 	}
 	n := int32(len(t.Leaders))
-	p.noteLeaders(name, t, false)
+	p.noteLeaders(ctx, name, t, false)
 	p.counts.Store(name, partitionCount{n, time.Now()})
 	return n, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 )
 
@@ -21,7 +22,7 @@ type Destinations interface {
 }
 
 // awaitWritable keeps the task, and so its batch, out of commits while records are bound for a partition
-// that has no leader. All tasks share a commit, which would wait for that partition.
+// that cannot take them. All tasks share a commit, which would wait for that partition.
 func (t *Task) awaitWritable(records []record.Outgoing) (err error) {
 	e := t.env
 	if err = e.Destinations.Unwritable(records); err == nil {
@@ -39,6 +40,18 @@ func (t *Task) awaitWritable(records []record.Outgoing) (err error) {
 		return cmp.Or(context.Cause(e.Context), failure.Transient(fmt.Errorf("task %s could not write for %s: %w", t.ID(), e.OutageTimeout, err)))
 	}
 	e.Logger.Info("a task can write its output again", "task", t.ID().String())
+	return nil
+}
+
+// awaitChangelogs does the same for a sealed batch's writes.
+func (t *Task) awaitChangelogs(b *commit.Batch) error {
+	for _, w := range b.Writes {
+		if w.Log.Len() > 0 {
+			if err := t.awaitWritable([]record.Outgoing{{TopicPartition: w.Changelog}}); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 

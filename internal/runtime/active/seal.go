@@ -90,5 +90,5 @@ func (t *Task) seal(s *Sealed) (err error) {
 	now := t.publish()
 	s.Work = status.Work{Now: t.totals(now), Before: t.counted, StreamTime: now.StreamTime}
 	t.counted = s.Work.Now
-	return nil
+	return t.awaitChangelogs(s.Batch)
 }

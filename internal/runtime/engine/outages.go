@@ -24,10 +24,13 @@ import (
 // stallTime is how long a write may go unanswered before the session looks for the reason, and how often it looks.
 const stallTime = time.Second
 
+// failoverTime is how long a coordinator may take to move. A broker that restarts also leaves replicas out of sync.
+const failoverTime = 3 * time.Second
+
 // outageWatch keeps trouble with one topic or partition from stalling the tasks that do not need it.
 //
 // All tasks share a commit, from which nothing can be taken back. So if one has met such trouble, the
-// session ends. In the next, a task waits before it writes to a partition that has no leader, and a
+// session ends. In the next, a task waits before it writes to a partition that cannot take it, and a
 // topic that a pattern had matched, and which is gone, is no longer read.
 type outageWatch struct {
 	cluster  *cluster.Cluster
@@ -53,16 +56,13 @@ func (w *outageWatch) run(ctx context.Context) error {
 func (w *outageWatch) checkSinks(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, stallTime)
 	defer cancel()
-	c := w.cluster
-	w.checkLeaders(ctx, append(c.OutputTopics(), slices.DeleteFunc(c.Graph.InputTopics(c.ApplicationID), w.outside)...))
+	w.checkLeaders(ctx, slices.AppendSeq(w.cluster.OutputTopics(), maps.Keys(w.internal)))
 }
-
-func (w *outageWatch) outside(topic string) bool { return !w.internal[topic] }
 
 func (w *outageWatch) checkLeaders(ctx context.Context, topics []string) (answered bool) {
 	ctx, cancel := context.WithTimeout(ctx, w.cluster.Timeout)
 	defer cancel()
-	return w.producer.CheckLeaders(ctx, topics, func(topic string) bool { return w.outside(topic) && !manifest.IsTopic(topic) }) == nil
+	return w.producer.CheckLeaders(ctx, topics, func(topic string) bool { return !w.internal[topic] && !manifest.IsTopic(topic) }) == nil
 }
 
 // stalledWrite also lets the tasks that wait learn that their partitions are back.
@@ -126,14 +126,18 @@ func (w *outageWatch) follow(tasks map[assign.TaskID]*placedTask) {
 
 // initTransactions fences any predecessor on the same state directory, and settles its transaction.
 //
-// A transaction that has written to a partition cannot end while that has no leader, nor can its id be
-// used again. The session then takes a new id. The group's generation still fences the predecessor.
+// A transaction that has written to a partition cannot end while that cannot be written, nor can its id
+// be used again. The session then takes a new id. The group's generation still fences the predecessor.
 func (s *session) initTransactions(ctx context.Context, o produce.Options) error {
 	first, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	defer time.AfterFunc(stallTime, func() {
-		for ok := true; ok; ok = await.Sleep(first, stallTime) {
-			if cause := s.cluster.Admin.Leaderless(first); cause != nil {
+		for began, ok := time.Now(), true; ok; ok = await.Sleep(first, stallTime) {
+			cause, degraded := s.cluster.Admin.Trouble(first)
+			if cause == nil && time.Since(began) >= failoverTime {
+				cause = degraded
+			}
+			if cause != nil {
 				s.cluster.Env.Logger.Warn("the last transaction may be waiting for a partition, so this session takes a new transactional id", "cause", cause)
 				giveUp()
 			}
