@@ -20,8 +20,9 @@ const (
 	None Action = iota
 	// Accept is no failure: what was asked for is so already, or is done without.
 	Accept
-	// Retry sends the request again, and Refresh first finds out which broker it should go to.
+	// Retry sends the request again.
 	Retry
+	// Refresh does so once it has found out which broker the request should go to.
 	Refresh
 	// Rejoin goes on in the group's next generation. The member keeps its tasks.
 	Rejoin
@@ -35,8 +36,9 @@ const (
 	RollBack
 	// BadRecord leaves a record to the error policy.
 	BadRecord
-	// Denied ends the run for want of a login or a right, and Stop for any other reason.
+	// Denied ends the run for want of a login or a right.
 	Denied
+	// Stop ends it for any other reason.
 	Stop
 )
 
