@@ -118,6 +118,11 @@ func TestACrashBetweenTheTwoCommitsRepeatsNoRowAndLosesNoDeadLetter(t *testing.T
 	p := newPipe(t, "k=1", "k=bad", "k=2")
 	dead, policy := p.deadLetters()
 	var sink faulty
+	sink.hook(func(textBatch, func() error) error { return serde.Outage(errors.New("not yet")) })
+	filler := p.app(&sink).Start()
+	filler.Await("all rows to be committed", func() bool { return len(apptest.Pairs(t, p.cluster, p.out)) == 3 })
+	filler.Stop()
+
 	first, front, same := p.mortal(&sink, policy)
 	sink.hook(func(b textBatch, write func() error) error {
 		if len(b.Records) > 0 {
@@ -141,11 +146,16 @@ func TestTheSinkSeesNothingOfAnAbortedTransaction(t *testing.T) {
 	p := newPipe(t, "k=1", "k=2")
 	var sink faulty
 	first, front, same := p.mortal(&sink)
-	front.Apply(proxy.Action{Request: proxy.Drop}, kmsg.EndTxn)
-	first.Start().Await("the rows to be in the sink's topic", func() bool {
-		ends, err := kadm.NewClient(p.cluster.Client(t)).ListEndOffsets(t.Context(), p.topic())
-		return err == nil && ends[p.topic()][0].Offset > 0
-	})
+	admin := kadm.NewClient(p.cluster.Client(t))
+	var dropped atomic.Bool
+	front.Intercept(func(*proxy.Request) proxy.Action {
+		if ends, err := admin.ListEndOffsets(t.Context(), p.topic()); err == nil && ends[p.topic()][0].Offset == 0 {
+			return proxy.Action{}
+		}
+		dropped.Store(true)
+		return proxy.Action{Request: proxy.Drop}
+	}, kmsg.EndTxn)
+	first.Start().Await("a commit with rows", dropped.Load)
 	first.Crash(front)
 	assert.Empty(t, sink.Records())
 	p.app(&sink, same).ToEnd()
@@ -326,4 +336,20 @@ func TestTheDriverWritesEachRecordOnceUnderAnySchedule(t *testing.T) {
 		require.NoError(t, errors.Join(err, d.Close()))
 		assert.Len(t, dead, 10, seed)
 	}
+}
+
+// A log that has been truncated has other records at the offsets that the checkpoint has passed.
+func TestAPartitionThatHasGoneBackIsWrittenFromThere(t *testing.T) {
+	p := newPipe(t, "k=1", "k=2")
+	var sink faulty
+	unpurged := config.Map{"topic.cleanup.policy": "compact"}
+	p.app(&sink, unpurged).ToEnd()
+	admin, group := kadm.NewClient(p.cluster.Client(t)), p.cluster.Name("app")
+	commits, err := admin.FetchOffsets(t.Context(), group)
+	require.NoError(t, err)
+	var back kadm.Offsets
+	back.Add(kadm.Offset{Topic: p.topic(), At: 1, LeaderEpoch: -1, Metadata: commits[p.topic()][0].Metadata})
+	require.NoError(t, admin.CommitAllOffsets(t.Context(), group, back))
+	p.app(&sink, unpurged).ToEnd()
+	assert.Equal(t, []string{"k=1", "k=2", "k=2"}, sink.pairs())
 }
