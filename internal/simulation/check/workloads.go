@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -73,10 +74,12 @@ func (w *Workload) schedule(s Span, input []Record) *Workload {
 
 // Bank has "payments" of the form account: "id amount payee", some of them sent twice. Each must
 // give its account's running sum in "balances", and be listed under its payee in "received".
+// The sum must also be a row of the database, "booked", or if that refuses it a dead letter in "refused".
 func Bank(random *rand.Rand, s Span) *Workload {
 	const accounts = 24
 	w := &Workload{Streams: []string{"payments"}}
 	balances, received := w.output("balances", sums), w.output("received", table)
+	booked, refused := w.output("booked", sums), w.output("refused", sums)
 	var input []Record
 	var sum [accounts]int
 	pay := func(from, to int, at int64) {
@@ -85,6 +88,11 @@ func Bank(random *rand.Rand, s Span) *Workload {
 		sum[from] += amount
 		balances.add(id, strconv.Itoa(sum[from]))
 		received.add(payee, id)
+		if Refused(id) {
+			refused.add(id, strconv.Itoa(sum[from]))
+		} else {
+			booked.add(id, strconv.Itoa(sum[from]))
+		}
 	}
 	for _, at := range s.times(random) {
 		if len(input) == 0 || random.IntN(10) > 0 {
@@ -100,6 +108,9 @@ func Bank(random *rand.Rand, s Span) *Workload {
 	}
 	return w.schedule(s, input)
 }
+
+// Refused reports whether the database refuses the row of a payment.
+func Refused(id string) bool { return strings.HasSuffix(id, "7") }
 
 // Tabs has "tabs-main" of the form tab: "id verb amount". The verb "add" must give the tab's running
 // sum in "totals". A tab that "hold" has added to is later deleted by "release". After that, "ask"

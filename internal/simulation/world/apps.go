@@ -67,7 +67,7 @@ func buildBank(b *streams.Builder, s scenario, _ release, call func() error) {
 	payments := streams.DeduplicateBy(streams.From(b, topic("payments")), "seen", time.Hour, field(0))
 
 	sums := streams.NewStore("sums", serde.String(), serde.String(), s.stores()...)
-	streams.Process(payments, "book", func(t *streams.Task, forward func(text)) (streams.Processor[string, string], error) {
+	balances := streams.Process(payments, "book", func(t *streams.Task, forward func(text)) (streams.Processor[string, string], error) {
 		state, err := sums.Open(t)
 		return func(r text) error {
 			old, _, err := state.Get(r.Key)
@@ -83,7 +83,9 @@ func buildBank(b *streams.Builder, s scenario, _ release, call func() error) {
 			}
 			return state.Put(r.Key, sum)
 		}, err
-	}, streams.UseStore(sums)).To(topic("balances"))
+	}, streams.UseStore(sums))
+	balances.To(topic("balances"))
+	streams.ToSink(balances, "booked", connection{s.database, call})
 
 	cleared := streams.MapValuesAsync(payments, func(_ context.Context, _, payment string) (string, error) {
 		time.Sleep(rand.N(20 * time.Millisecond))

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -36,15 +37,16 @@ func (c *client) write(records ...check.Record) {
 	}
 }
 
-// reader gathers the committed records of some topics.
+// reader gathers the committed records of some topics, and the rows of the database.
 type reader struct {
-	client  *client
-	next    map[string][]int64 // by topic and partition
-	records []check.Record
+	client   *client
+	next     map[string][]int64 // by topic and partition
+	records  []check.Record
+	database *database
 }
 
-func (c *client) newReader(topics []string) *reader {
-	r := &reader{client: c, next: map[string][]int64{}}
+func (c *client) newReader(topics []string, db *database) *reader {
+	r := &reader{client: c, database: db, next: map[string][]int64{}}
 	for _, topic := range topics {
 		r.next[topic] = make([]int64, len(c.cluster.PartitionInfos(topic)))
 	}
@@ -62,5 +64,5 @@ func (r *reader) readOn() []check.Record {
 			}
 		}
 	}
-	return r.records
+	return slices.Concat(r.records, r.database.committed())
 }

@@ -110,6 +110,11 @@ var faults = []fault{
 	{"upgrade", 8, upgrade},
 	{"upgrade that must be refused", 3, badUpgrade},
 
+	// The database
+	{"database down", 10, databaseDown},
+	{"database commits, and does not answer", 40, onWrite(unansweredWrite)},
+	{"late write to the database", 40, onWrite(lateWrite)},
+
 	// Callbacks
 	{"slow callback", 15, onCallback(func(s *strike, p *process) error { s.linger(p.name, 10*ms, 3*time.Second); return nil })},
 	{"very slow callback", 1, onCallback(func(s *strike, p *process) error { s.linger(p.name, 8*time.Second, 25*time.Second); return nil })},

@@ -34,12 +34,13 @@ type scenario struct {
 	inputChange     inputChange
 	laggard         int32 // the one node that can be behind on topics
 	settings        config.Map
+	database        *database
 }
 
 func newScenario(seed, run uint64) scenario {
 	r := rand.New(rand.NewPCG(seed, run))
 	s := scenario{
-		random: r,
+		random: r, database: &database{checkpoints: map[string]string{}},
 		// Any 20 runs in a row have each app under each guarantee.
 		app: apps[run%uint64(len(apps))], exactlyOnce: run%5 != 4,
 		oldTransactions: r.IntN(4) == 0, staticMembers: r.IntN(6) == 0, inMemory: r.IntN(6) == 0,
@@ -67,6 +68,10 @@ func newScenario(seed, run uint64) scenario {
 		config.MetadataMaxAgeMs:                         pick(r, 3000, 300_000),
 		config.MaxPollIntervalMs:                        60_000,
 		config.MemoryMaxBytes:                           64 << 20,
+	}
+	if s.app.name == "bank" {
+		s.settings[config.ErrorsDeadLetterQueueTopicName] = "refused"
+		s.settings[config.ErrorsDecodePolicy], s.settings[config.ErrorsProcessingPolicy] = config.PolicyFail, config.PolicyFail
 	}
 	if !s.exactlyOnce {
 		s.settings[config.ProcessingGuarantee], s.settings["isolation.level"] = "at_least_once", "read_committed"

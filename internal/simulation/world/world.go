@@ -77,7 +77,7 @@ func (w *world) run() check.Result {
 	w.note("the faults have ended")
 
 	w.client.write(w.workload.Closing...)
-	output := w.client.newReader(w.workload.Outputs())
+	output := w.client.newReader(w.workload.Outputs(), w.database)
 	var tally check.Tally
 	judge, finished := w.workload.Judge, w.awaitOutput(output, &tally)
 	if !finished {
