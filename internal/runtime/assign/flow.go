@@ -1,7 +1,5 @@
 package assign
 
-import "container/heap"
-
 // sink is the node where all flow ends.
 const sink = 0
 
@@ -11,6 +9,7 @@ type network struct {
 	nodes  []node
 	edges  []edge // edge i^1 is the reverse of edge i
 	search int    // counts calls of push
+	queue  frontier
 }
 
 type node struct {
@@ -48,11 +47,10 @@ func (n *network) connect(from, to, room int, cost int64) int {
 func (n *network) push(source int) {
 	n.search++
 	n.nodes[source].search, n.nodes[source].distance = n.search, 0
-	queue := &frontier{{node: source}}
+	n.queue = append(n.queue[:0], visit{node: source})
 	var settled []int
 	for {
-		at := (*queue)[0]
-		heap.Pop(queue)
+		at := n.queue.pop()
 		if at.node == sink {
 			break
 		}
@@ -62,12 +60,14 @@ func (n *network) push(source int) {
 		}
 		settled = append(settled, at.node)
 		for _, i := range from.out {
-			e := n.edges[i]
+			e := &n.edges[i]
+			if e.room == 0 {
+				continue
+			}
 			to := &n.nodes[e.to]
-			distance := at.distance + e.cost + from.potential - to.potential
-			if e.room > 0 && (to.search != n.search || distance < to.distance) {
+			if distance := at.distance + e.cost + from.potential - to.potential; to.search != n.search || distance < to.distance {
 				to.search, to.distance, to.via = n.search, distance, i
-				heap.Push(queue, visit{e.to, distance})
+				n.queue.push(visit{e.to, distance})
 			}
 		}
 	}
@@ -94,23 +94,35 @@ type visit struct {
 	distance int64
 }
 
-// frontier is a heap of visits. Ties go to the lower node, which lies nearer the sink.
+// before gives a tie to the lower node, which lies nearer the sink.
+func (v visit) before(other visit) bool {
+	return v.distance < other.distance || v.distance == other.distance && v.node < other.node
+}
+
+// frontier is a heap of visits. Package heap would allocate for each, and a large group makes millions.
 type frontier []visit
 
-func (f *frontier) Len() int      { return len(*f) }
-func (f *frontier) Swap(i, j int) { (*f)[i], (*f)[j] = (*f)[j], (*f)[i] }
-func (f *frontier) Less(i, j int) bool {
-	a, b := (*f)[i], (*f)[j]
-	return a.distance < b.distance || a.distance == b.distance && a.node < b.node
-}
-
-func (f *frontier) Push(v any) {
-	if v, ok := v.(visit); ok {
-		*f = append(*f, v)
+func (f *frontier) push(v visit) {
+	h := append(*f, v)
+	i := len(h) - 1
+	for ; i > 0 && v.before(h[(i-1)/2]); i = (i - 1) / 2 {
+		h[i] = h[(i-1)/2]
 	}
+	h[i], *f = v, h
 }
 
-func (f *frontier) Pop() any {
-	*f = (*f)[:len(*f)-1]
-	return nil
+func (f *frontier) pop() visit {
+	h := *f
+	first, last, i := h[0], h[len(h)-1], 0
+	for child := 1; child < len(h)-1; child = 2*i + 1 {
+		if child+1 < len(h)-1 && h[child+1].before(h[child]) {
+			child++
+		}
+		if !h[child].before(last) {
+			break
+		}
+		h[i], i = h[child], child
+	}
+	h[i], *f = last, h[:len(h)-1]
+	return first
 }

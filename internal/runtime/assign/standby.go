@@ -39,20 +39,22 @@ func (r *round) placeStandbys(settled bool) {
 
 // best returns the best member to join others as a standby of t.
 func (p standbyPlan) best(t *placement, others []int) int {
-	best := nobody
+	best, bestAddsRack := replica{member: nobody}, false
 	for m := range p.members {
 		if !eligible(t, m) {
 			continue
 		}
-		if best == nobody || cmp.Or(
-			trueFirst(p.newRack(t, others, m), p.newRack(t, others, best)),
-			trueFirst(t.follows(m), t.follows(best)),
-			cmp.Compare(t.lag(m), t.lag(best)),
-			p.compareLoads(m, 1, best, 1)) < 0 {
-			best = m
+		c, _ := t.copyOn(m)
+		addsRack := p.newRack(t, others, m)
+		if best.member == nobody || cmp.Or(
+			trueFirst(addsRack, bestAddsRack),
+			trueFirst(c.followed, best.followed),
+			cmp.Compare(c.lag, best.lag),
+			p.compareLoads(m, 1, best.member, 1)) < 0 {
+			best, bestAddsRack = c, addsRack
 		}
 	}
-	return best
+	return best.member
 }
 
 // level moves standbys to members that would still be less loaded, and reports whether it moved any.
