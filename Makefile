@@ -96,7 +96,7 @@ backlog: ## Check the examples on a backlog, through crashes and upgrades, and b
 	go run -C interop ./backlog $(call flag,only,ONLY)
 
 large-group: ## Run 80 instances, and 500 members without tasks, on Apache Kafka; time the leader's work
-	FRESHET_TEST_KAFKA=1 FRESHET_TEST_LARGE_GROUPS=1 go test -count 1 -p 1 -v -run 'Eighty|FiveHundred' -bench Leader -benchtime 1x ./internal/runtime/cluster ./streams/monitor
+	FRESHET_TEST_KAFKA=1 FRESHET_TEST_LARGE_GROUPS=1 go test -count 1 -p 1 -v -run 'Eighty|FiveHundred|BesideTheFirst' -bench Leader -benchtime 1x ./internal/runtime/cluster ./streams/monitor
 
 handover: ## Hand an app's state over between Java and Freshet
 	go run -C interop ./handover

@@ -175,13 +175,16 @@ func groupRecord(t *testing.T, c *kafkatest.Cluster, id string) (size int, topic
 	return record.Size(key.AppendTo(nil), value.AppendTo(nil), nil), slices.Compact(topics)
 }
 
+func fleetBroker(t *testing.T) *kafkatest.Cluster {
+	if kafkatest.LargeGroups() {
+		return kafkatest.Kafka(t)
+	}
+	return kafkatest.Embedded(t)
+}
+
 func TestFiveHundredMembersWithFiveThousandTasksFitTheGroupsRecord(t *testing.T) {
 	t.Parallel()
-	c := kafkatest.Embedded(t)
-	if kafkatest.LargeGroups() {
-		c = kafkatest.Kafka(t)
-	}
-	f := newFleet(500, 10, 500)
+	c, f := fleetBroker(t), newFleet(500, 10, 500)
 	view := f.join(t, c)
 	size, topics := groupRecord(t, c, view.ApplicationID)
 	t.Logf("the record takes %d bytes", size)
@@ -212,7 +215,7 @@ func TestBesideTheFirstReleaseAllGetItsGrants(t *testing.T) {
 	t.Parallel()
 	f := newFleet(4, 10, 4)
 	f.members[3].firstRelease = true
-	f.join(t, kafkatest.Embedded(t))
+	f.join(t, fleetBroker(t))
 	for _, m := range f.members {
 		data := *m.grant.Load()
 		grant, err := assign.ParseGrant(data)
