@@ -27,7 +27,8 @@ func destroy(s *strike) {
 	}
 }
 
-// onChangelog gives act a partition of a store's changelog to itself, if there is one.
+// onChangelog gives act a partition of a store's changelog to itself, if there is one. No other
+// producer writes to it after a loss.
 func (s *strike) onChangelog(suits func(topic string) bool, act func(topic string, partition int32)) {
 	topics := slices.DeleteFunc(s.changelogs(), func(topic string) bool { return !suits(topic) })
 	if len(topics) == 0 {
@@ -35,8 +36,9 @@ func (s *strike) onChangelog(suits func(topic string) bool, act func(topic strin
 	}
 	topic, partition := s.anyPartition(topics)
 	if release, ok := s.reserve(topic); ok {
-		defer release()
-		act(topic, partition)
+		if act(topic, partition); !s.hasStruck.Load() {
+			release()
+		}
 	}
 }
 
@@ -74,19 +76,25 @@ func expireChangelog(s *strike) {
 	})
 }
 
-// truncateChangelog is an unclean election after a failure of the whole site.
+// truncateChangelog is an unclean election, under the running app or after a failure of the whole site.
 func truncateChangelog(s *strike) {
 	s.onChangelog(anyTopic, func(topic string, partition int32) {
 		p := s.cluster.PartitionInfo(topic, partition)
-		if s.sleep(s.between(3*time.Second, 10*time.Second)); p.LastStableOffset < p.HighWatermark {
+		if s.sleep(s.between(300*ms, 10*time.Second)); p.LastStableOffset < p.HighWatermark {
 			return
 		}
-		s.whileStopped(func() {
+		truncate := func() {
 			if records, _ := s.cluster.Read(topic, partition, p.HighWatermark); len(records) > 0 && s.cluster.Truncate(topic, partition, p.HighWatermark) {
 				s.harm(check.ChangelogTruncated, topic)
 				s.struck(topic, partition, "to", p.HighWatermark, "without", len(records), "records")
 			}
-		})
+		}
+		// Without transactions, what the app writes over the gap counts, and compaction can then erase all trace.
+		if !s.exactlyOnce || s.random.IntN(2) == 0 {
+			s.whileStopped(truncate)
+		} else {
+			truncate()
+		}
 	})
 }
 

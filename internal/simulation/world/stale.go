@@ -54,15 +54,10 @@ func emptyAnswers(s *strike) {
 }
 
 // staleOffsets lists the offsets that partitions had a while ago.
-//
-// It spares what tasks read in an app that goes by event time. There, only the leader can say that
-// no earlier record is still to come, so no client could tell a deposed leader's word from the truth.
 func staleOffsets(s *strike) {
 	earlier := map[string][]*kfake.PartitionInfo{}
 	for _, topic := range s.cluster.Topics() {
-		if !s.app.timed || !s.isRead(topic) {
-			earlier[topic] = s.cluster.PartitionInfos(topic)
-		}
+		earlier[topic] = s.cluster.PartitionInfos(topic)
 	}
 	s.sleep(s.between(100*ms, 10*time.Second))
 	defer distort(s, kmsg.ListOffsets, s.random.Int32N(4)-1, func(x *exchange, resp *kmsg.ListOffsetsResponse) (changed bool) {
