@@ -83,7 +83,7 @@ determinism: ## Compare generated topologies with a model, under shuffled schedu
 simulate: ## Run whole apps through thousands of faults, in virtual time (SEED)
 	go run ./internal/simulation $(call flag,seed,SEED)
 
-simulate-defects: ## Plant five defects in turn, and show that the simulation catches each (SEED)
+simulate-defects: ## Plant eight defects in turn, and show that the simulation catches each (SEED)
 	go run ./internal/simulation -defects $(call flag,seed,SEED)
 
 conformance: ## Compare results with Java Kafka Streams (SEED, CASES)

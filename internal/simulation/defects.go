@@ -37,6 +37,18 @@ var defects = []defect{
 		"watermarks", "a watermark holds before its reader has the records that it speaks of", "internal/runtime/progress/history.go",
 		"	m.Offset = s.end(tp)\n", "	if !marked {\n		m.Offset = s.end(tp)\n	}\n",
 	},
+	{
+		"old disks", "a replay goes on although compaction may have dropped a tombstone", "internal/storage/replay/worker.go",
+		"if at.Fresh || d.Removed < at.Position", "if true || d.Removed < at.Position",
+	},
+	{
+		"divergence", "a reader stays at its offset in a log that has diverged", "internal/kafka/fetch/answer.go",
+		"if d.EndOffset < a.FetchOffset {", "if false {",
+	},
+	{
+		"stops", "a static member that has fenced itself blames another process", "internal/runtime/cluster/static.go",
+		"return err != nil || ", "return true || err != nil || ",
+	},
 }
 
 // overlay writes the changed file to dir, and returns the build flag that puts it in the original's place.

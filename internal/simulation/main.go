@@ -19,7 +19,7 @@ func main() {
 	flag.Uint64Var(&c.seed, "seed", rand.Uint64N(1e9), "decides the apps, their input and the faults; random if left out")
 	flag.IntVar(&c.faults, "faults", 20_000, "go on until this many faults have struck")
 	flag.IntVar(&c.only, "run", -1, "repeat only the run of this number")
-	plant := flag.Bool("defects", false, "plant each of five defects in turn, and fail unless all are caught")
+	plant := flag.Bool("defects", false, "plant each of several defects in turn, and fail unless all are caught")
 	flag.StringVar(&c.world, "world", "", "a binary of ./internal/simulation/world to use, instead of building one")
 	flag.Parse()
 	if flag.NArg() > 0 || c.faults < 1 || (*plant && c.world != "") {

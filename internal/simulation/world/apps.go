@@ -19,8 +19,8 @@ type app struct {
 	workload func(*rand.Rand, check.Span) *check.Workload
 	// build has its callbacks begin with call, where faults can strike.
 	build func(b *streams.Builder, s scenario, r release, call func() error)
-	// upgrades says that it has every release.
-	upgrades bool
+	// upgrades says that it has every release, and lists that a result grows with each input that counts.
+	upgrades, lists bool
 	// misread is the store that its misfit release would misread, if it has one.
 	misread string
 	// matched is a topic that its pattern matches, and that has no results. Its tasks need nothing of each other.
@@ -28,8 +28,8 @@ type app struct {
 }
 
 var apps = []app{
-	{name: "bank", workload: check.Bank, build: buildBank},
-	{name: "windows", workload: check.Windows, build: buildWindows, misread: "pages"},
+	{name: "bank", workload: check.Bank, build: buildBank, lists: true},
+	{name: "windows", workload: check.Windows, build: buildWindows, lists: true, misread: "pages"},
 	{name: "shop", workload: check.Shop, build: buildShop},
 	{name: "tabs", workload: check.Tabs, build: buildTabs, upgrades: true, misread: "tabs", matched: "tabs-spare"},
 }

@@ -31,6 +31,7 @@ type scenario struct {
 	backlog         time.Duration
 	faultGap        time.Duration // the mean time between faults
 	lossy           bool          // a fault destroys what the app needs
+	smallMessages   bool          // the output topics take little at a time, and the app may not read their settings
 	inputChange     inputChange
 	laggard         int32 // the one node that can be behind on topics
 	settings        config.Map
@@ -49,6 +50,7 @@ func newScenario(seed, run uint64) scenario {
 		faultGap: pick[time.Duration](r, 60, 150, 300) * time.Millisecond,
 		lossy:    r.IntN(5) == 0, inputChange: pick(r, inputExpires, inputDiverges, inputIsRemade), laggard: r.Int32N(3),
 	}
+	s.smallMessages = r.IntN(6) == 0 && (s.exactlyOnce || !s.app.lists) // Repeats could outgrow any limit.
 	s.settings = config.Map{
 		config.ProcessingGuarantee:                      "exactly_once_v2",
 		config.CommitIntervalMs:                         pick(r, 100, 300, 1000),
@@ -62,7 +64,6 @@ func newScenario(seed, run uint64) scenario {
 		"max.partition.fetch.bytes":                     pick(r, 512, 1<<20),
 		"fetch.max.wait.ms":                             pick(r, 100, 500, 500),
 		"repartition.purge.interval.ms":                 3000,
-		"topic.delete.retention.ms":                     tombstoneLife.Milliseconds(),
 		"windowstore.changelog.additional.retention.ms": pick(r, 0, 86_400_000),
 		"session.timeout.ms":                            sessionTimeout,
 		config.MetadataMaxAgeMs:                         pick(r, 3000, 300_000),
@@ -73,6 +74,9 @@ func newScenario(seed, run uint64) scenario {
 		s.settings[config.ErrorsDeadLetterQueueTopicName] = "refused"
 		s.settings[config.ErrorsDecodePolicy], s.settings[config.ErrorsProcessingPolicy] = config.PolicyFail, config.PolicyFail
 	}
+	if !s.smallMessages { // An app that may not read this setting takes it for the default.
+		s.settings["topic.delete.retention.ms"] = tombstoneLife.Milliseconds()
+	}
 	if !s.exactlyOnce {
 		s.settings[config.ProcessingGuarantee], s.settings["isolation.level"] = "at_least_once", "read_committed"
 	}
@@ -80,8 +84,8 @@ func newScenario(seed, run uint64) scenario {
 }
 
 func (s scenario) String() string {
-	return fmt.Sprintf("%s on %d machines and %d partitions, backlog=%s fault-gap=%s kafka-3.9=%t static-members=%t in-memory=%t %v",
-		s.app.name, s.machines, s.partitions, s.backlog, s.faultGap, s.oldTransactions, s.staticMembers, s.inMemory, map[string]any(s.settings))
+	return fmt.Sprintf("%s on %d machines and %d partitions, backlog=%s fault-gap=%s kafka-3.9=%t static-members=%t in-memory=%t small-messages=%t %v",
+		s.app.name, s.machines, s.partitions, s.backlog, s.faultGap, s.oldTransactions, s.staticMembers, s.inMemory, s.smallMessages, map[string]any(s.settings))
 }
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }

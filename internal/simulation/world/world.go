@@ -8,6 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/freshet-go/freshet/internal/runtime/manifest"
 	"github.com/freshet-go/freshet/internal/simulation/broker"
 	"github.com/freshet-go/freshet/internal/simulation/check"
@@ -53,8 +57,16 @@ func newWorld(s scenario) *world {
 	var err error
 	w.cluster, err = broker.New(s.oldTransactions)
 	must(err)
-	for _, topic := range slices.Concat(w.workload.Streams, w.workload.Globals, w.workload.Outputs()) {
+	for _, topic := range slices.Concat(w.workload.Streams, w.workload.Globals) {
 		must(w.cluster.CreateTopic(topic, s.partitions, nil))
+	}
+	var limits map[string]string
+	if s.smallMessages {
+		limits = map[string]string{"max.message.bytes": "1024"}
+		w.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.TopicAuthorizationFailed, Count: -1})
+	}
+	for _, topic := range w.workload.Outputs() {
+		must(w.cluster.CreateTopic(topic, s.partitions, limits))
 	}
 	if s.app.matched != "" {
 		must(w.cluster.CreateTopic(s.app.matched, s.partitions, nil))
