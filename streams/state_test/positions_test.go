@@ -333,6 +333,21 @@ func TestStateWithoutTrustworthyOffsetsStopsTheApp(t *testing.T) {
 	}
 }
 
+func TestAnInputMadeAgainBetweenACommitAndItsCopy(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, kafkatest.Embedded(t), config.Map{config.ProcessingGuarantee: config.AtLeastOnce})
+	topology := s.build(func(_ *streams.Builder, in streams.Stream[string, string]) {
+		in.GroupByKey().Count("counts").To(apptest.CountTopic(s.out))
+	})
+	s.send(100)
+	s.instance(topology).ToEnd()
+	s.Produce(t, &kgo.Record{Topic: s.id + "-counts-changelog", Key: []byte("k"), Value: []byte{0, 0, 0, 0, 0, 0, 0, 101}})
+	remakeTopic(t, s.Cluster, s.in)
+	s.send(5)
+	s.instance(topology).ToEnd()
+	s.awaitCount("k", 106)
+}
+
 func TestPositionsFromAnotherClusterAreNotUsed(t *testing.T) {
 	t.Parallel()
 	from := newShop(t, kafkatest.Embedded(t))

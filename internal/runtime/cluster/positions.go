@@ -10,6 +10,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 )
@@ -125,7 +126,11 @@ func (c *Cluster) checkPositions(ctx context.Context, plan *graph.Plan, counts m
 	if len(s.revived) == 0 {
 		return nil
 	}
-	if at, found, err := c.anyRecord(ctx, c.revivedMarks(plan, counts, s)); err != nil {
+	remade, err := c.remadeInputs(ctx, s)
+	if err != nil {
+		return err
+	}
+	if at, found, err := c.anyRecord(ctx, c.revivedMarks(plan, counts, s, remade)); err != nil {
 		return err
 	} else if found {
 		return fmt.Errorf("the group's offsets are gone, and the app's own copy of them is older than its state (%s has a later record at offset %d), "+
@@ -145,14 +150,30 @@ func (c *Cluster) existingChangelogs(counts map[string]int32) (tps []record.Topi
 	return tps
 }
 
+// remadeInputs lists the partitions whose commits went with their topic, under at-least-once. Such a
+// deletion can come between a commit and its copy, and nothing that the copy lacks is read again.
+func (c *Cluster) remadeInputs(ctx context.Context, s standing) (map[record.TopicPartition]bool, error) {
+	if c.Config.Streams().String(config.ProcessingGuarantee) != config.AtLeastOnce {
+		return nil, nil
+	}
+	names, _ := conn.ByTopic(slices.Collect(maps.Keys(s.revived)))
+	topics, err := c.Admin.Topics(ctx, names...)
+	remade := map[record.TopicPartition]bool{}
+	for tp := range s.revived {
+		t, exists := topics[tp.Topic]
+		remade[tp] = exists && commit.StampOf(s.commits[tp]).Remade(tp.Topic, t.ID)
+	}
+	return remade, failure.IfRetriable(err)
+}
+
 // revivedMarks says how far each changelog had come at its task's last commit, for the tasks of
-// which the group has no commit left.
-func (c *Cluster) revivedMarks(plan *graph.Plan, counts map[string]int32, s standing) map[record.TopicPartition]int64 {
+// which the group has no commit left, and no input was made again.
+func (c *Cluster) revivedMarks(plan *graph.Plan, counts map[string]int32, s standing, remade map[record.TopicPartition]bool) map[record.TopicPartition]int64 {
 	marks := map[record.TopicPartition]int64{}
 	for _, t := range internalTopics(c.Graph, c.ApplicationID) {
 		for _, log := range partitionsOf(t.name, counts[t.name]) {
 			tps := plan.TaskPartitions(t.sub, log.Partition)
-			if t.store == nil || slices.ContainsFunc(tps, func(tp record.TopicPartition) bool { return s.has(tp) && !s.revived[tp] }) {
+			if t.store == nil || slices.ContainsFunc(tps, func(tp record.TopicPartition) bool { return s.has(tp) && !s.revived[tp] || remade[tp] }) {
 				continue
 			}
 			for _, tp := range tps {
