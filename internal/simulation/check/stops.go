@@ -28,7 +28,7 @@ var claims = []struct {
 	words *regexp.Regexp
 	harms []Harm
 }{
-	{regexp.MustCompile(`changelog was deleted and created again|changelog \S+ is missing`), []Harm{ChangelogDeleted}},
+	{regexp.MustCompile(`changelog was deleted and created again|changelog \S+ is missing|topic \S+ does not exist`), []Harm{ChangelogDeleted}},
 	{regexp.MustCompile(`has lost committed records: it starts at`), []Harm{ChangelogExpired}},
 	{regexp.MustCompile(`has lost committed records`), []Harm{ChangelogTruncated, ChangelogDeleted}},
 	{regexp.MustCompile(`were deleted before they were processed`), []Harm{InputExpired}},
@@ -38,7 +38,7 @@ var claims = []struct {
 	{regexp.MustCompile(`conflicts with that of the running ones`), []Harm{OtherShape}},
 	{regexp.MustCompile(`another process has joined`), []Harm{SameInstance}},
 	{regexp.MustCompile(`freshet reset|AllowEmptyState|kafka-configs|misread|records wait in|does not fit the store|were passed over|is damaged|` +
-		`the migration|cannot keep its record|topics? \S+ do(es)? not exist|FENCED_INSTANCE_ID|SASL|MESSAGE_TOO_LARGE`), nil},
+		`the migration|cannot keep its record|FENCED_INSTANCE_ID|SASL|MESSAGE_TOO_LARGE`), nil},
 }
 
 // Ledger is the world's record of the harm that it has done.
