@@ -90,7 +90,7 @@ func (p *Producer) Outage(tp record.TopicPartition) error {
 	case !troubled:
 		return nil
 	case o.partitions == 0:
-		return fmt.Errorf("the topic %s does not exist", tp.Topic)
+		return fmt.Errorf("a broker does not know the topic %s", tp.Topic)
 	case tp.Partition == record.AnyPartition:
 		tp.Partition = slices.Min(slices.Collect(maps.Keys(o.down)))
 	case o.down[tp.Partition] == "":
