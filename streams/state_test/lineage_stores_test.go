@@ -195,6 +195,23 @@ func TestARowThatTheInputLacksForAnotherReasonStays(t *testing.T) {
 	})
 }
 
+func TestARowFromAnEarlierTopicOfThatNameStays(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	r := newRecall(t, c, recallTable, quickCompaction...)
+	r.now = r.now.Add(-time.Hour)
+	r.tell("row=1")
+	r.instance().ToEnd()
+	remakeTopic(t, c, r.told, quickCompaction...)
+	r.tell("kept=1")
+	r.instance().ToEnd()
+	r.tell("gone=null")
+	r.compactAway(nil, r.told, "gone")
+	r.ask("row")
+	r.instance().ToEnd()
+	assert.Equal(t, []string{"row"}, r.answers())
+}
+
 func TestAnOldDiskRevivesNoMergedSession(t *testing.T) {
 	t.Parallel()
 	a, old, settings := newTimedApp(t, kafkatest.Embedded(t)), ownDisk(t), config.Map{"topic.delete.retention.ms": 1}

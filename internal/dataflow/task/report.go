@@ -45,6 +45,9 @@ func (op *Op) ClosedBy(c *EventClock) *int64 { return op.Clock(hashedEntry(close
 // MigratedEntry names the entry that says which migration of a store the task has been through.
 func MigratedEntry(store string) string { return hashedEntry("~m", store) }
 
+// OtherRowsEntry names the entry that says that a table has rows which its input's log never had.
+func OtherRowsEntry(store string) string { return hashedEntry("~r", store) }
+
 // Commits returns what a commit would store for each input now. Until a Flush, it tells of the
 // output that caches hold.
 func (t *Task) Commits() map[record.TopicPartition]record.Commit {

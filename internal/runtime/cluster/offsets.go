@@ -43,6 +43,9 @@ type Prober interface {
 func (c *Cluster) FindStart(ctx context.Context, consumer Prober, plan *graph.Plan, id assign.TaskID) (at Start, err error) {
 	tps, inputs := plan.TaskPartitions(id.Sub, id.Partition), plan.TaskInputs(id.Sub, id.Partition)
 	s, err := c.standingIn(ctx, tps)
+	if err == nil {
+		err = c.clearSuperseded(ctx, s)
+	}
 	if err != nil {
 		return at, err
 	}

@@ -37,10 +37,26 @@ func (c *Cluster) standingIn(ctx context.Context, tps []record.TopicPartition) (
 		return standing{}, err
 	}
 	s, err := c.fillIn(ctx, commits, tps)
-	if err == nil && c.Config.Streams().String(config.ProcessingGuarantee) == config.AtLeastOnce {
+	if err == nil && c.commitsPlainly() {
 		err = c.recoverOvertaken(ctx, s)
 	}
 	return s, err
+}
+
+func (c *Cluster) commitsPlainly() bool {
+	return c.Config.Streams().String(config.ProcessingGuarantee) == config.AtLeastOnce
+}
+
+// clearSuperseded deletes the positions that a tool has moved the group back from. After a crash
+// between the task's first commit and its copy, they would pass for the later.
+func (c *Cluster) clearSuperseded(ctx context.Context, s standing) error {
+	moved := slices.DeleteFunc(slices.Collect(maps.Keys(s.commits)), func(tp record.TopicPartition) bool {
+		return s.revived[tp] || commit.StampOf(s.commits[tp]).Cluster != 0
+	})
+	if len(moved) == 0 || !c.commitsPlainly() || !c.HasRecord() {
+		return nil
+	}
+	return failure.IfRetriable(c.opened().client.ClearPositions(ctx, moved))
 }
 
 // recoverOvertaken replaces commits that the app's record has later ones for. Outside a transaction,

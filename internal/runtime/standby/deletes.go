@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -35,7 +36,7 @@ func (r *Replica) findMissedDeletes(ctx context.Context) error {
 		from := record.TopicPartition{Topic: s.Spec.Table.Topic, Partition: r.id.Partition}
 		at := r.ready.Start.Commits[from]
 		latest, _ := task.DecodeMetadata(at.Metadata)
-		if s.Spec.Table.NewKeys == nil || at.Offset == 0 || latest < 0 || r.processorUses(s.Spec) {
+		if s.Spec.Table.NewKeys == nil || r.hasOtherRows(s, from) || at.Offset == 0 || latest < 0 {
 			continue
 		}
 		var suspect bool
@@ -59,6 +60,35 @@ func (r *Replica) findMissedDeletes(ctx context.Context) error {
 	return nil
 }
 
+// hasOtherRows reports whether the table may have rows that its input's log never had. Only the start
+// that follows a change can tell, so it has the task's commits say so from then on.
+func (r *Replica) hasOtherRows(s commit.Store, from record.TopicPartition) bool {
+	start, name := &r.ready.Start, task.OtherRowsEntry(s.Spec.Name)
+	at := start.Commits[from]
+	latest, entries := task.DecodeMetadata(at.Metadata)
+	if entries[name] > 0 {
+		return true
+	}
+	last, committed := start.Last[from]
+	stamp := commit.StampOf(last)
+	moved := stamp.Cluster != 0 && stamp.Cluster != start.Origin.Cluster
+	if !moved && !stamp.Remade(from.Topic, start.Origin.TopicIDs[from.Topic]) && !r.processorUses(s.Spec) && (committed || isEmpty(s)) {
+		return false
+	}
+	marked := map[string]int64{name: 1}
+	maps.Copy(marked, entries)
+	at.Metadata = task.EncodeMetadata(latest, marked)
+	start.Commits[from] = at
+	return true
+}
+
+func isEmpty(s commit.Store) bool {
+	for range s.Spec.NewFormat().Scan(s.Part, layout.All()) {
+		return false
+	}
+	return true
+}
+
 // processorUses reports whether a user's code may have written rows that the input never had.
 func (r *Replica) processorUses(spec *layout.Spec) bool {
 	return slices.ContainsFunc(r.env.Cluster.Graph.Subs[r.id.Sub].Nodes, func(n *graph.Node) bool {
@@ -74,7 +104,7 @@ func (r *Replica) mayHaveMissedDeletes(ctx context.Context, from record.TopicPar
 	if err != nil || time.Now().UnixMilli()-latest < configs.TombstoneLife() || configs != nil && !strings.Contains(configs["cleanup.policy"], "compact") {
 		return false, err
 	}
-	search, cancel := context.WithTimeout(ctx, gapSearch)
+	search, cancel := context.WithTimeout(ctx, min(gapSearch, r.env.Timeout/2))
 	defer cancel()
 	start, end := &r.ready.Start, int64(-1)
 	err = r.env.Inputs.Read(search, fetch.Subscription{TopicPartition: from, TopicID: start.Origin.TopicIDs[from.Topic], Offset: start.Commits[from].Offset}, func(d fetch.Delivery) bool {
@@ -106,12 +136,12 @@ func (r *Replica) compareKeys(ctx context.Context, s commit.Store, from record.T
 		Part: seen, Layout: keys, From: from, TopicID: r.ready.Start.Origin.TopicIDs[from.Topic],
 		Commit: func(context.Context) (*lineage.Commit, error) { return nil, nil },
 	})
-	err = r.catchUp(ctx, storeCopy{spec: s.Spec, replay: reading}, r.ready.Start.Commits[from].Offset)
+	err = r.readKeys(ctx, storeCopy{spec: s.Spec, replay: reading}, from)
 	if stopErr := reading.Stop(); err == nil {
 		err = failure.IfRetriable(stopErr)
 	}
-	// Once retention or a tool has deleted records too, a key's absence shows nothing.
-	if err != nil || reading.Progress().Start > 0 {
+	// A key's absence shows nothing once retention or a tool has deleted records too, or a key cannot be read.
+	if _, unknown := seen.Get(unreadableKey); err != nil || unknown || reading.Progress().Start > 0 {
 		return err
 	}
 	for row := range s.Spec.NewFormat().Scan(s.Part, layout.All()) {
@@ -128,19 +158,43 @@ func (r *Replica) compareKeys(ctx context.Context, s commit.Store, from record.T
 	return errors.Join(s.Part.Err(), seen.Err(), ctx.Err())
 }
 
+// readKeys reads the input to its end, and then to the end that it has by then: compaction may
+// meanwhile have removed an unread record, in favour of one past the first end.
+func (r *Replica) readKeys(ctx context.Context, keys storeCopy, from record.TopicPartition) error {
+	err := r.catchUp(ctx, keys, r.ready.Start.Commits[from].Offset)
+	var ends map[record.TopicPartition]int64
+	if err == nil {
+		err = r.ask(ctx, func(ctx context.Context) (err error) {
+			ends, err = r.env.Cluster.Ends(ctx, []record.TopicPartition{from})
+			return err
+		})
+	}
+	if err == nil {
+		err = r.catchUp(ctx, keys, ends[from])
+	}
+	if errors.Is(err, replay.ErrStalled) { // Another producer's transaction may be open.
+		return failure.Transient(err)
+	}
+	return err
+}
+
+// unreadableKey is in a keySet that has met a key which could be any row's.
+var unreadableKey = []byte{2}
+
 // keySet is the layout of a store that has only the keys of a topic.
 type keySet struct{ spell layout.KeySpelling }
 
 func (keySet) entry(key []byte) []byte { return append([]byte{1}, key...) }
 
 func (k keySet) Apply(p *state.Partition, r *record.Record) error {
-	key, err := k.spell(r.Key, r.Headers)
-	if errors.Is(err, serde.ErrOutage) {
+	switch key, err := k.spell(r.Key, r.Headers); {
+	case errors.Is(err, serde.ErrOutage):
 		return err
-	} else if err != nil {
-		key = r.Key
+	case err == nil:
+		p.Put(k.entry(key), nil)
+	case r.Key != nil && !errors.Is(err, task.ErrNullKey):
+		p.Put(unreadableKey, nil)
 	}
-	p.Put(k.entry(key), nil)
 	return nil
 }
 
