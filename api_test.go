@@ -23,7 +23,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite api.txt")
 
-var publicPackages = []string{"config", "globalstate", "producer", "serde", "serde/registry", "streams", "streams/debezium", "streams/debezium/avro", "streams/monitor", "streams/postgres", "testutil", "testutil/broker"}
+var publicPackages = []string{"config", "globalstate", "producer", "serde", "serde/registry", "streams", "streams/debezium", "streams/debezium/avro", "streams/monitor", "streams/postgres", "streams/sketch", "testutil", "testutil/broker"}
 
 func TestTheExportedAPIIsAsRecorded(t *testing.T) {
 	var api []string

@@ -55,7 +55,7 @@ func TestImportsPointDownTheArchitecturesTable(t *testing.T) {
 	}
 }
 
-func TestOnlyTheirUsersLinkPgxAndAvro(t *testing.T) {
+func TestOnlyTheirUsersLinkPgxAvroAndSketches(t *testing.T) {
 	linkers := map[string][]string{}
 	for line := range strings.Lines(string(goOutput(t, "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./..."))) {
 		fields := strings.Fields(line)
@@ -65,6 +65,8 @@ func TestOnlyTheirUsersLinkPgxAndAvro(t *testing.T) {
 			}
 		}
 	}
+	assert.Equal(t, []string{"streams/sketch"}, linkers["github.com/axiomhq/hyperloglog"])
+	assert.Equal(t, []string{"streams/sketch"}, linkers["github.com/DataDog/sketches-go/ddsketch"])
 	assert.Equal(t, []string{"streams/postgres"}, linkers["github.com/jackc/pgx/v5/pgconn"])
 	assert.Equal(t, []string{"serde/registry", "streams/debezium/avro"}, linkers["github.com/twmb/avro"])
 }

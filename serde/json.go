@@ -1,13 +1,11 @@
 package serde
 
 import (
-	"encoding"
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"slices"
 
-	"github.com/freshet-go/freshet/serde/internal/fastjson"
+	"github.com/freshet-go/freshet/internal/base/fastjson"
 )
 
 // JSON reads and writes values as encoding/json does through a pointer, and is several times
@@ -20,30 +18,11 @@ import (
 // The text null gives [ErrNull] rather than a zero value, unless T writes that value as null, as a
 // pointer, slice or map does.
 func JSON[T any]() Serde[T] {
-	if t := reflect.TypeFor[T](); hidesAllFields(t) {
+	if t := reflect.TypeFor[T](); fastjson.HidesAllFields(t) {
 		err := fmt.Errorf("%v has no exported field, so its JSON would be empty: capitalise the fields to keep", t)
 		return Funcs(func([]byte, T) ([]byte, error) { return nil, err }, func([]byte) (v T, _ error) { return v, err })
 	}
 	return jsonSerde[T]{fastjson.New[T]()}
-}
-
-func hidesAllFields(t reflect.Type) bool {
-	// An unnamed type cannot contain itself, so this ends.
-	for t.Name() == "" && slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map}, t.Kind()) {
-		t = t.Elem()
-	}
-	if t.Kind() != reflect.Struct || t.NumField() == 0 {
-		return false
-	}
-	for i := range t.NumField() {
-		if f := t.Field(i); f.IsExported() || f.Anonymous {
-			return false
-		}
-	}
-	return !slices.ContainsFunc([]reflect.Type{
-		reflect.TypeFor[json.Marshaler](), reflect.TypeFor[json.Unmarshaler](),
-		reflect.TypeFor[encoding.TextMarshaler](), reflect.TypeFor[encoding.TextUnmarshaler](),
-	}, reflect.PointerTo(t).Implements)
 }
 
 type jsonSerde[T any] struct{ codec *fastjson.Codec[T] }

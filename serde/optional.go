@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/freshet-go/freshet/serde/internal/fastjson"
+	"github.com/freshet-go/freshet/internal/base/fastjson"
 )
 
 // Optional is a value that may be null. Its zero value is null. As a record's key or value, a

@@ -17,6 +17,7 @@ import (
 type Builder struct {
 	graph  *graph.Graph
 	serdes map[reflect.Type]any
+	json   bool // for structs that are not in serdes
 	// stores maps the spec in a processor store's handle to this topology's copy.
 	stores    map[*layout.Spec]*layout.Spec
 	calls     []*call
@@ -24,11 +25,12 @@ type Builder struct {
 	built     bool
 }
 
-// NewBuilder starts a topology. It takes [DefaultSerde] options and [IdleTimeout].
+// NewBuilder starts a topology. It takes [DefaultSerde] options, [DefaultJSON], [ErrorPolicy] and [IdleTimeout].
 func NewBuilder(opts ...Option) *Builder {
 	b := &Builder{graph: new(graph.Graph), serdes: builtinSerdes(), stores: map[*layout.Spec]*layout.Spec{}, placement: newPlacement()}
 	c := b.call("NewBuilder", opts)
 	b.graph.IdleTimeout = timeSpan(c, "IdleTimeout").Milliseconds()
+	b.graph.Decide, b.json = errorPolicy(c), flag(c, "DefaultJSON")
 	for _, given := range all[map[reflect.Type]any](c, "DefaultSerde") {
 		for t, s := range given {
 			b.serdes[t] = s
@@ -80,14 +82,14 @@ func (b *Builder) call(kind string, opts []Option) *call {
 	return c
 }
 
-// callSite returns the file and line of the nearest caller outside this package, and outside the one
-// below it that makes calls for its users.
+// callSite returns the file and line of the nearest caller outside this package, and outside those
+// below it that make calls for their users.
 func callSite() string {
 	pcs := make([]uintptr, 16)
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(1, pcs)])
 	own, more := frames.Next()
 	frame := own
-	for more && strings.TrimSuffix(path.Dir(frame.File), "/debezium") == path.Dir(own.File) && !strings.HasSuffix(frame.File, "_test.go") {
+	for more && strings.TrimSuffix(strings.TrimSuffix(path.Dir(frame.File), "/debezium"), "/sketch") == path.Dir(own.File) && !strings.HasSuffix(frame.File, "_test.go") {
 		frame, more = frames.Next()
 	}
 	return fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)

@@ -96,7 +96,7 @@ func (g *cogroup) aggregate(name string, opts []Option) *table {
 		if !c.owns(port{b: in.own.b}) {
 			continue
 		}
-		if (in.windows == nil) != (windows == nil) || (windows != nil && in.windows.shape != windows.shape) {
+		if (in.windows == nil) != (windows == nil) || (windows != nil && (in.windows.shape != windows.shape || in.windows.kind() != windows.kind())) {
 			c.fail("the stream at %s has other windows than the first: give all the same", in.own.site)
 			continue
 		}

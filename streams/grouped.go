@@ -114,7 +114,8 @@ func reducer[K, V any](f func(K, V, V) (V, error)) operator.Fold {
 
 // Aggregate folds each key's records into a value of another type, in a store of that name. It
 // starts from the zero value, or from what [Initial] gives. f may change the aggregate in place,
-// and must not keep it. A null result deletes the row. Sessions need [MergeSessions].
+// and must not keep it. A null result deletes the row. Sessions need [MergeSessions] or
+// [Merge], and [Combine] needs Merge.
 func Aggregate[K, V, A any](g Grouped[K, V], name string, f func(key K, value V, aggregate A) (A, error), opts ...Option) Table[K, A] {
 	c := g.plain.call("Aggregate", opts, true)
 	return Table[K, A]{plain: g.plain.aggregate(c, name, operator.TypesOf[K, A](), foldOf(c, f))}
@@ -122,6 +123,11 @@ func Aggregate[K, V, A any](g Grouped[K, V], name string, f func(key K, value V,
 
 func (g *grouped) aggregate(c *call, name string, types *operator.Types, fold operator.Fold) *table {
 	a := aggregation{name: name, types: types, result: inherit(types.Value, g.stream.value), fold: fold}
+	if f, ok := callbackOf[operator.Fold](c, "Merge", []reflect.Type{types.Value.Reflect, types.Value.Reflect}, types.Value.Reflect, reflect.TypeFor[error]()); ok {
+		c.need(f != nil)
+		a.merge, a.result = f, valueSerde(c, a.result)
+		return g.combinable(c, a)
+	}
 	if g.windows != nil {
 		a.merge = sessionMerger(c, g.windows.Windows, types)
 		return g.aggregateWindows(c, a)
@@ -132,8 +138,29 @@ func (g *grouped) aggregate(c *call, name string, types *operator.Types, fold op
 // Initial sets the value that an aggregate starts from. f is called for each new key or window.
 func Initial[A any](f func() A) Option { return Option{"Initial", f} }
 
-// Combine makes Count or Reduce merge each key's updates before the repartition topic, and send
-// them at each commit. That saves most of the topic's traffic, and spreads the work of a hot key.
+// Merge tells [Aggregate] how to make one aggregate of two, so that it can take [Combine], and sessions.
+// f may change either in place.
+func Merge[A any](f func(a, b A) (A, error)) Option {
+	return Option{"Merge", callback{f, merger(f)}}
+}
+
+//go:noinline
+func merger[A any](f func(a, b A) (A, error)) operator.Fold {
+	return func(_, part, aggregate ref, found bool) (err error) {
+		current, next := aggregate.(*A), *part.(*A)
+		if found {
+			next, err = f(*current, next)
+		}
+		if err == nil {
+			*current = next
+		}
+		return err
+	}
+}
+
+// Combine makes Count, Reduce, TopN or an Aggregate with [Merge] merge each key's updates before the
+// repartition topic, and send them at each commit.
+// That saves most of the topic's traffic, and spreads the work of a hot key.
 // The final table is the same if the reducer is associative; the topic's contents and the updates
 // in between are not. It is not for windows.
 func Combine() Option { return Option{"Combine", true} }

@@ -12,7 +12,8 @@ import (
 )
 
 // Join looks each record's key up in a table, and passes on what f makes of the two. A record with
-// no row is left out. Changes to the table produce nothing. The name is that of the repartition
+// no row is left out, and counted as "unmatched".
+// Changes to the table produce nothing. The name is that of the repartition
 // topic, if the stream needs one. A record waits until the table has reached its time, and a
 // [Versioned] table is read as of that time. It takes
 // [JoinGrace] and the options of [Stream.Repartition].

@@ -88,6 +88,13 @@ func AggregateTable[K, V, A any](g GroupedTable[K, V], name string, add, subtrac
 
 // aggregate makes a table of those types. If result is nil, its serde is inherited.
 func (g *groupedTable) aggregate(c *call, name string, types *operator.Types, result any, adder, subtractor operator.Fold) *table {
+	return g.aggregateWith(c, name, types, result, func(op *task.Op, rows *store.Store) operator.ChangeSink {
+		return operator.AggregateChanges(op, rows, operator.Unshared(rows, g.types.Value, adder, false), subtractor)
+	})
+}
+
+// aggregateWith is aggregate for any operator that keeps the table's rows.
+func (g *groupedTable) aggregateWith(c *call, name string, types *operator.Types, result any, create func(*task.Op, *store.Store) operator.ChangeSink) *table {
 	if _, ok := option[time.Duration](c, "TimeToLive"); ok {
 		c.fail("TimeToLive would expire an aggregate that rows are later subtracted from: give it to the table that is grouped")
 	}
@@ -100,6 +107,6 @@ func (g *groupedTable) aggregate(c *call, name string, types *operator.Types, re
 	changes := through(c, name, topic, g.link, to, regrouped)
 	t := newStoredTable(c, layout.KeyValue(name), types, g.key, prefer(result, inherit(types.Value, g.value)))
 	return fill(c, t, g.types.Changes, func(op *task.Op, rows *store.Store, _ graph.Outputs) operator.ChangeSink {
-		return operator.AggregateChanges(op, rows, operator.Unshared(rows, g.types.Value, adder, false), subtractor)
+		return create(op, rows)
 	}, changes)
 }

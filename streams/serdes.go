@@ -11,6 +11,10 @@ import (
 // DefaultSerde (for [NewBuilder]) sets the serde for a type, and for an Optional of it.
 func DefaultSerde[T any](s serde.Serde[T]) Option { return Option{"DefaultSerde", byType(s)} }
 
+// DefaultJSON (for [NewBuilder]) makes [serde.JSON] the serde of each struct that has no other, and of
+// Optionals, pointers, slices and maps of structs. A struct with no exported field still has none.
+func DefaultJSON() Option { return Option{"DefaultJSON", true} }
+
 // KeySerde sets the serde for the keys that a call stores or repartitions.
 func KeySerde[K any](s serde.Serde[K]) Option { return Option{"KeySerde", s} }
 
@@ -27,7 +31,7 @@ func builtinSerdes() map[reflect.Type]any {
 	for _, one := range []map[reflect.Type]any{
 		byType(serde.String()), byType(serde.Bytes()), byType(serde.Bool()), byType(serde.UUID()),
 		byType(serde.Int()), byType(serde.Int16()), byType(serde.Int32()), byType(serde.Int64()),
-		byType(serde.Float32()), byType(serde.Float64()),
+		byType(serde.Float32()), byType(serde.Float64()), byType[Ranked](rankedSerde{}),
 	} {
 		maps.Copy(serdes, one)
 	}
@@ -63,6 +67,11 @@ type missingSerde struct{}
 func resolve(c *call, optionName string, s codec.Serde) codec.Serde {
 	if s.Serde == nil {
 		s.Serde = c.b.serdes[s.Type.Reflect]
+	}
+	if s.Serde == nil && c.b.json {
+		if s.Serde = s.Type.JSON(); s.Serde != nil {
+			c.b.serdes[s.Type.Reflect] = s.Serde
+		}
 	}
 	if s.Serde == nil {
 		c.fail("no serde for %s: pass streams.DefaultSerde(serde.JSON[%[1]s]()) to NewBuilder, or set one with streams.%s", s.Type, optionName)

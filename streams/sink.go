@@ -10,7 +10,7 @@ import (
 	"github.com/freshet-go/freshet/serde"
 )
 
-// To writes the stream to a topic, which must exist. It takes [RouteBy] and [PartitionBy].
+// To writes the stream to a topic, which must exist. It takes [RouteBy], and [PartitionBy] or [PartitionByRecord].
 func (s Stream[K, V]) To(topic serde.Topic[K, V], opts ...Option) {
 	s.plain.to(topic.Name, topic.Key, topic.Value, opts)
 }
@@ -40,6 +40,9 @@ func (s *stream) to(topic string, key, value any, opts []Option) {
 	c := s.call("To", opts, true)
 	to := operator.Destination{Topic: topic, Key: keySerde(c, prefer(key, s.key)), Value: valueSerde(c, prefer(value, s.value))}
 	to.Partition = partitioner(c, s.types.Key)
+	if to.ByRecord = recordCallbackOf[operator.RecordPartitioner](c, "PartitionByRecord", s.types); to.ByRecord != nil && to.Partition != nil {
+		c.fail("it was given both PartitionBy and PartitionByRecord: keep one")
+	}
 	to.Route, _ = callbackOf[func(k, v ref) string](c, "RouteBy", []reflect.Type{s.types.Key.Reflect, s.types.Value.Reflect}, reflect.TypeFor[string]())
 	if to.Route != nil {
 		to.Topic = ""

@@ -13,8 +13,8 @@ import (
 	"github.com/freshet-go/freshet/serde"
 )
 
-// From reads a topic as a stream. It takes [AlsoFrom], [MatchTopics], [EventTime], [OffsetReset]
-// and [Unpartitioned].
+// From reads a topic as a stream. It takes [AlsoFrom], [MatchTopics], [EventTime], [EventTimeOfRecord],
+// [OffsetReset] and [Unpartitioned].
 func From[K, V any](b *Builder, topic serde.Topic[K, V], opts ...Option) Stream[K, V] {
 	return Stream[K, V]{plain: fromStream(b.call("From", opts), operator.TypesOf[K, V](), topic.Name, topic.Key, topic.Value)}
 }
@@ -67,6 +67,14 @@ func from(c *call, types *operator.Types, topic string, key, value any) *stream 
 	eventTime, _ := callbackOf[operator.EventTime](c, "EventTime", []reflect.Type{types.Key.Reflect, types.Value.Reflect}, reflect.TypeFor[time.Time](), reflect.TypeFor[error]())
 	s := &stream{types: types, key: keySerde(c, types.Key.With(key)), value: valueSerde(c, types.Value.With(value))}
 	s.at = read(c, "", source, types.Records, s.key, s.value, eventTime)
+	if f := recordCallbackOf[operator.RecordTime](c, "EventTimeOfRecord", types); f != nil {
+		key, value := s.key, s.value
+		s.at.node.Make = func(op *task.Op, out graph.Outputs) any {
+			return graph.NewSource(func(topic string) task.Source {
+				return operator.SourceByRecord(op, topic, key, value, f, types.Records.Next(out))
+			})
+		}
+	}
 	return s
 }
 

@@ -45,7 +45,7 @@ func (t *table) suppressUntilClosed(name string, opts []Option) *table {
 	config, grace := operator.SuppressConfig{Store: name, Windows: keys}, int64(0)
 	for _, shape := range shapes {
 		config.Wait, grace = max(config.Wait, shape.Wait()), max(grace, shape.Grace)
-		config.WindowSize = max(config.WindowSize, -shape.Closed(0)-shape.Wait())
+		config.WindowSize = max(config.WindowSize, shape.Lead()-shape.Closed(0)-shape.Wait())
 	}
 	return t.suppress(c, key, config, grace)
 }

@@ -159,7 +159,7 @@ func fromTable(c *call, types *operator.Types, topic string, key, value any) *ta
 		}}
 	}
 	if flag(c, "SourceAsChangelog") {
-		if len(s.at.node.Source.Topics) != 1 || t.view.own.NoChangelog || t.view.own.Kind != layout.KeyValue("").Kind || len(all[any](c, "EventTime")) > 0 {
+		if len(s.at.node.Source.Topics) != 1 || t.view.own.NoChangelog || t.view.own.Kind != layout.KeyValue("").Kind || len(all[any](c, "EventTime"))+len(all[any](c, "EventTimeOfRecord")) > 0 {
 			c.fail("SourceAsChangelog needs a plain table of exactly one topic, without EventTime or WithoutChangelog")
 		}
 		if t.view.own.TTL > 0 {

@@ -212,6 +212,7 @@ func (c backlogCase) run(t *testing.T, seed uint64, watermarks bool) (got, want 
 	require.NoError(t, d.CloseWindows())
 	dropped = d.Dropped()
 	delete(dropped, "duplicate")
+	delete(dropped, "unmatched")
 	return slices.Sorted(slices.Values(pairs(t, testutil.Output(d, textTopic("out"))))), slices.Sorted(slices.Values(want)), dropped
 }
 

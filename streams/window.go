@@ -18,8 +18,7 @@ const maxWindowsPerRecord = 10_000
 // milliseconds, so they can be compared and used as map keys.
 type Windowed[K any] struct {
 	Key K
-	// End is the first instant after a tumbling or hopping window, and the last within a sliding
-	// window or a session.
+	// End is the last instant within a sliding window or a session, and the first after any other.
 	Start, End time.Time
 }
 
@@ -61,8 +60,9 @@ func windowOf(windowed ref) (start, end *time.Time) {
 // window's end it still takes records. Durations must be whole milliseconds; Build reports those
 // that make no sense.
 type Windows struct {
-	shape window.Shape
-	err   error
+	shape  window.Shape
+	err    error
+	custom *customWindows // for that kind
 }
 
 // Tumbling windows have one size and do not overlap. They are aligned to the start of 1970, UTC.
@@ -100,8 +100,8 @@ func Sessions(gap, grace time.Duration) Windows {
 
 func newWindows(kind window.Kind, what string, size, least, grace time.Duration) Windows {
 	return Windows{
-		window.Shape{Kind: kind, Size: size.Milliseconds(), Grace: grace.Milliseconds()},
-		errors.Join(checkWindowSpan(what, size, least), checkWindowSpan("the grace period", grace, 0)),
+		shape: window.Shape{Kind: kind, Size: size.Milliseconds(), Grace: grace.Milliseconds()},
+		err:   errors.Join(checkWindowSpan(what, size, least), checkWindowSpan("the grace period", grace, 0)),
 	}
 }
 
@@ -117,14 +117,14 @@ func checkWindowSpan(what string, d, least time.Duration) error {
 
 func (w Windows) check() error {
 	if w.shape.Kind == 0 {
-		return errors.New("the Windows are empty: make them with Tumbling, Hopping, Sliding or Sessions")
+		return errors.New("the Windows are empty: make them with Tumbling, Hopping, Sliding, Sessions, Daily, Weekly, Monthly or CustomWindows")
 	}
 	return w.err
 }
 
 // WindowedSerde returns the serde for keys with these windows, in Java's bytes: the inner key and
-// the start, or for a session the inner key, the end and the start. [Stream.To] partitions such
-// keys by the inner key alone.
+// the start, or for a session the inner key, the end and the start. Calendar and custom windows are
+// written as sessions are. [Stream.To] partitions such keys by the inner key alone.
 func WindowedSerde[K any](inner serde.Serde[K], windows Windows) serde.Serde[Windowed[K]] {
 	s := &windowedSerde[K]{inner, windows.shape, windows.check()}
 	if inner == nil {

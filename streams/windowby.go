@@ -73,7 +73,7 @@ func (w *windowing) keyed(c *call, name string, value codec.Serde) *stream {
 }
 
 // Retention sets how long a windowed table's store keeps a window for queries and joins, from its
-// start, or from a session's end. The default is the least allowed: the size and the grace period,
+// start, or from the end of a session, calendar or custom window. The default is the least allowed: the size and the grace period,
 // with a sliding window's difference counted twice.
 func Retention(d time.Duration) Option { return Option{"Retention", d} }
 
@@ -124,7 +124,7 @@ func (g *grouped) late(types *operator.Types, opts []Option) *stream {
 }
 
 // Final returns each window's result once, when event time has passed its end and grace period.
-// They come in order of start, or for sessions of end, and then of key. With the cache on they come
+// They come in order of start, or for sessions, calendar and custom windows of end, and then of key. With the cache on they come
 // at the next commit. They have no headers. t must be the table that the aggregate itself returned.
 //
 // Only records move event time, so the last windows stay open while no more arrive, unless
@@ -140,7 +140,7 @@ func (t *table) final(opts []Option) *stream {
 		c.fail("it needs the table that a windowed aggregate returned: filter or map after Final, or use SuppressUntilClosed")
 	}
 	at := relay(c, t.types.Records, port{c.b, t.at.node, windowFinalPort})
-	at.node.Hold(-shape.Closed(0), shape.Grace)
+	at.node.Hold(shape.Lead()-shape.Closed(0), shape.Grace)
 	return &stream{at: at, types: t.types, key: t.key, value: t.value}
 }
 
@@ -169,7 +169,9 @@ func newWindowedTable(c *call, w Windows, key codec.Serde, a aggregation) window
 		}
 		retention = d.Milliseconds()
 	}
-	t := newStoredTable(c, layout.Window(a.name, w.shape, retention), a.types, key, a.result)
+	spec := layout.Window(a.name, w.shape, retention)
+	spec.Kind = w.kind()
+	t := newStoredTable(c, spec, a.types, key, a.result)
 	if t.key.Serde != key.Serde {
 		c.fail("KeySerde must be for the key without its window")
 	}
@@ -206,6 +208,9 @@ func windowPort(types *operator.Types, out graph.Outputs, index int) operator.Re
 func (w *windowing) write(op *task.Op, out graph.Outputs, t windowedTable, input operator.WindowInput) operator.RefSink {
 	input.Values = w.types.Value
 	input.Fold = operator.Unshared(t.open(op), input.Values, input.Fold, w.shape.Overlaps())
+	if w.custom != nil {
+		input.Assign = w.custom.assigner()
+	}
 	input.Late = windowPort(w.types, out, windowLatePort)
 	return operator.Windowed(op, t.run(op, out), input)
 }

@@ -72,6 +72,7 @@ func (o *observer) compareAll() (differences []string, err error) {
 func (o *observer) compareDrops() []string {
 	want, vary := o.m.Dropped()
 	got := o.d.Dropped()
+	delete(got, "unmatched") // The model does not count a join's misses, which show in its output.
 	for _, counts := range []map[string]int64{want, got} {
 		maps.DeleteFunc(counts, func(reason string, n int64) bool { return n == 0 || slices.Contains(vary, reason) })
 	}

@@ -36,6 +36,7 @@ var dropAdvice = [task.Reasons]string{
 	task.Duplicate:    "They repeat an earlier record.",
 	task.Skipped:      "They failed, and the error policy is skip. See the recent errors.",
 	task.DeadLettered: "They failed, and are in the dead letter topic. See the recent errors.",
+	task.Unmatched:    "They found no row to join, or are in no custom window. A left join passes on records with no row.",
 }
 
 // diagnose lists what keeps results from coming out, gravest first.

@@ -1,5 +1,5 @@
-// Package timers_test checks timers for keys, sorting by time, and patterns. Package determinism
-// compares them with a model, and package release_test has them release in steps.
+// Package timers_test checks timers for keys, sorting by time, patterns, calendar windows, rankings and
+// the options that take functions of records. Package determinism compares the first three with a model, and package release_test has them release in steps.
 package timers_test
 
 import (

@@ -27,6 +27,7 @@ type Type struct {
 	Copy func(to, from Ref)
 
 	serde reflect.Type // serde.Serde[T]
+	json  reflect.Type // typedJSON[T]
 	bind  func(s any) (appendFunc, decodeFunc)
 }
 
@@ -39,7 +40,7 @@ type (
 //
 //go:noinline
 func TypeOf[T any]() *Type {
-	return newType(new(T), new(serde.Serde[T]), func(to, from Ref) { *to.(*T) = *from.(*T) }, func(s any) (appendFunc, decodeFunc) {
+	return newType(new(T), new(serde.Serde[T]), (*typedJSON[T])(nil), func(to, from Ref) { *to.(*T) = *from.(*T) }, func(s any) (appendFunc, decodeFunc) {
 		typed, _ := s.(serde.Serde[T])
 		return func(sc *serde.Context, dst []byte, v Ref) ([]byte, error) { return typed.Append(sc, dst, *v.(*T)) },
 			func(sc *serde.Context, data []byte, into Ref) (err error) {
@@ -49,11 +50,11 @@ func TypeOf[T any]() *Type {
 	})
 }
 
-func newType(zero, noSerde Ref, assign func(to, from Ref), bind func(any) (appendFunc, decodeFunc)) *Type {
+func newType(zero, noSerde, noJSON Ref, assign func(to, from Ref), bind func(any) (appendFunc, decodeFunc)) *Type {
 	t := reflect.TypeOf(zero).Elem()
 	return &Type{
 		Reflect: t, Flat: onlyValues(t, false), Immutable: onlyValues(t, true), Optional: IsOptional(t), Zero: zero, Copy: assign,
-		serde: reflect.TypeOf(noSerde).Elem(), bind: bind,
+		serde: reflect.TypeOf(noSerde).Elem(), json: reflect.TypeOf(noJSON).Elem(), bind: bind,
 	}
 }
 
@@ -100,7 +101,11 @@ type RefCodec struct {
 // Codec wraps the serde.
 func (s Serde) Codec() RefCodec {
 	c := RefCodec{Type: s.Type}
-	c.appendTo, c.decode = s.Type.bind(s.Serde)
+	if j := refsOf(s.Serde); j != nil {
+		c.appendTo, c.decode = j.append, j.decode // which allocate nothing
+	} else {
+		c.appendTo, c.decode = s.Type.bind(s.Serde)
+	}
 	return c
 }
 

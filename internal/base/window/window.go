@@ -2,7 +2,7 @@
 // milliseconds.
 //
 // A window's position is the time that stores order and expire it by: its start, or for a
-// session its end. Windows close in order of position.
+// session or a custom window its end. Windows close in order of position.
 package window
 
 import (
@@ -23,6 +23,8 @@ const (
 	Sliding
 	// Session windows run from a first record to a last, with no gap longer than Size.
 	Session
+	// Custom windows are any [start, end) no longer than Size. Advance is Size if they never overlap.
+	Custom
 )
 
 // Shape defines a set of windows.
@@ -36,11 +38,17 @@ func (s Shape) String() string {
 	if s.Kind == Session {
 		return "session"
 	}
+	if s.Kind == Custom {
+		return "custom window"
+	}
 	return fmt.Sprintf("window(size=%s)", time.Duration(s.Size)*time.Millisecond)
 }
 
 // Overlaps reports whether one record can be in several windows.
-func (s Shape) Overlaps() bool { return s.Kind == Sliding || (s.Kind == Hopping && s.Advance < s.Size) }
+func (s Shape) Overlaps() bool { return s.Kind == Sliding || (s.Kind != Session && s.Advance < s.Size) }
+
+// byEnd reports whether a window's position is its end.
+func (s Shape) byEnd() bool { return s.Kind >= Session }
 
 // First returns the start of the earliest hopping window that holds t.
 func (s Shape) First(t int64) int64 { return max(0, t-s.Size+s.Advance) / s.Advance * s.Advance }
@@ -55,7 +63,7 @@ func (s Shape) Retention() int64 {
 
 // Wait is how far event time must be past a window's end for the window to take no more records.
 func (s Shape) Wait() int64 {
-	if s.Kind == Hopping {
+	if s.Kind == Hopping || s.Kind == Custom {
 		return s.Grace
 	}
 	return s.CloseLag() + 1 // Their ends are inclusive.
@@ -63,10 +71,18 @@ func (s Shape) Wait() int64 {
 
 // Closed returns the highest position that is closed at event time now.
 func (s Shape) Closed(now int64) int64 {
-	if s.Kind == Session {
+	if s.byEnd() {
 		return now - s.Wait()
 	}
 	return now - s.Wait() - s.Size
+}
+
+// Lead is the most by which a result's time can be before its window's position.
+func (s Shape) Lead() int64 {
+	if s.Kind == Custom {
+		return s.Size
+	}
+	return 0
 }
 
 // CloseLag is how far Java's close time, which commit metadata holds, is behind event time.
@@ -79,15 +95,15 @@ func (s Shape) CloseLag() int64 {
 
 // KeyBytes is the length of the window at the end of a windowed key.
 func (s Shape) KeyBytes() int {
-	if s.Kind == Session {
+	if s.byEnd() {
 		return 16
 	}
 	return 8
 }
 
-// Append adds a window to an encoded key: its position, and for a session then its start.
+// Append adds a window to an encoded key: its position, and if that is its end then its start.
 func (s Shape) Append(key []byte, start, end int64) []byte {
-	if s.Kind == Session {
+	if s.byEnd() {
 		key = binary.BigEndian.AppendUint64(key, uint64(end))
 	}
 	return binary.BigEndian.AppendUint64(key, uint64(start))
@@ -97,7 +113,7 @@ func (s Shape) Append(key []byte, start, end int64) []byte {
 func (s Shape) Split(key []byte) (inner []byte, start, end int64) {
 	n := len(key) - s.KeyBytes()
 	start = int64(binary.BigEndian.Uint64(key[len(key)-8:]))
-	if s.Kind == Session {
+	if s.byEnd() {
 		return key[:n:n], start, s.Position(key)
 	}
 	return key[:n:n], start, Add(start, s.Size)

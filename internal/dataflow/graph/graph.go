@@ -23,6 +23,8 @@ type Graph struct {
 	Subs    []*Sub
 	// IdleTimeout, if positive, is the milliseconds without input after which event time moves on.
 	IdleTimeout int64
+	// Decide, if set, chooses the error policy for each failure.
+	Decide task.Decider
 	// NoWatermarks lets every operator follow its own records, for a check that must then fail.
 	NoWatermarks bool
 

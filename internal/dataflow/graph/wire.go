@@ -68,6 +68,7 @@ func (p *Plan) Report(sub int, partition int32, commits map[record.TopicPartitio
 // NewTask makes the sub-topology's task for env.Partition, resuming at the given commits. An
 // error comes from a user's processor that failed to start.
 func (p *Plan) NewTask(sub *Sub, env task.Env, from map[record.TopicPartition]record.Commit, now int64) (*task.Task, error) {
+	env.Decide = p.Flow.graph.Decide
 	t := task.New(env, now)
 	p.showTo(t)
 	// Inputs come first, so that operators start with the committed clocks.

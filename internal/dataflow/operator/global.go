@@ -49,7 +49,9 @@ func JoinGlobal(op *task.Op, table *GlobalReader, left bool, pick func(k, v, key
 		if op.Try(func() (err error) {
 			var found bool
 			if pick(k, v, key) && !table.keys.IsNull(key) {
-				found, err = table.Get(key, row)
+				if found, err = table.Get(key, row); !found && !left && err == nil {
+					op.Drop(task.Unmatched)
+				}
 			} else if !left {
 				op.Drop(task.NullKey)
 			}

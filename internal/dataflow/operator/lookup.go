@@ -17,7 +17,9 @@ func Lookup(op *task.Op, table RefGetter, rows *codec.Type, left bool, join RefJ
 		if !m.NullKey {
 			_, found = table(k, m.Time, row)
 		}
-		if (found || left) && op.Try(func() error { return join(k, v, side(row, found), result) }) {
+		if !found && !left {
+			op.Drop(task.Unmatched)
+		} else if op.Try(func() error { return join(k, v, side(row, found), result) }) {
 			m.NullValue = results.IsNull(result)
 			next(k, result, m)
 		}

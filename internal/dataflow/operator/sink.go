@@ -8,6 +8,7 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
+	"github.com/freshet-go/freshet/serde"
 )
 
 // Destination says where a sink writes.
@@ -18,6 +19,8 @@ type Destination struct {
 	Route func(k, v Ref) string
 	// Partition, if set, picks each record's partition among n.
 	Partition Partitioner
+	// ByRecord, if set, does so in its place.
+	ByRecord RecordPartitioner
 	// Settle, if set, has the last word on an internal topic's partition for each key that is not null.
 	Settle Settler
 	// Internal topics are otherwise partitioned by the murmur2 hash of the whole key, whatever the
@@ -29,13 +32,25 @@ type Destination struct {
 	Broadcast func(v Ref) bool
 }
 
+// RecordPartitioner picks a partition among n by the whole record.
+type RecordPartitioner func(k, v Ref, m task.Meta, headers []serde.Header, n int32) int32
+
 // Sink writes records to a topic.
 func Sink(op *task.Op, to Destination) RefSink {
 	s := &sink{op: op, to: to, keys: task.NewRecordCoder(op, to.Key, to.Topic, true), values: task.NewRecordCoder(op, to.Value, to.Topic, false)}
 	if !to.Internal {
 		s.windowed, _ = to.Key.Serde.(layout.WindowedKeys)
 	}
-	return s.write
+	if to.ByRecord == nil {
+		return s.write
+	}
+	var value Ref
+	var meta task.Meta
+	s.to.Partition = func(k Ref, n int32) int32 { return to.ByRecord(k, value, meta, op.Headers, n) }
+	return func(k, v Ref, m task.Meta) {
+		value, meta = v, m
+		s.write(k, v, m)
+	}
 }
 
 type sink struct {

@@ -7,10 +7,27 @@ import (
 	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/serde"
 )
 
 // EventTime picks a record's time from its contents.
 type EventTime func(k, v Ref) (time.Time, error)
+
+// RecordTime picks it from the whole record, whose own timestamp is in m.
+type RecordTime func(k, v Ref, m task.Meta, headers []serde.Header, at record.Position) (time.Time, error)
+
+// SourceByRecord is [Source] for a RecordTime, which is shown nulls too.
+func SourceByRecord(op *task.Op, topic string, key, value codec.Serde, recordTime RecordTime, next RefSink) task.Source {
+	s := Source(op, topic, key, value, nil, next).(*source)
+	from := record.TopicPartition{Topic: topic, Partition: op.Partition}
+	s.eventTime = func(k, v Ref) (time.Time, error) {
+		m := s.meta
+		m.Time = s.whole.Time
+		return recordTime(k, v, m, s.whole.Headers, record.Position{TopicPartition: from, Offset: s.whole.Offset})
+	}
+	s.whole = new(record.Record)
+	return s
+}
 
 // Source decodes one partition of a topic. Without eventTime, the time is the record's own. A null
 // that eventTime cannot be shown takes its partition's time: its own may be on another scale.
@@ -29,6 +46,8 @@ type source struct {
 
 	key, value Ref
 	meta       task.Meta
+	// whole, if eventTime needs it, has the timestamp, offset and headers of the record that is being loaded.
+	whole *record.Record
 }
 
 func (s *source) Load(r *record.Record, latest int64) (int64, bool) {
@@ -47,7 +66,9 @@ func (s *source) Load(r *record.Record, latest int64) (int64, bool) {
 		}
 		return r.Time, r.Time >= 0
 	}
-	if hidden(s.values.Type, s.meta) {
+	if s.whole != nil {
+		s.whole.Time, s.whole.Offset, s.whole.Headers = r.Time, r.Offset, r.Headers
+	} else if hidden(s.values.Type, s.meta) {
 		return latest, true
 	}
 	var at time.Time
@@ -67,6 +88,9 @@ func (s *source) Emit(time int64) {
 }
 
 func (s *source) Forget() {
+	if s.whole != nil {
+		s.whole.Headers = nil
+	}
 	s.keys.Clear(s.key)
 	s.values.Clear(s.value)
 }

@@ -97,6 +97,8 @@ type WindowInput struct {
 	Clock string
 	// Late, if set, takes the records that come too late for any window.
 	Late RefSink
+	// Assign is set for custom windows.
+	Assign window.Assigner
 }
 
 // Windowed folds each record into the windows that it belongs to.
@@ -109,6 +111,8 @@ func Windowed(op *task.Op, w *WindowTable, input WindowInput) RefSink {
 		add = in.addSliding
 	case window.Session:
 		add = in.addSession
+	case window.Custom:
+		add, in.assign = in.addCustom, input.Assign
 	}
 	clock := w.clock
 	if input.Clock != "" && w.Final == nil {
@@ -155,6 +159,7 @@ type windowWriter struct {
 	blind  bool
 	closed int64 // the highest position that the record in hand may not update
 	hops   hopWindows
+	assign window.Assigner
 	slot   *store.Slot
 	// Variables for aggregates that are not yet in any window.
 	draft, exit Ref
@@ -181,7 +186,7 @@ func (w *WindowTable) wrote(position int64) {
 
 // horizon is the lowest position that a record which is not late can need.
 func (w *WindowTable) horizon() int64 {
-	if w.shape.Kind == window.Hopping {
+	if w.shape.Kind == window.Hopping || w.shape.Kind == window.Custom {
 		return w.shape.Closed(w.clock.Now()) + 1
 	}
 	return w.shape.Closed(w.clock.Now()) - w.shape.Size

@@ -50,7 +50,12 @@ func (w *WindowTable) startFinal() {
 	}
 	w.op.Holding = w.holding
 	for _, node := range w.FinalNodes {
-		w.op.Holds(node, w.clock, func() int64 { return f.due })
+		w.op.Holds(node, w.clock, func() int64 {
+			if f.due == task.NothingHeld {
+				return f.due
+			}
+			return f.due - w.shape.Lead()
+		})
 	}
 }
 

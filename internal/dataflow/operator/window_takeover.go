@@ -9,7 +9,7 @@ func (w *WindowTable) recoverClock(highest int64) {
 	if !w.clock.MayBeStale() || highest < 0 {
 		return
 	}
-	latest := highest
+	latest := highest - w.shape.Lead()
 	for key := range w.format.ByPosition(w.rows.Part, highest) {
 		if _, at, found := w.format.Get(w.rows.Part, key, layout.Latest); found {
 			latest = max(latest, at)

@@ -87,13 +87,13 @@ func (op *Op) Reject(stage Stage, err error) {
 	if t.err != nil {
 		return
 	}
-	policy := t.Policies[stage]
-	if t.origin.combined && policy != PolicyFail {
-		policy, err = PolicyFail, fmt.Errorf("this result combines several records, and so cannot be skipped: %w", err)
-	} else if policy == PolicyDeadLetter && t.Position().Topic == t.DeadLetterTopic {
-		policy, err = PolicyFail, fmt.Errorf("this record is a dead letter already, and would go round for ever; read dead letters in another app: %w", err)
-	}
 	failure := &RecordError{Position: t.Position(), Operator: op.Name, Stage: stage, Err: err}
+	policy := t.policyFor(failure)
+	if t.origin.combined && policy != PolicyFail {
+		policy, failure.Err = PolicyFail, fmt.Errorf("this result combines several records, and so cannot be skipped: %w", err)
+	} else if policy == PolicyDeadLetter && t.Position().Topic == t.DeadLetterTopic {
+		policy, failure.Err = PolicyFail, fmt.Errorf("this record is a dead letter already, and would go round for ever; read dead letters in another app: %w", err)
+	}
 	// A callback that was cut short by a shutdown says nothing about its record.
 	if policy == PolicyFail || errors.Is(err, serde.ErrOutage) || t.Context.Err() != nil {
 		t.Fail(failure)

@@ -111,7 +111,7 @@ type FutureFilter struct {
 // WithoutFuture wraps the layout of such a table, whose task has made that report.
 func (s *Settings) WithoutFuture(l state.Layout, topic string, report Report, now func() int64) *FutureFilter {
 	f := &FutureFilter{layout: l, topic: topic, now: now}
-	if s.Policies[Decoding] != PolicyFail {
+	if s.MayOutlive(Decoding) {
 		f.maxAhead = s.MaxAhead
 	}
 	f.Follow(report)

@@ -14,11 +14,12 @@ const (
 	Duplicate
 	Skipped
 	DeadLettered
+	Unmatched
 	Reasons // their number
 )
 
 func (r Reason) String() string {
-	return [...]string{"null_key", "null_value", "negative_timestamp", "late", "duplicate", "skipped", "dead_lettered"}[r]
+	return [...]string{"null_key", "null_value", "negative_timestamp", "late", "duplicate", "skipped", "dead_lettered", "unmatched"}[r]
 }
 
 // Counts are one operator's totals.
@@ -46,7 +47,7 @@ func (t *Task) NewOp(node int, name string) *Op {
 
 // Drop counts the record in hand as dropped, and warns the first time for each reason.
 func (op *Op) Drop(reason Reason) {
-	if op.Dropped[reason]++; op.Dropped[reason] == 1 && reason != Duplicate {
+	if op.Dropped[reason]++; op.Dropped[reason] == 1 && reason != Duplicate && reason != Unmatched {
 		at := op.Position()
 		op.Logger.Warn("dropped a record; more like it are only counted", "operator", op.Name, "reason", reason.String(),
 			"topic", at.Topic, "partition", at.Partition, "offset", at.Offset)

@@ -24,7 +24,7 @@ type ReplayPolicy func(record.Position, error) error
 // ReplayPolicy returns the error policy for one such store, which tells dropped of each record that
 // it skips. Any number of instances read the record, so none dead-letters it.
 func (s *Settings) ReplayPolicy(ctx context.Context, log *slog.Logger, dropped func(reason string)) ReplayPolicy {
-	policies, skipped := s.Policies, 0
+	settings, skipped := *s, 0
 	return func(at record.Position, err error) error {
 		if errors.Is(err, ErrNullKey) {
 			dropped(NullKey.String())
@@ -39,7 +39,7 @@ func (s *Settings) ReplayPolicy(ctx context.Context, log *slog.Logger, dropped f
 			failure = &RecordError{Operator: "a global store", Stage: Processing, Err: err}
 		}
 		failure.Position = at
-		if !ok || policies[failure.Stage] == PolicyFail || errors.Is(err, serde.ErrOutage) || errors.Is(err, codec.ErrNeedsHeaders) || ctx.Err() != nil {
+		if !ok || errors.Is(err, serde.ErrOutage) || errors.Is(err, codec.ErrNeedsHeaders) || ctx.Err() != nil || settings.policyFor(failure) == PolicyFail {
 			return failure
 		}
 		if skipped++; skipped&(skipped-1) == 0 {

@@ -24,6 +24,8 @@ type Settings struct {
 	MaxRecordBytes  int
 	Policies        [stages]Policy
 	DeadLetterTopic string
+	// Decide, if set, comes before Policies. It is the topology's.
+	Decide Decider
 	// DeadLetterBytes, if positive, is the size of the largest record that this topic takes.
 	DeadLetterBytes int
 	// CommitWait is how long a commit can wait for calls in flight, and CommitWaitName says why.
@@ -61,5 +63,5 @@ func (s *Settings) maxSendBytes() int { return s.MaxRecordBytes + recordOverhead
 
 // MaySkip reports whether a task can outlive a failed callback or serde.
 func (s *Settings) MaySkip() bool {
-	return s.Policies[Processing] != PolicyFail || s.Policies[Producing] != PolicyFail
+	return s.Decide != nil || s.Policies[Processing] != PolicyFail || s.Policies[Producing] != PolicyFail
 }

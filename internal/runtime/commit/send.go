@@ -151,7 +151,7 @@ func (c *Committer) explain(err error) error {
 		return fmt.Errorf("the dead letter for %s at offset %d was refused, so that offset is not committed: %w", e.Origin.TopicPartition, e.Origin.Offset, err)
 	case e.Origin.Topic == "" && strings.HasPrefix(e.Topic, settings.ApplicationID+"-") && strings.HasSuffix(e.Topic, "-changelog"):
 		return fmt.Errorf("a changelog record was refused, and cannot be skipped: %w", err)
-	case e.Culprit && settings.Policies[task.Producing] == task.PolicyFail:
+	case e.Culprit && !settings.MayOutlive(task.Producing):
 		return &task.RecordError{Position: e.Origin, Operator: "the sink to " + e.Topic, Stage: task.Producing, Err: e.Err}
 	}
 	c.options.Search.suspect(e.Topic)

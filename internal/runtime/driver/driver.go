@@ -88,6 +88,7 @@ func New(g *graph.Graph, o Options) (*Driver, error) {
 // run starts a topology's tasks, and migrates their stores first.
 func (d *Driver) run(g *graph.Graph, restore bool) error {
 	d.graph, d.histories = g, d.histories.With(g.TaskStores())
+	d.Decide = d.graph.Decide
 	for _, n := range g.Nodes {
 		if n.Source != nil {
 			for _, name := range n.Source.Topics {

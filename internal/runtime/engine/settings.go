@@ -49,6 +49,7 @@ func settingsFrom(o Options) (settings, error) {
 		maxStep:        cfg.MainConsumer().Duration(config.MaxPollIntervalMs),
 		alignSpan:      o.AlignSpan,
 	}
+	s.Decide = g.Decide
 	if s.ApplicationID == "" {
 		return s, errors.New("application.id is not set: make the settings with config.New")
 	}

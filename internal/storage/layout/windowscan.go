@@ -17,7 +17,7 @@ func (w *Windows) Scan(r state.Reader, q Range) iter.Seq[Entry] {
 		w.load(r)
 		low, high := max(q.Since, w.Visible()), w.stored
 		if w.Shape.Kind != window.Session {
-			high = min(high, q.Until)
+			high = min(high, window.Add(q.Until, w.Shape.Lead()))
 		}
 		// Rows are sorted within each segment, so this merges the segments.
 		type head struct {
@@ -136,7 +136,8 @@ func (w *Windows) scanSegment(r state.Reader, segment int64, q Range, low, high 
 			n := len(local) - w.Shape.KeyBytes()
 			key = appendFlipped(appendUnescaped(key[:0], local[segmentPrefix:n-2]), local[n:])
 			_, start, _ := w.Shape.Split(key)
-			if position := w.Shape.Position(key); position < low || position > high || start > q.Until {
+			if position := w.Shape.Position(key); position < low || position > high || start > q.Until ||
+				(w.Shape.Kind == window.Custom && start < q.Since) {
 				continue
 			}
 			value, time := state.SplitValue(stored)
