@@ -6,15 +6,11 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"time"
 )
 
 // A broker that lags behind the controller denies topics that exist, and an app stops if it believes
 // that of a changelog or an input. So a topic is missing only if two brokers say so, out of three asked.
-const (
-	absenceAnswers, absenceAsked = 2, 3
-	absenceTimeout               = 5 * time.Second
-)
+const absenceAnswers, absenceAsked = 2, 3
 
 // confirmAbsence adds to a view those of the named topics that it lacks and another broker knows.
 func (c *Client) confirmAbsence(ctx context.Context, view metadata, names []string) error {
@@ -22,8 +18,6 @@ func (c *Client) confirmAbsence(ctx context.Context, view metadata, names []stri
 	if len(missing) == 0 || len(view.brokers) < absenceAnswers {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, absenceTimeout)
-	defer cancel()
 	type answer struct {
 		metadata
 		err error
@@ -32,13 +26,20 @@ func (c *Client) confirmAbsence(ctx context.Context, view metadata, names []stri
 	answers := make(chan answer, asked)
 	for _, i := range rand.Perm(len(view.brokers))[:asked] {
 		go func() {
+			ctx, cancel := uncancelled(ctx)
+			defer cancel()
 			other, err := describe(ctx, c.kafka.Broker(int(view.brokers[i])), missing)
 			answers <- answer{other, err}
 		}()
 	}
 	var failure error
 	for needed := absenceAnswers; asked > 0; asked-- {
-		a := <-answers
+		var a answer
+		select {
+		case a = <-answers:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 		if maps.Copy(view.topics, a.topics); a.err != nil {
 			failure = a.err
 		} else if needed--; needed == 0 {

@@ -44,6 +44,7 @@ type Client struct {
 	log     *slog.Logger
 	brokers string
 	leaders leaderCache
+	heard   *lastAnswer
 	// sawLeaderless is set if the last WhereLed left any partition out.
 	sawLeaderless atomic.Bool
 
@@ -58,11 +59,12 @@ func New(view config.View, env conn.Env, clientID string) (*Client, error) {
 	versions.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), 9)
 	versions.SetMaxKeyVersion(kmsg.OffsetFetch.Int16(), 9)
 	// Retries are ours, so that the cause of each failure is seen.
-	client, err := conn.NewClient(view, env, clientID, kgo.MaxVersions(versions), kgo.RequestRetries(0))
+	heard := new(lastAnswer)
+	client, err := conn.NewClient(view, env, clientID, kgo.MaxVersions(versions), kgo.RequestRetries(0), kgo.WithHooks(heard))
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{kafka: client, log: env.Logger, brokers: strings.Join(view.List(config.BootstrapServers), ",")}
+	c := &Client{kafka: client, log: env.Logger, heard: heard, brokers: strings.Join(view.List(config.BootstrapServers), ",")}
 	if c.log == nil {
 		c.log = slog.New(slog.DiscardHandler)
 	}
@@ -131,8 +133,26 @@ func (c *Client) warn(what string, cause error) {
 	message := "brokers are unreachable; still trying"
 	if answered(cause) {
 		message = "brokers are not ready; still trying"
+	} else if errors.Is(cause, errNoAnswer) && time.Since(time.Unix(0, c.heard.Load())) < firstWarning {
+		message = "brokers are slow to answer; still waiting"
 	}
 	c.log.Warn(message, "brokers", c.brokers, "action", what, "cause", cause)
+}
+
+// lastAnswer is when a broker last answered, in Unix nanoseconds.
+type lastAnswer struct{ atomic.Int64 }
+
+// OnBrokerRead implements [kgo.HookBrokerRead].
+func (a *lastAnswer) OnBrokerRead(_ kgo.BrokerMetadata, _ int16, _ int, _, _ time.Duration, err error) {
+	if err == nil {
+		a.Store(time.Now().UnixNano())
+	}
+}
+
+// uncancelled is for a request whose answer may cease to matter. Cancelling it would close the
+// connection that other calls share, so it runs to its end or a deadline.
+func uncancelled(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 }
 
 func answered(err error) bool {

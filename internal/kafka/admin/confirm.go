@@ -26,12 +26,17 @@ const leaderAge = 3 * time.Second
 // A fetch is fenced by the epoch, but a new leader answers it while its high watermark still lags.
 func (c *Client) ConfirmedOffsets(ctx context.Context, which Which, tps []record.TopicPartition) (offsets map[record.TopicPartition]int64, err error) {
 	topics, _ := conn.ByTopic(tps)
+	if offsets, err = c.Offsets(ctx, which, tps); err != nil {
+		return nil, err
+	}
+	var failure error
 	unconfirmed := c.retry(ctx, "confirm offsets of "+list(topics), func() error {
-		if offsets, err = c.Offsets(ctx, which, tps); err != nil {
-			return nil //nolint:nilerr // The listing has had its own retries.
-		}
-		failure := c.confirm(ctx, which, offsets)
 		if failure != nil {
+			if offsets, err = c.Offsets(ctx, which, tps); err != nil {
+				return nil //nolint:nilerr // The listing has had its own retries.
+			}
+		}
+		if failure = c.confirm(ctx, which, offsets); failure != nil {
 			c.leaders.forget()
 		}
 		return failure
@@ -90,7 +95,7 @@ func (c *Client) confirm(ctx context.Context, which Which, offsets map[record.To
 
 func smallestFetch(tps []record.TopicPartition, leaders map[record.TopicPartition]leader, at map[record.TopicPartition]int64) *kmsg.FetchRequest {
 	req := kmsg.NewPtrFetchRequest()
-	req.ReplicaID, req.SessionEpoch, req.MaxBytes = -1, -1, 1
+	req.ReplicaID, req.SessionEpoch, req.MaxBytes = -1, -1, 1<<30 // The partitions' limits keep it to one batch.
 	topics, partitions := conn.ByTopic(tps)
 	for _, topic := range topics {
 		t := kmsg.FetchRequestTopic{Topic: topic}

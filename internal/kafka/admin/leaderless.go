@@ -31,7 +31,9 @@ func (c *Client) WhereLed(ctx context.Context, tps []record.TopicPartition, list
 		fewer, all := make(chan []record.TopicPartition, 1), asked
 		watch := time.AfterFunc(leaderCheck, func() {
 			for ok := true; ok; ok = await.Sleep(attempt, leaderCheck) {
-				if led := c.led(attempt, all); len(led) < len(all) {
+				check, done := uncancelled(attempt)
+				led := c.led(check, all)
+				if done(); len(led) < len(all) {
 					fewer <- led
 					cancel()
 					return

@@ -61,7 +61,7 @@ func (a *absentTopics) grace(topic string) (_ time.Duration, recent bool) {
 	case before:
 		return 0, time.Since(at) < absenceAge
 	case len(a.at) > 0:
-		return absenceAge, false // One broker may not have heard of it yet.
+		return time.Second, false // One broker may not have heard of it yet.
 	}
 	return creationGrace, false
 }
