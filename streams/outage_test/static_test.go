@@ -2,6 +2,7 @@ package outage_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -11,6 +12,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest"
 	"github.com/freshet-go/freshet/internal/kafkatest/apptest"
+	"github.com/freshet-go/freshet/streams"
 )
 
 func TestOnlyAnotherProcessStopsAStaticMember(t *testing.T) {
@@ -35,7 +37,11 @@ func TestOnlyAnotherProcessStopsAStaticMember(t *testing.T) {
 		r.put(in, 0, "afterwards")
 		r.awaitCommit(app, in, 0, 1)
 
-		start()
+		rival := start()
+		require.Eventually(t, func() bool { return app.Phase() == streams.Failed || rival.Phase() == streams.Failed }, apptest.Patience, 10*time.Millisecond)
+		if rival.Phase() == streams.Failed {
+			app = rival
+		}
 		require.ErrorContains(t, app.Wait(), `another process has joined with group.instance.id "pod-0"`)
 	})
 }

@@ -74,8 +74,11 @@ func (p Policy) Do(ctx context.Context, try func() error) error {
 	return err
 }
 
-// Waits returns the times between attempts, for a caller whose attempts Do cannot express.
-func (p Policy) Waits() backoff.BackOff {
+// Waits are the times between attempts.
+type Waits = backoff.BackOff
+
+// Waits is for a caller whose attempts Do cannot express.
+func (p Policy) Waits() Waits {
 	if p.MaxWait <= p.Wait {
 		return backoff.NewConstantBackOff(p.Wait)
 	}

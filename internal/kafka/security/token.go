@@ -17,11 +17,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/freshet-go/freshet/internal/base/properties"
+
+	"github.com/freshet-go/freshet/internal/base/retry"
 )
 
 const (
@@ -88,7 +89,7 @@ type Tokens struct {
 	token           string
 	renewAt, expiry time.Time
 	renewing        *renewal // nil unless a request is under way
-	pauses          backoff.BackOff
+	pauses          retry.Waits
 	failure         error // of the last request; it is the answer until renewAt
 	refresher       *refresher
 }
@@ -118,9 +119,8 @@ func (l *Login) Tokens(logger *slog.Logger) (*Tokens, error) {
 	t := &Tokens{
 		settings: o,
 		logger:   secure.logger,
-		pauses: backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstPause), backoff.WithMultiplier(2),
-			backoff.WithMaxInterval(longestPause), backoff.WithMaxElapsedTime(0)),
-		grant: clientcredentials.Config{ClientID: l.User, ClientSecret: l.Password, TokenURL: o.endpoint, Scopes: strings.Fields(o.scope)},
+		pauses:   retry.Policy{Wait: firstPause, MaxWait: longestPause}.Waits(),
+		grant:    clientcredentials.Config{ClientID: l.User, ClientSecret: l.Password, TokenURL: o.endpoint, Scopes: strings.Fields(o.scope)},
 		client: &http.Client{
 			Transport: transport,
 			Timeout:   timeout,

@@ -19,8 +19,14 @@ func (c *Cluster) HasRival(ctx context.Context, process string) bool {
 	defer cancel()
 	g, err := c.Admin.DescribeGroup(ctx, c.ApplicationID)
 	return err != nil || slices.ContainsFunc(g.Members, func(m admin.Member) bool {
-		// A rebalance hides the claim, and client.id takes the process out of the client's name.
-		claim, _ := assign.ParseClaim(m.Subscription)
-		return m.InstanceID == c.Config.MainConsumer().String(config.GroupInstanceID) && claim.Process != process && !strings.Contains(m.ClientID, process)
+		if m.InstanceID != c.Config.MainConsumer().String(config.GroupInstanceID) {
+			return false
+		}
+		if claim, err := assign.ParseClaim(m.Subscription); err == nil {
+			return claim.Process != process
+		}
+		// A rebalance hides the claim. Kafka keeps the client's name of the first holder of the id, so
+		// that one may rejoin by mistake, but its rival then stops.
+		return !strings.Contains(m.ClientID, process)
 	})
 }
