@@ -71,7 +71,7 @@ func Tumbling(size, grace time.Duration) Windows { return Hopping(size, size, gr
 // Hopping windows have one size, and start at each multiple of advance, so that they overlap.
 // A record may be in at most 10,000.
 func Hopping(size, advance, grace time.Duration) Windows {
-	w := newWindows(window.Hopping, "the window size", size, time.Millisecond, grace)
+	w := newWindows(window.Hopping, "the window size", size, grace)
 	w.shape.Advance = advance.Milliseconds()
 	if w.err == nil {
 		w.err = checkWindowSpan("the advance", advance, time.Millisecond)
@@ -90,18 +90,18 @@ func Hopping(size, advance, grace time.Duration) Windows {
 // Sliding windows group a key's records that are at most difference apart. There is one window for
 // each distinct set of them.
 func Sliding(difference, grace time.Duration) Windows {
-	return newWindows(window.Sliding, "the difference", difference, time.Millisecond, grace)
+	return newWindows(window.Sliding, "the difference", difference, grace)
 }
 
 // Sessions group a key's records for as long as each is within gap of another.
 func Sessions(gap, grace time.Duration) Windows {
-	return newWindows(window.Session, "the gap", gap, time.Millisecond, grace)
+	return newWindows(window.Session, "the gap", gap, grace)
 }
 
-func newWindows(kind window.Kind, what string, size, least, grace time.Duration) Windows {
+func newWindows(kind window.Kind, what string, size, grace time.Duration) Windows {
 	return Windows{
 		shape: window.Shape{Kind: kind, Size: size.Milliseconds(), Grace: grace.Milliseconds()},
-		err:   errors.Join(checkWindowSpan(what, size, least), checkWindowSpan("the grace period", grace, 0)),
+		err:   errors.Join(checkWindowSpan(what, size, time.Millisecond), checkWindowSpan("the grace period", grace, 0)),
 	}
 }
 

@@ -48,7 +48,7 @@ func Monthly(zone *time.Location, grace time.Duration) Windows {
 }
 
 func calendarWindows(unit string, days time.Duration, zone *time.Location, grace time.Duration, p window.Period) Windows {
-	w := newWindows(window.Custom, "the window size", days*24*time.Hour+clockSlack, time.Millisecond, grace)
+	w := newWindows(window.Custom, "the window size", days*24*time.Hour+clockSlack, grace)
 	w.shape.Advance = w.shape.Size
 	if zone == nil || zone.String() == "Local" || !shapeName.MatchString(zone.String()) {
 		w.err = errors.New(`calendar windows need a zone whose name means the same on every machine: use time.UTC, or one such as time.LoadLocation("Europe/Berlin") gives`)
@@ -69,7 +69,7 @@ func calendarWindows(unit string, days time.Duration, zone *time.Location, grace
 // A window that does not hold at, or lasts over longest, makes its record a bad one, as do over 10,000
 // windows. The name is part of the store's kind: change it when assign changes, so that the upgrade check knows.
 func CustomWindows(name string, longest, grace time.Duration, assign func(at time.Time, add func(start, end time.Time))) Windows {
-	w := newWindows(window.Custom, "the longest window", longest, time.Millisecond, grace)
+	w := newWindows(window.Custom, "the longest window", longest, grace)
 	if !shapeName.MatchString(name) {
 		w.err = fmt.Errorf("the windows' name is %q, but must be of letters, digits and _ . / + : -", name)
 	} else if assign == nil {

@@ -22,18 +22,18 @@ import (
 	"github.com/freshet-go/freshet/streams"
 )
 
-// takeLeader makes a partition look as it does while all its replicas are down, until restore is called.
-func (r *rig) takeLeader(topic string, partition int32) (restore func()) {
+// takeLeader makes partition 0 look as it does while all its replicas are down, until restore is called.
+func (r *rig) takeLeader(topic string) (restore func()) {
 	id, notLeader := r.Fake.TopicInfo(topic).TopicID, kerr.NotLeaderForPartition
 	fault := r.Fake.Fault(kfake.Fault{
-		Keys: []kmsg.Key{kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets}, Topic: topic, Partitions: []int32{partition}, Err: notLeader, Count: -1,
+		Keys: []kmsg.Key{kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets}, Topic: topic, Partitions: []int32{0}, Err: notLeader, Count: -1,
 	})
 	remove := r.proxy.Apply(proxy.Action{OnReply: func(resp kmsg.Response) {
 		switch resp := resp.(type) {
 		case *kmsg.MetadataResponse:
 			for _, t := range resp.Topics {
 				for i := range t.Partitions {
-					if p := &t.Partitions[i]; t.TopicID == id && p.Partition == partition {
+					if p := &t.Partitions[i]; t.TopicID == id && p.Partition == 0 {
 						p.Leader, p.ErrorCode = -1, kerr.LeaderNotAvailable.Code
 					}
 				}
@@ -73,7 +73,7 @@ func TestAPartitionWithNoLeaderStallsOnlyTheTasksThatNeedIt(t *testing.T) {
 				if strings.Contains(down, "-") {
 					topic = r.Name("app") + "-" + down
 				}
-				restore := r.takeLeader(topic, 0)
+				restore := r.takeLeader(topic)
 				if down != "in" {
 					r.put(in, 0, "during")
 					app.AwaitLog(topic + "/0 has no leader")
@@ -143,7 +143,7 @@ func TestAnInstanceJoinsWhileAChangelogHasNoLeader(t *testing.T) {
 	r.put(in, 0, "before")
 	r.awaitCommit(first, in, 0, 1)
 
-	restore := r.takeLeader(r.Name("app")+"-counts-changelog", 0)
+	restore := r.takeLeader(r.Name("app")+"-counts-changelog")
 	second := r.start(counting(in, out))
 	second.AwaitLog("tasks assigned")
 	r.put(in, 1, "during")
@@ -172,7 +172,7 @@ func TestAnInputWithNoLeaderHoldsOnlyItsOwnWatermark(t *testing.T) {
 			}
 		}
 	}
-	restore := r.takeLeader(r.Name("ill"), 0)
+	restore := r.takeLeader(r.Name("ill"))
 	app := r.start(b)
 	apptest.AwaitCounts(t, r.Cluster, r.Name("well-out"), map[string]int64{"k": 2})
 	r.awaitCommit(app, r.Name("ill"), 1, 2)
@@ -185,7 +185,7 @@ func TestATransactionThatCannotEndDoesNotKeepTheAppFromStarting(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, kafkatest.Embedded(t), config.ExactlyOnceV2)
 	in, out := r.CreateTopic(t, "in", 1), r.CreateTopic(t, "out", 1)
-	r.takeLeader(r.CreateTopic(t, "written-earlier", 1), 0)
+	r.takeLeader(r.CreateTopic(t, "written-earlier", 1))
 	var held atomic.Pointer[string]
 	r.proxy.Intercept(func(req *proxy.Request) proxy.Action {
 		id := req.Body.(*kmsg.InitProducerIDRequest).TransactionalID

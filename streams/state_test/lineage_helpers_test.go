@@ -210,8 +210,8 @@ func editFetches(t *testing.T, c *kafkatest.Cluster, p *kafkatest.Proxy, topic s
 }
 
 // staleEnds has listings say that the topics end at 0, or all do if none is named.
-func staleEnds(p *kafkatest.Proxy, topics ...string) (stop func()) {
-	return p.Intercept(func(r *proxy.Request) proxy.Action {
+func staleEnds(p *kafkatest.Proxy, topics ...string) {
+	p.Intercept(func(r *proxy.Request) proxy.Action {
 		ends := r.Body.(*kmsg.ListOffsetsRequest).Topics[0].Partitions[0].Timestamp == -1
 		return proxy.Action{OnReply: func(resp kmsg.Response) {
 			for _, topic := range resp.(*kmsg.ListOffsetsResponse).Topics {

@@ -66,9 +66,9 @@ func TestStaleEndsMoveNothing(t *testing.T) {
 // quickCompaction are the settings of a topic that soon loses its tombstones.
 var quickCompaction = []string{"cleanup.policy=compact", "delete.retention.ms=1", "segment.ms=100", "min.cleanable.dirty.ratio=0.01"}
 
-// compactAway writes other keys until compaction has removed every record of key from a topic. The app may be nil.
-func (r *recall) compactAway(app *apptest.Instance, topic, key string) {
-	for i := 0; slices.ContainsFunc(r.c.ReadAll(r.t, topic), func(record *kgo.Record) bool { return string(record.Key) == key }); i++ {
+// compactAway writes other keys until compaction has removed every record of the key "gone" from a topic. The app may be nil.
+func (r *recall) compactAway(app *apptest.Instance, topic string) {
+	for i := 0; slices.ContainsFunc(r.c.ReadAll(r.t, topic), func(record *kgo.Record) bool { return string(record.Key) == "gone" }); i++ {
 		require.Less(r.t, i, 900, "the log was not compacted")
 		// Kafka rolls a segment by its records' times.
 		r.now = r.now.Add(time.Second)
@@ -99,7 +99,7 @@ func TestAnOldDiskRevivesNoDeletedKey(t *testing.T) {
 		r.now = r.now.Add(time.Second)
 		r.tell("gone=null")
 		other := r.instance(settings).Start()
-		r.compactAway(other, r.changelog(), "gone")
+		r.compactAway(other, r.changelog())
 		other.Stop()
 
 		r.ask("gone", "kept")
@@ -119,7 +119,7 @@ func TestAStandbyOnAnOldDiskRevivesNoDeletedKey(t *testing.T) {
 	r.instance(settings, old).ToEnd()
 	r.tell("gone=null")
 	owner := r.instance(settings).Start()
-	r.compactAway(owner, r.changelog(), "gone")
+	r.compactAway(owner, r.changelog())
 
 	standby := r.instance(settings, old).Start()
 	standby.AwaitLog("longer than delete.retention.ms")
@@ -141,7 +141,7 @@ func TestATableThatWasStoppedMissesNoDelete(t *testing.T) {
 		r.tell("kept=1", "gone=1", "changed=1")
 		r.instance(disk).ToEnd()
 		r.tell("gone=null", "changed=2")
-		r.compactAway(nil, r.told, "gone")
+		r.compactAway(nil, r.told)
 
 		r.ask("gone", "kept", "changed")
 		back := r.instance(disk)
@@ -188,7 +188,7 @@ func TestARowThatTheInputLacksForAnotherReasonStays(t *testing.T) {
 			deleteUpTo(t, r.admin, r.told, 1)
 		}
 		r.tell("gone=null")
-		r.compactAway(nil, r.told, "gone")
+		r.compactAway(nil, r.told)
 		r.ask("row")
 		r.instance().ToEnd()
 		assert.Equal(t, []string{"row"}, r.answers())
@@ -206,7 +206,7 @@ func TestARowFromAnEarlierTopicOfThatNameStays(t *testing.T) {
 	r.tell("kept=1")
 	r.instance().ToEnd()
 	r.tell("gone=null")
-	r.compactAway(nil, r.told, "gone")
+	r.compactAway(nil, r.told)
 	r.ask("row")
 	r.instance().ToEnd()
 	assert.Equal(t, []string{"row"}, r.answers())
