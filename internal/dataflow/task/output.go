@@ -2,6 +2,7 @@ package task
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
@@ -93,9 +94,12 @@ func (t *Task) queue(to record.TopicPartition, key, value []byte, headers []serd
 		o = outputBuffers.Get().(*outputBuffer)
 		t.out.outputBuffer = o
 	}
-	o.records = append(o.records, record.Outgoing{
-		TopicPartition: to, Key: o.keep(key), Value: o.keep(value), Headers: headers, Time: time, Origin: t.Position(),
-	})
+	// Setting the fields in place saves building and copying a large struct.
+	n := len(o.records)
+	o.records = slices.Grow(o.records, 1)[:n+1]
+	r := &o.records[n]
+	r.TopicPartition, r.Headers, r.Time, r.Origin = to, headers, time, t.Position()
+	r.Key, r.Value = o.keep(key), o.keep(value)
 	if o.headerBytes += record.HeaderBytes(headers); len(o.records) >= outputRecords || len(o.arena)+o.headerBytes >= outputBytes {
 		t.send()
 	}

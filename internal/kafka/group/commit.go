@@ -34,7 +34,10 @@ func (m *Member) Commit(ctx context.Context, id Identity, commits map[record.Top
 		if ended = m.failure(); ended != nil {
 			return nil
 		}
-		_, err := m.coordinator.send(ctx, req, 0)
+		resp, err := m.coordinator.send(ctx, req, 0)
+		if resp == nil {
+			m.unanswered.Store(id.Generation)
+		}
 		return err
 	})
 	switch {
@@ -53,6 +56,10 @@ func (m *Member) Commit(ctx context.Context, id Identity, commits map[record.Top
 	}
 	return fmt.Errorf("cannot commit offsets of group %s on brokers %s: %w", m.group, m.coordinator.brokers, err)
 }
+
+// Unanswered returns the last generation in which a commit got no answer, or 0. The network may
+// still deliver that request, and the group accepts it until the generation ends.
+func (m *Member) Unanswered() int32 { return m.unanswered.Load() }
 
 func commitError(resp *kmsg.OffsetCommitResponse) (failure error) {
 	for _, t := range resp.Topics {

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/freshet-go/freshet/config"
@@ -98,6 +99,7 @@ type Member struct {
 	// namesTopics is set once this member must name its topics, however many. It belongs to Run.
 	namesTopics bool
 
+	unanswered atomic.Int32
 	awaitingID chan struct{} // holds a token while the broker may know a member ID that we do not
 
 	mu        sync.Mutex

@@ -14,16 +14,17 @@ const drainShare, maxDrainGap = 4, 5 * time.Second
 
 // Sealed is a task's answer to a commit.
 type Sealed struct {
+	From *Task
 	// Batch is nil if the task only retires.
 	Batch *commit.Batch
 	Work  status.Work
-	// Retired is the task, if this is its last answer.
-	Retired *Task
+	// Retired is set if this is the task's last answer.
+	Retired bool
 }
 
 // Seal implements sched.Task.
 func (t *Task) Seal(urgency sched.Urgency) (s *Sealed, result sched.SealResult) {
-	s, result = &Sealed{}, sched.Declined
+	s, result = &Sealed{From: t}, sched.Declined
 	t.use(func() (err error) {
 		if t.task != nil {
 			if result, err = t.drain(urgency); err != nil || result != sched.Sealed {
@@ -35,7 +36,7 @@ func (t *Task) Seal(urgency sched.Urgency) (s *Sealed, result sched.SealResult) 
 			}
 		}
 		if result = sched.Sealed; urgency == sched.Last {
-			s.Retired = t
+			s.Retired = true
 		} else if s.Batch == nil {
 			result = sched.Unchanged
 		}

@@ -87,6 +87,8 @@ func (b *Buffer) drain(send func([]record.Outgoing) error) error {
 	defer b.Release()
 	scratch := scratches.Get().(*[sendRecords]record.Outgoing)
 	defer scratches.Put(scratch)
+	used := 0
+	defer func() { clear(scratch[:used]) }()
 	d := decoder{routes: b.routes}
 	sendBlock := func(block []byte) (err error) {
 		for d.rest = block; err == nil && len(d.rest) > 0; {
@@ -94,8 +96,7 @@ func (b *Buffer) drain(send func([]record.Outgoing) error) error {
 			for d.headers = d.headers[:0]; n < sendRecords && len(d.rest) > 0; n++ {
 				d.next(&scratch[n])
 			}
-			err = send(scratch[:n])
-			clear(scratch[:n])
+			err, used = send(scratch[:n]), max(used, n)
 		}
 		return err
 	}

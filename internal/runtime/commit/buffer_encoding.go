@@ -99,7 +99,7 @@ func (d *decoder) next(r *record.Outgoing) {
 	r.Origin = record.Position{TopicPartition: to.origin, Offset: int64(le.Uint64(prefix[16:]))}
 	r.Key, rest = cut(rest, le.Uint32(prefix[24:]))
 	r.Value, d.rest = cut(rest, le.Uint32(prefix[28:]))
-	if tag&1 != 0 {
+	if r.Headers = nil; tag&1 != 0 {
 		r.Headers = d.nextHeaders()
 	}
 }

@@ -25,6 +25,7 @@ type commitLoop struct {
 	committer *commit.Committer
 	recorder  *status.Recorder
 	search    *commit.Search
+	again     recommitter
 	// timeout bounds one commit.
 	interval, timeout, transactionTimeout time.Duration
 	// committed hears of each batch of a commit, and retired of the tasks whose last it was.
@@ -49,6 +50,7 @@ func (l *commitLoop) start() {
 			case <-l.pool.Due():
 			}
 			l.round()
+			l.again.repeat(l.ctx, l.timeout)
 		}
 	})
 }
@@ -62,12 +64,13 @@ func (l *commitLoop) round() {
 	var work []status.Work
 	var retired []*active.Task
 	var bytes int64
-	for _, s := range l.pool.Seal() {
+	sealed := l.pool.Seal()
+	for _, s := range sealed {
 		if s.Batch != nil {
 			batches, work, bytes = append(batches, s.Batch), append(work, s.Work), bytes+s.Batch.Bytes
 		}
-		if s.Retired != nil {
-			retired = append(retired, s.Retired)
+		if s.Retired {
+			retired = append(retired, s.From)
 		}
 	}
 	if len(batches) > 0 {
@@ -81,6 +84,9 @@ func (l *commitLoop) round() {
 	}
 	for _, b := range batches {
 		l.committed(b)
+	}
+	for _, s := range sealed {
+		l.again.note(s)
 	}
 	if l.pool.Committed(); len(retired) > 0 {
 		l.retired(retired)
