@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,6 +34,8 @@ type Cluster struct {
 	Note func(error)
 
 	record atomic.Pointer[appRecord]
+	// toldFinished has the stores of whose migration's end the log has been told.
+	toldFinished sync.Map
 }
 
 // Changelogs lists the partitions that a task's stores are restored from.

@@ -122,6 +122,7 @@ func (c *Cluster) withFinished(m *manifest.Manifest, plan *graph.Plan, sources .
 		for _, s := range c.unfinished(m.Migrations) {
 			if h := m.Migrations[s.Name]; c.allMigrated(plan, s.Name, h, commits) {
 				m.Migrations[s.Name] = layout.History{Names: h.Names}
+				c.tellFinished(s.Name, h)
 			}
 		}
 	}
@@ -144,14 +145,27 @@ func (c *Cluster) finishMigrations(ctx context.Context, m *manifest.Manifest, pl
 }
 
 // ReportMigrations logs each of the stores' migrations that every task has been through, and reports
-// whether there is any. The last task to finish is sure to see that.
+// whether that is news here. The last task to finish is sure to see it, or else that task's next owner.
 func (c *Cluster) ReportMigrations(ctx context.Context, plan *graph.Plan, stores []*layout.Spec) (finished bool, err error) {
+	stores = slices.DeleteFunc(slices.Clone(stores), func(s *layout.Spec) bool {
+		_, told := c.toldFinished.Load(s.Name)
+		return told || !c.Histories()[s.Name].Unfinished
+	})
+	if len(stores) == 0 {
+		return false, nil
+	}
 	commits, err := c.Committed(ctx, true, inputPartitions(plan))
 	for _, s := range stores {
 		if h := c.Histories()[s.Name]; err == nil && c.allMigrated(plan, s.Name, h, commits) {
 			finished = true
-			c.Env.Logger.Info("the migration has finished, and its option can be removed", "store", s.Name, "migration", h.Last())
+			c.tellFinished(s.Name, h)
 		}
 	}
 	return finished, err
+}
+
+func (c *Cluster) tellFinished(store string, h layout.History) {
+	if _, told := c.toldFinished.LoadOrStore(store, true); !told {
+		c.Env.Logger.Info("the migration has finished, and its option can be removed", "store", store, "migration", h.Last())
+	}
 }

@@ -136,18 +136,17 @@ func (r *Replica) migrate(ctx context.Context) error {
 			return err
 		}
 	}
-	if len(due) == 0 {
-		return nil
-	}
-	through := maps.Clone(start.Commits)
-	for _, s := range due {
-		commit.SetMigrated(through, s.Name, histories[s.Name])
-	}
-	if err := r.commitStores(through); err != nil {
-		return err
+	if len(due) > 0 {
+		through := maps.Clone(start.Commits)
+		for _, s := range due {
+			commit.SetMigrated(through, s.Name, histories[s.Name])
+		}
+		if err := r.commitStores(through); err != nil {
+			return err
+		}
 	}
 	return r.ask(ctx, func(ctx context.Context) error {
-		finished, err := c.ReportMigrations(ctx, r.ready.Plan, due)
+		finished, err := c.ReportMigrations(ctx, r.ready.Plan, r.specs())
 		if finished {
 			r.env.Group.Rejoin() // The leader then records it.
 		}
