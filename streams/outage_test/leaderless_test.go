@@ -143,7 +143,7 @@ func TestAnInstanceJoinsWhileAChangelogHasNoLeader(t *testing.T) {
 	r.put(in, 0, "before")
 	r.awaitCommit(first, in, 0, 1)
 
-	restore := r.takeLeader(r.Name("app")+"-counts-changelog")
+	restore := r.takeLeader(r.Name("app") + "-counts-changelog")
 	second := r.start(counting(in, out))
 	second.AwaitLog("tasks assigned")
 	r.put(in, 1, "during")

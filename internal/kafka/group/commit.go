@@ -83,9 +83,9 @@ func (m *Member) Leave(ctx context.Context) error {
 		return nil
 	}
 	m.end(ErrStopped)
-	m.awaitingID <- struct{}{}
+	m.awaitingAnswer <- struct{}{}
 	memberID := m.currentMemberID()
-	<-m.awaitingID
+	<-m.awaitingAnswer
 	if memberID == "" {
 		return nil
 	}

@@ -99,8 +99,8 @@ type Member struct {
 	// namesTopics is set once this member must name its topics, however many. It belongs to Run.
 	namesTopics bool
 
-	unanswered atomic.Int32
-	awaitingID chan struct{} // holds a token while the broker may know a member ID that we do not
+	unanswered     atomic.Int32
+	awaitingAnswer chan struct{} // holds a token while Leave must wait for an answer
 
 	mu        sync.Mutex
 	ran       bool
@@ -124,7 +124,7 @@ func New(view config.View, env conn.Env, clientID, groupID string, h Handler) (*
 		rebalanceTimeout:  view.Duration(config.MaxPollIntervalMs),
 		heartbeatInterval: view.Duration(config.HeartbeatIntervalMs),
 		rejoin:            make(chan struct{}, 1),
-		awaitingID:        make(chan struct{}, 1),
+		awaitingAnswer:    make(chan struct{}, 1),
 		joined:            -1,
 		changed:           make(chan struct{}),
 	}

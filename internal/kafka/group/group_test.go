@@ -3,6 +3,7 @@ package group
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -238,6 +239,20 @@ func TestLeaveInTheMiddleOfTheFirstJoin(t *testing.T) {
 		awaitGroup(t, c, "PreparingRebalance", 1)
 		a.say("alone")
 		release()
+		a.expect("alone of 1")
+	})
+}
+
+func TestLeaveWhileTheAssignmentIsOnItsWay(t *testing.T) {
+	each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		a := start(t, c, "a").expect("a of 1")
+		release, p := a.hold("balance"), kafkatest.NewProxy(t, c)
+		b := start(t, c, "b", via(p))
+		require.Eventually(t, func() bool { return p.Count(kmsg.SyncGroup) > 0 }, time.Minute, 5*time.Millisecond)
+		b.stop()
+		time.AfterFunc(50*time.Millisecond, release)
+		require.NoError(t, b.Leave(within(t)))
+		a.say("alone")
 		a.expect("alone of 1")
 	})
 }

@@ -19,8 +19,8 @@ import (
 const (
 	// maxStaleAnswers is how many joins in a row may be answered by something other than our leader.
 	maxStaleAnswers = 5
-	// memberIDGrace is how long a stopping member still waits to hear its member ID.
-	memberIDGrace = time.Second
+	// answerGrace is how long a stopping member still waits for an answer that should come before it leaves.
+	answerGrace = time.Second
 )
 
 var (
@@ -100,7 +100,7 @@ func (m *Member) rebalance(ctx context.Context) error {
 	}
 	var data []byte
 	err = requestRetries.Do(ctx, func() error {
-		resp, err := m.coordinator.send(ctx, req, 0)
+		resp, err := m.sendSync(ctx, req)
 		if synced, ok := resp.(*kmsg.SyncGroupResponse); ok {
 			data = synced.MemberAssignment
 		}
@@ -167,15 +167,12 @@ func (m *Member) sendJoin(ctx context.Context, offered []kmsg.JoinGroupRequestPr
 		if _, err := m.coordinator.connection(ctx); err != nil {
 			return nil, err
 		}
-		m.awaitingID <- struct{}{}
-		defer func() { <-m.awaitingID }()
+		var done func()
+		ctx, done = m.beforeLeave(ctx)
+		defer done()
 		if m.life.Err() != nil {
 			return nil, ErrStopped
 		}
-		graceful, cancel := context.WithCancel(context.WithoutCancel(ctx))
-		defer cancel()
-		defer context.AfterFunc(ctx, func() { await.Sleep(graceful, memberIDGrace); cancel() })()
-		ctx = graceful
 	}
 	resp, err := m.coordinator.send(ctx, req, 0)
 	joined, _ := resp.(*kmsg.JoinGroupResponse)
@@ -183,6 +180,31 @@ func (m *Member) sendJoin(ctx context.Context, offered []kmsg.JoinGroupRequestPr
 		m.setMemberID(joined.MemberID)
 	}
 	return joined, err
+}
+
+// sendSync makes one attempt. The embedded broker miscounts its members if one leaves while this waits.
+func (m *Member) sendSync(ctx context.Context, req *kmsg.SyncGroupRequest) (kmsg.Response, error) {
+	if m.instance == "" {
+		var done func()
+		ctx, done = m.beforeLeave(ctx)
+		defer done()
+		if m.life.Err() != nil {
+			return nil, ErrStopped
+		}
+	}
+	return m.coordinator.send(ctx, req, 0)
+}
+
+// beforeLeave holds Leave back until done is called, and returns a context that outlasts ctx by answerGrace.
+func (m *Member) beforeLeave(ctx context.Context) (_ context.Context, done func()) {
+	m.awaitingAnswer <- struct{}{}
+	graceful, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { await.Sleep(graceful, answerGrace); cancel() })
+	return graceful, func() {
+		stop()
+		cancel()
+		<-m.awaitingAnswer
+	}
 }
 
 // lead asks the handler for everyone's assignment.
