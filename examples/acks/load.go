@@ -68,7 +68,12 @@ func (l load) run(ctx context.Context, env *cli.Env, acks string) (r result, err
 	}
 	r.elapsed = time.Since(start)
 
-	r.stored, err = count.await(ctx, int64(l.probes+l.records))
+	all := int64(l.probes + l.records)
+	r.stored, err = count.await(ctx, all)
+	// The meters may trail the flush by a moment.
+	for began := time.Now(); p.Metrics()[0].Messages.Count < all && time.Since(began) < settle; {
+		time.Sleep(time.Millisecond)
+	}
 	r.sent = p.Metrics()[0].Messages.Count
 	return r, err
 }
