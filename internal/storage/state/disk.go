@@ -74,7 +74,10 @@ func openDisk(fs vfs.FS, dir string, memory int64, log *slog.Logger) (*disk, err
 
 // use runs f unless the database is closed or has failed. An error or panic in f fails it.
 func (d *disk) use(f func() error) (err error) {
-	d.life.RLock()
+	// Only close takes the write lock, and it holds that until a running compaction has ended.
+	if !d.life.TryRLock() {
+		return ErrClosed
+	}
 	defer d.life.RUnlock()
 	if d.closed {
 		return ErrClosed
