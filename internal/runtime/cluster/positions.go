@@ -169,7 +169,7 @@ func (c *Cluster) existingChangelogs(counts map[string]int32) (tps []record.Topi
 // remadeInputs lists the partitions whose commits went with their topic, under at-least-once. Such a
 // deletion can come between a commit and its copy, and nothing that the copy lacks is read again.
 func (c *Cluster) remadeInputs(ctx context.Context, s standing) (map[record.TopicPartition]bool, error) {
-	if c.Config.Streams().String(config.ProcessingGuarantee) != config.AtLeastOnce {
+	if !c.commitsPlainly() {
 		return nil, nil
 	}
 	names, _ := conn.ByTopic(slices.Collect(maps.Keys(s.revived)))
