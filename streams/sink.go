@@ -10,10 +10,15 @@ import (
 	"github.com/freshet-go/freshet/serde"
 )
 
-// To writes the stream to a topic, which must exist. It takes [RouteBy], and [PartitionBy] or [PartitionByRecord].
+// To writes the stream to a topic, which must exist. It takes [RouteBy], [WallTimestamps], and
+// [PartitionBy] or [PartitionByRecord].
 func (s Stream[K, V]) To(topic serde.Topic[K, V], opts ...Option) {
 	s.plain.to(topic.Name, topic.Key, topic.Value, opts)
 }
+
+// WallTimestamps makes To give each record the time of writing as its timestamp, rather than its event
+// time. Brokers count retention from timestamps, and so would soon delete the results of old input.
+func WallTimestamps() Option { return Option{"WallTimestamps", true} }
 
 // RouteBy makes To ask f for each record's topic. Only the serdes of To's own topic are used.
 // A record for a topic that does not exist is left to errors.produce.policy.
@@ -39,7 +44,7 @@ func partitioner(c *call, key *codec.Type) operator.Partitioner {
 func (s *stream) to(topic string, key, value any, opts []Option) {
 	c := s.call("To", opts, true)
 	to := operator.Destination{Topic: topic, Key: keySerde(c, prefer(key, s.key)), Value: valueSerde(c, prefer(value, s.value))}
-	to.Partition = partitioner(c, s.types.Key)
+	to.Partition, to.WallTime = partitioner(c, s.types.Key), flag(c, "WallTimestamps")
 	if to.ByRecord = recordCallbackOf[operator.RecordPartitioner](c, "PartitionByRecord", s.types); to.ByRecord != nil && to.Partition != nil {
 		c.fail("it was given both PartitionBy and PartitionByRecord: keep one")
 	}

@@ -29,6 +29,19 @@ func From[K, R any](b *streams.Builder, topic serde.Topic[K, Change[R]], opts ..
 	return streams.From(b, topic, append([]streams.Option{eventTime, streams.Unpartitioned()}, opts...)...)
 }
 
+// Inserts returns the rows as they were first inserted. It leaves out a snapshot's rows, which may be of
+// any age, and updates, deletes and tombstones.
+func Inserts[K, R any](changes streams.Stream[K, Change[R]]) streams.Stream[K, R] {
+	// Filter would count a tombstone as dropped, unless it is an Optional.
+	rows := streams.MapValues(changes, func(_ K, c Change[R]) (row serde.Optional[R], _ error) {
+		if c.Op == Create && c.After != nil {
+			row = serde.Optional[R]{Value: *c.After, Valid: true}
+		}
+		return row, nil
+	}).Filter(func(_ K, row serde.Optional[R]) bool { return row.Valid })
+	return streams.MapValues(rows, func(_ K, row serde.Optional[R]) (R, error) { return row.Value, nil })
+}
+
 // Table keeps each key's row, as the database has it, in a store of that name. It follows snapshots,
 // deletes, tombstones and truncates. It takes the options of [streams.ApplyEdits]. Unless they say
 // otherwise, it stores rows as JSON, and so keys that are structs.

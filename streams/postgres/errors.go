@@ -35,9 +35,16 @@ func hasCode(err error, prefixes ...string) bool {
 	return ok && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(e.Code, prefix) })
 }
 
-// classify marks an outage as one. So is any error that is not the server's own answer.
+// IsOutage reports whether a sink would wait for an error of pgx to pass: one that is not the server's own
+// answer, or that says it is starting, stopping, full or busy. It is for a program's own statements.
+func IsOutage(err error) bool {
+	_, answered := errors.AsType[*pgconn.PgError](err)
+	return err != nil && (!answered || hasCode(err, outages...))
+}
+
+// classify marks an outage as one.
 func classify(err error) error {
-	if _, answered := errors.AsType[*pgconn.PgError](err); !answered || hasCode(err, outages...) {
+	if IsOutage(err) {
 		return serde.Outage(err)
 	}
 	return err

@@ -143,6 +143,9 @@ func (c Command) run(ctx context.Context, env *Env) error {
 // Sources returns the settings from the command line, with the brokers.
 func (e *Env) Sources() []config.Source { return append([]config.Source{e.defaults}, e.given...) }
 
+// Watched reports whether --http was given.
+func (e *Env) Watched() bool { return e.http != "" }
+
 // CreateTopics creates those of the topics that are missing.
 func (e *Env) CreateTopics(ctx context.Context, names ...string) error {
 	cfg, err := config.NewReader(e.Sources()...)

@@ -28,6 +28,8 @@ type Destination struct {
 	Internal bool
 	// DropNullKeys is for a topic whose readers would drop such records anyway.
 	DropNullKeys bool
+	// WallTime dates records by the wall clock.
+	WallTime bool
 	// Broadcast, if set, picks the values that go to every partition, with a null key.
 	Broadcast func(v Ref) bool
 }
@@ -96,6 +98,9 @@ func (s *sink) write(k, v Ref, m task.Meta) {
 	partition, ok := s.partition(k, key)
 	if ok && key != nil && s.to.Settle != nil {
 		partition, ok = s.to.Settle(k, partition, s.partitions)
+	}
+	if s.to.WallTime {
+		m.Time = s.op.Now()
 	}
 	if ok {
 		s.op.Produce(record.TopicPartition{Topic: s.to.Topic, Partition: partition}, key, value, headers, m.Time)
