@@ -64,7 +64,7 @@ func TestTheMostSpecificPrefixWins(t *testing.T) {
 		config.Map{"retries": 5, "topic.retention.ms": time.Hour})
 	require.Equal(t, "5|9|1|2|3|5", across(cfg, config.Retries))
 	require.Equal(t, map[string]string{"retention.ms": "3600000"}, cfg.Topic())
-	require.Equal(t, config.Setting{Value: "9", Origin: "map (producer.retries)"}, cfg.Explain()["producer"]["retries"])
+	require.Regexp(t, `^code at config_test\.go:\d+ \(producer\.retries\)$`, cfg.Explain()["producer"]["retries"].Origin)
 	require.Empty(t, cfg.Warnings())
 }
 
@@ -72,11 +72,11 @@ func TestLaterSourcesWin(t *testing.T) {
 	path := file(t, "linger.ms=1", "batch.size=1", "batch.size=2", "retries=1")
 	t.Setenv("CONFIGTEST_QUEUE_BUFFERING_MAX_MS", "3")
 	t.Setenv("CONFIGTEST_TOPIC_A__B___C", "x")
-	cfg := app(t, config.File(path), config.Env("CONFIGTEST"), config.Map{"retries": 4.0})
+	cfg := app(t, config.File(path), config.Env("CONFIGTEST"), config.Map{"retries": 4.0}.From("a flag"))
 	got := cfg.Explain()["producer"]
 	require.Equal(t, config.Setting{Value: "2", Origin: path + ":3"}, got["batch.size"])
 	require.Equal(t, config.Setting{Value: "3", Origin: "env CONFIGTEST_QUEUE_BUFFERING_MAX_MS (queue.buffering.max.ms)"}, got["linger.ms"])
-	require.Equal(t, config.Setting{Value: "4", Origin: "map"}, got["retries"])
+	require.Equal(t, config.Setting{Value: "4", Origin: "a flag"}, got["retries"])
 	require.Equal(t, map[string]string{"a_b-c": "x"}, cfg.Topic())
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -126,10 +127,11 @@ func (r *resolver) resolve(c client) View {
 
 // source is the entry's origin, with the key as written if that is not key.
 func (e *entry) source(key string) string {
+	origin := cmp.Or(e.site, e.origin)
 	if e.written == key {
-		return e.origin
+		return origin
 	}
-	return fmt.Sprintf("%s (%s)", e.origin, e.written)
+	return fmt.Sprintf("%s (%s)", origin, e.written)
 }
 
 func (r *resolver) parse(e *entry, k kind) (string, bool) {

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
 	"reflect"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +28,7 @@ type entry struct {
 	key     string // canonical, without the prefix
 	text    **string
 	origin  string
+	site    string // where a Map was given, if origin does not tell
 
 	invalid   bool   // reported as an error already
 	used      bool   // some client took it
@@ -43,17 +46,47 @@ func (e *entry) value() string { return **e.text }
 type Map map[string]any
 
 func (m Map) read(r *report) ([]*entry, bool) {
+	entries, ok := m.From("map").read(r)
+	site := callSite()
+	for _, e := range entries {
+		e.site = site
+	}
+	return entries, ok
+}
+
+// From returns the map as a [Source] whose settings are said to come from origin, such as "the
+// command line", in messages and in [Config.Explain].
+func (m Map) From(origin string) Source { return namedMap{m, origin} }
+
+type namedMap struct {
+	settings Map
+	origin   string
+}
+
+func (m namedMap) read(r *report) ([]*entry, bool) {
 	var entries []*entry
-	for _, key := range slices.Sorted(maps.Keys(m)) {
-		s, err := spell(key, m[key])
-		e := newEntry(key, s, "map")
+	for _, key := range slices.Sorted(maps.Keys(m.settings)) {
+		s, err := spell(key, m.settings[key])
+		e := newEntry(key, s, m.origin)
 		if err != nil {
-			r.errorf("%s (map): %v", key, err)
+			r.errorf("%s (%s): %v", key, m.origin, err)
 			e.invalid = true
 		}
 		entries = append(entries, e)
 	}
 	return entries, true
+}
+
+// callSite names the line that called into this package.
+func callSite() string {
+	pcs := make([]uintptr, 16)
+	frames := runtime.CallersFrames(pcs[:runtime.Callers(1, pcs)])
+	own := reflect.TypeFor[Map]().PkgPath() + "."
+	frame, more := frames.Next()
+	for more && strings.HasPrefix(frame.Function, own) {
+		frame, more = frames.Next()
+	}
+	return fmt.Sprintf("code at %s:%d", path.Base(frame.File), frame.Line)
 }
 
 func spell(key string, v any) (string, error) {

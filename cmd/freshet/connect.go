@@ -55,7 +55,7 @@ func (f *appFlags) config() (*config.Config, error) {
 	if f.file == "" && given[config.BootstrapServers] == nil {
 		return nil, errors.New("name the cluster with --brokers, or with bootstrap.servers in --config")
 	}
-	cfg, err := config.NewReader(append(sources, given)...)
+	cfg, err := config.NewReader(append(sources, given.From("command line"))...)
 	if err == nil && cfg.Streams().String(config.ApplicationID) == "" {
 		return nil, errors.New("name the app with --application-id, or with application.id in --config")
 	}

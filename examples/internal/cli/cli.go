@@ -114,7 +114,7 @@ func (c Command) parse(env *Env, args []string) error {
 		}
 		env.Args, args = append(env.Args, rest[0]), rest[1:]
 	}
-	env.given = append([]config.Source{c.Defaults}, append(env.given, set)...)
+	env.given = append([]config.Source{c.Defaults.From("the example's defaults")}, append(env.given, set.From("command line"))...)
 	return nil
 }
 
@@ -141,7 +141,9 @@ func (c Command) run(ctx context.Context, env *Env) error {
 }
 
 // Sources returns the settings from the command line, with the brokers.
-func (e *Env) Sources() []config.Source { return append([]config.Source{e.defaults}, e.given...) }
+func (e *Env) Sources() []config.Source {
+	return append([]config.Source{e.defaults.From("the example's defaults")}, e.given...)
+}
 
 // Watched reports whether --http was given.
 func (e *Env) Watched() bool { return e.http != "" }
