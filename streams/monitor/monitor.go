@@ -18,7 +18,6 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"crypto/tls"
-	"embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -37,9 +36,6 @@ import (
 	"github.com/freshet-go/freshet/internal/runtime/status"
 	"github.com/freshet-go/freshet/streams"
 )
-
-//go:embed page
-var page embed.FS
 
 // policy lets the page load only its own files, and makes the browser refuse any markup from a string.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -148,9 +144,6 @@ func New(app *streams.App, opts ...Option) (*Monitor, error) {
 	registry.MustRegister(m.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	open := func(serve http.HandlerFunc) route { return route{http.MethodGet, false, serve} }
 	m.routes = map[string]route{
-		"/":              open(file("index.html", "text/html; charset=utf-8")),
-		"/style.css":     open(file("style.css", "text/css; charset=utf-8")),
-		"/icon.svg":      open(file("icon.svg", "image/svg+xml")),
 		"/healthz":       open(m.probe(func() bool { return e.Phase() < status.Stopped })),
 		"/readyz":        open(m.probe(e.Ready)),
 		"/metrics":       open(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP),
@@ -161,8 +154,8 @@ func New(app *streams.App, opts ...Option) (*Monitor, error) {
 		tasksPath:        open(func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, describeSelf(e.Status())) }),
 		queryPath:        {http.MethodPost, true, m.answer},
 	}
-	for _, name := range []string{"main.js", "dom.js", "graph.js", "browser.js"} {
-		m.routes["/"+name] = open(file(name, "text/javascript; charset=utf-8"))
+	if err := addPage(m.routes); err != nil {
+		return nil, fmt.Errorf("monitor: %w", err)
 	}
 	return m, nil
 }
@@ -241,18 +234,6 @@ func (m *Monitor) probe(good func() bool) http.HandlerFunc {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 		_, _ = fmt.Fprintln(w, m.view.Phase())
-	}
-}
-
-func file(name, contentType string) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		data, err := page.ReadFile("page/" + name)
-		if err != nil {
-			http.NotFound(w, r)
-			return
-		}
-		w.Header().Set("Content-Type", contentType)
-		_, _ = w.Write(data)
 	}
 }
 

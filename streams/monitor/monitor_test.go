@@ -235,11 +235,15 @@ func TestBrowsingAStore(t *testing.T) {
 	c := kafkatest.Embedded(t)
 	topic := c.CreateTopic(t, "in", 3)
 	want := fill(t, c, topic, 60, "")
-	c.Produce(t, pair(topic, "\xff\x00", strings.Repeat("é", 5000)))
+	c.Produce(t, pair(topic, "\xff\x00", strings.Repeat("é", 5000)),
+		pair(topic, "0xab12", "text"), pair(topic, "\xab\x12", "bytes"), pair(topic, `"k-json"`, "JSON"))
 	b := streams.NewBuilder()
 	streams.FromTable(b, texts(topic), streams.StoreName("rows")).ToStream().GroupByKey().Count("counts")
+	numbers := c.CreateTopic(t, "numbers", 1)
+	c.Produce(t, pair(numbers, "\x00\x00\x00\x2a", "small"), pair(numbers, "ABCD", "like text"))
+	streams.FromTable(b, serde.NewTopic(numbers, serde.Int32(), serde.String()), streams.StoreName("numbers"))
 	n := newNode(t, c, build(t, b), nil, monitor.Token(token)).start()
-	await(t, "a commit", func() bool { return n.Totals().Processed == 61 })
+	await(t, "a commit", func() bool { return n.Totals().Processed == 66 })
 	browse := func(params string) (keys, values []string, pages int) {
 		for after := ""; ; pages++ {
 			var list struct {
@@ -257,8 +261,19 @@ func TestBrowsingAStore(t *testing.T) {
 		}
 	}
 	keys, _, pages := browse("store=rows&prefix=k")
-	assert.Equal(t, slices.Sorted(maps.Keys(want)), keys)
+	assert.Equal(t, append([]string{`"k-json"`}, slices.Sorted(maps.Keys(want))...), keys)
 	assert.Equal(t, 3, pages)
+	for params, want := range map[string][]string{
+		"store=rows&prefix=0xab12":        {"text", "bytes"},
+		"store=rows&prefix=0x":            {"text"},
+		"store=rows&contains=SON":         {"JSON"},
+		"store=numbers&prefix=42":         {"small"},
+		"store=numbers&prefix=1094861636": {"like text"},
+		"store=numbers&contains=10948":    {"like text"},
+	} {
+		_, values, _ := browse(params)
+		assert.Equal(t, want, values, params)
+	}
 	keys, values, _ := browse("store=rows&prefix=0xff")
 	assert.Equal(t, []string{"0xff00", strings.Repeat("é", 2048) + "…"}, append(keys, values...))
 	_, values, _ = browse("store=counts&prefix=k0001")
