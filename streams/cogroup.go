@@ -55,7 +55,7 @@ func (in cogroupInput) keyed(name string, key codec.Serde) *stream {
 func (in cogroupInput) write(name string, s *stream, t windowedTable, input operator.WindowInput) port {
 	at := add(in.own, name, s.types.Records, func(op *task.Op, out graph.Outputs) operator.RefSink {
 		if in.windows != nil {
-			return in.windows.write(op, out, t, input)
+			return in.windows.write(op, out, t, s.types, input)
 		}
 		return operator.Aggregate(op, t.open(op), operator.Unshared(t.open(op), s.types.Value, input.Fold, false))
 	}, s.at)

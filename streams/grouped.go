@@ -45,6 +45,24 @@ type aggregation struct {
 	merge operator.Fold
 	// blind says that fold looks at neither key nor value.
 	blind bool
+	// ordered says that fold may depend on the order of the records, though it has a merge.
+	ordered bool
+	// partial says that the stream's values are partial results.
+	partial bool
+}
+
+// merging returns the aggregation that takes a's partial results.
+func (a aggregation) merging() aggregation {
+	a.fold, a.partial = a.merge, true
+	return a
+}
+
+// foldIn returns a task's fold.
+func (a aggregation) foldIn(op *task.Op) operator.Fold {
+	if a.partial {
+		return operator.MergePartials(op, a.fold)
+	}
+	return a.fold
 }
 
 // GroupByKey groups a stream by the key that it has. It takes [KeySerde] and [ValueSerde].
@@ -95,7 +113,7 @@ func (g Grouped[K, V]) Reduce(name string, f func(key K, current, next V) (V, er
 
 func (g *grouped) reduce(c *call, name string, f operator.Fold) *table {
 	s := g.stream.with(g.stream.key, valueSerde(c, g.stream.value))
-	return (&grouped{s, g.windows}).combinable(c, aggregation{name: name, types: s.types, result: s.value, fold: f, merge: f})
+	return (&grouped{s, g.windows}).combinable(c, aggregation{name: name, types: s.types, result: s.value, fold: f, merge: f, ordered: true})
 }
 
 //go:noinline
@@ -130,7 +148,7 @@ func (g *grouped) aggregate(c *call, name string, types *operator.Types, fold op
 	}
 	if g.windows != nil {
 		a.merge = sessionMerger(c, g.windows.Windows, types)
-		return g.aggregateWindows(c, a)
+		return g.windows.aggregate(c, g.windows.keyed(c, name, g.stream.value), a)
 	}
 	return g.stream.aggregate(c, a)
 }
@@ -139,7 +157,8 @@ func (g *grouped) aggregate(c *call, name string, types *operator.Types, fold op
 func Initial[A any](f func() A) Option { return Option{"Initial", f} }
 
 // Merge tells [Aggregate] how to make one aggregate of two, so that it can take [Combine], and sessions.
-// f may change either in place.
+// f may change either in place. With hopping windows, a record is then folded only once, into its pane, as
+// for Combine.
 func Merge[A any](f func(a, b A) (A, error)) Option {
 	return Option{"Merge", callback{f, merger(f)}}
 }
@@ -162,7 +181,10 @@ func merger[A any](f func(a, b A) (A, error)) operator.Fold {
 // repartition topic, and send them at each commit.
 // That saves most of the topic's traffic, and spreads the work of a hot key.
 // The final table is the same if the reducer is associative; the topic's contents and the updates
-// in between are not. It is not for windows.
+// in between are not.
+//
+// With windows, it merges each pane: the stretch of time in which records have the same windows. The fold's
+// key has the pane's start and end. It is not for sessions, sliding windows or [Late].
 func Combine() Option { return Option{"Combine", true} }
 
 //go:noinline
@@ -185,10 +207,13 @@ func foldOf[K, V, A any](c *call, f func(K, V, A) (A, error)) operator.Fold {
 
 // combinable adds an aggregate that takes Combine.
 func (g *grouped) combinable(c *call, a aggregation) *table {
-	switch {
+	combine := flag(c, "Combine")
+	switch a.ordered = a.ordered && !combine; {
+	case g.windows != nil && combine:
+		return g.windows.combined(c, g.stream.value, a)
 	case g.windows != nil:
-		return g.aggregateWindows(c, a)
-	case flag(c, "Combine") && g.stream.rekeyed:
+		return g.windows.aggregate(c, g.windows.keyed(c, a.name, g.stream.value), a)
+	case combine && g.stream.rekeyed:
 		return g.stream.combined(c, a)
 	}
 	return g.stream.aggregate(c, a)
@@ -198,19 +223,6 @@ func (s *stream) aggregate(c *call, a aggregation) *table {
 	s = s.with(keySerde(c, s.key), s.value).keyed(c, a.name)
 	t := newStoredTable(c, layout.KeyValue(a.name), a.types, s.key, a.result)
 	return fill(c, t, s.types.Records, func(op *task.Op, rows *store.Store, _ graph.Outputs) operator.RefSink {
-		return operator.Aggregate(op, rows, operator.Unshared(rows, s.types.Value, a.fold, false))
+		return operator.Aggregate(op, rows, operator.Unshared(rows, s.types.Value, a.foldIn(op), false))
 	}, s.at)
-}
-
-// combined folds records into partial results, repartitions those, and merges them.
-func (s *stream) combined(c *call, a aggregation) *table {
-	key := keySerde(c, s.key)
-	at := add(c, a.name+" (combine)", s.types.Records, func(op *task.Op, out graph.Outputs) operator.RefSink {
-		topic := out.Node.Children[0].To.Sink.Internal.Name(op.ApplicationID)
-		return operator.Combine(op, task.NewRefCoder(op, key, topic, true), task.NewRefCoder(op, a.result, topic, false), a.fold, a.types.Records.Next(out))
-	}, s.at)
-	partials, merging := &stream{at: at, types: a.types, key: key, value: a.result}, a
-	merging.fold = a.merge
-	// Partial results must never be read as plain records, nor the reverse, so the topic differs.
-	return partials.repartition(c, a.name+"-combined").aggregate(c, merging)
 }

@@ -257,7 +257,7 @@ func TestWindowMistakesAreBuildErrors(t *testing.T) {
 		"the gap is 1.5ms, but must be whole": count(streams.Sessions(1500*time.Microsecond, 0)),
 		"the Windows are empty":               count(streams.Windows{}),
 		"Retention is 1s, but must be at":     count(streams.Sliding(time.Second, 0), streams.Retention(time.Second)),
-		"Combine has no meaning":              count(second, streams.Combine()),
+		"do not depend on the records":        count(streams.Sessions(milli, 0), streams.Combine()),
 		"has windows already":                 func(b *streams.Builder) { streams.WindowBy(windowsOf(b, second), second).Count("n") },
 		"need the option MergeSessions":       func(b *streams.Builder) { streams.Aggregate(windowsOf(b, streams.Sessions(milli, 0)), "n", keep) },
 		"after that has been aggregated":      func(b *streams.Builder) { streams.Late(windowsOf(b, second)) },

@@ -33,6 +33,8 @@ type windowing struct {
 	// late is the first aggregate's late records, and lateKey the serde of their inner keys.
 	late    *stream
 	lateKey codec.Serde
+	// latePartials says that those records are partial results.
+	latePartials bool
 }
 
 // WindowBy makes Count, Reduce, [Aggregate] and [Cogroup] keep a result for each key and window.
@@ -69,7 +71,16 @@ func (w *windowing) keyed(c *call, name string, value codec.Serde) *stream {
 	if w.lateKey.Type == nil {
 		w.lateKey = s.key
 	}
-	return &stream{at: s.then(w.call, w.wrap).at, types: w.types, key: w.types.Key.With(w.serde(s.key.Serde)), value: s.value}
+	return w.wrapped(s)
+}
+
+// wrapped gives the keys of s an empty window.
+func (w *windowing) wrapped(s *stream) *stream {
+	return &stream{at: s.then(w.call, w.wrap).at, types: w.types, key: w.keySerde(s.key), value: s.value}
+}
+
+func (w *windowing) keySerde(inner codec.Serde) codec.Serde {
+	return w.types.Key.With(w.serde(inner.Serde))
 }
 
 // Retention sets how long a windowed table's store keeps a window for queries and joins, from its
@@ -113,6 +124,10 @@ func (g *grouped) late(types *operator.Types, opts []Option) *stream {
 	c := g.call("Late", opts, true)
 	if g.windows == nil || g.windows.late == nil {
 		c.fail("it needs the result of WindowBy, after that has been aggregated")
+		return newStream(g.stream.at, types)
+	}
+	if g.windows.latePartials {
+		c.fail("Combine has merged the records by the time that they prove late: leave one of the two out")
 		return newStream(g.stream.at, types)
 	}
 	late := g.windows.late
@@ -204,15 +219,19 @@ func windowPort(types *operator.Types, out graph.Outputs, index int) operator.Re
 	return nil
 }
 
-// write makes the operator for one of the table's inputs.
-func (w *windowing) write(op *task.Op, out graph.Outputs, t windowedTable, input operator.WindowInput) operator.RefSink {
-	input.Values = w.types.Value
-	input.Fold = operator.Unshared(t.open(op), input.Values, input.Fold, w.shape.Overlaps())
+// input completes a task's description of a stream that goes into these windows.
+func (w *windowing) input(input operator.WindowInput) operator.WindowInput {
 	if w.custom != nil {
 		input.Assign = w.custom.assigner()
 	}
-	input.Late = windowPort(w.types, out, windowLatePort)
-	return operator.Windowed(op, t.run(op, out), input)
+	return input
+}
+
+// write makes the operator for one of the table's inputs, whose records have those types.
+func (w *windowing) write(op *task.Op, out graph.Outputs, t windowedTable, types *operator.Types, input operator.WindowInput) operator.RefSink {
+	input.Values, input.Late = types.Value, windowPort(types, out, windowLatePort)
+	input.Fold = operator.Unshared(t.open(op), input.Values, input.Fold, w.shape.Overlaps())
+	return operator.Windowed(op, t.run(op, out), w.input(input))
 }
 
 // noteLate remembers where the stream's late records come out.
@@ -222,12 +241,19 @@ func (w *windowing) noteLate(s *stream, at port) {
 	}
 }
 
-func (g *grouped) aggregateWindows(c *call, a aggregation) *table {
-	s := g.windows.keyed(c, a.name, g.stream.value)
-	t := newWindowedTable(c, g.windows.Windows, s.key, a)
+// aggregate adds the table of s, which has windowed keys and is partitioned by their inner ones.
+func (w *windowing) aggregate(c *call, s *stream, a aggregation) *table {
+	t := newWindowedTable(c, w.Windows, s.key, a)
 	filled := fill(c, t.storedTable, s.types.Records, func(op *task.Op, _ *store.Store, out graph.Outputs) operator.RefSink {
-		return g.windows.write(op, out, t, operator.WindowInput{Fold: a.fold, Blind: a.blind})
+		input := operator.WindowInput{Fold: a.foldIn(op), Blind: a.blind}
+		if !a.ordered && !a.partial {
+			input.Merge = a.merge
+		}
+		return w.write(op, out, t, s.types, input)
 	}, s.at)
-	g.windows.noteLate(s, filled.at)
+	if w.late == nil {
+		w.latePartials = a.partial
+	}
+	w.noteLate(s, filled.at)
 	return filled
 }

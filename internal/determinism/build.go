@@ -98,6 +98,9 @@ func (s site) storeOptions() (opts []streams.Option) {
 	if s.WithoutCache {
 		opts = append(opts, streams.WithoutCache())
 	}
+	if s.Merges {
+		opts = append(opts, streams.Merge(func(a, b int64) (int64, error) { return a + b, nil }))
+	}
 	if s.Combine {
 		opts = append(opts, streams.Combine())
 	}

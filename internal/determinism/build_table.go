@@ -13,6 +13,9 @@ func (s site) table() part {
 	case model.ToTable:
 		return stored(s.in[0].stream.ToTable(s.name, opts...))
 	case model.Aggregate, model.Cogroup:
+		if s.Fold == model.Top {
+			return part{table: digests(streams.TopN(s.ranked(), s.name, s.N, opts...))}
+		}
 		var groups []streams.Grouped[string, int64]
 		for _, in := range s.in {
 			groups = append(groups, in.stream.GroupByKey())
@@ -79,6 +82,9 @@ func derive[K any](s site, left, right streams.Table[K, int64], name func(K) str
 }
 
 func (s site) regroup() table {
+	if s.Fold == model.Top || s.Fold == model.Distinct {
+		return s.rankRows()
+	}
 	groups := streams.GroupTableBy(s.in[0].table, func(key string, v int64) (string, int64, error) { return s.NewKey(key, v), v, nil })
 	switch s.Fold {
 	case model.Count:

@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"time"
+	_ "time/tzdata"
 
 	"github.com/freshet-go/freshet/internal/determinism/model"
 	"github.com/freshet-go/freshet/serde"
@@ -23,6 +25,13 @@ func windowsOf(w model.Windows) streams.Windows {
 		return streams.Tumbling(ms(w.Size), ms(w.Grace))
 	case model.Hopping:
 		return streams.Hopping(ms(w.Size), ms(w.Advance), ms(w.Grace))
+	case model.Daily:
+		berlin, _ := time.LoadLocation("Europe/Berlin") // Build reports a nil zone.
+		return streams.Daily(berlin, ms(w.Grace))
+	case model.Custom:
+		return streams.CustomWindows("spans", ms(w.Size), ms(w.Grace), func(at time.Time, add func(start, end time.Time)) {
+			w.CustomSpans(at.UnixMilli(), func(start, end int64) { add(time.UnixMilli(start), time.UnixMilli(end)) })
+		})
 	case model.Sliding:
 		return streams.Sliding(ms(w.Size), ms(w.Grace))
 	}
@@ -33,12 +42,15 @@ func (s site) windowedTable() part {
 	if s.Op != model.Aggregate && s.Op != model.Cogroup {
 		return part{windowed: derive(s, s.in[0].windowed, s.in[len(s.in)-1].windowed, windowKey)}
 	}
+	if s.Fold == model.Top {
+		return part{windowed: digests(streams.TopN(streams.WindowBy(s.ranked(), windowsOf(s.Windows)), s.name, s.N, s.storeOptions()...))}
+	}
 	var groups []streams.Grouped[windowed, int64]
 	for _, in := range s.in {
 		groups = append(groups, streams.WindowBy(in.stream.GroupByKey(), windowsOf(s.Windows)))
 	}
 	opts := s.storeOptions()
-	if s.Windows.Shape == model.Sessions && s.Fold == model.Sum {
+	if s.Windows.Shape == model.Sessions && s.Fold == model.Sum && !s.Merges {
 		opts = append(opts, streams.MergeSessions(func(_ windowed, a, b int64) (int64, error) { return a + b, nil }))
 	}
 	return part{windowed: aggregate(s, groups, opts), second: func() stream { return streams.Late(groups[0]) }}

@@ -84,6 +84,7 @@ func TestTopologiesAreVariedDeepAndGiveResults(t *testing.T) {
 		ToTable ToTable/versioned ToTable/ttl FromTable/versioned FromTable/ttl
 		Aggregate/Count Aggregate/Reduce Aggregate/Aggregate Aggregate/Chain Aggregate/combine Aggregate/ttl Cogroup
 		Aggregate/Tumbling Aggregate/Hopping Aggregate/Sliding Aggregate/Sessions
+		Aggregate/Daily Aggregate/CustomWindows Aggregate/TopN Aggregate/combine-panes GroupTableBy/TopN GroupTableBy/CountDistinctOfTable
 		Cogroup/Tumbling Cogroup/Hopping Cogroup/Sliding Cogroup/Sessions Final SuppressUntilClosed Late
 		JoinStreams/inner JoinStreams/left JoinStreams/outer JoinGlobal/inner JoinGlobal/left
 		Lookup/inner Lookup/left Lookup/grace Lookup/of-versioned Lookup/of-ttl Lookup/of-repartitioned Lookup/of-held
@@ -109,7 +110,8 @@ func kindsOf(m *model.Model, n model.Node) []string {
 	for variant, is := range map[string]bool{
 		string(n.Join): true, string(n.Fold): true, string(n.Windows.Shape): true,
 		"versioned": n.Versioned, "ttl": n.TTL > 0, "combine": n.Combine, "grace": n.JoinGrace,
-		"of-versioned": last.Versioned, "of-windowed": last.Sort == model.WindowedTable, "of-repartitioned": last.Depth > 0,
+		"combine-panes": n.Combine && n.Windows.Shape != "" && last.Scattered,
+		"of-versioned":  last.Versioned, "of-windowed": last.Sort == model.WindowedTable, "of-repartitioned": last.Depth > 0,
 		"of-held": last.Held, "of-ttl": len(n.In) > 1 && m.Nodes[n.In[1]].TTL > 0,
 	} {
 		if is && variant != "" {

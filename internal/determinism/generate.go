@@ -30,6 +30,9 @@ type generator struct {
 func generate(seed uint64, number int) *model.Model {
 	g := &generator{Rand: rand.New(rand.NewPCG(seed, uint64(number)))}
 	g.start, g.tick, g.ticks = oneOf[int64](g, 0, 1_700_000_040_000), oneOf[int64](g, 1, 10, 1000, 60_000), g.between(20, 150)
+	if g.chance(5) { // Hours, across a change of the clocks.
+		g.start, g.tick = model.Autumn-g.between(0, g.ticks)*model.Hour, model.Hour
+	}
 	g.disorder, g.keys = g.between(0, 6)*g.tick, g.between(2, 9)
 	g.m = &model.Model{End: g.start + g.ticks*g.tick}
 	g.input(model.From)

@@ -11,7 +11,7 @@ var moves = []func(*generator) int{
 	(*generator).joinStreams, (*generator).joinStreams, (*generator).joinGlobal,
 	(*generator).lookup, (*generator).lookup, (*generator).lookupVersions, (*generator).lookupInOrder,
 	(*generator).mapTable, (*generator).joinTables, (*generator).joinForeign, (*generator).regroup,
-	(*generator).keyTimer, (*generator).sortByTime, (*generator).detect,
+	(*generator).keyTimer, (*generator).sortByTime, (*generator).detect, (*generator).top,
 }
 
 func in(ids ...int) []int { return ids }
@@ -93,6 +93,7 @@ func (g *generator) grouping(stream int) model.Node {
 			n.In = append(n.In, g.otherStream())
 		}
 	}
+	n.Merges = n.Op == model.Aggregate && n.Fold == model.Sum && g.chance(2)
 	return n
 }
 
@@ -100,7 +101,7 @@ func (g *generator) aggregate() int { return g.aggregateOf(g.stream()) }
 
 func (g *generator) aggregateOf(stream int) int {
 	n := g.grouping(stream)
-	if n.Fold != model.Sum {
+	if n.Fold != model.Sum || n.Merges {
 		n.Combine = g.chance(2)
 	} else if n.Op == model.Aggregate && g.chance(2) {
 		n.Fold = model.Chain
@@ -112,8 +113,11 @@ func (g *generator) aggregateOf(stream int) int {
 }
 
 func (g *generator) windows(streams ...int) model.Windows {
-	w := model.Windows{Shape: oneOf(g, model.Tumbling, model.Hopping, model.Sliding, model.Sessions), Size: g.span(1, 12), Grace: g.grace(streams...)}
-	if w.Shape == model.Hopping {
+	w := model.Windows{Shape: oneOf(g, model.Tumbling, model.Hopping, model.Sliding, model.Sessions, model.Custom), Size: g.span(1, 12), Grace: g.grace(streams...)}
+	if g.tick == model.Hour && g.chance(2) {
+		w.Shape, w.Size = model.Daily, 25*model.Hour
+	}
+	if w.Shape == model.Hopping || w.Shape == model.Custom {
 		w.Advance = g.span(1+w.Size/g.tick/5, w.Size/g.tick)
 	}
 	return w
@@ -122,11 +126,25 @@ func (g *generator) windows(streams ...int) model.Windows {
 func (g *generator) window() int {
 	n := g.grouping(g.stream())
 	n.Windows = g.windows(n.In...)
+	n.Combine = (n.Fold != model.Sum || n.Merges) && hasPanes(n.Windows) && g.chance(2)
 	id := g.add(n)
 	if g.chance(3) {
 		return g.results(model.UntilClosed, g.maybeMapped(id))
 	}
 	return g.results(model.Final, id)
+}
+
+func hasPanes(w model.Windows) bool { return w.Shape != model.Sliding && w.Shape != model.Sessions }
+
+func (g *generator) top() int {
+	n := model.Node{Op: model.Aggregate, In: in(g.stream()), Fold: model.Top, N: int(g.between(1, 4)), WithoutCache: g.chance(6)}
+	if g.chance(2) {
+		n.Combine = g.chance(2)
+		return g.add(n)
+	}
+	n.Windows = g.windows(n.In...)
+	n.Combine = hasPanes(n.Windows) && g.chance(2)
+	return g.results(model.UntilClosed, g.add(n))
 }
 
 func (g *generator) maybeMapped(table int) int {
@@ -265,5 +283,6 @@ func (g *generator) joinForeign() int {
 }
 
 func (g *generator) regroup() int {
-	return g.add(model.Node{Op: model.Regroup, In: in(g.table()), Fold: oneOf(g, model.Count, model.Reduce, model.Sum), Keys: g.between(1, g.keys)})
+	fold := oneOf(g, model.Count, model.Reduce, model.Sum, model.Top, model.Distinct)
+	return g.add(model.Node{Op: model.Regroup, In: in(g.table()), Fold: fold, N: int(g.between(1, 4)), Keys: g.between(1, g.keys)})
 }

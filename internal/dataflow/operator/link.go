@@ -75,6 +75,21 @@ func RecordLink[K, V any]() *Link[Ref] {
 	}
 }
 
+// PlainLink returns the link between two operators that both deal in Refs, for keys of that type.
+func PlainLink(key *codec.Type) *Link[Ref] {
+	return &Link[Ref]{
+		Key:    key,
+		Accept: func(run RefSink) any { return run },
+		Feed: func(sinks []any, count *int64) RefSink {
+			next := graph.Fan[Ref, Ref](sinks)
+			return func(k, v Ref, m task.Meta) {
+				*count++
+				next(k, v, m)
+			}
+		},
+	}
+}
+
 //go:noinline
 func changeLink[K, V any]() *Link[RefChange] {
 	return &Link[RefChange]{

@@ -90,6 +90,8 @@ func (w *WindowTable) advanced() {
 type WindowInput struct {
 	Values *codec.Type
 	Fold   Fold
+	// Merge, if set, folds one aggregate into another, and says that records may be folded in any order.
+	Merge Fold
 	// Blind says that Fold looks at neither key nor value, so that it can count nulls of any type.
 	Blind bool
 	// Clock, if set, names an event-time clock for this input alone. Final results need one clock
@@ -107,6 +109,10 @@ func Windowed(op *task.Op, w *WindowTable, input WindowInput) RefSink {
 	in.draft, in.exit = w.rows.Values.New(), w.rows.Values.New()
 	add := in.addHopping
 	switch w.shape.Kind {
+	case window.Hopping:
+		if usesPanes(in, input) {
+			add = newPaneBuffer(in, input.Merge).addHopping
+		}
 	case window.Sliding:
 		add = in.addSliding
 	case window.Session:

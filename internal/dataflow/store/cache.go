@@ -214,6 +214,7 @@ func (c *cache) estimate(e *entry, aggregate bool) int {
 
 // Flush implements task.Cache.
 func (c *cache) Flush() bool {
+	c.rows.drain()
 	flushed := c.first != nil
 	for c.first != nil && c.rows.op.Err() == nil {
 		e := c.first

@@ -40,6 +40,8 @@ type Store struct {
 	Keys, Values *task.RefCoder
 	// Indexed says that its table keeps an account of the rows, which another writer would upset.
 	Indexed bool
+	// Drain, if set, saves what its table holds back. Get, Put and a flush call it first. It needs a cache.
+	Drain func()
 
 	op      *task.Op
 	spec    *layout.Spec
@@ -90,6 +92,7 @@ func (r *Store) Cached() bool { return r.cache != nil }
 func (r *Store) Get(key []byte, asOf int64, into task.Ref) (time int64, found bool) {
 	var e *entry
 	if r.cache != nil {
+		r.drain()
 		e = r.cache.load(key)
 	}
 	if e != nil && (!e.dirty || asOf != layout.Forwarded) {
@@ -107,6 +110,7 @@ func (r *Store) Get(key []byte, asOf int64, into task.Ref) (time int64, found bo
 // false if the value could not be encoded. k is the key that is passed on, if there is no cache.
 func (r *Store) Put(k task.Ref, key []byte, row Row[task.Ref]) bool {
 	if r.cache != nil {
+		r.drain()
 		return r.cache.write(r.cache.entry(key), row, false, false)
 	}
 	var data []byte
@@ -153,6 +157,12 @@ func (r *Store) Scan(q layout.Range, k, v task.Ref, yield func(time int64) bool)
 func (r *Store) Flush() {
 	if r.cache != nil {
 		r.cache.Flush()
+	}
+}
+
+func (r *Store) drain() {
+	if r.Drain != nil {
+		r.Drain()
 	}
 }
 

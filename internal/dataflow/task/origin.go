@@ -72,6 +72,14 @@ func (t *Task) Within(b Bookmark, f func()) { t.within(b, false, f) }
 // them all, so a failure stops the task whatever the error policy.
 func (t *Task) Combined(last Bookmark, f func()) { t.within(last, true, f) }
 
+// TryCombined is Try for a callback that is given such output.
+func (op *Op) TryCombined(f func() error) {
+	outer := op.origin.combined
+	op.origin.combined = true
+	op.Try(f)
+	op.origin.combined = outer
+}
+
 func (t *Task) within(b Bookmark, combined bool, f func()) {
 	outer, headers, from := t.origin, t.Headers, t.growth.from
 	t.growth.from = unmeasured

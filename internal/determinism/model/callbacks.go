@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -85,6 +86,26 @@ func (n Node) Add(input int, value, aggregate int64) int64 {
 		return n.Pair(aggregate, value)
 	}
 	return aggregate + n.Pair(int64(input), value)
+}
+
+// Scored is a value as an item of a ranking. Many share a score, an item or both.
+func Scored(value int64) (item string, score float64) {
+	return KeyName(value % 5), float64(value%7 - 3)
+}
+
+// Digest adds the next item of a ranking to a number that stands for it, which starts at 0.
+func Digest(digest int64, item string, score float64) int64 {
+	return 1 + int64(hash(item, digest, int64(score))%manyValues)
+}
+
+// CustomSpans gives a time one window of the whole Size, and one of Advance. Every fifth of those is a gap.
+func (w Windows) CustomSpans(time int64, add func(start, end int64)) {
+	if time/w.Advance%5 == 4 {
+		return
+	}
+	for _, size := range slices.Compact([]int64{w.Size, w.Advance}) {
+		add(time-time%size, time-time%size+size)
+	}
 }
 
 // Period is the key under which Timer sums a record, and the time at which that sum is complete.

@@ -110,10 +110,15 @@ func (s *step) regroup() {
 	s.require(!in.forked, "it needs old values")
 	s.out.anyChanged = in.lastChange()
 	s.setRows(func(time int64) rows {
-		all := rows{}
+		all, values := rows{}, map[string][]int64{}
 		for key, row := range in.asOf(time) {
 			group := s.NewKey(key, row.Value)
-			all[group] = untimed(group, s.Add(0, row.Value, all[group].Value))
+			all[group], values[group] = untimed(group, s.Add(0, row.Value, all[group].Value)), append(values[group], row.Value)
+		}
+		for group, values := range values {
+			if s.Fold == Top || s.Fold == Distinct {
+				all[group] = untimed(group, s.ofAll(values))
+			}
 		}
 		maps.DeleteFunc(all, func(_ string, row Record) bool { return row.Value == 0 })
 		return all

@@ -87,6 +87,9 @@ const (
 	Reduce Fold = "Reduce"    // adds the values
 	Sum    Fold = "Aggregate" // adds their terms
 	Chain  Fold = "Chain"     // depends on their order
+	// These go by all of a group's values, and give a digest of their result.
+	Top      Fold = "TopN"
+	Distinct Fold = "CountDistinctOfTable"
 )
 
 // Shape is a kind of window.
@@ -98,6 +101,9 @@ const (
 	Hopping  Shape = "Hopping"
 	Sliding  Shape = "Sliding"
 	Sessions Shape = "Sessions"
+	// Daily windows are Berlin's days. Custom ones are those of CustomSpans. Size is the longest of either.
+	Daily  Shape = "Daily"
+	Custom Shape = "CustomWindows"
 )
 
 // Windows cut time up. Size is also a sliding window's difference and a session's gap.
@@ -125,6 +131,10 @@ type Node struct {
 
 	Fold    Fold
 	Combine bool
+	// Merges gives a Sum the option Merge.
+	Merges bool
+	// N is the length of a Top.
+	N       int
 	Windows Windows
 
 	Join Join

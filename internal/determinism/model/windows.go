@@ -17,15 +17,20 @@ type term struct {
 
 func (s *step) fold(key string, terms []term) Record {
 	row := Record{Key: key, Header: AnyHeader}
+	var values []int64
 	for _, t := range terms {
 		row.Value, row.Time = s.Add(t.input, t.Value, row.Value), max(row.Time, t.Time)
+		values = append(values, t.Value)
+	}
+	if s.Fold == Top {
+		row.Value = s.ofAll(values)
 	}
 	return row
 }
 
 func (s *step) aggregateWindows() {
 	w := s.Windows
-	hops := w.Shape == Tumbling || w.Shape == Hopping
+	hops := w.Shape != Sliding && w.Shape != Sessions
 	if !hops || !s.out.serial { // One partition's own order says which of its records are late.
 		s.requireGrace(w.Grace)
 	}
@@ -73,7 +78,6 @@ func (s *step) dropsNull(t term) bool {
 // hop puts each record in those of its windows that are open. A null value moves time as any other.
 func (s *step) hop(terms []term) map[string][]term {
 	w, contents, now := s.Windows, map[string][]term{}, int64(math.MinInt64)
-	advance := cmp.Or(w.Advance, w.Size)
 	for _, t := range terms {
 		if s.out.serial {
 			now = max(now, t.Time)
@@ -81,19 +85,51 @@ func (s *step) hop(terms []term) map[string][]term {
 		if s.dropsNull(t) {
 			continue
 		}
-		taken := false
-		for start := t.Time - t.Time%advance; start >= 0 && start+w.Size > t.Time; start -= advance {
-			if start+w.Size+w.Grace > now {
-				key := WindowKey(t.Key, start, start+w.Size)
+		windows, taken := w.holding(t.Time), false
+		for _, window := range windows {
+			if window.end+w.Grace > now {
+				key := WindowKey(t.Key, window.start, window.end)
 				contents[key], taken = append(contents[key], t), true
 			}
 		}
-		if !taken {
+		if !taken && len(windows) > 0 {
 			s.out.dropped[late]++
 			s.out.second = append(s.out.second, t.Record)
 		}
 	}
 	return contents
+}
+
+// holding returns the windows that hold a time, for the shapes whose bounds do not depend on the records.
+func (w Windows) holding(time int64) (windows []span) {
+	switch w.Shape {
+	case Daily:
+		return []span{berlinDay(time)}
+	case Custom:
+		w.CustomSpans(time, func(start, end int64) { windows = append(windows, span{start, end}) })
+		return windows
+	}
+	advance := cmp.Or(w.Advance, w.Size)
+	for start := time - time%advance; start >= 0 && start+w.Size > time; start -= advance {
+		windows = append(windows, span{start, start + w.Size})
+	}
+	return windows
+}
+
+// Hour is an hour, and Autumn the start of Berlin's 26 October 2025, which had 25 of them.
+const Hour, Autumn = 3_600_000, 1_761_429_600_000
+
+// berlinDay is right from April 2025 to March 2026.
+func berlinDay(time int64) span {
+	const day = 24 * Hour
+	switch next := int64(Autumn + day + Hour); {
+	case time >= next:
+		return span{time - (time-next)%day, time - (time-next)%day + day}
+	case time >= Autumn:
+		return span{Autumn, next}
+	}
+	end := time + 1 + (Autumn-1-time)%day
+	return span{end - day, end}
 }
 
 // gather fills the windows that a key's own records define. Those with nothing in them do not exist.
