@@ -72,3 +72,31 @@ func TestAWallTimerOutlivesADiskAndWakesAnIdleTask(t *testing.T) {
 		assert.Equal(t, []string{"soon=fired", "far=fired"}, apptest.Pairs(t, c, out))
 	})
 }
+
+func TestCombinedDaysAreWholeAcrossTasksAndCanBeQueried(t *testing.T) {
+	t.Parallel()
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		in, out, berlin := c.CreateTopic(t, "in", 3), c.CreateTopic(t, "out", 1), zone("Europe/Berlin")
+		b := streams.NewBuilder(streams.ErrorPolicy(func(*streams.RecordError) streams.Policy { return streams.Skip }))
+		countries := streams.GroupBy(streams.From(b, topic(in)), func(_, v string) string { return v[:2] })
+		days := streams.WindowBy(countries, streams.Daily(berlin, 0)).Count("days", streams.Combine(), streams.Retention(240*time.Hour))
+		streams.Map(streams.Final(days), func(w windowed, n int64) (string, string, error) {
+			return w.Key + w.Start.In(berlin).Format("/02"), fmt.Sprint(n), nil
+		}).To(topic(out))
+
+		// One record a minute for each country, from the 25th into the 28th. The empty value panics.
+		first := time.Date(2025, 10, 25, 0, 0, 0, 0, berlin)
+		records := []*kgo.Record{{Topic: in, Key: []byte("bad"), Value: []byte{}, Timestamp: first}}
+		for i := range 2 * 74 * 60 {
+			records = append(records, &kgo.Record{Topic: in, Key: fmt.Append(nil, i), Value: []byte("DEFR"[i%2*2:]), Timestamp: first.Add(time.Duration(i/2) * time.Minute)})
+		}
+		c.Produce(t, records...)
+		app := apptest.New(t, c, apptest.Build(t, b)).Start()
+		app.Await("three days", func() bool { return len(apptest.Pairs(t, c, out)) >= 6 })
+		assert.ElementsMatch(t, []string{"DE/25=1440", "DE/26=1500", "DE/27=1440", "FR/25=1440", "FR/26=1500", "FR/27=1440"}, apptest.Pairs(t, c, out))
+		app.Await("the long day", func() bool {
+			n, _, _ := days.Store().Query(app.App).Get(t.Context(), windowed{Key: "DE", Start: first.AddDate(0, 0, 1), End: first.AddDate(0, 0, 2)})
+			return n == 1500
+		})
+	})
+}
