@@ -17,27 +17,35 @@ type Ranked struct {
 	Score float64
 }
 
-// TopN keeps each key's n best records, best first, in a store of that name. Every record stands for itself,
-// so an item can be there twice: to rank totals, give it their [Final] results, or use [TopNOfTable]. n is
-// at most 1,000, and is part of the store's type. It takes the options of [Grouped.Count].
+// TopN keeps each key's n best records, best first, in a store of that name. An item can be there twice,
+// unless it is given [OncePerItem]. n is at most 1,000, and is part of the store's type. It also takes the
+// options of [Grouped.Count].
 func TopN[K any](g Grouped[K, Ranked], name string, n int, opts ...Option) Table[K, []Ranked] {
 	return Table[K, []Ranked]{plain: g.plain.top(name, n, operator.TypesOf[K, []Ranked](), opts)}
 }
 
+// OncePerItem makes [TopN] keep only each item's highest score. It can then rank the updates of totals that
+// only grow, such as counts. For totals that can fall, use their [Final] results, or [TopNOfTable].
+func OncePerItem() Option { return Option{"OncePerItem", true} }
+
 func (g *grouped) top(name string, n int, types *operator.Types, opts []Option) *table {
 	c := g.call("TopN", opts, true)
 	checkTop(c, n)
+	insert := rank.Insert[Ranked]
+	if flag(c, "OncePerItem") {
+		insert = rank.Raise[Ranked]
+	}
 	return g.combinable(c, aggregation{
 		name: name, types: types, result: types.Value.With(topSerde(n)),
 		fold: func(_, v, top ref, _ bool) error {
 			list := top.(*[]Ranked)
-			*list = rank.Insert(*list, *v.(*Ranked), n)
+			*list = insert(*list, *v.(*Ranked), n)
 			return nil
 		},
 		merge: func(_, part, top ref, _ bool) error {
 			list := top.(*[]Ranked)
 			for _, e := range *part.(*[]Ranked) {
-				*list = rank.Insert(*list, e, n)
+				*list = insert(*list, e, n)
 			}
 			return nil
 		},

@@ -32,11 +32,11 @@ func ExampleTopN() {
 	b := streams.NewBuilder()
 	orders, hours := streams.From(b, textTopic("orders")), streams.Tumbling(time.Hour, 0)
 
-	sold := streams.Final(streams.WindowBy(orders.GroupByKey(), hours).Count("sold"))
+	sold := streams.WindowBy(orders.GroupByKey(), hours).Count("sold").ToStream()
 	scored := streams.Map(sold, func(product streams.Windowed[string], n int64) (string, streams.Ranked, error) {
 		return "all", streams.Ranked{Item: product.Key, Score: float64(n)}, nil
 	})
-	top := streams.Final(streams.TopN(streams.WindowBy(scored.GroupByKey(), hours), "top", 3))
+	top := streams.Final(streams.TopN(streams.WindowBy(scored.GroupByKey(), hours), "top", 3, streams.OncePerItem()))
 	top.ForEach(func(w streams.Windowed[string], best []streams.Ranked) error {
 		fmt.Println(w.Start.Format("15:04"), best)
 		return nil

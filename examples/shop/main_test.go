@@ -41,11 +41,14 @@ shop.suspects	p12	c0
 
 func TestResultsEqualTheModelsUnderShuffledSchedules(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(3) {
-		input := shopmodel.Generate(rand.New(rand.NewPCG(seed, 0)), 400)
+	for seed := range uint64(4) {
+		input, bounded := shopmodel.Generate(rand.New(rand.NewPCG(seed, 0)), 400), seed%2 == 0
+		if !bounded {
+			input = append(input, shopmodel.Closing()...) // One later moment must be enough for every result.
+		}
 		due, err := shopmodel.Due(input)
 		require.NoError(t, err)
-		got := drive(t, input, seed)
+		got := drive(t, input, seed, bounded)
 		require.Len(t, due, 6)
 		for output := range due {
 			assert.ElementsMatch(t, due[output], got[output], "%s, seed %d", output, seed)
@@ -54,7 +57,7 @@ func TestResultsEqualTheModelsUnderShuffledSchedules(t *testing.T) {
 }
 
 // drive gives the inputs unequal partition counts, and a partitioner of their own.
-func drive(t *testing.T, input []shopmodel.Record, seed uint64) shopmodel.Results {
+func drive(t *testing.T, input []shopmodel.Record, seed uint64, bounded bool) shopmodel.Results {
 	log, totals := new(testutil.Sink[int64, int64]), new(testutil.Sink[int64, pipeline.Totals])
 	topology, err := pipeline.New(&pipeline.Tables{OrderLog: log, CustomerTotals: totals}).Build()
 	require.NoError(t, err)
@@ -70,7 +73,9 @@ func drive(t *testing.T, input []shopmodel.Record, seed uint64) shopmodel.Result
 		in := testutil.Input(d, serde.NewTopic(r.Topic, serde.Bytes(), serde.Bytes())).Partition(r.Partition(counts[r.Topic]))
 		require.NoError(t, in.SendRecord(streams.Record[[]byte, []byte]{Key: r.Key, Value: r.Value, NullValue: r.Value == nil}))
 	}
-	require.NoError(t, d.CloseWindows())
+	if require.NoError(t, d.Commit()); bounded {
+		require.NoError(t, d.CloseWindows())
+	}
 	for reason := range d.Dropped() {
 		assert.Equal(t, "unmatched", reason)
 	}

@@ -155,3 +155,28 @@ func TestAnotherLengthOfTopIsAMisread(t *testing.T) {
 	_, err := top(0).Build()
 	assert.ErrorContains(t, err, "from 1 to 1000")
 }
+
+func TestOncePerItemKeepsEachItemsBestScore(t *testing.T) {
+	t.Parallel()
+	for _, option := range []streams.Option{{}, streams.Combine()} {
+		b := streams.NewBuilder()
+		ranked := streams.Map(streams.From(b, topic("in")), func(_, v string) (string, streams.Ranked, error) { g, e := parsed(v); return g, e, nil })
+		top := streams.TopN(ranked.GroupByKey(), "top", 3, streams.OncePerItem(), option)
+		d := must(testutil.NewDriver(apptest.Build(t, b)))
+		random, best := rand.New(rand.NewPCG(1, 1)), map[string]float64{}
+		for i := range 100 {
+			item, score := fmt.Sprint("i", random.IntN(6)), i/8+random.IntN(4)
+			best[item] = max(best[item], float64(score))
+			require.NoError(t, testutil.Input(d, topic("in")).Send(item, fmt.Sprint("g ", item, " ", score)))
+			var want []streams.Ranked
+			for item, score := range best {
+				want = append(want, streams.Ranked{Item: item, Score: score})
+			}
+			slices.SortFunc(want, func(a, b streams.Ranked) int {
+				return cmp.Or(cmp.Compare(b.Score, a.Score), cmp.Compare(a.Item, b.Item))
+			})
+			require.Equal(t, want[:min(3, len(want))], rowsOf(d, top)["g"])
+		}
+		require.NoError(t, d.Close())
+	}
+}

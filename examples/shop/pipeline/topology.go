@@ -71,10 +71,10 @@ func revenue(placed streams.Stream[int64, Order], customers streams.Table[int64,
 func top(placed streams.Stream[int64, Order]) streams.Stream[string, string] {
 	hours := streams.Tumbling(time.Hour, grace)
 	sold := streams.WindowBy(streams.GroupBy(placed, func(_ int64, o Order) string { return o.Product }), hours).Count("sold")
-	scores := streams.Map(streams.Final(sold), func(product streams.Windowed[string], n int64) (string, streams.Ranked, error) {
+	scores := streams.Map(sold.ToStream(), func(product streams.Windowed[string], n int64) (string, streams.Ranked, error) {
 		return "all", streams.Ranked{Item: product.Key, Score: float64(n)}, nil
 	})
-	best := streams.TopN(streams.WindowBy(scores.GroupByKey(), hours), "top", 3)
+	best := streams.TopN(streams.WindowBy(scores.GroupByKey(), hours), "top", 3, streams.OncePerItem())
 	return streams.Map(streams.Final(best), func(hour streams.Windowed[string], best []streams.Ranked) (string, string, error) {
 		var names []string
 		for _, product := range best {

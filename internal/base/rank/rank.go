@@ -66,6 +66,21 @@ func Insert[E entry](list []E, e E, n int) []E {
 	return slices.Insert(list[:min(len(list), n-1)], i, e)
 }
 
+// Raise is Insert for a list that has each item once, with its best score.
+func Raise[E entry](list []E, e E, n int) []E {
+	at, _ := Search(list, e)
+	if at >= n {
+		return list
+	}
+	switch i := slices.IndexFunc(list, func(other E) bool { return Entry(other).Item == Entry(e).Item }); {
+	case i >= at:
+		list = slices.Delete(list, i, i+1)
+	case i >= 0:
+		return list
+	}
+	return Insert(list, e, n)
+}
+
 // Search returns where the first entry that equals e is, or would be.
 func Search[E entry](list []E, e E) (int, bool) {
 	return slices.BinarySearchFunc(list, e, func(a, b E) int { return Compare(Entry(a), Entry(b)) })

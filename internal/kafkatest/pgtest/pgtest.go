@@ -2,6 +2,7 @@
 package pgtest
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/freshet-go/freshet/internal/base/await"
@@ -81,6 +83,20 @@ func (s *Server) initialize(ctx context.Context) (err error) {
 // DSN is the connection string.
 func (s *Server) DSN() string {
 	return fmt.Sprintf("postgres://freshet:%s@%s/postgres?sslmode=disable", s.password, s.addr)
+}
+
+// Rows returns a table's rows in no order, each as its columns with spaces between.
+func (s *Server) Rows(ctx context.Context, table string) (rows []string, _ error) {
+	conn, err := pgconn.Connect(ctx, s.DSN())
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close(ctx) //nolint:errcheck // It has only read.
+	result := conn.ExecParams(ctx, "TABLE "+pgx.Identifier{table}.Sanitize(), nil, nil, nil, nil).Read()
+	for _, row := range result.Rows {
+		rows = append(rows, string(bytes.Join(row, []byte(" "))))
+	}
+	return rows, result.Err
 }
 
 // Restart starts the server after a Crash, and waits until it has recovered.

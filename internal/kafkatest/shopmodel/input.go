@@ -153,3 +153,19 @@ func (g *generator) change(topic, op string, id int, columns string, at int64) {
 		g.records = append(g.records, Record{topic, []byte(key), nil, at})
 	}
 }
+
+// closingTime is long after all of Generate's records.
+var closingTime = start + 2*span
+
+// Closing returns input that makes all of Generate's results due in a shop that keeps running. It has
+// enough different keys to reach every task. Its own windows stay open.
+func Closing() []Record {
+	const first = 1 << 40
+	g := &generator{Rand: rand.New(rand.NewPCG(0, 0)), payments: first}
+	for i := range 64 {
+		g.customer("c", first+i, closingTime)
+		g.order("c", first+i, first+i, closingTime)
+		g.payment(first+i, i, false, closingTime)
+	}
+	return g.records
+}

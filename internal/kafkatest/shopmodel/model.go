@@ -41,7 +41,8 @@ type payment struct {
 	At    int64 `json:"ts_ms"`
 }
 
-// Due returns all six outputs for an input in which each key's records are in order.
+// Due returns all six outputs for an input in which each key's records are in order. The orders of
+// [Closing] count only in the tables.
 func Due(input []Record) (Results, error) {
 	changes := map[string][]change{}
 	var payments []payment
@@ -67,6 +68,7 @@ func Due(input []Record) (Results, error) {
 	for _, o := range placed {
 		due.add(OrderLog, "%d %d", o.After.ID, o.After.Cents)
 	}
+	placed = slices.DeleteFunc(placed, func(c change) bool { return c.Source.At == closingTime })
 	due.unpaid(placed, payments)
 	due.revenue(placed, changes[Customers], berlin)
 	due.top(placed)
