@@ -20,7 +20,7 @@ type Responder struct {
 	right RefGetter
 	topic string
 
-	subscribers *subscribers // shared with the join's other responder
+	subscribers *keyGroups // shared with the join's other responder
 
 	foreign, values   *task.RefCoder
 	subscribed, keyed *task.RefCoder // a primary key within a subscription, and as a response's key
@@ -33,7 +33,7 @@ type Responder struct {
 func (j ForeignJoin) Responder(op *task.Op, part *state.Partition, right RefGetter) *Responder {
 	return &Responder{
 		op: op, part: part, right: right, topic: j.Responses, key: j.Key.Type.New(), row: j.Right.Type.New(),
-		subscribers: task.Shared(op.Task, "subscribers "+j.Subscriptions, func() *subscribers { return &subscribers{part: part} }),
+		subscribers: task.Shared(op.Task, "subscribers "+j.Subscriptions, func() *keyGroups { return &keyGroups{part: part} }),
 		foreign:     task.NewRefCoder(op, j.ForeignKey, j.Subscriptions+"-fk", true), subscribed: task.NewRefCoder(op, j.Key, j.Subscriptions+"-pk", true),
 		keyed: task.NewRefCoder(op, j.Key, j.Responses, true), values: task.NewRefCoder(op, j.Right, j.Responses, false),
 	}
@@ -104,7 +104,7 @@ func (r *Responder) Change(fk Ref, c RefChange, m task.Meta) {
 	if !ok || !r.prefix(fk) {
 		return
 	}
-	for stored := range r.subscribers.of(r.place) {
+	for _, stored := range r.subscribers.from(r.place, r.place) {
 		data, _ := state.SplitValue(stored)
 		s, err := layout.ReadSubscription(bytes.Clone(data)) // A serde may keep the key's bytes.
 		if !r.op.Check(err) {

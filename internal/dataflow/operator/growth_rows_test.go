@@ -66,7 +66,7 @@ func ofTwo[K, V any](f func(a, b textStream) streams.Stream[K, V]) growthBuild {
 }
 
 func growthRows() []growthRow {
-	rows := slices.Concat(aggregateRows(), windowRows(), holdingRows(), streamJoinRows(), tableJoinRows(), sortedRows())
+	rows := slices.Concat(aggregateRows(), windowRows(), holdingRows(), streamJoinRows(), tableJoinRows(), sortedRows(), rankRows())
 	for i := range rows {
 		rows[i].disorder = cmp.Or(rows[i].disorder, math.MaxInt)
 	}

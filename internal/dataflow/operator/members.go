@@ -6,6 +6,7 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/store"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
+	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
 // Members counts the rows of each group that have each value, with one entry for a group and value. Its
@@ -16,6 +17,7 @@ type Members struct {
 
 	op     *task.Op
 	counts *store.Store
+	groups keyGroups
 	// The group in hand is key[:group].
 	key   []byte
 	group int
@@ -25,7 +27,7 @@ type Members struct {
 
 // AggregateMembers is [AggregateChanges] for folds that keep a group's values in Members. They must not fail.
 func AggregateMembers(op *task.Op, rows, counts *store.Store, folds func(*Members) (add, subtract Fold)) ChangeSink {
-	m := &Members{op: op, counts: counts}
+	m := &Members{op: op, counts: counts, groups: keyGroups{part: counts.Part}}
 	add, subtract := folds(m)
 	aggregate := AggregateChanges(op, rows, add, subtract)
 	return func(k Ref, c RefChange, meta task.Meta) {
@@ -50,6 +52,7 @@ func (m *Members) Add(value []byte, step int64) (before int64) {
 	}
 	if m.count = before + step; m.count > 0 || before > 0 {
 		m.counts.Put(&m.key, m.key, store.Row[Ref]{Value: &m.count, Time: m.time, Found: m.count > 0})
+		m.groups.changed(m.key[:m.group], m.key, m.count > 0)
 	}
 	return before
 }
@@ -57,10 +60,8 @@ func (m *Members) Add(value []byte, step int64) (before int64) {
 // From yields the values of the group in hand, in the order of their bytes, from first on. The loop must not write.
 func (m *Members) From(first []byte, yield func(value []byte, rows int64) bool) {
 	m.key = append(m.key[:m.group], first...)
-	q := layout.All()
-	q.From, q.To = m.key, layout.PrefixEnd(m.key[:m.group])
-	for e := range m.counts.Format.Scan(m.counts.Part, q) {
-		if !m.counts.Values.Stored(e.Value, &m.count) || !yield(e.Key[m.group:], m.count) {
+	for key, stored := range m.groups.from(m.key[:m.group], m.key) {
+		if value, _ := state.SplitValue(stored); !m.counts.Values.Stored(value, &m.count) || !yield(key[m.group:], m.count) {
 			break
 		}
 	}
