@@ -16,7 +16,7 @@ import (
 // Tasks call it concurrently, each with its own checkpoint. A call must return when its context ends,
 // which is after 30 seconds at most. What follows an error depends on what it matches:
 //
-//   - serde.ErrOutage: the call is repeated for as long as it takes.
+//   - serde.ErrOutage: the call is repeated, with fewer records, for as long as it takes.
 //   - [ErrRefused]: smaller batches find the record, which goes to errors.produce.policy.
 //   - Neither: the app stops, unless the checkpoint turns out to have changed.
 //

@@ -1,59 +1,63 @@
 package postgres
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"slices"
+	"io"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // copy appends a batch's records.
 func (t *table) copy(ctx context.Context, conn *pgconn.PgConn, e encoder, b batch) error {
-	rows, err := t.copyText(e, b)
-	if err != nil {
-		return err
+	rows := &copyReader{batch: b, appendRow: e.appendTextRow, buffer: make([]byte, 0, min(256*b.size, copyChunk)+1024)}
+	sql := "COPY " + t.name + " (" + strings.Join(t.quoted, ", ") + ") FROM STDIN"
+	if e.fitsBinary() {
+		sql, rows.appendRow, rows.unread = sql+" (FORMAT binary)", e.appendBinaryRow, []byte(binaryHeader)
 	}
-	_, err = conn.CopyFrom(ctx, bytes.NewReader(rows), "COPY "+t.name+" ("+strings.Join(t.quoted, ", ")+") FROM STDIN")
-	return classifyRows(err)
+	_, err := conn.CopyFrom(ctx, rows, sql)
+	return cmp.Or(rows.close(), classifyRows(err))
 }
 
-// escapes has the letter that follows a backslash for each byte that would end a column or a row.
-var escapes = [256]byte{'\\': '\\', '\t': 't', '\n': 'n', '\r': 'r'}
+// copyChunk is how many bytes are encoded at a time.
+const copyChunk = 60 << 10
 
-// sampleRows are enough to guess a batch's size from.
-const sampleRows = 16
+// copyReader encodes a batch while the server takes in its earlier rows.
+type copyReader struct {
+	// pgx reads on a goroutine that can outlive a failed CopyFrom.
+	mu             sync.Mutex
+	batch          batch
+	next           int
+	appendRow      func(dst []byte, r record) ([]byte, error)
+	buffer, unread []byte
+	err            error
+}
 
-// copyText gives a batch in the text format of COPY.
-func (t *table) copyText(e encoder, b batch) (rows []byte, _ error) {
-	buffer := make([]byte, 0, 256)
-	for n := range b.size {
-		if n == sampleRows {
-			rows = slices.Grow(rows, min(len(rows), 4<<10)/(sampleRows-2)*b.size)
-		}
-		r := b.record(n)
-		if r.nullValue {
-			continue
-		}
-		for i := range t.columns {
-			text, err := t.appendText(buffer[:0], e, i, r)
-			if err != nil {
-				return nil, err
-			} else if text == nil {
-				rows = append(rows, `\N`...)
-			} else {
-				buffer = text
+func (c *copyReader) Read(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.unread) == 0 {
+		for c.buffer = c.buffer[:0]; c.err == nil && c.next < c.batch.size && len(c.buffer) < copyChunk; c.next++ {
+			if r := c.batch.record(c.next); !r.nullValue {
+				c.buffer, c.err = c.appendRow(c.buffer, r)
 			}
-			from := 0
-			for at, c := range text {
-				if escapes[c] != 0 {
-					rows, from = append(append(rows, text[from:at]...), '\\', escapes[c]), at+1
-				}
-			}
-			rows = append(append(rows, text[from:]...), '\t')
 		}
-		rows[len(rows)-1] = '\n'
+		if c.err != nil || len(c.buffer) == 0 {
+			return 0, cmp.Or(c.err, io.EOF)
+		}
+		c.unread = c.buffer
 	}
-	return rows, nil
+	n := copy(p, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
+}
+
+// close gives the batch back, and returns why a record could not be encoded.
+func (c *copyReader) close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.batch = batch{}
+	return c.err
 }

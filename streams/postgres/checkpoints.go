@@ -43,24 +43,25 @@ func (t *table) Checkpoint(ctx context.Context, id string) (string, error) {
 
 // settings hold for one transaction. Kafka forgets what the database has acknowledged, so that must be on
 // its disk. The timeout frees a new checkpoint's row, which others cannot yet see, from a frozen instance.
+// A connection otherwise takes text to be in its database's encoding.
 const settings = `SELECT set_config('idle_in_transaction_session_timeout', '30s', true),
-	set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)`
+	set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true), set_config('client_encoding', 'UTF8', true)`
 
 // begin opens a transaction, and changes the checkpoint in it.
 func (t *table) begin(ctx context.Context, conn *pgconn.PgConn, b batch) error {
 	var statements pgconn.Batch
 	statements.ExecParams("BEGIN ISOLATION LEVEL READ COMMITTED", nil, nil, nil, nil)
-	statements.ExecParams(settings, nil, nil, nil, nil)
 	if params := [][]byte{[]byte(b.id), []byte(b.to), []byte(b.from)}; b.from == "" {
 		statements.ExecParams("INSERT INTO "+t.checkpoints+" (id, checkpoint) VALUES ($1, $2) ON CONFLICT DO NOTHING", params[:2], nil, nil, nil)
 	} else {
 		statements.ExecParams("UPDATE "+t.checkpoints+" SET checkpoint = $2 WHERE id = $1 AND checkpoint = $3", params, nil, nil, nil)
 	}
+	statements.ExecParams(settings, nil, nil, nil, nil) // The checkpoint is written in the encoding that it is read in.
 	results, err := conn.ExecBatch(ctx, &statements).ReadAll()
 	if err != nil {
 		return classify(err)
 	}
-	if results[len(results)-1].CommandTag.RowsAffected() != 1 {
+	if results[1].CommandTag.RowsAffected() != 1 {
 		return fmt.Errorf("the checkpoint %s has changed", b.id)
 	}
 	return nil

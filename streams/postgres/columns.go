@@ -6,17 +6,15 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/freshet-go/freshet/internal/base/codec"
 )
 
 // column is a part of a key or value.
 type column struct {
-	name string
+	name  string
+	inKey bool
 	// path leads to it through struct fields.
 	path     []int
 	optional bool
@@ -84,54 +82,25 @@ func snakeCase(name string) string {
 	return strings.ToLower(afterAcronym.ReplaceAllString(afterWord.ReplaceAllString(name, "${1}_$2"), "${1}_$2"))
 }
 
-// encoder writes a table's columns as text, which the server reads for every type.
-type encoder struct {
-	types *pgtype.Map
-	oids  []uint32 // by column
-}
-
-// check fails for a column that no value of its Go type fits. That is no fault of a record.
-func (e encoder) check(i int, c *column) error {
-	if c.isString() || c.isInt() || c.goType.Kind() == reflect.Interface ||
-		e.types.PlanEncode(e.oids[i], pgtype.TextFormatCode, reflect.Zero(c.goType).Interface()) != nil {
-		return nil
-	}
-	sqlType := fmt.Sprint("number ", e.oids[i])
-	if t, known := e.types.TypeForOID(e.oids[i]); known {
-		sqlType = t.Name
-	}
-	return fmt.Errorf("the column %q has the type %s, which pgx cannot make of a %s: change one of them", c.name, sqlType, c.goType)
-}
-
 func (c *column) isString() bool { return c.plain == reflect.String }
 func (c *column) isInt() bool    { return c.plain >= reflect.Int && c.plain <= reflect.Int64 }
 
-// appendText adds the text of column number i, which is part of v, to dst. It returns nil for NULL.
-// dst must not be nil.
-func (e encoder) appendText(dst []byte, i int, c *column, v reflect.Value) ([]byte, error) {
+// of returns the column's part of a record, or the zero Value for NULL.
+func (c *column) of(r record) reflect.Value {
+	part := r.value
+	if c.inKey {
+		if part = r.key; r.nullKey {
+			return reflect.Value{}
+		}
+	}
+	v := reflect.ValueOf(part).Elem()
 	for _, field := range c.path {
 		v = v.Field(field)
 	}
-	if c.optional {
-		if !v.Field(1).Bool() {
-			return nil, nil
-		}
-		v = v.Field(0)
+	if !c.optional {
+		return v
+	} else if !v.Field(1).Bool() {
+		return reflect.Value{}
 	}
-	switch {
-	case c.isString():
-		return append(dst, v.String()...), nil
-	case c.isInt():
-		return strconv.AppendInt(dst, v.Int(), 10), nil
-	}
-	dst, err := e.encode(dst, i, v.Interface())
-	if err != nil {
-		return nil, refused(fmt.Errorf("column %q: %w", c.name, err))
-	}
-	return dst, nil
-}
-
-func (e encoder) encode(dst []byte, i int, v any) (_ []byte, err error) {
-	defer codec.Recover(&err) // A type can have methods that encode it.
-	return e.types.Encode(e.oids[i], pgtype.TextFormatCode, v, dst)
+	return v.Field(0)
 }

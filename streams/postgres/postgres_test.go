@@ -58,7 +58,7 @@ func TestOnARealServer(t *testing.T) {
 		name string
 		run  func(*testing.T, database)
 	}{
-		{"types", testTypes}, {"text", testTextStaysText}, {"upserts", testUpserts}, {"refusals", testRefusals},
+		{"types", testTypes}, {"plain", testPlainTypes}, {"text", testTextStaysText}, {"encoding", testAnotherEncoding}, {"upserts", testUpserts}, {"refusals", testRefusals},
 		{"mistakes", testMistakes}, {"frozen", testFrozenWriter}, {"crash", testCrash},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.run(t, database{server, pool}) })
@@ -117,6 +117,56 @@ func testTypes(t *testing.T, db database) {
 			`[0, "00000000-0000-0000-0000-000000000000", 0, false, 0, 0, "00:00:00", null, null, null, "good", null, null]`,
 		}, db.texts(t, `SELECT jsonb_build_array(http_status, order_id, amount, paid, ratio, extract(epoch FROM at)::bigint, took, blob, tags, details, mood, note, rank)::text
 			FROM `+c.table+` ORDER BY k`))
+	}
+}
+
+// These go in COPY's binary format, unless a column has another type.
+func testPlainTypes(t *testing.T, db database) {
+	type plain struct {
+		Small, Large int
+		Name         serde.Optional[string]
+		Paid         bool
+		Ratio        float64
+		At           time.Time
+	}
+	type record = streams.Record[int32, plain]
+	long := strings.Repeat("\\\t", 100_000)
+	records := []record{{NullKey: true, Value: plain{At: time.Unix(0, 0)}}, {NullValue: true}}
+	want := []string{`[null, 0, 0, null, false, 0, 0.000000]`}
+	for i := range 3000 {
+		name := []string{"", "a\tb\nc\r\\", "größe", `\.`}[i%4]
+		if i == 5 {
+			name = long
+		}
+		records = append(records, record{Key: int32(i), Value: plain{-i, -1 << 62, serde.Some(name), true, 0.25, time.UnixMicro(1761372000_000001)}})
+		want = append(want, fmt.Sprintf(`[%d, %d, %d, %q, true, 0.25, 1761372000.000001]`, i, -i, -1<<62, name))
+	}
+	for _, large := range []string{"bigint", "numeric"} {
+		db.exec(t, "CREATE TABLE plain (k int, small smallint, large "+large+", name varchar, paid bool, ratio float8, at timestamptz)")
+		sink := postgres.Append[int32, plain](db.pool, "plain", postgres.Key("k"))
+		require.NoError(t, write(t, sink, records...))
+		require.NoError(t, write(t, sink, record{NullValue: true}))
+		for _, bad := range []plain{{Small: 1 << 15}, {Name: serde.Some("\x00")}, {Name: serde.Some("\xff")}} {
+			assert.ErrorIs(t, write(t, sink, append(records, record{Value: bad})...), streams.ErrRefused)
+		}
+		assert.Equal(t, want, db.texts(t, "SELECT jsonb_build_array(k, small, large, name, paid, ratio, extract(epoch FROM at))::text FROM plain ORDER BY k NULLS FIRST"))
+		db.exec(t, "DROP TABLE plain")
+	}
+}
+
+func testAnotherEncoding(t *testing.T, db database) {
+	db.exec(t, "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+	pool, err := pgxpool.New(t.Context(), strings.Replace(db.DSN(), "/postgres?", "/latin?", 1))
+	require.NoError(t, err)
+	defer pool.Close()
+	db.pool = pool
+	db.exec(t, "CREATE TABLE words (k text, v text)")
+	for _, newSink := range []func(*pgxpool.Pool, string, ...postgres.Option) streams.Sink[string, string]{postgres.Append[string, string], postgres.Upsert[string, string]} {
+		db.exec(t, "TRUNCATE words")
+		sink := newSink(pool, "words", postgres.Key("k"), postgres.Value("v"))
+		require.NoError(t, write(t, sink, textRecord{Value: "ö"}))
+		assert.ErrorIs(t, write(t, sink, textRecord{Value: "茶"}), streams.ErrRefused)
+		assert.Equal(t, []string{"f6"}, db.texts(t, "SELECT to_hex(ascii(v)) FROM words"))
 	}
 }
 

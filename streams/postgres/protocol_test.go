@@ -172,6 +172,20 @@ func TestAWriteWhoseAnswerIsLostIsNotRepeated(t *testing.T) {
 	assert.Equal(t, numbered(0, 1000), sink.pairs())
 }
 
+// A database's own time limit looks like an outage, but waiting does not end it.
+func TestABatchThatIsTooLargeForTheSystemIsSplit(t *testing.T) {
+	p := newPipe(t, numbered(0, 16)...)
+	var sink faulty
+	sink.hook(func(b textBatch, write func() error) error {
+		if len(b.Records) > 5 {
+			return serde.Outage(errors.New("statement timeout"))
+		}
+		return write()
+	})
+	p.app(&sink).ToEnd()
+	assert.Equal(t, numbered(0, 16), sink.pairs())
+}
+
 func TestAnOutageHoldsUpOnlyTheSinkAndSaysWhy(t *testing.T) {
 	const records = 3000
 	p := newPipe(t, numbered(0, records)...)

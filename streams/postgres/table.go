@@ -52,6 +52,9 @@ func newTable(pool *pgxpool.Pool, name string, upserts bool, key, value reflect.
 	}
 	if upserts || len(o.key) > 0 {
 		columns, err := columnsOf(key, o.key, "Key")
+		for i := range columns {
+			columns[i].inKey = true
+		}
 		t.columns, t.keys, errs = columns, len(columns), append(errs, err)
 	}
 	values, err := columnsOf(value, o.value, "Value")
@@ -102,16 +105,16 @@ func (t *table) transact(ctx context.Context, b batch) error {
 	}
 	defer held.Release() // It closes a connection that is still in a transaction.
 	conn := held.Conn().PgConn()
-	e, err := t.describe(ctx, held.Conn())
-	if err != nil {
-		return err
-	}
 	defer func() {
 		if conn.TxStatus() != 'I' && !conn.IsClosed() {
 			_ = conn.Exec(ctx, "ROLLBACK").Close() // This only saves the connection.
 		}
 	}()
 	if err := t.begin(ctx, conn, b); err != nil {
+		return err
+	}
+	e, err := t.describe(ctx, held.Conn())
+	if err != nil {
 		return err
 	}
 	if t.upserts && b.size > 0 {
@@ -127,7 +130,7 @@ func (t *table) transact(ctx context.Context, b batch) error {
 
 // describe asks for the columns' types. It does so for each batch, since a table can be altered.
 func (t *table) describe(ctx context.Context, conn *pgx.Conn) (encoder, error) {
-	e := encoder{types: conn.TypeMap()}
+	e := encoder{types: conn.TypeMap(), columns: t.columns}
 	found, err := conn.PgConn().Prepare(ctx, "", "SELECT "+strings.Join(t.quoted, ", ")+" FROM "+t.name, nil)
 	if hasCode(err, undefinedTable, undefinedColumn) {
 		return e, fmt.Errorf("%w: create it, or correct the name that the sink is given", err)
@@ -136,20 +139,9 @@ func (t *table) describe(ctx context.Context, conn *pgx.Conn) (encoder, error) {
 	}
 	for i, f := range found.Fields {
 		e.oids = append(e.oids, f.DataTypeOID)
-		if err := e.check(i, &t.columns[i]); err != nil {
+		if err := e.check(i); err != nil {
 			return e, err
 		}
 	}
 	return e, nil
-}
-
-// appendText is encoder.appendText for a column of a record.
-func (t *table) appendText(dst []byte, e encoder, i int, r record) ([]byte, error) {
-	part := r.value
-	if i < t.keys {
-		if part = r.key; r.nullKey {
-			return nil, nil
-		}
-	}
-	return e.appendText(dst, i, &t.columns[i], reflect.ValueOf(part).Elem())
 }

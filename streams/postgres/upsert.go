@@ -27,7 +27,7 @@ func (t *table) upsert(ctx context.Context, conn *pgconn.PgConn, e encoder, b ba
 				buffers[i] = make([]byte, 0, 64)
 			}
 			var err error
-			if params[i], err = t.appendText(buffers[i], e, i, r); err != nil {
+			if params[i], err = e.appendText(buffers[i], i, r); err != nil {
 				return err
 			} else if params[i] == nil && i < t.keys {
 				return refused(fmt.Errorf("the key column %q is null", t.columns[i].name))

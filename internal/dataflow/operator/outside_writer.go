@@ -53,7 +53,7 @@ type sinkWriter struct {
 	inDoubt bool
 	offset  int64
 	refused map[int64]string
-	// limit bounds the records of a write. Halving it finds a refused one.
+	// limit bounds the records of a write. Halving it finds a refused one, or a size that the system's own limits allow.
 	limit int
 
 	outage atomic.Pointer[string]
@@ -122,7 +122,7 @@ func (w *sinkWriter) attempt(ctx context.Context, b *sinkBatch) turnResult {
 			w.limit = max(w.limit, 2*n)
 			return turnResult{written: n}
 		}
-		if n > 0 && (errors.Is(failure, w.system.Refused) || errors.Is(failure, context.DeadlineExceeded)) {
+		if n > 0 {
 			w.limit = max(1, n/2)
 		}
 		// Asking again at once would most likely only replace the cause.
@@ -202,7 +202,7 @@ func callSink(ctx context.Context, f func(context.Context) error) (err error) {
 	if err = f(limited); err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err != nil && limited.Err() != nil {
-		return serde.Outage(fmt.Errorf("no answer within %s: %w%.0w", sinkCallTimeout, err, limited.Err())) // The last adds no text.
+		return serde.Outage(fmt.Errorf("no answer within %s: %w", sinkCallTimeout, err))
 	}
 	return err
 }
