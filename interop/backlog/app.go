@@ -31,10 +31,13 @@ type app struct {
 	id        string
 	settings  []string
 	instances map[string]*instance
+	// flags are the example's own. If they make it bounded, an instance may end by itself with success.
+	flags   []string
+	bounded bool
 }
 
 func (h *harness) newApp(e example, id string, settings ...string) *app {
-	return &app{e, h, id, settings, map[string]*instance{}}
+	return &app{example: e, h: h, id: id, settings: settings, instances: map[string]*instance{}}
 }
 
 func (a *app) close() {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -24,14 +25,18 @@ type instance struct {
 	exited chan struct{}
 }
 
+func (a *app) stateDir(name string) string {
+	return filepath.Join(a.h.dir, fmt.Sprintf("%d-%s-%s", a.h.runs, a.id, name))
+}
+
 // start runs an instance. If it ends by itself, all runs fail.
 func (a *app) start(b build, name string) error {
-	base := filepath.Join(a.h.dir, fmt.Sprintf("%d-%s-%s", a.h.runs, a.id, name))
+	base := a.stateDir(name)
 	args := []string{"--brokers", a.h.brokers, "--set", config.ApplicationID + "=" + a.id, "--set", config.StateDir + "=" + base}
 	for _, setting := range a.settings {
 		args = append(args, "--set", setting)
 	}
-	in := &instance{cmd: exec.Command(filepath.Join(string(b), a.name), args...), log: base + ".log", exited: make(chan struct{})}
+	in := &instance{cmd: exec.Command(filepath.Join(string(b), a.name), append(args, a.flags...)...), log: base + ".log", exited: make(chan struct{})}
 	log, err := os.OpenFile(in.log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
@@ -45,7 +50,7 @@ func (a *app) start(b build, name string) error {
 	a.instances[name] = in
 	go func() {
 		defer close(in.exited)
-		if err := in.cmd.Wait(); !in.doomed.Load() {
+		if err := in.cmd.Wait(); !in.doomed.Load() && (err != nil || !a.bounded) {
 			a.h.fail(fmt.Errorf("an instance ended by itself (%s); see %s", fmt.Sprint(err), in.log))
 		}
 	}()
@@ -78,6 +83,11 @@ func (in *instance) stop(ctx context.Context) error {
 	if err := in.cmd.Process.Signal(syscall.SIGTERM); err != nil {
 		return err
 	}
+	return in.wait(ctx)
+}
+
+// wait requires the process to end with success.
+func (in *instance) wait(ctx context.Context) error {
 	select {
 	case <-in.exited:
 	case <-ctx.Done():
@@ -86,7 +96,12 @@ func (in *instance) stop(ctx context.Context) error {
 		return fmt.Errorf("hang: an instance did not stop within %s; see %s", patience, in.log)
 	}
 	if !in.cmd.ProcessState.Success() {
-		return fmt.Errorf("an instance ended its stop with %s; see %s", in.cmd.ProcessState, in.log)
+		return fmt.Errorf("an instance ended with %s; see %s", in.cmd.ProcessState, in.log)
 	}
 	return nil
+}
+
+func (in *instance) hasLogged(text string) (bool, error) {
+	log, err := os.ReadFile(in.log)
+	return strings.Contains(string(log), text), err
 }

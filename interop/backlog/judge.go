@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -79,7 +80,7 @@ func (a *app) judge(ctx context.Context, title string, from observe.Offsets, due
 
 func (a *app) report(title string, got results, v verdict) {
 	h, text := a.h, title+":"
-	for _, topic := range a.outputs {
+	for _, topic := range slices.Sorted(maps.Keys(got)) {
 		text += fmt.Sprintf(" %s=%d", topic, len(got[topic]))
 	}
 	if text += " " + summary(v); v.Excused > 0 {

@@ -1,4 +1,4 @@
-// Command backlog runs the examples orders and fraud on Apache Kafka, as their users would, and
+// Command backlog runs the examples orders, fraud and shop on Apache Kafka, as their users would, and
 // checks that no result depends on which task ran faster, or on an upgrade. docs/guarantees.md
 // describes it.
 package main
@@ -42,6 +42,7 @@ var trials = []trial{
 	{"reopen-changelogs-at-least-once", true, reopening{written: atLeastOnce, newDisk: true}.run},
 	{"reopen-changelogs-exactly-once", true, reopening{written: exactlyOnce, newDisk: true}.run},
 	{"slow-callback", false, (*harness).runSlowCallback},
+	{"shop", false, (*harness).runShop},
 	{heldName, false, (*harness).runHeld},
 }
 

@@ -30,6 +30,7 @@ var deck = slices.Concat(
 		{"damage-state", oneInstance, (*fault).damageState},
 		{"cut-link", oneInstance, (*fault).cutLink},
 		{"rolling-deploy", everyInstance, (*fault).deploy},
+		{"crash-database", theDatabase, (*fault).crashDatabase},
 		{"kill-broker", oneBroker, (*fault).killBroker},
 	})
 

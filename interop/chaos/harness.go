@@ -17,6 +17,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest/apache"
+	"github.com/freshet-go/freshet/internal/kafkatest/pgtest"
 	"github.com/freshet-go/freshet/interop/chaos/check"
 	"github.com/freshet-go/freshet/interop/observe"
 )
@@ -39,6 +40,7 @@ type harness struct {
 	started    []string
 	round      int
 	cluster    *apache.Cluster
+	database   *pgtest.Server // nil if no workload has tables
 	observer   *observe.Observer
 	producer   *kgo.Client
 	instances  []*instance
@@ -94,6 +96,9 @@ func (h *harness) open(ctx context.Context) (err error) {
 	if h.cluster, err = apache.Start(ctx, o); err != nil {
 		return err
 	}
+	if err := h.openDatabase(ctx); err != nil {
+		return err
+	}
 	if h.observer, err = observe.New(h.cluster.Addr()); err != nil {
 		return err
 	}
@@ -132,6 +137,9 @@ func (h *harness) close() {
 	}
 	if h.observer != nil {
 		h.observer.Close()
+	}
+	if h.database != nil {
+		h.database.Close()
 	}
 	if h.cluster != nil {
 		h.cluster.Close()

@@ -72,6 +72,9 @@ func (in *instance) spec() app.Spec {
 	for _, w := range h.workloads {
 		spec.Apps[w.App()] = append(spec.Apps[w.App()], w.Name)
 	}
+	if h.database != nil {
+		spec.Postgres = h.database.DSN()
+	}
 	maps.Copy(spec.Settings, h.overrides)
 	spec.Settings[config.StateDir], spec.Settings[config.BootstrapServers] = in.stateDir(), in.proxy.Addr()
 	if in.direct {

@@ -19,6 +19,7 @@ func (h *harness) judge(ctx context.Context) (total check.Verdict, err error) {
 	if err := h.finishInput(ctx); err != nil {
 		return total, err
 	}
+	h.awaitTrailing(ctx)
 	local, overlaps, err := h.localStores(ctx)
 	if err != nil {
 		return total, err
@@ -98,6 +99,23 @@ func (h *harness) finishInput(ctx context.Context) error {
 	return h.drain(ctx)
 }
 
+// awaitTrailing gives the last watermarks time to come. What is missing after that is for the judge to count.
+func (h *harness) awaitTrailing(ctx context.Context) {
+	for _, w := range h.workloads {
+		if !w.Trails {
+			continue
+		}
+		_ = observe.Await(ctx, "the last results", patience/4, func(ctx context.Context) error {
+			e, err := h.evidence(ctx, w, nil)
+			var v check.Verdict
+			if w.Judge(e, &v); err == nil && v.Lost > 0 {
+				err = errors.New("some are missing")
+			}
+			return err
+		})
+	}
+}
+
 // localStores merges the instances' stores, and counts the keys that more than one has.
 func (h *harness) localStores(ctx context.Context) (stores map[string]map[string]json.RawMessage, overlaps int, err error) {
 	// A task that moves between two instances' answers would be missed, or be seen twice.
@@ -136,7 +154,7 @@ func (h *harness) localStores(ctx context.Context) (stores map[string]map[string
 }
 
 func (h *harness) evidence(ctx context.Context, w check.Workload, local map[string]map[string]json.RawMessage) (check.Evidence, error) {
-	e := check.Evidence{Stores: map[string][]check.Copy{}}
+	e := check.Evidence{Stores: map[string][]check.Copy{}, Tables: map[string][]string{}}
 	topics := slices.Concat(w.Inputs, w.Outputs)
 	for _, s := range w.Stores {
 		topics = append(topics, w.Changelog(s.Name))
@@ -149,6 +167,11 @@ func (h *harness) evidence(ctx context.Context, w check.Workload, local map[stri
 	defer cancel()
 	if e.Topics, err = h.observer.Read(ctx, ends, topics); err != nil {
 		return e, err
+	}
+	for _, table := range w.Tables {
+		if e.Tables[table], err = h.database.Rows(ctx, table); err != nil {
+			return e, err
+		}
 	}
 	for _, s := range w.Stores {
 		e.Stores[s.Name] = []check.Copy{

@@ -30,6 +30,7 @@ const (
 	spareInstance
 	everyInstance
 	oneBroker
+	theDatabase
 )
 
 // regulars is how many instances always come back. The spare is next.

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"go.uber.org/goleak"
 
 	"github.com/freshet-go/freshet/config"
@@ -29,6 +30,8 @@ type Spec struct {
 	// Running lists the apps that run from the start. Others wait for a Start.
 	Running  []string
 	Settings map[string]any
+	// Postgres is the DSN of the database, if a workload has tables.
+	Postgres string
 	// Release is how many stateless steps to add, so that a rolling deploy changes the topology.
 	Release int
 	// Misfit, if set, is the one of Misfits to change.
@@ -79,6 +82,7 @@ const ExitUncommitted = 3
 type process struct {
 	Spec
 	log         *slog.Logger
+	database    *pgxpool.Pool
 	running     sync.WaitGroup
 	uncommitted atomic.Bool
 	// stores belongs to the goroutine that takes commands.
@@ -96,6 +100,12 @@ func Main(spec Spec) int {
 	}
 	before := goleak.IgnoreCurrent()
 	ctx, stop := context.WithCancel(context.Background())
+	if spec.Postgres != "" {
+		var err error
+		if p.database, err = pgxpool.New(ctx, spec.Postgres); err != nil {
+			die(err)
+		}
+	}
 	for _, id := range spec.Running {
 		p.start(ctx, id)
 	}
@@ -119,7 +129,9 @@ func Main(spec Spec) int {
 		}
 	}
 	stop()
-	p.running.Wait()
+	if p.running.Wait(); p.database != nil {
+		p.database.Close()
+	}
 	if leak := awaitGoroutines(before); leak != nil {
 		die(leak)
 	}
@@ -169,7 +181,7 @@ func (p *process) setPhase(id string, to streams.Phase) {
 }
 
 func (p *process) build(id string) (*streams.App, error) {
-	plan := &plan{Builder: streams.NewBuilder(), Spec: p.Spec, settings: config.Map{config.ApplicationID: id}}
+	plan := &plan{Builder: streams.NewBuilder(), Spec: p.Spec, database: p.database, settings: config.Map{config.ApplicationID: id}}
 	for _, name := range p.Apps[id] {
 		add := workloads[name]
 		if add == nil {

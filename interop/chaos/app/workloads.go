@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/examples/bank/ledger"
 	"github.com/freshet-go/freshet/serde"
@@ -23,6 +25,7 @@ var workloads = map[string]func(*plan){
 	"screening":    screening,
 	"idle":         idle,
 	"backfill":     backfill,
+	"shop":         shop,
 	"takeover":     takeover,
 }
 
@@ -30,8 +33,9 @@ var workloads = map[string]func(*plan){
 type plan struct {
 	*streams.Builder
 	Spec
-	stores  []store
-	options []streams.Option
+	database *pgxpool.Pool
+	stores   []store
+	options  []streams.Option
 	// settings are this app's own, over those of the process.
 	settings     config.Map
 	noWatermarks bool

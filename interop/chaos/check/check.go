@@ -1,5 +1,5 @@
 // Package check makes the input of a chaos run, and judges what became of it against sequential
-// models. It imports nothing of Freshet's, so that no fault can hide in shared code.
+// models. It imports nothing of Freshet's but another model, so that no fault can hide in shared code.
 //
 // To add a workload, add it to [Workloads], and its topology to package app under the same name.
 package check
@@ -17,7 +17,7 @@ import (
 )
 
 // Workloads are those that a run can choose from.
-var Workloads = []Workload{bank, windows, streamJoin, foreignJoin, counts, screening, idle, backfill, Takeover}
+var Workloads = []Workload{bank, windows, streamJoin, foreignJoin, counts, screening, idle, backfill, shop, Takeover}
 
 // Tick is the event time between two calls of a Feed.
 const Tick = 100 * time.Millisecond
@@ -34,6 +34,10 @@ type Dialogue func(results []*kgo.Record, more bool) (input []*kgo.Record, waiti
 type Workload struct {
 	Name            string
 	Inputs, Outputs []string
+	// Tables are its outputs in PostgreSQL.
+	Tables []string
+	// Trails is set if its last results follow watermarks, which come a while after the last commit.
+	Trails bool
 	// Alone makes it an app of its own, which starts with the first fault. Otherwise it is part of MainApp.
 	Alone bool
 	// Partitions, if set, is how many its topics have in place of the run's number.
@@ -75,6 +79,8 @@ type Evidence struct {
 	// Topics has the committed records of inputs and outputs, each partition's in order. Models
 	// start from the input as Kafka has it, not as it was sent.
 	Topics map[string][]*kgo.Record
+	// Tables has the rows of each, as their columns with spaces between.
+	Tables map[string][]string
 	// Stores has the copies of each store.
 	Stores map[string][]Copy
 }

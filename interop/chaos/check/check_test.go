@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"go/build"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,12 +15,15 @@ import (
 )
 
 func TestTheCheckerImportsNothingOfFreshet(t *testing.T) {
-	for _, dir := range []string{".", "../../observe"} {
+	const model = "internal/kafkatest/shopmodel"
+	for _, dir := range []string{".", "../../observe", "../../../" + model} {
 		pkg, err := build.ImportDir(dir, 0)
 		require.NoError(t, err)
 		require.NotEmpty(t, pkg.Imports)
 		for _, path := range pkg.Imports {
-			assert.NotContains(t, path, "freshet")
+			if !strings.HasSuffix(path, model) {
+				assert.NotContains(t, path, "freshet")
+			}
 		}
 	}
 }
