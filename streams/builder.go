@@ -53,6 +53,9 @@ func (b *Builder) Build() (*Topology, error) {
 	if len(errs) > 0 {
 		return nil, errors.Join(errs...)
 	}
+	if !b.built {
+		b.placement.outline(b.graph)
+	}
 	b.built = true
 	return &Topology{bridge.NewTopology(b.graph, publicError)}, nil
 }

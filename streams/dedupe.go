@@ -46,7 +46,7 @@ func (s *stream) deduplicate(c *call, name string, span time.Duration, idType *c
 	spec.SetTTL(positiveMillis(c, "the span", span))
 	configureStore(c, spec, s.key, times.Value)
 	// Most ids come once, so a cache would only cost.
-	if spec.Kind, spec.NoCache = "deduplicate", true; idType != nil {
+	if spec.Kind, spec.NoCache = layout.DeduplicateKind, true; idType != nil {
 		spec.KeyType += " with id " + idType.String()
 		spec.Schemas.ID = schema.Of(ids.Serde)
 	}

@@ -33,7 +33,7 @@ func (g *groupedTable) countDistinct(name string, types *operator.Types, opts []
 // withMembers is aggregate for folds that keep each group's values in a second store.
 func (g *groupedTable) withMembers(c *call, name string, types *operator.Types, result any, folds func(*operator.Members) (add, subtract operator.Fold)) *table {
 	spec, counts := layout.KeyValue(name+"-members"), storeTypes(serde.Bytes(), serde.Int64())
-	spec.Kind, spec.NoCache = "members", true
+	spec.Kind, spec.NoCache = layout.MembersKind, true
 	configureStore(c, spec, counts.Key, counts.Value)
 	t := g.aggregateWith(c, name, types, result, func(op *task.Op, rows *store.Store) operator.ChangeSink {
 		return operator.AggregateMembers(op, rows, store.Open(op, spec, counts), folds)

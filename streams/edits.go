@@ -47,6 +47,7 @@ func (s *stream) applyEdits(name string, opts []Option, types *operator.Types, n
 		Key: t.key, Value: s.types.Value.With(newSerde(values)), Partition: partitioner(c, t.key.Type), DropNullKeys: true,
 		Broadcast: func(v ref) bool { return values.read(v).Truncate },
 	}, s.at)
+	c.b.placement.inputs[edits.node].role = graph.Edits
 	filled := fill(c, t, s.types.Records, func(op *task.Op, rows *store.Store, _ graph.Outputs) operator.RefSink {
 		return operator.ApplyEdits(op, name, rows, store.Open(op, stamps, stampTypes), values.read)
 	}, edits)

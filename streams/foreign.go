@@ -77,6 +77,8 @@ func joinForeignKey(c *call, left, right *table, name string, leftAlone bool, ty
 	}
 	subscribers := read(c, name+" (subscriptions)", &graph.Source{Internal: subscriptions}, types.subscriptions, join.ForeignKey, raw, nil)
 	placeBy(subscribers, join.ForeignKey, join.Partition)
+	source := c.b.placement.inputs[subscribers.node]
+	source.role, source.responses = graph.Subscriptions, responses
 	answer := add(c, name+" (answer)", types.subscriptions, func(op *task.Op, _ graph.Outputs) operator.RefSink { return responder(op).Subscription }, subscribers)
 	notify := add(c, name+" (notify)", right.types.Changes, func(op *task.Op, _ graph.Outputs) operator.ChangeSink { return responder(op).Change }, right.at)
 	answer.node.Sink, notify.node.Sink = &graph.Sink{Internal: responses}, &graph.Sink{Internal: responses}

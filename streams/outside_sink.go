@@ -64,6 +64,7 @@ func (s *stream) toSink(name string, sink checkpoints, opts []Option, newRecords
 	}
 	to := operator.Destination{Key: keySerde(c, s.key), Value: valueSerde(c, s.value)}
 	rows := through(c, name, repartitionTopic(c, name), s.types.Records, to, s.at)
+	c.b.placement.inputs[rows.node].role = graph.SinkLog
 	add(c, name, s.types.Records, func(op *task.Op, _ graph.Outputs) operator.RefSink {
 		return operator.OutsideSink(op, operator.Outside{Checkpoint: sink.Checkpoint, NewRecords: newRecords, Refused: ErrRefused})
 	}, rows)

@@ -65,6 +65,9 @@ type input struct {
 	// rules has the rule for the key type, and then one for each key within a Windowed one.
 	// For an outside topic they are only what the default would be.
 	rules []rule
+	// role and responses are for graph.KeyPlacement.
+	role      string
+	responses *graph.Internal
 
 	meeting *meeting
 	// anchor, if set, has the inner keys of this topic's windowed ones, which are placed by its rule.

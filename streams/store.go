@@ -92,6 +92,7 @@ func ChangelogConfig(settings map[string]string) Option {
 // configureStore applies the options that every kind of store takes.
 func configureStore(c *call, spec *layout.Spec, key, value codec.Serde) {
 	spec.KeyType, spec.ValueType, spec.Schemas = key.Type.String(), value.Type.String(), schemasOf(key, value)
+	spec.KeyWindows = keyWindows(key)
 	spec.InMemory, spec.NoChangelog = flag(c, "InMemory"), flag(c, "WithoutChangelog")
 	spec.NoCache = flag(c, "WithoutCache") || spec.NoCache
 	if !spec.NoChangelog {

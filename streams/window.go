@@ -166,6 +166,8 @@ func (s *windowedSerde[K]) Decode(c *serde.Context, data []byte) (Windowed[K], e
 	return Windowed[K]{k, bounds.Start, bounds.End}, err
 }
 
+func (s *windowedSerde[K]) window() (size int, inner any) { return s.shape.KeyBytes(), s.inner }
+
 // SplitKey implements store.WindowedKeys.
 func (s *windowedSerde[K]) SplitKey(key []byte) (inner []byte, start, end int64) {
 	return s.shape.Split(key)

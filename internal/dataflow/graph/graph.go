@@ -27,6 +27,9 @@ type Graph struct {
 	Decide task.Decider
 	// NoWatermarks lets every operator follow its own records, for a check that must then fail.
 	NoWatermarks bool
+	// SourceKeys and StoreKeys are for the Outline.
+	SourceKeys map[*Node]KeyPlacement
+	StoreKeys  map[string]KeyPlacement
 
 	copartitioned [][]*Node
 }

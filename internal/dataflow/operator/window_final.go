@@ -98,7 +98,7 @@ func (w *WindowTable) seekCursor() {
 		if *f.cursor < 0 || w.shape.Position(key) != f.due {
 			break
 		}
-		if cursorOf(key) == *f.cursor {
+		if FinalCursor(key) == *f.cursor {
 			f.next = bytes.Clone(key)
 			break
 		}
@@ -106,7 +106,8 @@ func (w *WindowTable) seekCursor() {
 	w.op.Check(w.rows.Part.Err())
 }
 
-func cursorOf(key []byte) int64 { return int64(xxhash.Sum64(key) >> 1) }
+// FinalCursor is what a commit has of the key before which a release of final results has paused.
+func FinalCursor(key []byte) int64 { return int64(xxhash.Sum64(key) >> 1) }
 
 // checkFinal follows each record. With a cache, results wait for its flush like any others.
 func (w *WindowTable) checkFinal() {
@@ -153,7 +154,7 @@ func (w *WindowTable) markFinal() {
 	f := &w.final
 	out, cursor := w.finalClosed(), int64(-1)
 	if f.next != nil {
-		out, cursor = f.due-1, cursorOf(f.next)
+		out, cursor = f.due-1, FinalCursor(f.next)
 	}
 	mark := out - w.shape.Closed(0) - w.shape.CloseLag()
 	if mark > *f.mark || cursor != *f.cursor {

@@ -40,9 +40,12 @@ const maxSkippedRuns = 16
 // the input has to be told.
 type skippedRun struct{ from, to, since int64 }
 
+// SkippedPrefix starts the entries of commit metadata that have a topic's runs.
+func SkippedPrefix(topic string) string { return hashedEntry("~f", topic) }
+
 // skippedEntries names the fields of one of a topic's runs, in their order.
 func skippedEntries(topic string, run int) (from, to, since string) {
-	name := fmt.Sprintf("%s%x", hashedEntry("~f", topic), run)
+	name := fmt.Sprintf("%s%x", SkippedPrefix(topic), run)
 	return name + "a", name + "b", name + "t"
 }
 

@@ -34,7 +34,9 @@ func hashedEntry(prefix, name string) string {
 
 func seenEntry(clock string) string  { return hashedEntry("~s", clock) }
 func storeEntry(store string) string { return hashedEntry("~x", store) }
-func heldEntry(topic string) string  { return hashedEntry(reportPrefix+"h", topic) }
+
+// HeldEntry names the entry with the lowest time of a result that a task may yet release into a topic.
+func HeldEntry(topic string) string { return hashedEntry(reportPrefix+"h", topic) }
 
 // closedPrefix starts the entries of [Op.ClosedBy]. They give way rather than have a commit refused.
 const closedPrefix = "~w"
@@ -71,7 +73,7 @@ func (t *Task) Commits() map[record.TopicPartition]record.Commit {
 		if n.Writes == "" || (n.Loops && !releasing) || held >= EndOfTime {
 			continue
 		}
-		name, held := heldEntry(n.Writes), max(0, held)
+		name, held := HeldEntry(n.Writes), max(0, held)
 		if other, ok := entries[name]; ok {
 			held = min(held, other)
 		}
@@ -138,7 +140,7 @@ func entry(entries map[string]int64, name string) int64 {
 
 // Held returns the lowest time of a result that the task may yet release into a topic, or NothingHeld.
 func (r Report) Held(topic string) int64 {
-	if held, ok := r.entries[heldEntry(topic)]; ok {
+	if held, ok := r.entries[HeldEntry(topic)]; ok {
 		return held
 	}
 	return NothingHeld

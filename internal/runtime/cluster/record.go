@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,6 +56,9 @@ func (c *Cluster) OpenRecord(ctx context.Context, clientID string) (*manifest.Ma
 	}
 	if err != nil {
 		return nil, failure.IfRetriable(err)
+	}
+	if err := m.CheckWhole(); err != nil {
+		return nil, err
 	}
 	counts, err := c.partitionCounts(ctx)
 	if err != nil {
@@ -141,13 +145,16 @@ func (c *Cluster) opened() appRecord {
 // HasRecord reports whether this session's commits are to be copied into the app's record.
 func (c *Cluster) HasRecord() bool { return c.opened().client != nil }
 
+// Holds returns what hears of a savepoint's requests, for this session.
+func (c *Cluster) Holds() *manifest.Holds { return c.opened().client.Holds() }
+
 // readManifest returns nil if there is none.
 func (c *Cluster) readManifest(ctx context.Context) (*manifest.Manifest, error) {
 	if !c.HasRecord() {
 		return nil, nil
 	}
 	m, err := c.opened().client.Read(ctx)
-	return m, failure.IfRetriable(err)
+	return m, cmp.Or(failure.IfRetriable(err), m.CheckWhole())
 }
 
 // updateManifest is for the leader alone, and only once the group has admitted it.
@@ -165,7 +172,8 @@ func (c *Cluster) updateManifest(ctx context.Context, before *manifest.Manifest,
 // describe returns what a manifest, which may be nil, becomes when this topology runs with that plan.
 func (c *Cluster) describe(before *manifest.Manifest, plan *graph.Plan) *manifest.Manifest {
 	m, last := before.Clone(), lastTopology(before)
-	m.Topology = c.Graph.Text()
+	m.Topology, m.Outline = c.Graph.Text(), c.Graph.Outline(c.ApplicationID, plan.Inputs)
+	m.Guarantee = c.Config.Streams().String(config.ProcessingGuarantee)
 	c.advanceForms(m, before)
 	for _, line := range c.Graph.StoreLines() {
 		if s, _ := upgrade.ParseStore(line); s.Global == "" {

@@ -10,6 +10,7 @@ import (
 	"github.com/freshet-go/freshet/internal/runtime/active"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 	"github.com/freshet-go/freshet/internal/runtime/sched"
 	"github.com/freshet-go/freshet/internal/runtime/status"
 )
@@ -26,6 +27,7 @@ type commitLoop struct {
 	recorder  *status.Recorder
 	search    *commit.Search
 	again     recommitter
+	holds     *manifest.Holds
 	// timeout bounds one commit.
 	interval, timeout, transactionTimeout time.Duration
 	// committed hears of each batch of a commit, and retired of the tasks whose last it was.
@@ -38,6 +40,7 @@ type commitLoop struct {
 }
 
 func (l *commitLoop) start() {
+	l.running.Go(func() { l.holds.Run(l.ctx) })
 	l.running.Go(func() {
 		// With an interval of 0 the workers ask for each commit, and the ticks only back them up.
 		ticks := time.NewTicker(cmp.Or(l.interval, time.Second))
@@ -49,6 +52,7 @@ func (l *commitLoop) start() {
 			case <-ticks.C:
 			case <-l.pool.Due():
 			}
+			l.holds.Wait(l.ctx)
 			l.round()
 			l.again.repeat(l.ctx, l.timeout)
 		}
@@ -80,6 +84,7 @@ func (l *commitLoop) round() {
 			return
 		}
 		l.worked = true
+		l.holds.Committed()
 		l.recorder.Committed(time.Since(began), work)
 	}
 	for _, b := range batches {

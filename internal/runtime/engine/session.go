@@ -189,7 +189,7 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 	s.commits = &commitLoop{
 		ctx: s.ctx, search: s.search, fail: s.fail, pool: s.pool, committer: s.committer, recorder: s.recorder,
 		interval: set.commitInterval, timeout: set.commitTimeout(transactionTimeout), transactionTimeout: transactionTimeout,
-		retired: s.tasks.close, again: recommitter{member: s.member.Member, last: map[*active.Task]commit.Offsets{}},
+		retired: s.tasks.close, holds: s.cluster.Holds(), again: recommitter{member: s.member.Member, last: map[*active.Task]commit.Offsets{}},
 		committed: func(b *commit.Batch) {
 			s.purger.Committed(b)
 			s.poller.Committed(b.Offsets)

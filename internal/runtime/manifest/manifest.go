@@ -11,6 +11,7 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
@@ -52,6 +53,11 @@ type Manifest struct {
 	Migrations layout.Histories `json:"migrations,omitempty"`
 	// Revisions counts how often an internal topic's types have changed so that its records would be misread.
 	Revisions map[string]int `json:"revisions,omitempty"`
+	// Outline and Guarantee are those of the topology that ran last, for savepoints.
+	Outline   *graph.Outline `json:"outline,omitempty"`
+	Guarantee string         `json:"guarantee,omitempty"`
+	// Restoring is the place of a savepoint whose restore has begun and not ended. The app must not run.
+	Restoring string `json:"restoring,omitempty"`
 
 	fields map[string]json.RawMessage // as they were read
 }
@@ -70,6 +76,7 @@ func (m *Manifest) Clone() *Manifest {
 		maps.Copy(c.Migrations, m.Migrations)
 		maps.Copy(c.Revisions, m.Revisions)
 		c.Topology, c.fields = m.Topology, m.fields
+		c.Outline, c.Guarantee, c.Restoring = m.Outline, m.Guarantee, m.Restoring
 		maps.Copy(c.Stores, m.Stores)
 		maps.Copy(c.Topics, m.Topics)
 		maps.Copy(c.Inputs, m.Inputs)
@@ -92,6 +99,15 @@ func (m *Manifest) AfterReset(left func(topic string) bool) *Manifest {
 		}
 	}
 	return after
+}
+
+// CheckWhole fails if a restore has left the app half made. The manifest may be nil.
+func (m *Manifest) CheckWhole() error {
+	if m == nil || m.Restoring == "" {
+		return nil
+	}
+	return fmt.Errorf("a restore of the savepoint in %q has begun and not ended, so the app's state is not whole: "+
+		"wait for it, or run `freshet savepoint restore` again; or start over with `freshet reset`", m.Restoring)
 }
 
 // Equal reports whether two manifests say the same. Either may be nil.

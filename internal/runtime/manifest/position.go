@@ -15,9 +15,14 @@ type position struct {
 	Metadata string `json:"metadata"`
 }
 
+// Positions returns the partition that has an app's positions.
+func Positions(applicationID string) record.TopicPartition {
+	return record.TopicPartition{Topic: Topic(applicationID), Partition: positionsPartition}
+}
+
 // PositionRecords returns the records that copy a commit into an app's record.
 func PositionRecords(applicationID string, commits map[record.TopicPartition]record.Commit) []record.Outgoing {
-	to := record.TopicPartition{Topic: Topic(applicationID), Partition: positionsPartition}
+	to := Positions(applicationID)
 	records := make([]record.Outgoing, 0, len(commits))
 	for tp, c := range commits {
 		value, _ := json.Marshal(position{c.Offset, c.Epoch.Wire(), c.Metadata}) // no field can fail

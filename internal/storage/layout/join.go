@@ -33,7 +33,7 @@ const joinSuffix = 12
 // partners until event time is reach past them.
 func JoinWindow(name string, retention, reach int64) *Spec {
 	return &Spec{
-		Name: name, Kind: "join-window", Retention: max(retention, reach), Timed: true, NoCache: true,
+		Name: name, Kind: JoinWindowKind, Retention: max(retention, reach), Timed: true, NoCache: true,
 		NewFormat: func() Format { return &JoinRecords{retention: max(retention, reach+1)} },
 	}
 }

@@ -20,7 +20,7 @@ var errNotParked = errors.New("this is not an entry of a join-unmatched store: i
 // Unmatched returns the spec of the store for a stream join's records that have no partner yet.
 // Its keys are a time, a side and the record's key; its values are entries of parked records.
 func Unmatched(name string) *Spec {
-	return &Spec{Name: name, Kind: "join-unmatched", Timed: true, NoCache: true, NewFormat: func() Format { return unmatched{} }}
+	return &Spec{Name: name, Kind: UnmatchedKind, Timed: true, NoCache: true, NewFormat: func() Format { return unmatched{} }}
 }
 
 // Parked is a record that waits for a partner.

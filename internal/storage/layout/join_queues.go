@@ -28,7 +28,7 @@ func (c checked) Apply(p *state.Partition, r *record.Record) error {
 // GraceBuffer returns the spec of the store for records that wait for a table. Its keys are a zero
 // byte, a time, the record's key and a sequence number; its values are those of [Held].
 func GraceBuffer(name string) *Spec {
-	spec := checkedSpec(name, "join-buffer", func(key, value []byte) bool {
+	spec := checkedSpec(name, GraceBufferKind, func(key, value []byte) bool {
 		h, ok := ReadHeld(value)
 		return ok && h.New != nil && len(key) >= 13 && key[0] == 0 && key[1] < 0x80
 	})
@@ -39,7 +39,7 @@ func GraceBuffer(name string) *Spec {
 // Subscriptions returns the spec of the store for the rows that refer to each foreign key. Its keys
 // are the foreign key's length, that key and the primary key; its values are those of [Subscription].
 func Subscriptions(name string) *Spec {
-	return checkedSpec(name, "subscriptions", func(_, value []byte) bool {
+	return checkedSpec(name, SubscriptionsKind, func(_, value []byte) bool {
 		_, err := ReadSubscription(value)
 		return err == nil
 	})

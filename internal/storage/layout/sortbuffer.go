@@ -78,7 +78,7 @@ func SplitDue(local []byte) (time int64, rest []byte) {
 
 // SortBuffer returns the spec of a store in which records wait for their turn in event time.
 func SortBuffer(name string) *Spec {
-	return &Spec{Name: name, Kind: "sort buffer", Timed: true, NoCache: true, NewFormat: func() Format { return SortFormat{} }}
+	return &Spec{Name: name, Kind: SortBufferKind, Timed: true, NoCache: true, NewFormat: func() Format { return SortFormat{} }}
 }
 
 // SortFormat is that store's format. Its keys and values are the same locally and in the changelog.

@@ -25,6 +25,8 @@ type Spec struct {
 	// KeyType and ValueType are the Go types, for descriptions.
 	KeyType, ValueType string
 	Schemas            Schemas
+	// KeyWindows has the size of each window that ends a key, from the last, or 0 if it is not known.
+	KeyWindows []int
 	// Migration, if set, converts the values of an earlier type.
 	Migration *Migration
 	// Sides, for a store that has the values of a join's two stores, are those: the right, then the left.

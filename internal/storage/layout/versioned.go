@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"iter"
 	"math"
-	"slices"
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/storage/state"
@@ -128,8 +127,7 @@ func (v *Versions) Apply(p *state.Partition, r *record.Record) error {
 	if IsHistoryRecord(r.Key) {
 		return v.applyHistory(p, r)
 	}
-	stored := slices.ContainsFunc(r.Headers, func(h serde.Header) bool { return h.Key == StoredHeader })
-	if r.Key != nil && (stored || v.trusted || !v.tooOld(p, r.Time)) {
+	if r.Key != nil && (hasHeader(r, StoredHeader) || v.trusted || !v.tooOld(p, r.Time)) {
 		v.store(p, r.Key, r.Value, r.Time)
 	}
 	return nil

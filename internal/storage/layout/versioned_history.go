@@ -38,6 +38,11 @@ type historyLog struct {
 	deleted  []byte // the local key before which all records have been deleted
 }
 
+// appendID adds that of the next record.
+func (h *historyLog) appendID(dst []byte) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, uint64(h.until)), xxhash.Sum64(h.unlogged))
+}
+
 // keepReplaced adds a version that a later one, from the time until, has replaced.
 func (v *Versions) keepReplaced(p *state.Partition, key, value []byte, time, until int64) {
 	h := &v.log
@@ -52,7 +57,7 @@ func (v *Versions) keepReplaced(p *state.Partition, key, value []byte, time, unt
 func (v *Versions) logReplaced(p *state.Partition) {
 	h := &v.log
 	if clock, swept := v.meta(p); h.until > swept {
-		local := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64([]byte{versionLogged}, uint64(h.until)), xxhash.Sum64(h.unlogged))
+		local := h.appendID([]byte{versionLogged})
 		p.Put(local, nil)
 		v.logHistoryRecord(p, local[1:], h.unlogged, clock)
 	}

@@ -189,7 +189,9 @@ func (w *Windows) Apply(p *state.Partition, r *record.Record) error {
 	w.stored = max(w.stored, w.Shape.Position(r.Key[:n]))
 	indexOffset(p, r.Offset, before, w.stored, w.retention)
 	w.save(p)
-	w.write(p, r.Key[:n], r.Value, r.Time)
+	if w.write(p, r.Key[:n], r.Value, r.Time); hasHeader(r, FinalHeader) {
+		p.Delete(w.indexKey(r.Key[:n]))
+	}
 	if w.replayedBytes += int64(n + len(r.Value) + replayOverhead); w.replayedBytes >= replayLag {
 		w.deleteBelow(p, window.Add(w.expiresBy(w.replayed), -w.retention-1))
 		w.replayed, w.replayedBytes = w.stored, 0
