@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/properties"
 	"github.com/freshet-go/freshet/internal/base/record"
 )
 
@@ -35,6 +36,12 @@ var (
 			return "all", true
 		}
 		return oneOf("0", "1", "all").parse(s)
+	}}
+	resetPolicy = kind{allowed: "earliest, latest, none or by_duration:PT6H", parse: func(s string) (string, bool) {
+		if _, ok := properties.ResetDuration(s); ok {
+			return s, true
+		}
+		return oneOf("earliest", "latest", "none").parse(s)
 	}}
 	nonEmpty  = kind{allowed: "text that is not empty", parse: func(s string) (string, bool) { return s, s != "" }}
 	topicName = kind{allowed: "1 to 249 letters, digits, '.', '_' or '-'", parse: func(s string) (string, bool) {

@@ -143,7 +143,7 @@ var consumerSettings = []definition{
 	{SessionTimeoutMs, mainConsumer, millis(1, maxInt32), "45000", "How long the group waits for a silent instance."},
 	{HeartbeatIntervalMs, mainConsumer, millis(1, maxInt32), "500", "Time between heartbeats, which is also how soon a rebalance is noticed. Must be below `session.timeout.ms`; the default shrinks to a third of it."},
 	{MaxPollIntervalMs, mainConsumer, millis(1, maxInt32), "300000", "How long the group waits for an instance to rejoin in a rebalance."},
-	{AutoOffsetReset, consumers, oneOf("earliest", "latest", "none"), "earliest", "Where to start without a committed offset. If set, it also decides where to go on after unprocessed input was deleted, which otherwise stops the app. Always `none` for the restore and global consumers."},
+	{AutoOffsetReset, consumers, resetPolicy, "earliest", "Where to start without a committed offset. `by_duration:` takes `PT6H` or `6h`, and starts at the first record that is no older. If set, it also decides where to go on after unprocessed input was deleted, which otherwise stops the app. Always `none` for the restore and global consumers."},
 	{IsolationLevel, consumers, oneOf("read_uncommitted", readCommitted), readCommitted, "Whether records of open and aborted transactions are read. Always `read_committed` if `processing.guarantee` is set to `exactly_once_v2`."},
 	{FetchMaxWaitMs, consumers, millis(0, maxInt32), "100", "How long the broker may hold a fetch to gather `fetch.min.bytes`."},
 	{FetchMinBytes, consumers, integer(0, maxInt32), "1", "Bytes that the broker gathers before it answers a fetch."},

@@ -15,4 +15,12 @@ func (jsonSerde[T]) Format() (string, reflect.Type) { return "JSON", reflect.Typ
 
 func (jacksonSerde[T]) Format() (string, reflect.Type) { return "Jackson", reflect.TypeFor[T]() }
 
+// named is a pair of functions whose encoding has a name.
+type named[T any] struct {
+	name string
+	funcs[T]
+}
+
+func (n named[T]) Format() (string, reflect.Type) { return n.name, nil }
+
 func (n nullable[T]) Unwrap() any { return n.inner }

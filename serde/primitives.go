@@ -60,20 +60,20 @@ func (s integer[T]) Decode(_ *Context, data []byte) (T, error) {
 
 // Float32 is Java's Float: 4 bytes of IEEE 754.
 func Float32() Serde[float32] {
-	return Funcs(func(dst []byte, v float32) ([]byte, error) {
+	return named[float32]{"Float32", funcs[float32]{func(dst []byte, v float32) ([]byte, error) {
 		return binary.BigEndian.AppendUint32(dst, math.Float32bits(v)), nil
 	}, func(data []byte) (float32, error) {
 		if len(data) != 4 {
 			return 0, sizeError[float32](4, data)
 		}
 		return math.Float32frombits(binary.BigEndian.Uint32(data)), nil
-	})
+	}}}
 }
 
 // Float64 is Java's Double: 8 bytes of IEEE 754, with one pattern for every NaN.
 func Float64() Serde[float64] {
 	const javaNaN = 0x7ff8000000000000
-	return Funcs(func(dst []byte, v float64) ([]byte, error) {
+	return named[float64]{"Float64", funcs[float64]{func(dst []byte, v float64) ([]byte, error) {
 		if math.IsNaN(v) {
 			return binary.BigEndian.AppendUint64(dst, javaNaN), nil
 		}
@@ -83,12 +83,12 @@ func Float64() Serde[float64] {
 			return 0, sizeError[float64](8, data)
 		}
 		return math.Float64frombits(binary.BigEndian.Uint64(data)), nil
-	})
+	}}}
 }
 
 // Bool is Java's Boolean: one byte, 0 or 1.
 func Bool() Serde[bool] {
-	return Funcs(func(dst []byte, v bool) ([]byte, error) {
+	return named[bool]{"Bool", funcs[bool]{func(dst []byte, v bool) ([]byte, error) {
 		if v {
 			return append(dst, 1), nil
 		}
@@ -101,19 +101,19 @@ func Bool() Serde[bool] {
 			return false, fmt.Errorf("a bool is the byte 0 or 1, not %d", data[0])
 		}
 		return data[0] == 1, nil
-	})
+	}}}
 }
 
 // UUID writes a UUID as Java does: its 36 characters of text.
 func UUID() Serde[uuid.UUID] {
-	return Funcs(func(dst []byte, v uuid.UUID) ([]byte, error) {
+	return named[uuid.UUID]{"UUID", funcs[uuid.UUID]{func(dst []byte, v uuid.UUID) ([]byte, error) {
 		return append(dst, v.String()...), nil
 	}, func(data []byte) (uuid.UUID, error) {
 		if len(data) != 36 {
 			return uuid.Nil, sizeError[uuid.UUID](36, data)
 		}
 		return uuid.ParseBytes(data)
-	})
+	}}}
 }
 
 func sizeError[T any](want int, data []byte) error {

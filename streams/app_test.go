@@ -306,6 +306,24 @@ func TestOffsetResetPolicies(t *testing.T) {
 	})
 }
 
+func TestOffsetResetByDuration(t *testing.T) {
+	t.Parallel()
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		in, out := c.CreateTopic(t, "in", 2), c.CreateTopic(t, "out", 1)
+		aged := func(partition int32, value string, age time.Duration) *kgo.Record {
+			return &kgo.Record{Topic: in, Partition: partition, Key: []byte("k"), Value: []byte(value), Timestamp: time.Now().Add(-age)}
+		}
+		c.ProduceAt(t, aged(0, "old", 3*time.Hour), aged(0, "recent", time.Hour), aged(0, "late", 4*time.Hour), aged(1, "old", 3*time.Hour))
+		b := streams.NewBuilder()
+		streams.From(b, textTopic(in)).To(textTopic(out))
+		topology, settings := build(t, b), config.Map{config.AutoOffsetReset: "by_duration:PT2H"}
+		newInstance(t, c, topology, settings).toEnd()
+		c.ProduceAt(t, aged(1, "next", 5*time.Hour))
+		newInstance(t, c, topology, settings).toEnd()
+		assert.Equal(t, []string{"k=recent", "k=late", "k=next"}, topicPairs(t, c, out), "the start was committed")
+	})
+}
+
 func TestTinyMemoryBudgetOnlySlowsAnApp(t *testing.T) {
 	t.Parallel()
 	eachGuarantee(t, func(t *testing.T, c *kafkatest.Cluster, guarantee config.Map) {

@@ -13,6 +13,10 @@ import (
 // starting, a task is moving or restoring, or an instance cannot be reached.
 var ErrUnavailable = query.ErrUnavailable
 
+// ErrBehind is matched by the error of a query that is bound by [Query.After], if the store did not
+// get that far within [QueryTimeout]. Such an error matches [ErrUnavailable] too.
+var ErrBehind = query.ErrBehind
+
 // Query reads a store's committed state while an app runs. It is safe for concurrent use, never
 // holds up processing, and what it returns belongs to the caller.
 //
@@ -46,6 +50,17 @@ func DefaultPartitioning() Option { return Option{"DefaultPartitioning", true} }
 // QueryTimeout bounds each Get, and each page of a scan, with its retries. The default is 10 seconds.
 func QueryTimeout(d time.Duration) Option { return Option{"QueryTimeout", d} }
 
+// After returns a query whose reads show all that a record, and those before it in its partition, did
+// to the store. They wait for that, or fail with [ErrBehind]. Pass a producer's receipt to read your own
+// write, and call it again for each further record.
+//
+// The record is followed through repartitions, caches and the topics that the app both writes and
+// reads, once round any loop. A result that waits for event time, as in [Final] or a join's grace
+// period, is not waited for.
+func (q *Query[K, V]) After(topic string, partition int32, offset int64) *Query[K, V] {
+	return &Query[K, V]{r: q.r.after(topic, partition, offset)}
+}
+
 // Get returns a key's value, and whether it has one.
 //
 // It looks in the partition that Java's producer picks for the key, and then in all the others, so
@@ -62,6 +77,28 @@ func (q *Query[K, V]) GetAsOf(ctx context.Context, key K, at time.Time) (version
 		version.Key = key
 	}
 	return version, found, err
+}
+
+// Version is a value that a key had from one time until just before another.
+type Version[V any] struct {
+	Value V
+	// Until is zero for the key's present value.
+	From, Until time.Time
+}
+
+// Versions yields the values that a key of a versioned store had at any time from first to last,
+// oldest first. A zero time is no bound. A delete shows as a gap between two versions, and those that
+// were replaced before the store's history are left out. It is a scan, as [Query.All] is.
+func (q *Query[K, V]) Versions(ctx context.Context, key K, first, last time.Time, opts ...Option) iter.Seq2[Version[V], error] {
+	return func(yield func(Version[V], error) bool) {
+		v := new(Version[V])
+		q.r.versions(ctx, &key, first, last, opts, &v.Value, func(from, until time.Time, err error) bool {
+			v.From, v.Until = from, until
+			more := yield(*v, err)
+			*v = Version[V]{}
+			return more
+		})
+	}
 }
 
 // All yields the entries of every partition, ordered by the bytes of their keys. Like the other

@@ -1,13 +1,15 @@
 package streams
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/runtime/query"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
@@ -52,11 +54,51 @@ func newReader(app *App, h *handle, opts []Option) *reader {
 	return r
 }
 
+func (r *reader) after(topic string, partition int32, offset int64) *reader {
+	bound, at := *r, record.Position{TopicPartition: record.TopicPartition{Topic: topic, Partition: partition}, Offset: offset}
+	bound.options.After = append(slices.Clip(r.options.After), at)
+	return &bound
+}
+
+func (r *reader) requireVersions() error {
+	if r.err == nil && r.spec.Kind != layout.VersionedKind {
+		return fmt.Errorf("store %q is a %s store, and keeps no past versions: use Get", r.spec.Name, r.spec.Kind)
+	}
+	return r.err
+}
+
 func (r *reader) getVersion(ctx context.Context, k ref, at time.Time, into ref) (time.Time, bool, error) {
-	if r.err == nil && !strings.HasPrefix(r.spec.Kind, "versioned") {
-		return time.Time{}, false, fmt.Errorf("store %q is a %s store, and keeps no past versions: use Get", r.spec.Name, r.spec.Kind)
+	if err := r.requireVersions(); err != nil {
+		return time.Time{}, false, err
 	}
 	return r.get(ctx, k, at.UnixMilli(), into)
+}
+
+// versions decodes each value into v, and then yields.
+func (r *reader) versions(ctx context.Context, k ref, first, last time.Time, opts []Option, v ref, yield func(from, until time.Time, err error) bool) {
+	key, err := r.encode(ctx, k)
+	span, misused := selection{}.resolve(nil, "Versions", opts)
+	if err = cmp.Or(r.requireVersions(), err, misused); err != nil {
+		yield(time.Time{}, time.Time{}, err)
+		return
+	}
+	if span.Since = first.UnixMilli(); !last.IsZero() {
+		span.Until = last.UnixMilli()
+	}
+	for stored, err := range r.router.Versions(ctx, r.options, key, span) {
+		var from, until time.Time
+		var null bool
+		if err == nil {
+			null, err = r.values.DecodeOrNull(r.context(ctx, false), stored.Value, v)
+			from, err = time.UnixMilli(stored.Time), r.serdeError("decoding a value", err)
+		}
+		if stored.Until != 0 {
+			until = time.UnixMilli(stored.Until)
+		}
+		if !null && !yield(from, until, err) {
+			return
+		}
+	}
 }
 
 func (r *reader) get(ctx context.Context, k ref, asOf int64, into ref) (time.Time, bool, error) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/base/properties"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
@@ -45,7 +46,8 @@ func EventTime[K, V any](f func(K, V) (time.Time, error)) Option {
 	return Option{"EventTime", callback{f, operator.EventTime(func(k, v ref) (time.Time, error) { return f(*k.(*K), *v.(*V)) })}}
 }
 
-// OffsetReset overrides auto.offset.reset for a source: "earliest", "latest" or "none".
+// OffsetReset overrides auto.offset.reset for a source: "earliest", "latest", "none", or a way back from
+// now such as "by_duration:PT6H".
 func OffsetReset(policy string) Option { return Option{"OffsetReset", policy} }
 
 // from takes a topic's name and serdes, which may be nil.
@@ -60,9 +62,11 @@ func from(c *call, types *operator.Types, topic string, key, value any) *stream 
 	} else {
 		source.Topics = slices.Concat(append([][]string{{topic}}, all[[]string](c, "AlsoFrom")...)...)
 	}
-	var set bool
-	if source.Reset, set = option[string](c, "OffsetReset"); set && !slices.Contains([]string{"earliest", "latest", "none"}, source.Reset) {
-		c.fail("OffsetReset is %q, but must be earliest, latest or none", source.Reset)
+	if policy, set := option[string](c, "OffsetReset"); set {
+		if _, timed := properties.ResetDuration(policy); !timed && !slices.Contains([]string{"earliest", "latest", "none"}, policy) {
+			c.fail("OffsetReset is %q, but must be earliest, latest, none or such as by_duration:PT6H", policy)
+		}
+		source.Reset = policy
 	}
 	eventTime, _ := callbackOf[operator.EventTime](c, "EventTime", []reflect.Type{types.Key.Reflect, types.Value.Reflect}, reflect.TypeFor[time.Time](), reflect.TypeFor[error]())
 	s := &stream{types: types, key: keySerde(c, types.Key.With(key)), value: valueSerde(c, types.Value.With(value))}

@@ -64,6 +64,15 @@ func (f *appFlags) config() (*config.Config, error) {
 
 // run calls do with access to the cluster and the app's ID, within the timeout.
 func (f *appFlags) run(cmd *cobra.Command, do func(ctx context.Context, cluster manifest.Access, id string) error) error {
+	return f.connect(cmd, func(cfg *config.Config, cluster manifest.Access) error {
+		ctx, cancel := context.WithTimeout(cmd.Context(), f.timeout)
+		defer cancel()
+		return do(ctx, cluster, cfg.Streams().String(config.ApplicationID))
+	})
+}
+
+// connect is run for work of any length, which must bound each of its own waits by the timeout.
+func (f *appFlags) connect(cmd *cobra.Command, do func(cfg *config.Config, cluster manifest.Access) error) error {
 	if f.timeout <= 0 {
 		return errors.New("--timeout must be positive, such as 1m")
 	}
@@ -81,9 +90,7 @@ func (f *appFlags) run(cmd *cobra.Command, do func(ctx context.Context, cluster 
 		return err
 	}
 	defer cluster.Admin.Close()
-	ctx, cancel := context.WithTimeout(cmd.Context(), f.timeout)
-	defer cancel()
-	return do(ctx, cluster, cfg.Streams().String(config.ApplicationID))
+	return do(cfg, cluster)
 }
 
 // printable makes text that others chose safe for a terminal and a table.

@@ -17,7 +17,7 @@ import (
 
 type resetFlags struct {
 	appFlags
-	to                   string
+	to, back             string
 	inputs, delete, keep []string
 	execute, keepState   bool
 }
@@ -32,20 +32,24 @@ again with empty state. Output topics are left alone. It deletes only the topics
 app's record lists. If the app has no record yet and a topic's name could also belong to
 another app, it changes nothing until --delete-topics or --keep-topics decides.
 
-With --keep-state it deletes nothing, and keeps event time. Unless --to is given, it then
-moves only the offsets that are outside their logs, to the nearer end.
+With --keep-state it deletes nothing, and keeps event time. Unless --to or --by-duration is
+given, it then moves only the offsets that are outside their logs, to the nearer end.
 
-Without --execute it only shows what it would do.`,
+Without --execute it only shows what it would do. It warns of each input whose records would
+count twice, or be missing from the stores.`,
 		Example: `  freshet reset --brokers localhost:9092 --application-id shop
   freshet reset --config app.properties --to 2026-03-01T00:00:00Z --execute
+  freshet reset --config app.properties --by-duration 6h --execute
   freshet reset --config app.properties --keep-state --execute`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			to, err := parseDestination(f.to)
+			if to.nearest = f.keepState && !cmd.Flags().Changed("to"); cmd.Flags().Changed("by-duration") {
+				to, err = destinationBack(f.back)
+			}
 			if err != nil {
 				return err
 			}
-			to.nearest = f.keepState && !cmd.Flags().Changed("to")
 			return f.run(cmd, func(ctx context.Context, access manifest.Access, id string) error {
 				r := &reset{flags: f, access: access, cluster: access.Admin, id: id, out: cmd.OutOrStdout()}
 				return r.run(ctx, to)
@@ -55,11 +59,13 @@ Without --execute it only shows what it would do.`,
 	f.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.to, "to", "earliest", "`where` to move the inputs: earliest, latest, an offset, or a time such as 2026-03-01T00:00:00Z")
+	flags.StringVar(&f.back, "by-duration", "", "move the inputs to this `long` before now, such as 6h or P2D")
 	flags.StringSliceVar(&f.inputs, "input-topics", nil, "the `topics` to move (default: all that the app has committed for)")
 	flags.StringSliceVar(&f.delete, "delete-topics", nil, "unclear `topics` that are this app's")
 	flags.StringSliceVar(&f.keep, "keep-topics", nil, "`topics` that must not be deleted")
 	flags.BoolVar(&f.execute, "execute", false, "make the changes")
 	flags.BoolVar(&f.keepState, "keep-state", false, "keep the stores and event time, and only move offsets")
+	cmd.MarkFlagsMutuallyExclusive("to", "by-duration")
 	cmd.MarkFlagsMutuallyExclusive("keep-state", "delete-topics")
 	cmd.MarkFlagsMutuallyExclusive("keep-state", "keep-topics")
 	return cmd
@@ -103,6 +109,7 @@ func (r *reset) run(ctx context.Context, to destination) (err error) {
 	if len(r.inputs)+len(r.verdicts)+len(r.before) == 0 {
 		return fmt.Errorf("app %q has no committed offsets and no internal topics on this cluster; check its id, or name its --input-topics", r.id)
 	}
+	stores := r.storeFates()
 	if r.flags.keepState {
 		r.verdicts = nil
 	}
@@ -110,6 +117,9 @@ func (r *reset) run(ctx context.Context, to destination) (err error) {
 		return err
 	}
 	if err = r.print(); err != nil {
+		return err
+	}
+	if err = r.warn(ctx, stores); err != nil {
 		return err
 	}
 
@@ -218,13 +228,19 @@ func (r *reset) topicsTo(f fate) (topics []string) {
 	return topics
 }
 
-func (r *reset) print() error {
-	fmt.Fprintf(r.out, "Reset of %s\n", r.id)
+// readTopics lists the topics that the app reads, and that stay.
+func (r *reset) readTopics() []string {
 	internal := slices.Concat(r.topicsTo(fateDelete), r.topicsTo(fateUnclear))
 	read := slices.DeleteFunc(slices.Concat(topicsOf(r.before), r.inputs), func(topic string) bool {
 		return slices.Contains(internal, topic) || r.topics[topic].Partitions == 0
 	})
-	if len(read) == 0 {
+	slices.Sort(read)
+	return slices.Compact(read)
+}
+
+func (r *reset) print() error {
+	fmt.Fprintf(r.out, "Reset of %s\n", r.id)
+	if read := r.readTopics(); len(read) == 0 {
 		fmt.Fprintln(r.out, "\nNo input offsets are committed. To set some, name the --input-topics.")
 	} else {
 		table := newTable(r.out, "INPUT TOPIC\tPARTITION\tFROM\tTO")

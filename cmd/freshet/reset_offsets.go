@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/properties"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
 )
@@ -33,6 +34,14 @@ func parseDestination(text string) (destination, error) {
 		return destination{time: &t}, nil
 	}
 	return destination{}, fmt.Errorf("--to %q is not earliest, latest, an offset, or a time with its zone such as 2026-03-01T00:00:00Z", text)
+}
+
+func destinationBack(text string) (destination, error) {
+	d, ok := properties.ParseDuration(text)
+	if !ok {
+		return destination{}, fmt.Errorf("--by-duration %q is not a length of time such as 6h, PT6H or P2D", text)
+	}
+	return destination{time: new(time.Now().Add(-d))}, nil
 }
 
 func (r *reset) planOffsets(ctx context.Context, to destination) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/base/record"
@@ -118,6 +119,48 @@ func TestResetDestinations(t *testing.T) {
 			assert.Contains(t, out, refunds+" 0 6 unchanged")
 		}
 		assert.Equal(t, [2]record.Commit{{Offset: 6}}, app.commits(refunds), "only its metadata goes")
+	})
+}
+
+func TestResetByDuration(t *testing.T) {
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		app := newTestApp(t, c, plainID(c))
+		orders := c.CreateTopic(t, "orders", 1)
+		for _, hours := range []time.Duration{50, 30, 5, 1} {
+			c.Produce(t, &kgo.Record{Topic: orders, Timestamp: time.Now().Add(-hours * time.Hour)})
+		}
+		app.commit(orders, 4)
+		for back, want := range map[string]int64{"6h": 2, "P2D": 1, "PT10M": 4} {
+			app.reset("--execute", "--keep-state", "--by-duration", back)
+			assert.Equal(t, want, app.commits(orders)[0].Offset, back)
+		}
+		_, err := app.tool("reset", "--by-duration", "2 days")
+		require.ErrorContains(t, err, "such as 6h")
+	})
+}
+
+func TestResetWarnsWhereOffsetsAndStateWouldNotFit(t *testing.T) {
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		app := newTestApp(t, c, plainID(c))
+		orders := app.input("orders")
+		app.commit(orders, 7)
+		assert.NotContains(t, app.reset("--to", "latest"), "Warning", "it has no stores")
+
+		app.create("counts-changelog")
+		assert.NotContains(t, app.reset(), "Warning")
+		assert.NotContains(t, app.reset("--keep-state"), "Warning")
+		warning := func(args ...string) string {
+			parts := strings.Split(app.reset(args...), "Warning: ")
+			require.Len(t, parts, 2)
+			assert.Contains(t, parts[1], "Stores: counts.")
+			return parts[1]
+		}
+		assert.Contains(t, warning("--keep-state", "--to", "2"), "up to 5 records of "+orders+" would be counted twice")
+		assert.Contains(t, warning("--keep-state", "--to", "latest"), "up to 3 records of "+orders+" would never be counted")
+		assert.Contains(t, warning("--to", "latest"), "start empty and never get up to 13 earlier records of "+orders)
+		assert.Contains(t, warning("--input-topics", app.input("refunds")), "start empty and never get up to 7 earlier records of "+orders)
+		require.NoError(t, app.admin.Purge(t.Context(), map[record.TopicPartition]int64{{Topic: orders}: 2}))
+		assert.Contains(t, warning(), "cannot be rebuilt in full, since "+orders+" no longer has its first 2 offsets")
 	})
 }
 

@@ -2,15 +2,10 @@ package monitor
 
 import (
 	"bytes"
-	"context"
 	"encoding/hex"
-	"iter"
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/freshet-go/freshet/internal/runtime/query"
-	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
 const (
@@ -35,10 +30,12 @@ type entryView struct {
 	ValueHex  bool   `json:"valueHex"`
 	Time      int64  `json:"time"`
 	Partition int32  `json:"partition"`
+	// Until is when a version was replaced.
+	Until int64 `json:"until,omitempty"`
 }
 
 // browse serves a page of a store from all instances. Its parameters are store, prefix (of the key,
-// see keyPrefixes), contains (text in the key or value as shown) and after.
+// see keyPrefixes), contains (text in the key or value as shown), after, and those of entries.
 func (m *Monitor) browse(w http.ResponseWriter, r *http.Request) {
 	params := r.URL.Query()
 	spec, _ := m.view.Graph.Store(params.Get("store"))
@@ -55,9 +52,14 @@ func (m *Monitor) browse(w http.ResponseWriter, r *http.Request) {
 	if decode == nil {
 		decode = rawDecoder(spec)
 	}
+	entries, err := m.entries(r.Context(), spec, params, after)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
 	var list entryList
 	var cursor []byte
-	for e, err := range m.scanPrefixes(r.Context(), spec.Name, keyPrefixes(params.Get("prefix"), keyType(spec)), after) {
+	for e, err := range entries {
 		if err != nil {
 			http.Error(w, err.Error(), failureStatus(err))
 			return
@@ -69,29 +71,8 @@ func (m *Monitor) browse(w http.ResponseWriter, r *http.Request) {
 		}
 		list.Read, cursor = list.Read+1, e.Cursor
 		if key, value := decode(r.Context(), topic, e.Entry); strings.Contains(key.text, wanted) || strings.Contains(value.text, wanted) {
-			list.Entries = append(list.Entries, entryView{clip(key.text), clip(value.text), key.hex, value.hex, e.Time, e.Partition})
+			list.Entries = append(list.Entries, entryView{clip(key.text), clip(value.text), key.hex, value.hex, e.Time, e.Partition, e.Until})
 		}
 	}
 	writeJSON(w, list)
-}
-
-// scanPrefixes yields, past a cursor, the entries whose keys start with each prefix in turn. Its
-// cursors are the store's, behind the prefix's index.
-func (m *Monitor) scanPrefixes(ctx context.Context, store string, prefixes [][]byte, after []byte) iter.Seq2[query.Entry, error] {
-	return func(yield func(query.Entry, error) bool) {
-		for i, prefix := range prefixes {
-			span := layout.All()
-			span.From, span.To = prefix, layout.PrefixEnd(prefix)
-			if len(after) > 0 && i < int(after[0]) {
-				continue
-			} else if len(after) > 0 && i == int(after[0]) {
-				span.After = after[1:]
-			}
-			for e, err := range m.view.Queries.Scan(ctx, query.Options{Store: store, Patience: browseTimeout}, span, nil) {
-				if e.Cursor = append([]byte{byte(i)}, e.Cursor...); !yield(e, err) {
-					return
-				}
-			}
-		}
-	}
 }

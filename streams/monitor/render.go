@@ -89,13 +89,11 @@ func rawText(data []byte, goType string) rendering {
 	return rendering{"0x" + hex.EncodeToString(data[:min(len(data), maxText)]), true}
 }
 
-// keyPrefixes returns the bytes that a typed key prefix can stand for: text, a JSON string, and
-// each form that rawText shows. They are in order, and none is the start of another.
-func keyPrefixes(typed, goType string) [][]byte {
-	all := [][]byte{[]byte(typed)}
-	if quoted, err := json.Marshal(typed); err == nil {
-		all = append(all, quoted[:len(quoted)-1])
-	}
+// keySpellings returns the bytes that a typed key can stand for: a JSON string, text, and each form
+// that rawText shows.
+func keySpellings(typed, goType string) [][]byte {
+	quoted, _ := json.Marshal(typed) // A string cannot fail.
+	all := [][]byte{quoted, []byte(typed)}
 	if digits, ok := strings.CutPrefix(typed, "0x"); ok && digits != "" {
 		if data, err := hex.DecodeString(digits); err == nil {
 			all = append(all, data)
@@ -110,6 +108,13 @@ func keyPrefixes(typed, goType string) [][]byte {
 	if f, err := strconv.ParseFloat(typed, 64); err == nil && goType == "float64" {
 		all = append(all, binary.BigEndian.AppendUint64(nil, math.Float64bits(f)))
 	}
+	return all
+}
+
+// keyPrefixes is keySpellings for the start of a key. They are in order, and none is the start of another.
+func keyPrefixes(typed, goType string) [][]byte {
+	all := keySpellings(typed, goType)
+	all[0] = all[0][:len(all[0])-1] // without the closing quote
 	slices.SortFunc(all, bytes.Compare)
 	distinct := all[:1]
 	for _, prefix := range all[1:] {

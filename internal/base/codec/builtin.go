@@ -24,8 +24,9 @@ func (s Serde) Exact() bool {
 	if !ok || pkg != "serde" {
 		return false
 	}
-	_, asJSON := described.Format()
-	return asJSON == nil
+	// A NaN has many patterns, and a UUID two cases.
+	name, asJSON := described.Format()
+	return asJSON == nil && name != "Float64" && name != "UUID"
 }
 
 // innermost unwraps the built-in serdes that pass on another's bytes. pkg is empty for a user's serde.

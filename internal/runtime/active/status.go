@@ -41,6 +41,12 @@ func (t *Task) Readable(store string, _ bool) (*state.Partition, error) {
 	return t.restored.Stores[i].Part, nil
 }
 
+// SetApplied takes the offsets of a commit whose writes have reached the stores.
+func (t *Task) SetApplied(offsets commit.Offsets) { t.applied.Store(&offsets) }
+
+// Applied implements status.Holder.
+func (t *Task) Applied() commit.Offsets { return *t.applied.Load() }
+
 // Waiting implements progress.Runner.
 func (t *Task) Waiting() string { return t.snapshot.Load().Waiting }
 

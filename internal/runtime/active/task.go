@@ -96,6 +96,7 @@ type Task struct {
 
 	calling  atomic.Bool // asynchronous calls are in flight
 	snapshot atomic.Pointer[task.Status]
+	applied  atomic.Pointer[commit.Offsets]
 }
 
 type arrival struct {
@@ -111,6 +112,7 @@ func Start(env *Env, from standby.Restored) *Task {
 		t.epochs = append(t.epochs, epochs{{from.Start.Commits[tp].Offset, from.Start.Commits[tp].Epoch}})
 	}
 	t.snapshot.Store(&task.Status{StreamTime: -1})
+	t.SetApplied(from.Start.Commits)
 	t.watchdog = newWatchdog(env.MaxStep, func(closing bool) { env.Fail(t.Stuck(closing)) })
 	for _, s := range from.Stores {
 		s.Part.SetLogged(s.Spec.Logged())

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/base/properties"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
@@ -29,7 +31,7 @@ type Start struct {
 	Origin commit.Origin
 	// Reset is set if the group does not yet have these commits, with their lineage.
 	Reset bool
-	// AtEnd is set if any offset is its partition's end, by the policy latest.
+	// AtEnd is set if any offset was chosen by the time of day: by the policy latest or by_duration.
 	AtEnd bool
 }
 
@@ -66,7 +68,7 @@ func (c *Cluster) FindStart(ctx context.Context, consumer Prober, plan *graph.Pl
 			return at, fmt.Errorf("the commit of %s was written by a newer release, and without its metadata closed windows could open again: run that release, or start over with `freshet reset`", tp)
 		}
 		switch stamp := commit.StampOf(last); {
-		case !committed && c.cameLater(tp) && c.resetPolicy(inputs[i]) == "latest":
+		case !committed && c.cameLater(tp) && startsFromNow(c.resetPolicy(inputs[i])):
 			at.move(tp, starts[tp])
 		case !committed:
 			err = c.startAnew(ctx, &at, inputs[i], tp, starts[tp], fmt.Sprintf("%s has no committed offset", tp))
@@ -123,17 +125,39 @@ func (c *Cluster) startAnew(ctx context.Context, at *Start, in graph.Input, tp r
 	switch policy := c.resetPolicy(in); {
 	case policy == "earliest" || in.Node.Source.Internal != nil:
 		at.move(tp, start)
-	case policy == "latest":
-		readable, err := c.readableEnds(ctx, []record.TopicPartition{tp})
+	case startsFromNow(policy):
+		offset, err := c.recentOffset(ctx, tp, policy)
 		if err != nil {
 			return err
 		}
-		at.move(tp, readable[tp])
+		at.move(tp, max(start, offset))
 		at.AtEnd = true
 	default:
 		return fmt.Errorf("%s, and auto.offset.reset is %s: set one with `freshet reset --keep-state --input-topics %s --to WHERE`", fact, policy, tp.Topic)
 	}
 	return nil
+}
+
+// startsFromNow reports whether a reset policy gives another offset as time passes.
+func startsFromNow(policy string) bool {
+	_, timed := properties.ResetDuration(policy)
+	return timed || policy == "latest"
+}
+
+// recentOffset returns where such a policy starts. The end is listed first, so that a record which
+// comes between the two listings is not passed over.
+func (c *Cluster) recentOffset(ctx context.Context, tp record.TopicPartition, policy string) (int64, error) {
+	tps := []record.TopicPartition{tp}
+	ends, err := c.readableEnds(ctx, tps)
+	back, timed := properties.ResetDuration(policy)
+	if err != nil || !timed {
+		return ends[tp], err
+	}
+	first, err := c.Admin.OffsetsAt(ctx, time.Now().Add(-back), tps)
+	if first[tp] < 0 {
+		return ends[tp], err
+	}
+	return first[tp], err
 }
 
 // resumeElsewhere decides what follows a fetch that has refused a committed offset. start and end are

@@ -91,7 +91,9 @@ func (l *commitLoop) round() {
 		l.committed(b)
 	}
 	for _, s := range sealed {
-		l.again.note(s)
+		if l.again.note(s); s.Batch != nil {
+			s.From.SetApplied(s.Batch.Offsets)
+		}
 	}
 	if l.pool.Committed(); len(retired) > 0 {
 		l.retired(retired)

@@ -220,6 +220,7 @@ func (e *Engine) runIn(r run, with shared, dir string) (err error) {
 		return err
 	}
 	defer client.Close()
+	e.view.Queries.UseBrokers(client)
 	with.cluster = &cluster.Cluster{
 		Admin: client, Graph: o.Graph, Config: o.Config, Env: o.Env, ApplicationID: set.ApplicationID, DeadLetterTopic: set.DeadLetterTopic,
 		Assign: set.assign, Timeout: set.callTimeout, EmptyState: o.EmptyState, Note: e.recorder.Note,

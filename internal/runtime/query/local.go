@@ -2,7 +2,9 @@ package query
 
 import (
 	"fmt"
+	"slices"
 
+	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
 	"github.com/freshet-go/freshet/internal/runtime/status"
@@ -61,6 +63,47 @@ func (l Local) Layout(name string) ([]Placement, error) {
 		}
 	}
 	return places, nil
+}
+
+// Hops implements Instance.
+func (l Local) Hops(topic, name string) ([]graph.Hop, int32, error) {
+	_, sub, h, err := l.find(name)
+	switch {
+	case err != nil:
+		return nil, 0, err
+	case sub == globalSub && slices.ContainsFunc(l.Graph.Globals, func(g *graph.Global) bool { return g.Spec.Name == name && g.Topic == topic }):
+		return []graph.Hop{{Topic: topic, Sub: globalSub, Last: true}}, 0, nil
+	case len(l.Graph.Subs) == 0:
+		return nil, 0, nil
+	case h.Plan == nil:
+		return nil, 0, Unavailable("the instance is %s", l.Status.Phase())
+	}
+	return h.Plan.Flow.Hops(topic, name), h.Plan.Partitions[topic], nil
+}
+
+// Missed implements Instance.
+func (l Local) Missed(name string, partition int32, goals []Goal) (string, error) {
+	_, sub, h, err := l.find(name)
+	if err != nil {
+		return "", err
+	}
+	if sub == globalSub {
+		applied := map[record.TopicPartition]record.Commit{}
+		for _, p := range h.Globals.Progress() {
+			if p.Store == name {
+				applied[record.TopicPartition{Topic: p.Topic, Partition: p.Partition}] = record.Commit{Offset: p.Position}
+			}
+		}
+		return missed(goals, applied), nil
+	}
+	id := assign.TaskID{Sub: sub, Partition: partition}
+	own := slices.DeleteFunc(slices.Clone(goals), func(g Goal) bool { return g.Partition != partition })
+	if len(own) == 0 {
+		return "", nil
+	} else if holder := h.Tasks[id]; holder != nil && holder.Applied() != nil {
+		return missed(own, holder.Applied()), nil
+	}
+	return "", Unavailable("task %s is not running there", id)
 }
 
 // Snapshot implements Instance. It looks at the partition's holder before and after it opens it.

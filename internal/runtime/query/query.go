@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
@@ -41,6 +42,10 @@ type Instance interface {
 	Layout(store string) ([]Placement, error)
 	// Snapshot opens a partition that is active here or, if stale, a copy that is nearly up to date.
 	Snapshot(store string, partition int32, stale bool) (state.Snapshot, layout.Format, error)
+	// Hops traces a topic's records to a store, and counts the partitions of it that tasks read.
+	Hops(topic, store string) ([]graph.Hop, int32, error)
+	// Missed says which of the goals that concern a partition it has yet to show, or gives "".
+	Missed(store string, partition int32, goals []Goal) (string, error)
 }
 
 // Placement is who holds one partition. Owner is nil while it is being handed over.
@@ -68,6 +73,10 @@ type Request struct {
 	// Key, unless nil, asks for that entry as of a time, and not for a range.
 	Key  []byte `json:"key"`
 	AsOf int64  `json:"asOf"`
+	// Versions asks for the values that the key Range.From had from Range.Since to Range.Until.
+	Versions bool `json:"versions,omitempty"`
+	// Goals must have been reached by each partition that they concern.
+	Goals []Goal `json:"goals,omitempty"`
 
 	Range   layout.Range `json:"range"`
 	Entries int          `json:"entries"`
@@ -81,6 +90,10 @@ type Page struct {
 	More      bool           `json:"more"`
 	// Unavailable, if set, says why there is no answer yet.
 	Unavailable string `json:"unavailable,omitempty"`
+	// Behind, if set, says which goal the partition has yet to reach.
+	Behind string `json:"behind,omitempty"`
+	// Heeded says that the instance knows of Versions and Goals. An earlier release ignores them.
+	Heeded bool `json:"heeded,omitempty"`
 }
 
 // Answer reads this instance's partitions, in the order asked. It leaves out the last ones if the
@@ -94,7 +107,7 @@ func (r *Router) Answer(ctx context.Context, q *Request) ([]Page, error) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		page := Page{Partition: q.Partitions[len(pages)]}
+		page := Page{Partition: q.Partitions[len(pages)], Heeded: q.Versions || len(q.Goals) > 0}
 		size, err := r.read(q, &page)
 		if errors.Is(err, ErrUnavailable) {
 			page = Page{Partition: page.Partition, Unavailable: Reason(err)}
@@ -107,6 +120,12 @@ func (r *Router) Answer(ctx context.Context, q *Request) ([]Page, error) {
 }
 
 func (r *Router) read(q *Request, page *Page) (size int, err error) {
+	// The goals come first, so that the snapshot is no older than what was checked.
+	if len(q.Goals) > 0 {
+		if page.Behind, err = r.instance.Missed(q.Store, page.Partition, q.Goals); err != nil || page.Behind != "" {
+			return 0, err
+		}
+	}
 	snapshot, format, err := r.instance.Snapshot(q.Store, page.Partition, q.Stale)
 	if err != nil {
 		return 0, err
@@ -115,7 +134,7 @@ func (r *Router) read(q *Request, page *Page) (size int, err error) {
 	keep := func(e layout.Entry) {
 		size += len(e.Key) + len(e.Value) + len(e.Cursor)
 		page.Entries = append(page.Entries, layout.Entry{
-			Key: append([]byte{}, e.Key...), Value: append([]byte{}, e.Value...), Time: e.Time, Cursor: append([]byte{}, e.Cursor...),
+			Key: append([]byte{}, e.Key...), Value: append([]byte{}, e.Value...), Time: e.Time, Until: e.Until, Cursor: append([]byte{}, e.Cursor...),
 		})
 	}
 	if q.Key != nil {
@@ -123,7 +142,11 @@ func (r *Router) read(q *Request, page *Page) (size int, err error) {
 			keep(layout.Entry{Key: q.Key, Value: value, Time: time})
 		}
 	} else if q.Range.To == nil || bytes.Compare(q.Range.From, q.Range.To) < 0 {
-		for e := range format.Scan(snapshot, q.Range) {
+		scan := format.Scan(snapshot, q.Range)
+		if versions, ok := format.(*layout.Versions); ok && q.Versions {
+			scan = versions.History(snapshot, q.Range.From, q.Range)
+		}
+		for e := range scan {
 			n := len(page.Entries)
 			if page.More = n > 0 && (n >= min(q.Entries, maxPageEntries) || size >= min(q.Bytes, maxBytes)); page.More {
 				break

@@ -22,6 +22,9 @@ type Entry struct {
 // there, the lowest other partition that has it answers, so it is absent only if all say so.
 func (r *Router) Get(ctx context.Context, o Options, key, hashed []byte, asOf int64) (e Entry, found bool, err error) {
 	q, pages := Request{Key: append([]byte{}, key...), AsOf: asOf}, map[int32]Page{}
+	if q.Goals, o, err = r.pursue(ctx, o); err != nil {
+		return e, false, err
+	}
 	look := func(ctx context.Context, partitions []int32) error {
 		err := r.gather(ctx, o, q, partitions, pages)
 		for _, p := range partitions {
@@ -54,10 +57,26 @@ func (r *Router) Get(ctx context.Context, o Options, key, hashed []byte, asOf in
 // Scan yields a range in the order of its cursors, and by partition where they are equal. An error
 // is the last item. If hashed is not nil, the range is of one key, which hashes as that.
 func (r *Router) Scan(ctx context.Context, o Options, span layout.Range, hashed []byte) iter.Seq2[Entry, error] {
+	return r.scan(ctx, o, Request{Range: span}, hashed)
+}
+
+// Versions is Scan for the values that a key of a versioned store had from span.Since to span.Until.
+func (r *Router) Versions(ctx context.Context, o Options, key []byte, span layout.Range) iter.Seq2[Entry, error] {
+	span.From, span.To = append([]byte{}, key...), layout.Successor(key)
+	return r.scan(ctx, o, Request{Range: span, Versions: true}, span.From)
+}
+
+func (r *Router) scan(ctx context.Context, o Options, first Request, hashed []byte) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		q, pages := Request{Range: span}, map[int32]Page{}
+		goals, rest, err := r.pursue(ctx, o)
+		if err != nil {
+			yield(Entry{}, err)
+			return
+		}
+		q, pages := first, map[int32]Page{}
+		q.Goals = goals
 		var covered []int32
-		err := r.persist(ctx, o, func(ctx context.Context) (err error) {
+		err = r.persist(ctx, rest, func(ctx context.Context) (err error) {
 			var count int32
 			if covered, count, err = r.partitions(o); err != nil || len(covered) == 0 {
 				return err
@@ -69,7 +88,7 @@ func (r *Router) Scan(ctx context.Context, o Options, span layout.Range, hashed 
 			q.Entries, q.Bytes = maxPageEntries/8, maxBytes/max(1, len(covered))
 			return r.gather(ctx, o, q, covered, pages)
 		})
-		m := &merge{reverse: span.Reverse}
+		m := &merge{reverse: q.Range.Reverse}
 		for _, p := range covered {
 			if len(pages[p].Entries) > 0 {
 				m.pages = append(m.pages, pages[p])

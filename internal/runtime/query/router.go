@@ -15,6 +15,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/base/record"
 )
 
 // DefaultPatience is how long a read is retried unless its options say otherwise.
@@ -25,6 +26,7 @@ type Router struct {
 	app       string
 	instance  Instance
 	transport atomic.Pointer[Transport]
+	brokers   atomic.Pointer[Brokers]
 	retries   atomic.Int64
 }
 
@@ -48,6 +50,8 @@ type Options struct {
 	Local bool
 	// HomeOnly looks for a key only in the partition that its hash picks.
 	HomeOnly bool
+	// After has records whose effects the store must show.
+	After []record.Position
 	// Patience bounds each read with its retries. Zero is DefaultPatience.
 	Patience time.Duration
 }
@@ -199,9 +203,14 @@ func (r *Router) ask(ctx context.Context, h Holder, q Request, partitions []int3
 			return
 		}
 		for _, page := range pages {
-			if page.Unavailable != "" {
+			switch {
+			case page.Unavailable != "":
 				settle(page, Unavailable("partition %d on %s: %s", page.Partition, h.name(), page.Unavailable))
-			} else {
+			case page.Behind != "":
+				settle(page, behind(page.Behind))
+			case !page.Heeded && (q.Versions || len(q.Goals) > 0):
+				settle(page, Unavailable("%s runs an earlier release, which knows no positions or versions: finish the upgrade", h.name()))
+			default:
 				settle(page, nil)
 			}
 		}

@@ -165,6 +165,9 @@ func (r *Replica) Status() status.Task {
 	return t
 }
 
+// Applied implements status.Holder. A changelog does not say which input it stems from.
+func (*Replica) Applied() commit.Offsets { return nil }
+
 // Readable implements status.Holder.
 func (r *Replica) Readable(store string, stale bool) (*state.Partition, error) {
 	if !stale && !r.promoted.Load() {

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
 	"github.com/freshet-go/freshet/internal/storage/global"
@@ -40,4 +41,6 @@ type Holder interface {
 	// Readable returns its partition of a store, or why a query must wait. If stale, a copy that is
 	// nearly up to date will do.
 	Readable(store string, stale bool) (*state.Partition, error)
+	// Applied returns the last commit whose writes its stores show, or nil if it does not know.
+	Applied() map[record.TopicPartition]record.Commit
 }

@@ -49,6 +49,8 @@ type Spec struct {
 	// Retention, if positive, is how long entries are needed, in milliseconds of event time. The
 	// changelog is then purged up to a [Floor].
 	Retention int64
+	// History is how long a versioned store keeps replaced versions, in milliseconds of event time.
+	History int64
 	// TTL, if positive, is how long a row lives, in milliseconds. See SetTTL.
 	TTL int64
 	// TopicDefaults are changelog settings that topic.* overrides; TopicConfig overrides both.
@@ -119,6 +121,8 @@ type Entry struct {
 	Time       int64
 	// Cursor orders the entries of a store, also across its partitions.
 	Cursor []byte
+	// Until, for a version that has been replaced, is the time of the next.
+	Until int64 `json:",omitempty"`
 }
 
 // Successor returns the first key after key.

@@ -26,7 +26,7 @@ const VersionedKind = "versioned"
 // Versioned returns the spec of a store that answers reads as of any time in the last history
 // milliseconds.
 func Versioned(name string, history int64) *Spec {
-	return &Spec{Name: name, Kind: VersionedKind, Timed: true, NoCache: true, NewFormat: func() Format { return &Versions{history: history} }}
+	return &Spec{Name: name, Kind: VersionedKind, History: history, Timed: true, NoCache: true, NewFormat: func() Format { return &Versions{history: history} }}
 }
 
 // Versions is the format of versioned stores. Its changelog is that of a key-value store, with each
