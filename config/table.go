@@ -124,7 +124,7 @@ var producerSettings = []definition{
 	{BatchSize, producer, integer(0, maxInt32), "16384", "A partition that has this many bytes waiting is sent at once, whatever the linger. 0 means no batching. A larger record still goes, up to `max.request.size`. It is a trigger, not a limit: a burst may join one larger batch."},
 	{LingerMs, producer, millis(0, maxInt32), "0", "The longest wait for a batch to fill. In an app the default is 100. More than a minute acts as a minute."},
 	{EnableIdempotence, producer, boolean, "false", "Retries neither repeat nor reorder records. Needs `acks=all`, `retries` above 0 and at most 5 requests in flight. Implied by `transactional.id`. In an app the default is true, unless `acks` or `retries` rule it out."},
-	{MaxInFlightRequestsPerConnection, producer, integer(1, maxInt32), "5", "The most unanswered requests to one broker. With retries and without idempotence only one is sent at a time, which keeps records in order. With idempotence, 2 to 4 act as 5, and so does 1 with transactions or zstd; order is kept."},
+	{MaxInFlightRequestsPerConnection, producer, integer(1, maxInt32), "5", "The most unanswered requests to one broker. With retries and without idempotence only one is sent at a time, which keeps records in order."},
 	{MaxBlockMs, producer, millis(0, maxInt64), "60000", "The longest that a send blocks on a full buffer or missing metadata."},
 	{BufferMemory, producer, integer(1, maxInt64), "33554432", "Bytes of records that may wait to be sent."},
 	{MaxRequestSize, producer, integer(1024, 1<<30), "1048576", "The largest request, and so the largest record, in bytes."},

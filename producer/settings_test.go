@@ -212,6 +212,7 @@ func TestMaxInFlight(t *testing.T) {
 		{config.Map{"retries": 0}, 5},
 		{config.Map{"retries": 0, "max.in.flight.requests.per.connection": 3}, 3},
 		{config.Map{"enable.idempotence": true}, 5},
+		{config.Map{"enable.idempotence": true, "max.in.flight.requests.per.connection": 3}, 3},
 		{config.Map{"enable.idempotence": true, "max.in.flight.requests.per.connection": 1}, 1},
 	} {
 		t.Run(fmt.Sprint(c.settings), func(t *testing.T) {
@@ -232,7 +233,7 @@ func TestMaxInFlight(t *testing.T) {
 
 func TestMaxBlockOnAFullBuffer(t *testing.T) {
 	each(t, 1, func(t *testing.T, r *rig) {
-		p := r.open(config.Map{"buffer.memory": 10000, "max.block.ms": 200})
+		p := r.open(config.Map{"buffer.memory": 9000, "max.block.ms": 200})
 		r.warm(p)
 		release := make(chan struct{})
 		r.once(proxy.Action{OnReply: func(kmsg.Response) { <-release }}, kmsg.Produce)
@@ -244,7 +245,7 @@ func TestMaxBlockOnAFullBuffer(t *testing.T) {
 		blocked := time.Since(start)
 		close(release)
 		require.ErrorIs(t, err, producer.ErrTimeout)
-		require.ErrorContains(t, err, "buffer.memory=10000")
+		require.ErrorContains(t, err, "buffer.memory=9000")
 		require.ErrorContains(t, err, "max.block.ms=200")
 		assert.GreaterOrEqual(t, blocked, 200*time.Millisecond)
 
@@ -301,8 +302,7 @@ func TestRetriesAndBackoff(t *testing.T) {
 				}
 				seen := r.seen()
 				require.Len(t, seen, c.attempts)
-				// A wait runs from the last metadata refresh, so the first one can be shorter.
-				assert.GreaterOrEqual(t, seen[len(seen)-1].at.Sub(seen[0].at), time.Duration(c.attempts-2)*100*time.Millisecond)
+				assert.GreaterOrEqual(t, seen[len(seen)-1].at.Sub(seen[0].at), time.Duration(c.attempts-1)*100*time.Millisecond)
 			})
 		})
 	}

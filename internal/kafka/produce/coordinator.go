@@ -20,7 +20,7 @@ func (p *Producer) newEpoch(ctx context.Context) error {
 	if t.known {
 		// A new client fences everyone, so first make sure that we have no successor. An abort
 		// checks the epoch, and is refused as an invalid state if nothing is open.
-		err := p.endDirectly(ctx, false)
+		err := p.sendEnd(ctx, p.control, false)
 		if err != nil && !errors.Is(err, kerr.InvalidTxnState) {
 			return err
 		}
@@ -45,6 +45,7 @@ func (p *Producer) newEpoch(ctx context.Context) error {
 		return codes.From(kmsg.InitProducerID, err)
 	})
 	if err == nil {
+		s.setIdentity(t.identity)
 		t.known, t.phase = true, idle
 		t.unanswered.Store(false)
 	}
@@ -112,16 +113,19 @@ func (p *Producer) supportsV2(ctx context.Context) (bool, error) {
 	return false, nil
 }
 
-// endDirectly ends the transaction without the session's client, and keeps the epoch.
-func (p *Producer) endDirectly(ctx context.Context, commit bool) error {
+// sendEnd ends the transaction, and takes the next epoch if the client's version of the request gives one.
+func (p *Producer) sendEnd(ctx context.Context, client *kgo.Client, commit bool) error {
 	return p.retry(ctx, "end the transaction", func() error {
 		req := kmsg.NewPtrEndTxnRequest()
 		req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Commit = p.txnID, p.txn.id, p.txn.epoch, commit
-		resp, err := req.RequestWith(ctx, p.control)
-		if err != nil {
-			return err
+		resp, err := req.RequestWith(ctx, client)
+		if err == nil {
+			err = codes.Err(kmsg.EndTxn, resp.ErrorCode)
 		}
-		return codes.Err(kmsg.EndTxn, resp.ErrorCode)
+		if err == nil && resp.Version >= 5 && resp.ProducerID >= 0 {
+			p.txn.identity = identity{resp.ProducerID, resp.ProducerEpoch}
+		}
+		return err
 	})
 }
 

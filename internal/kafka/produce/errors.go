@@ -22,16 +22,13 @@ var (
 	// ErrNoTransactions is matched when the cluster or its ACLs rule transactions out. The error
 	// names the cause and the fix, and no retry mends it.
 	ErrNoTransactions = errors.New("the cluster refuses transactions")
-	// ErrBatchTooLarge is matched when a transaction has lost a batch to a limit that could not be read.
-	ErrBatchTooLarge = errors.New("a batch was over the topic's max.message.bytes, so later ones will be smaller; " +
-		"abort and send the records again, or allow DescribeConfigs on the topic")
 	// ErrRejected is matched by a RecordError that is Rejected.
 	ErrRejected = errors.New("the record was refused")
 
 	errNotTransactional = errors.New("transactions need the setting transactional.id")
 	errNoTransaction    = errors.New("no transaction is open: with transactional.id set, call Begin first")
 	errStuck            = errors.New("a send callback has not returned: callbacks must not block, or wait for the producer")
-	errReconnected      = errors.New("the producer reconnected after a failure that its client could not outlive")
+	errReconnected      = errors.New("the producer reconnected after a failure that left its sequence numbers in doubt")
 	errAborted          = errors.New("its transaction was aborted")
 )
 

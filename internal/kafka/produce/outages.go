@@ -22,7 +22,7 @@ type outage struct {
 	partitions int32
 	// down says what each partition lacks that cannot be written.
 	down map[int32]string
-	// avoidable says that a record which may go anywhere will not go to those. The client shuns only the leaderless.
+	// avoidable says that a record which may go anywhere will not go to those. It shuns only the leaderless.
 	avoidable bool
 }
 
@@ -123,16 +123,14 @@ func (p *Producer) Unwritable(recs []record.Outgoing) error {
 	return nil
 }
 
-// Overdue lists the partitions of the sends that are unsettled after that long. Where the client
-// chooses, the partition is record.AnyPartition.
-func (p *Producer) Overdue(age time.Duration) []record.TopicPartition {
-	tps, since := map[record.TopicPartition]bool{}, time.Now().Add(-age)
+// Overdue lists the partitions that have a batch which is unsettled after that long.
+func (p *Producer) Overdue(age time.Duration) (tps []record.TopicPartition) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for ps := p.unsettled.head; ps != nil && ps.entered.Before(since); ps = ps.next {
-		for _, run := range ps.runs {
-			tps[record.TopicPartition{Topic: run.topic.name, Partition: max(run.partition, record.AnyPartition)}] = true
+	for _, q := range p.session.Load().waiting {
+		if len(q.batches) > 0 && time.Since(q.batches[0].created) > age {
+			tps = append(tps, q.name())
 		}
 	}
-	return slices.Collect(maps.Keys(tps))
+	return tps
 }

@@ -2,23 +2,45 @@ package produce
 
 import (
 	"fmt"
-	"math/rand/v2"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/record"
 )
 
-// A kgo.Record's Partition tells the client's partitioner what to do: from 0 up, use it; probe,
-// refuse the record; from firstSticky down, count that far round the partitions that have a leader.
-const (
-	probe       = -1
-	firstSticky = -2
-)
+// leastFraming is what a batch adds to a record, at least.
+const leastFraming = 7
 
-// choose returns the partition for a record that has none, or firstSticky if any will do.
+// Place gives each record that has no partition the one that Send would. It never waits: it leaves a
+// record as it is if the topic's metadata has yet to come, or the choice fails.
+func (p *Producer) Place(recs []record.Outgoing) {
+	s := p.session.Load()
+	var t *topic
+	for i := range recs {
+		r := &recs[i]
+		if r.Partition != record.AnyPartition {
+			continue
+		}
+		if t == nil || t.name != r.Topic {
+			if t = s.known(r.Topic); t == nil {
+				s.prefetch(r.Topic)
+				continue
+			}
+		}
+		if partition, err := p.choose(t, r); err == nil {
+			r.Partition = partition
+		}
+	}
+}
+
+// prefetch makes one attempt to load a topic. If that fails, Send will meet the failure.
+func (s *session) prefetch(name string) {
+	if _, tried := s.prefetched.Load(name); !tried {
+		s.prefetched.Store(name, true)
+		s.startLoad(name)
+	}
+}
+
+// choose returns the partition for a record that has none.
 func (p *Producer) choose(t *topic, r *record.Outgoing) (int32, error) {
 	n := t.partitions.Load()
 	if p.partitioner != nil {
@@ -32,7 +54,19 @@ func (p *Producer) choose(t *topic, r *record.Outgoing) (int32, error) {
 	case p.strategy == roundRobin, p.batchSize == 0:
 		return int32((t.nextRoundRobin.Add(1) - 1) % uint32(n)), nil
 	}
-	return firstSticky, nil
+	return p.sticky(t, r), nil
+}
+
+// sticky counts round the partitions that have a leader, and moves on after each batch.size bytes.
+func (p *Producer) sticky(t *topic, r *record.Outgoing) int32 {
+	turn := t.stickyTurn.Load()
+	if n := t.stickyBytes.Add(int64(payloadSize(r) + leastFraming)); n >= int64(p.batchSize) && t.stickyBytes.CompareAndSwap(n, 0) {
+		t.stickyTurn.Add(1)
+	}
+	if led := *t.led.Load(); len(led) > 0 {
+		return led[turn%uint32(len(led))]
+	}
+	return int32(turn % uint32(t.partitions.Load()))
 }
 
 func (p *Producer) askPartitioner(r *record.Outgoing, n int32) (partition int32, err error) {
@@ -43,26 +77,3 @@ func (p *Producer) askPartitioner(r *record.Outgoing, n int32) (partition int32,
 	}
 	return partition, nil
 }
-
-// ForTopic makes a session the client's partitioner. Only known topics reach the client.
-func (s *session) ForTopic(name string) kgo.TopicPartitioner { return s.known(name) }
-
-// RequiresConsistency reports whether Partition counts all partitions, or those with a leader.
-func (t *topic) RequiresConsistency(r *kgo.Record) bool { return r.Partition > firstSticky }
-
-// Partition carries out the choice that r holds, and notes the client's partition count.
-func (t *topic) Partition(r *kgo.Record, n int) int {
-	if r.Partition <= firstSticky {
-		return int(firstSticky-r.Partition) % n
-	}
-	if t.partitions.Load() != int32(n) {
-		t.partitions.Store(int32(n))
-		await.Signal(t.changed)
-	}
-	return int(r.Partition)
-}
-
-// stickyTurns is where the count round the partitions wraps.
-const stickyTurns = 1 << 30
-
-func randomTurn() int32 { return rand.Int32N(stickyTurns) }

@@ -171,8 +171,7 @@ func TestABatchDamagedOnItsWayIsNoFaultOfItsRecords(t *testing.T) {
 	assert.NotErrorIs(t, err, produce.ErrRejected)
 }
 
-// After a purge the client may take a new epoch on its own, which aborts the records before.
-func TestANewEpochMidwayPreventsTheCommit(t *testing.T) {
+func TestAProducerThatIsForgottenMidwayCannotCommit(t *testing.T) {
 	c := kafkatest.Embedded(t)
 	ctx, topic, px := t.Context(), c.CreateTopic(t, "out", 1), kafkatest.NewProxy(t, c)
 	p := open(t, px.Addr(), nil, produce.Options{TransactionalID: "txn"})
@@ -187,7 +186,7 @@ func TestANewEpochMidwayPreventsTheCommit(t *testing.T) {
 			partition.ErrorCode, partition.LogStartOffset = kerr.UnknownProducerID.Code, 100
 		})
 	}}, kmsg.Produce)
-	require.NoError(t, p.SendSync(ctx, batch(topic, 0, 1, 1)).Err)
+	require.ErrorIs(t, p.SendSync(ctx, batch(topic, 0, 1, 1)).Err, kerr.UnknownProducerID)
 	require.ErrorIs(t, p.Commit(ctx), produce.ErrMustAbort)
 	require.NoError(t, p.Abort(ctx))
 	assert.Empty(t, c.ReadAll(t, topic))

@@ -1,13 +1,14 @@
 // Package produce is the one Kafka producer, which the public producer and the engine both wrap.
 //
-// franz-go encodes, sends and retries batches. This package adds what Java's producer promises
-// and franz-go does not: batch.size, max.block.ms, delivery.timeout.ms, and transactions that
-// never commit after a failed record. Whenever the franz-go client's state is in doubt it is
-// replaced rather than repaired; a [session] is one client's life.
+// A record is encoded once, into the batch that carries it to the broker. Send does that in its
+// partition's [queue]; a caller that must keep records for a while builds a [Batch], which joins the
+// queue whole. This package numbers, sends, retries and splits the batches, and runs transactions that
+// never commit after a failed record. franz-go supplies connections, security and the way to
+// coordinators. A [session] is one such client's life: whenever what brokers hold is in doubt, it is
+// replaced rather than repaired.
 package produce
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -48,9 +49,8 @@ type Options struct {
 	// Partitioner places records whose partition is record.AnyPartition. It may return
 	// record.AnyPartition to leave the choice to partitioner.class. It runs within Send.
 	Partitioner func(topic string, key, value []byte, partitions int32) int32
-	// Meters and BatchLimits may be nil.
-	Meters      *Meters
-	BatchLimits *BatchLimits
+	// Meters may be nil.
+	Meters *Meters
 }
 
 // Producer sends records. It is safe for concurrent use.
@@ -61,7 +61,7 @@ type Producer struct {
 	log         *slog.Logger
 	partitioner func(topic string, key, value []byte, partitions int32) int32
 	meters      *Meters
-	batchLimits *BatchLimits
+	compressor  kgo.Compressor // nil for none
 
 	life            context.Context // ends with Close
 	end             context.CancelFunc
@@ -74,8 +74,10 @@ type Producer struct {
 	absent          absentTopics
 	txn             transaction
 
-	mu        sync.Mutex
+	mu        sync.Mutex // also guards the queues of sessions
 	unsettled unsettled
+	callbacks []*pendingSend // settled, and yet to be reported
+	calling   bool
 	closed    bool
 	open      bool // a transaction takes records
 	produced  bool
@@ -87,20 +89,19 @@ type Producer struct {
 func New(view config.View, env conn.Env, o Options) (*Producer, error) {
 	p := &Producer{
 		settings: readSettings(view, o), view: view, env: env, log: env.Logger,
-		partitioner: o.Partitioner, meters: o.Meters, batchLimits: cmp.Or(o.BatchLimits, new(BatchLimits)),
+		partitioner: o.Partitioner, meters: o.Meters,
 	}
 	if p.log == nil {
 		p.log = slog.New(slog.DiscardHandler)
 	}
 	p.log = p.log.With("client.id", p.clientID)
-	if p.idempotent && p.inFlight < idempotentInFlight && !p.singleFlight() {
-		p.log.Warn("max.in.flight.requests.per.connection is not applied: this idempotent producer may have 5 requests in flight, and keeps their order",
-			"max.in.flight.requests.per.connection", p.inFlight)
-	}
 	p.memory = semaphore.NewWeighted(p.bufferMemory)
 	p.txn.turn = make(chan struct{}, 1)
 
 	var err error
+	if p.compressor, err = kgo.DefaultCompressor(compressionCodec(p.compression)); err != nil {
+		return nil, fmt.Errorf("create producer: %w", err)
+	}
 	if p.control, err = conn.NewClient(view, env, p.clientID, append(controlOptions(), kgo.WithHooks(&p.txn.unanswered))...); err != nil {
 		return nil, fmt.Errorf("create producer: %w", err)
 	}

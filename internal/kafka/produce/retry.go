@@ -60,11 +60,3 @@ func (p *Producer) retry(ctx context.Context, what string, try func() error) err
 		return fmt.Errorf("%s: %w; last error: %w", what, context.Cause(ctx), conn.Explain(interrupted.Last))
 	}
 }
-
-// explain replaces an error that only says that ctx ended with the reason why it did.
-func explain(ctx context.Context, err error) error {
-	if ctx.Err() != nil && err == ctx.Err() { //nolint:errorlint // a wrapped one says more already
-		return context.Cause(ctx)
-	}
-	return err
-}

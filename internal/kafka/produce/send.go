@@ -5,15 +5,30 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/freshet-go/freshet/internal/base/meter"
 	"github.com/freshet-go/freshet/internal/base/record"
 )
 
-// maxTime is in April 2262. The client keeps timestamps as nanoseconds, so later ones would wrap.
+// maxTime is in April 2262. A later timestamp is most likely not in milliseconds, and readers that
+// keep nanoseconds would wrap it.
 const maxTime = math.MaxInt64 / int64(time.Millisecond)
+
+// smallBatch is the size below which a Batch's records join their partition's others, so that many
+// callers with little each still make few batches.
+const smallBatch = 32 << 10
+
+// placement is where a record goes.
+type placement struct {
+	topic     *topic
+	partition int32
+}
+
+var placements = sync.Pool{New: func() any { return new([]placement) }}
 
 // Result is the outcome of one Send.
 type Result struct {
@@ -51,17 +66,17 @@ func (p *Producer) Send(ctx context.Context, recs []record.Outgoing, done func(R
 		return err
 	}
 
-	var headers, bytes int
-	for i := range recs {
-		headers += len(recs[i].Headers)
-		bytes += payloadSize(&recs[i])
-	}
-	ps := newPendingSend(len(recs), headers, bytes)
-	ps.p, ps.done, ps.sent, ps.remaining = p, done, time.Now(), len(recs)
-	ps.cost = min(ps.cost, p.bufferMemory) // a send larger than the buffer has it to itself
-
-	if err = p.prepare(ctx, ps, recs); err == nil {
-		err = p.reserve(ctx, ps, &recs[0])
+	ps, scratch := newPendingSend(done), placements.Get().(*[]placement)
+	places, err := p.prepare(ctx, ps, recs, (*scratch)[:0])
+	defer func() {
+		clear(places)
+		*scratch = places
+		placements.Put(scratch)
+	}()
+	if err == nil {
+		if err = p.reserve(ctx, ps); err != nil {
+			err = failed(&recs[0], err)
+		}
 	}
 	if err != nil {
 		ps.recycle()
@@ -70,7 +85,44 @@ func (p *Producer) Send(ctx context.Context, recs []record.Outgoing, done func(R
 		}
 		return err
 	}
-	return p.dispatch(ps)
+	return p.enqueue(ps, func() (last *queued) {
+		now := ps.sent.UnixMilli()
+		for i, to := range places {
+			if ps.result.Time = recs[i].Time; ps.result.Time < 0 {
+				ps.result.Time = now
+			}
+			last = ps.session.append(to.topic.queues[to.partition], ps, &recs[i], ps.result.Time)
+		}
+		return last
+	})
+}
+
+// SendBatch is Send for a batch's records, and takes the batch over. It queues it as it is, unless it is
+// small or something about it is for Send to decide. Then it makes several sends, of which the earlier
+// stay queued if one fails, and done runs for each. A result's Time is not set.
+func (p *Producer) SendBatch(ctx context.Context, b *Batch, done func(Result)) error {
+	s := p.session.Load()
+	t := s.known(b.to.Topic)
+	if size := b.size() + lengthPrefix; t == nil || size < smallBatch || size > min(t.limit, p.maxRecord) || p.batchSize == 0 ||
+		b.oddTime || b.to.Partition < 0 || b.to.Partition >= t.partitions.Load() || s.outdated.Load() {
+		return b.Drain(func(recs []record.Outgoing) error { return p.Send(ctx, recs, done) })
+	}
+	defer b.Release()
+	origin := b.nextOrigin(&decoder{rest: b.origins}, 0)
+	ps := newPendingSend(done)
+	ps.session, ps.topics, ps.cost = s, append(ps.topics, t), int64(sendCost+cap(b.block.bytes))
+	if err := p.reserve(ctx, ps); err != nil {
+		ps.recycle()
+		err = &RecordError{TopicPartition: b.to, Origin: origin, Err: err}
+		p.meters.Record(t.name, p.acks, meter.Sample{Errors: int64(b.count)})
+		p.fail(err)
+		return err
+	}
+	return p.enqueue(ps, func() *queued {
+		rs := b.records
+		b.block = nil
+		return s.push(t.queues[b.to.Partition], ps, rs, origin)
+	})
 }
 
 // SendSync is Send without lingering, and waits for the result. If ctx ends during that wait, the
@@ -105,36 +157,39 @@ func (p *Producer) accepting() error {
 	return nil
 }
 
-// prepare checks, places and copies the records.
-func (p *Producer) prepare(ctx context.Context, ps *pendingSend, recs []record.Outgoing) error {
-	var err error
+// prepare checks the records, works out their cost, and appends where each goes to places.
+func (p *Producer) prepare(ctx context.Context, ps *pendingSend, recs []record.Outgoing, places []placement) (_ []placement, err error) {
 	if ps.session, err = p.usable(ctx, ps.sent); err != nil {
-		return failed(&recs[0], err)
+		return places, failed(&recs[0], err)
+	}
+	if ps.cost = sendCost; p.batchSize == 0 {
+		ps.cost += int64(len(recs)-1) * (batchCost + smallestBlock)
 	}
 	var t *topic
 	for i := range recs {
 		r := &recs[i]
 		size := record.Size(r.Key, r.Value, r.Headers)
 		if size > p.maxRecord || r.Time > maxTime || r.Partition < record.AnyPartition {
-			return failed(r, p.invalid(r, size))
+			return places, failed(r, p.invalid(r, size))
 		}
 		if t == nil || t.name != r.Topic || r.Partition >= t.partitions.Load() {
 			if t, err = p.resolve(ctx, ps, r); err != nil {
-				return failed(r, err)
+				return places, failed(r, err)
 			}
 		}
 		if size > t.limit {
-			return failed(r, tooLarge(size, "the topic's max.message.bytes", t.limit))
+			return places, failed(r, tooLarge(size, "the topic's max.message.bytes", t.limit))
 		}
 		partition := r.Partition
 		if partition == record.AnyPartition {
 			if partition, err = p.choose(t, r); err != nil {
-				return failed(r, err)
+				return places, failed(r, err)
 			}
 		}
-		ps.add(r, t, partition, payloadSize(r), p.batchSize)
+		places = append(places, placement{t, partition})
+		ps.cost += int64(size - headerSize - lengthPrefix)
 	}
-	return nil
+	return places, nil
 }
 
 func (p *Producer) invalid(r *record.Outgoing, size int) error {
@@ -183,52 +238,35 @@ func (p *Producer) resolve(ctx context.Context, ps *pendingSend, r *record.Outgo
 	return loaded, err
 }
 
-// reserve takes the send's share of buffer.memory.
-func (p *Producer) reserve(ctx context.Context, ps *pendingSend, first *record.Outgoing) error {
-	if p.memory.TryAcquire(ps.cost) {
+// reserve takes the send's share of buffer.memory. One that is larger has the buffer to itself.
+func (p *Producer) reserve(ctx context.Context, ps *pendingSend) error {
+	if ps.cost = min(ps.cost, p.bufferMemory); p.memory.TryAcquire(ps.cost) {
 		return nil
 	}
 	ctx, cancel := p.bound(ctx, ps.sent.Add(p.maxBlock))
 	defer cancel()
 	defer p.suspendLinger()()
 	if p.memory.Acquire(ctx, ps.cost) != nil {
-		return failed(first, fmt.Errorf("wait for room in buffer.memory=%d, which is full of unacknowledged records: %w",
-			p.bufferMemory, context.Cause(ctx)))
+		return fmt.Errorf("wait for room in buffer.memory=%d, which is full of unacknowledged records: %w", p.bufferMemory, context.Cause(ctx))
 	}
 	return nil
 }
 
-// dispatch tracks the send and hands its records to the client.
-func (p *Producer) dispatch(ps *pendingSend) error {
+// enqueue tracks the send, and has fill put its records in their queues. That returns the batch of the last.
+func (p *Producer) enqueue(ps *pendingSend, fill func() *queued) error {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	if err := p.accepting(); err != nil {
-		p.mu.Unlock()
 		p.memory.Release(ps.cost)
 		ps.recycle()
 		return err
 	}
 	p.produced = true
-	full := p.fill(ps)
 	p.track(ps)
-	p.mu.Unlock()
-
-	// Once its last record is handed over, the send may be settled and reused at any moment.
-	s, records, promise := ps.session, ps.records, ps.promise
-	if p.batchSize == 0 {
-		s.unbatched.add(ps)
-		return nil
-	}
-	for _, run := range ps.runs {
-		if run.topic.splitter != nil {
-			run.topic.splitter.add(ps, records[run.from:run.to])
-			continue
-		}
-		for i := run.from; i < run.to; i++ {
-			s.client.Produce(context.Background(), &records[i], promise)
-		}
-	}
-	if full || p.lingerSuspended.Load() > 0 {
-		s.flushAsync()
+	last := fill()
+	last.parts[len(last.parts)-1].last, ps.result.Partition = true, last.queue.partition
+	if s := ps.session; s.closing.Load() {
+		s.advanceAll()
 	}
 	return nil
 }

@@ -2,53 +2,63 @@ package produce
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/freshet-go/freshet/internal/base/meter"
-	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
 
-// batchHeader is the size of a record batch without records.
-const batchHeader = 61
+// identity is a producer id and its epoch. Both are -1 without idempotence.
+type identity struct {
+	id    int64
+	epoch int16
+}
 
-// session is one franz-go client, and what is known only for as long as it lives.
+// session is one franz-go client, the batches that go through it, and what is known only for as long as it lives.
 type session struct {
-	p         *Producer
-	client    *kgo.Client
-	ctx       context.Context // ends at close, with the cause that its records fail with
-	cancel    context.CancelCauseFunc
-	closing   atomic.Bool
-	closed    chan struct{}
-	unbatched unbatched
-	// handingOver is shared by the splitters that are giving the client a round.
-	handingOver sync.RWMutex
-	// outdated says that the client is closed, has lost its sequence, or refuses a topic for good
-	// because it was deleted.
+	p       *Producer
+	client  *kgo.Client
+	ctx     context.Context // ends at close, with the cause that its records fail with
+	cancel  context.CancelCauseFunc
+	closing atomic.Bool
+	closed  chan struct{}
+	// addsPartitions says that its transactions are those before KIP-890.
+	addsPartitions bool
+	// outdated says that it is closed, or that some partition can take no more from it.
 	outdated atomic.Bool
+	// wake is signalled when a batch may have become due, and stale when leaders may have moved.
+	wake, stale chan struct{}
 
-	mu      sync.RWMutex
-	topics  map[string]*topic
-	loading map[string]*load
+	// Producer.mu guards these.
+	waiting                  []*queue // all that have batches
+	brokers                  map[int32]*broker
+	identity                 identity
+	hasIdentity, identifying bool
+	adding                   bool // partitions to the transaction
+
+	mu         sync.RWMutex // is taken after Producer.mu
+	topics     map[string]*topic
+	loading    map[string]*load
+	prefetched sync.Map // has the topics that Place has asked for
 }
 
 func (p *Producer) newSession(v2 bool) (*session, error) {
-	s := &session{p: p, closed: make(chan struct{}), topics: map[string]*topic{}, loading: map[string]*load{}}
-	opts := append(p.clientOptions(v2),
-		kgo.RecordPartitioner(s), kgo.ProducerBatchMaxBytesFn(s.batchLimit), kgo.WithHooks(s, &p.txn.unanswered),
-		kgo.StopProducerOnDataLossDetected()) // or it would start its sequence afresh, and tell no caller
+	s := &session{
+		p: p, closed: make(chan struct{}), addsPartitions: !v2, wake: make(chan struct{}, 1), stale: make(chan struct{}, 1),
+		brokers: map[int32]*broker{}, identity: identity{-1, -1}, hasIdentity: !p.idempotent,
+		topics: map[string]*topic{}, loading: map[string]*load{},
+	}
 	var err error
-	if s.client, err = conn.NewClient(p.view, p.env, p.clientID, opts...); err != nil {
+	if s.client, err = conn.NewClient(p.view, p.env, p.clientID, append(p.clientOptions(v2), kgo.WithHooks(&p.txn.unanswered))...); err != nil {
 		return nil, fmt.Errorf("create producer: %w", err)
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	go s.sendBatches()
+	go s.followLeaders()
 	return s, nil
 }
 
@@ -88,58 +98,23 @@ func (p *Producer) usable(ctx context.Context, since time.Time) (*session, error
 	return p.session.Load(), err
 }
 
+// close drops the connections, and fails the unsettled records with cause.
 func (s *session) close(cause error) {
 	s.outdated.Store(true)
 	s.cancel(cause)
 	if !s.closing.Swap(true) {
 		s.client.Close()
+		s.p.mu.Lock()
+		s.advanceAll()
+		s.p.mu.Unlock()
 		close(s.closed)
 	}
 	<-s.closed
 }
 
-// explain turns the client's error for a record into one that names its cause.
-func (s *session) explain(err error) error {
-	switch {
-	case s.ctx.Err() != nil && conn.IsAny(err, kgo.ErrClientClosed, context.Canceled):
-		return context.Cause(s.ctx)
-	case errors.Is(err, kgo.ErrRecordRetries):
-		return fmt.Errorf("no answer from the broker within retries=%d: %w", s.p.retries, err)
-	case s.p.txnID != "" && Fenced(err):
-		return fmt.Errorf("%w: %w", ErrFenced, err)
-	case lostSequence(err):
-		return fmt.Errorf("a broker has lost records that it had acknowledged to this producer, as after an unclean leader election: %w", err)
-	}
-	return s.p.explainRefusal(conn.Explain(err))
-}
-
-// lostSequence reports whether a broker's last record from this producer is not the last that it acknowledged.
-func lostSequence(err error) bool {
-	return conn.IsAny(err, kerr.OutOfOrderSequenceNumber, kerr.UnknownProducerID) || codes.CallsFor(err, codes.NewProducer)
-}
-
-// expired is a context that has already ended.
-var expired = func() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}()
-
-// flushAsync sends what lingers, without waiting.
-func (s *session) flushAsync() { _ = s.client.Flush(expired) }
-
-// OnProduceBatchWritten is the client's hook for each batch that succeeded.
-func (s *session) OnProduceBatchWritten(_ kgo.BrokerMetadata, name string, partition int32, m kgo.ProduceBatchMetrics) {
-	p := s.p
-	p.meters.Record(name, p.acks, meter.Sample{
-		Bytes: int64(m.CompressedBytes + batchHeader), Messages: int64(m.NumRecords), Requests: 1,
-	})
-	if t := s.known(name); t != nil && p.linger > 0 {
-		p.mu.Lock()
-		missed := t.acknowledge(partition, m.NumRecords)
-		p.mu.Unlock()
-		if missed {
-			s.flushAsync()
-		}
+// advanceAll fails a closed session's batches. Those in flight fail as their requests return. The caller holds p.mu.
+func (s *session) advanceAll() {
+	for _, q := range s.waiting {
+		s.advance(q)
 	}
 }

@@ -11,16 +11,15 @@ import (
 	"github.com/freshet-go/freshet/config"
 )
 
-// idempotentInFlight is the only in-flight limit that franz-go has for idempotent producers.
+// idempotentInFlight is how many of a producer's batches a broker remembers for each partition.
 const idempotentInFlight = 5
 
-// Limits of franz-go's options, which are narrower than Java's.
+// Limits that are narrower than Java's.
 const (
-	minBatchLimit = 512
-	maxWriteBytes = 1 << 30
-	maxLinger     = time.Minute
-	minBackoff    = 10 * time.Millisecond
-	minTimeout    = 100 * time.Millisecond
+	maxRequestBytes = 1 << 29
+	maxLinger       = time.Minute
+	minBackoff      = 10 * time.Millisecond
+	minTimeout      = 100 * time.Millisecond
 )
 
 // strategy is a built-in partitioner.
@@ -58,7 +57,7 @@ func readSettings(v config.View, o Options) settings {
 		inFlight:        int(v.Int(config.MaxInFlightRequestsPerConnection)),
 		retries:         int(v.Int(config.Retries)),
 		batchSize:       int(v.Int(config.BatchSize)),
-		maxRequest:      int(min(v.Int(config.MaxRequestSize), maxWriteBytes/2)),
+		maxRequest:      int(min(v.Int(config.MaxRequestSize), maxRequestBytes)),
 		bufferMemory:    v.Int(config.BufferMemory),
 		linger:          min(v.Duration(config.LingerMs), maxLinger),
 		maxBlock:        v.Duration(config.MaxBlockMs),
@@ -72,10 +71,10 @@ func readSettings(v config.View, o Options) settings {
 		s.appID = cmp.Or(o.ApplicationID, "<application.id>")
 	}
 	s.idempotent = v.Bool(config.EnableIdempotence) || s.txnID != ""
-	if !s.idempotent && s.retries > 0 {
-		// Without sequence numbers a retry would land behind the batches that followed it, and the
-		// client would then send those again. It has no limit for one partition alone.
-		s.inFlight = 1
+	if s.idempotent {
+		s.inFlight = min(s.inFlight, idempotentInFlight)
+	} else if s.retries > 0 {
+		s.inFlight = 1 // Without sequence numbers a retry would land behind the batches that followed it.
 	}
 	s.maxRecord = int(min(int64(s.maxRequest), s.bufferMemory))
 	if s.batchSize == 0 {
@@ -90,36 +89,21 @@ func readSettings(v config.View, o Options) settings {
 	return s
 }
 
-// singleFlight reports whether an idempotent producer is held to one request in flight. franz-go
-// does so only at Produce v3, which lacks zstd and KIP-890.
-func (s *settings) singleFlight() bool {
-	return s.idempotent && s.inFlight == 1 && s.txnID == "" && s.compression != "zstd"
-}
-
 // clientOptions configures a session's client. Unless v2, it keeps to transactions before KIP-890.
 func (s *settings) clientOptions(v2 bool) []kgo.Opt {
-	// Requests that we build ourselves are not pinned by franz-go, and TxnOffsetCommit v6 needs topic IDs.
+	// franz-go takes the highest version that a broker offers. TxnOffsetCommit v6 needs topic IDs.
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5)
 	if !v2 {
+		versions.SetMaxKeyVersion(kmsg.Produce.Int16(), 11)
 		versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 4)
+		versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), 4)
 	}
-	if s.singleFlight() {
-		versions.SetMaxKeyVersion(kmsg.Produce.Int16(), 3)
-	}
-	const requestHeader = 512 // with room for a topic's name
 	opts := []kgo.Opt{
 		kgo.MaxVersions(versions),
 		kgo.RequiredAcks(map[int16]kgo.Acks{-1: kgo.AllISRAcks(), 0: kgo.NoAck(), 1: kgo.LeaderAck()}[s.acks]),
-		kgo.ProducerBatchCompression(compressionCodec(s.compression)),
-		kgo.ProducerLinger(s.linger),
-		kgo.BrokerMaxWriteBytes(int32(max(s.maxRequest, minBatchLimit) + requestHeader + len(s.clientID) + len(s.txnID))),
-		kgo.MaxBufferedRecords(1<<31 - 1), // buffer.memory is enforced before records reach the client
-		// The client waits for the sum of these two.
-		kgo.ProduceRequestTimeout(s.requestTimeout),
+		// For a Produce request the client waits this long, and request.timeout.ms.
 		kgo.RequestTimeoutOverhead(min(s.requestTimeout, 10*time.Second)),
-		kgo.RecordRetries(s.retries),
-		kgo.UnknownTopicRetries(max(4, int(10*time.Second/s.backoff))),
 		// Requests to the coordinator go on until their caller's deadline.
 		kgo.RequestRetries(1<<31 - 1),
 		kgo.RetryTimeout(max(s.maxBlock, time.Second)),
@@ -128,13 +112,13 @@ func (s *settings) clientOptions(v2 bool) []kgo.Opt {
 	case s.txnID != "":
 		opts = append(opts, kgo.TransactionalID(s.txnID), kgo.TransactionTimeout(s.txnTimeout))
 	case !s.idempotent:
-		opts = append(opts, kgo.DisableIdempotentWrite(), kgo.MaxProduceRequestsInflightPerBroker(s.inFlight))
+		opts = append(opts, kgo.DisableIdempotentWrite())
 	}
 	return opts
 }
 
 // controlOptions configures the client for our own requests. It hardly retries, so that we see why
-// a request fails. Its EndTxn is v4, which leaves the epoch as the session's client knows it.
+// a request fails. Its EndTxn is v4, which leaves the epoch as it is.
 func controlOptions() []kgo.Opt {
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(kmsg.EndTxn.Int16(), 4)

@@ -64,24 +64,15 @@ func TestBatchesSplitToFitALimitThatCannotBeRead(t *testing.T) {
 	})
 }
 
-func TestTransactionsLearnALimitThatCannotBeRead(t *testing.T) {
+func TestATransactionSurvivesASplit(t *testing.T) {
 	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
 		const size = 500
 		ctx, topic := t.Context(), c.CreateTopic(t, "out", 1, "max.message.bytes=8000")
 		p := open(t, hideConfigs(t, c), config.Map{"compression.type": "none"}, produce.Options{TransactionalID: c.Name("txn")})
 		require.NoError(t, p.Init(ctx))
-		for aborts := 0; ; aborts++ {
-			require.NoError(t, p.Begin())
-			require.NoError(t, p.Send(ctx, batch(topic, 0, 0, size), nil))
-			err := p.Commit(ctx)
-			if err == nil {
-				break
-			}
-			require.ErrorIs(t, err, produce.ErrMustAbort)
-			require.ErrorIs(t, err, produce.ErrBatchTooLarge)
-			require.Less(t, aborts, 2)
-			require.NoError(t, p.Abort(ctx))
-		}
+		require.NoError(t, p.Begin())
+		require.NoError(t, p.Send(ctx, batch(topic, 0, 0, size), func(r produce.Result) { assert.EqualValues(t, size-1, r.LastOffset) }))
+		require.NoError(t, p.Commit(ctx))
 		requireSequence(t, c, topic, size)
 	})
 }

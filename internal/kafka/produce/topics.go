@@ -3,12 +3,13 @@ package produce
 import (
 	"context"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/internal/kafka/codes"
@@ -23,13 +24,21 @@ type topic struct {
 	name string
 	// limit is the largest batch: the lesser of max.request.size and the topic's max.message.bytes.
 	limit int
-	// splitter is nil unless the topic's own limit is unknown.
-	splitter *splitter
-	// partitions is the count that the session's client works with, or 0 before it has one.
+	// limitKnown is false if the topic's own limit cannot be read. Batches that it refuses are then split.
+	limitKnown bool
+	id         [16]byte
+	// partitions is their count, and led lists those that have a leader.
 	partitions     atomic.Int32
-	changed        chan struct{} // signalled when partitions changes
+	led            atomic.Pointer[[]int32]
 	nextRoundRobin atomic.Uint32
-	batching       // guarded by Producer.mu
+	// Records that may go anywhere go to one partition until they have filled a batch.
+	stickyTurn  atomic.Uint32
+	stickyBytes atomic.Int64
+
+	// Producer.mu guards the rest.
+	queues       []*queue // by partition
+	fit          int      // the bytes that a batch of several records is kept to
+	missingSince time.Time
 }
 
 // load is one attempt to learn a topic's partitions. It outlives callers that give up.
@@ -54,29 +63,28 @@ func (p *Producer) Partitions(ctx context.Context, topic string) (int32, error) 
 	}
 	ctx, cancel := p.bound(ctx, time.Now().Add(p.maxBlock))
 	defer cancel()
-	var n int32
+	var found conn.TopicMetadata
 	err := p.retry(ctx, fmt.Sprintf("find the partitions of topic %q", topic), func() (err error) {
-		n, err = p.lookUp(ctx, topic)
+		found, err = p.lookUp(ctx, topic)
 		return err
 	})
-	return n, err
+	return int32(len(found.Leaders)), err
 }
 
-// lookUp asks a broker for a topic's partition count. Like Java's producer, it lets the broker
+// lookUp asks a broker for a topic's metadata. Like Java's producer, it lets the broker
 // create the topic if auto.create.topics.enable is on.
-func (p *Producer) lookUp(ctx context.Context, name string) (int32, error) {
+func (p *Producer) lookUp(ctx context.Context, name string) (conn.TopicMetadata, error) {
 	metadata, err := conn.FetchMetadata(ctx, p.control, conn.MetadataQuery{Topics: []string{name}, Create: true})
 	if err != nil {
-		return 0, err
+		return conn.TopicMetadata{}, err
 	}
 	t, err := metadata.Topic(name)
 	if err != nil {
-		return 0, err
+		return conn.TopicMetadata{}, err
 	}
-	n := int32(len(t.Leaders))
 	p.noteLeaders(ctx, name, t, false)
-	p.counts.Store(name, partitionCount{n, time.Now()})
-	return n, nil
+	p.counts.Store(name, partitionCount{int32(len(t.Leaders)), time.Now()})
+	return t, nil
 }
 
 // describeLimit returns the largest batch to build for a topic. Batches can outgrow batch.size, so
@@ -117,16 +125,13 @@ func (s *session) known(name string) *topic {
 	return s.topics[name]
 }
 
-// batchLimit is the client's hard limit on a topic's batches.
-func (s *session) batchLimit(name string) int32 {
-	limit := s.p.maxRequest
-	if t := s.known(name); t != nil {
-		limit = t.limit
-	}
-	return int32(max(limit, minBatchLimit))
+func (s *session) knownTopics() map[string]*topic {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return maps.Clone(s.topics)
 }
 
-// await returns a topic once the client knows that it has more than the given partition.
+// await returns a topic once it is known to have more than the given partition.
 func (s *session) await(ctx context.Context, name string, partition int32) (*topic, error) {
 	var t *topic
 	err := s.p.retry(ctx, "wait for the topic's metadata", func() error {
@@ -175,49 +180,22 @@ func (s *session) startLoad(name string) *load {
 func (s *session) load(name string) error {
 	ctx, cancel := context.WithTimeout(s.ctx, s.p.requestTimeout)
 	defer cancel()
-	n, err := s.p.lookUp(ctx, name)
+	m, err := s.p.lookUp(ctx, name)
 	if err != nil {
 		return err
 	}
-	t := s.known(name)
-	if t == nil {
-		limit, known := s.p.describeLimit(ctx, name)
-		t = &topic{name: name, limit: limit, changed: make(chan struct{}, 1), batching: newBatching()}
-		if !known && s.p.canSplit() {
-			t.splitter = &splitter{session: s, topic: name, settled: make(chan struct{}, 1)}
-		}
-		s.mu.Lock()
-		s.topics[name] = t
-		s.mu.Unlock()
+	if t := s.known(name); t != nil {
+		s.update(t, m, nil)
+		return nil
 	}
-	return s.loadIntoClient(ctx, t, n)
-}
-
-// loadIntoClient waits until the client knows n partitions of t. The client loads a topic only for a record,
-// and shows its count only to a partitioner, so it is given records that the partitioner refuses.
-//
-// Real records must never be the ones that load a topic. The client sends those before it lists
-// their partitions, and a commit in between would find none, abort, and report success.
-func (s *session) loadIntoClient(ctx context.Context, t *topic, n int32) error {
-	var refused atomic.Bool
-	refused.Store(true)
-	for {
-		have := t.partitions.Load()
-		if have >= n {
-			return nil
-		}
-		if have > 0 {
-			s.client.ForceMetadataRefresh()
-		}
-		if refused.Swap(false) {
-			s.client.TryProduce(context.Background(), &kgo.Record{Topic: t.name, Partition: probe},
-				func(*kgo.Record, error) { refused.Store(true) })
-		}
-		select {
-		case <-t.changed:
-		case <-time.After(2 * minBackoff):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	t := &topic{name: name, id: m.ID}
+	if t.limit, t.limitKnown = s.p.describeLimit(ctx, name); s.p.batchSize > 0 {
+		t.fit = t.limit - lengthPrefix
 	}
+	t.stickyTurn.Store(rand.Uint32() >> 1)
+	t.setLeaders(m.Leaders)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.topics[name] = t
+	return nil
 }

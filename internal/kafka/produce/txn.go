@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/freshet-go/freshet/internal/kafka/codes"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 )
@@ -32,9 +30,8 @@ type transaction struct {
 
 	phase phase
 	v2    bool // KIP-890: no explicit adding, and an epoch for each transaction
-	known bool // id and epoch are set
-	id    int64
-	epoch int16
+	known bool // the identity is set
+	identity
 	// groups holds each group whose offsets were offered, with the failure if they were not taken.
 	groups map[string]error
 }
@@ -73,8 +70,7 @@ func (p *Producer) exclusively(ctx context.Context, what string, method func(con
 	return fmt.Errorf("%s (transactional.id %q): %w", what, p.txnID, err)
 }
 
-// noteFatal ends the producer's use if err calls for it. Left alone, the client would try to
-// recover from some fencing errors, and could fence its own successor.
+// noteFatal ends the producer's use if err calls for it. If it went on, it could fence its own successor.
 func (p *Producer) noteFatal(err error) error {
 	if Fenced(err) && !errors.Is(err, ErrFenced) {
 		err = fmt.Errorf("%w: %w", ErrFenced, err)
@@ -118,10 +114,6 @@ func (p *Producer) Begin() error {
 			return errors.New("a transaction is already open: commit or abort it first")
 		case idle:
 		}
-		if err := p.session.Load().client.BeginTransaction(); err != nil {
-			t.phase = needsInit
-			return err
-		}
 		t.phase, t.groups = active, nil
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -154,22 +146,21 @@ func (p *Producer) Commit(ctx context.Context) error {
 		}
 		t.phase = abortOnly
 		produced := p.stopSends()
-		if err := p.committable(ctx, s); err != nil {
+		if err := p.committable(ctx); err != nil {
 			if Fenced(err) {
 				return err
 			}
 			return fmt.Errorf("%w: %w", ErrMustAbort, err)
 		}
 		if err := p.endTxn(ctx, s, produced, true); err != nil {
-			return commitFailure(explain(ctx, err), t.unanswered.Load())
+			return commitFailure(err, t.unanswered.Load())
 		}
-		p.ended(ctx, s, t.v2 && produced)
 		return nil
 	})
 }
 
-// committable says why the transaction would not be whole. The client would commit it regardless.
-func (p *Producer) committable(ctx context.Context, s *session) error {
+// committable says why the transaction would not be whole.
+func (p *Producer) committable(ctx context.Context) error {
 	if err := p.Flush(ctx); err != nil {
 		return err
 	}
@@ -178,16 +169,7 @@ func (p *Producer) committable(ctx context.Context, s *session) error {
 			return err
 		}
 	}
-	if err := context.Cause(ctx); err != nil {
-		return err
-	}
-	// On some errors the client takes a new epoch, which aborts what it had written, and carries on.
-	id, epoch, err := s.client.ProducerID(ctx)
-	if err == nil && (id != p.txn.id || epoch != p.txn.epoch) {
-		p.txn.id, p.txn.epoch = id, epoch
-		return errors.New("the broker forgot the producer midway, and aborted its earlier records")
-	}
-	return explain(ctx, err)
+	return context.Cause(ctx)
 }
 
 // commitFailure tells a commit that surely did not happen from one that may have.
@@ -215,20 +197,13 @@ func (p *Producer) Abort(ctx context.Context) error {
 		produced := p.stopSends()
 		if healthy {
 			grace, cancel := context.WithTimeout(ctx, abortGrace)
-			healthy = p.committable(grace, s) == nil
+			healthy = p.committable(grace) == nil
 			cancel()
 		}
 		if healthy && p.endTxn(ctx, s, produced, false) == nil {
-			p.ended(ctx, s, t.v2 && produced)
 			return nil
 		}
-		if conn.IsAny(p.Err(), ErrBatchTooLarge, ErrRejected) {
-			// After a refusal the client takes a new epoch, which must not pass for a successor's.
-			if id, epoch, err := s.client.ProducerID(ctx); err == nil {
-				t.id, t.epoch = id, epoch
-			}
-		}
-		// The client may not know all that the broker holds, and may be stuck.
+		// A batch may still be on its way, and only a new epoch keeps it out of the next transaction.
 		s.close(errAborted)
 		if err := p.Drain(ctx); err != nil {
 			return err
@@ -238,41 +213,27 @@ func (p *Producer) Abort(ctx context.Context) error {
 	})
 }
 
-// endTxn commits or aborts a transaction in which nothing failed.
+// endTxn commits or aborts a transaction in which nothing failed, and readies the producer for the next.
+// If it cannot do that, Begin asks for Init.
 func (p *Producer) endTxn(ctx context.Context, s *session, produced, commit bool) error {
-	if produced {
-		return s.client.EndTransaction(ctx, kgo.TransactionEndTry(commit))
-	}
-	// The client has not heard of the offsets, and would leave them pending.
-	if len(p.txn.groups) > 0 {
-		if err := p.endDirectly(ctx, commit); err != nil {
+	t := &p.txn
+	before := t.identity
+	if produced || len(t.groups) > 0 { // Or else no broker has heard of it.
+		if err := p.sendEnd(ctx, s.client, commit); err != nil {
 			return err
 		}
 	}
-	if s.client.EndTransaction(ctx, kgo.TryAbort) != nil {
-		s.close(errAborted) // the transaction has ended all the same; ended will replace the session
-	}
-	return nil
-}
-
-// ended readies the producer for its next transaction. If it cannot, Begin asks for Init.
-func (p *Producer) ended(ctx context.Context, s *session, epochChanged bool) {
-	t := &p.txn
 	p.clearProduced()
+	s.setIdentity(t.identity)
 	t.phase = needsInit
-	local, cancel := context.WithTimeout(p.life, closeGrace) // the client has the answer at hand, even if ctx has ended
-	defer cancel()
-	id, epoch, err := s.client.ProducerID(local)
-	if err == nil {
-		t.id, t.epoch = id, epoch
-	}
 	// A request that was given up and repeated may yet arrive. In the same epoch, it would end or
 	// alter the next transaction.
-	if lost := t.unanswered.Swap(false); err == nil && s.ctx.Err() == nil && (epochChanged || !lost) {
+	if lost := t.unanswered.Swap(false); !s.outdated.Load() && (t.identity != before || !lost) {
 		t.phase = idle
 	} else if err := p.newEpoch(ctx); err != nil {
 		p.log.Warn("the transaction ended, but the producer could not take a new epoch", "error", p.noteFatal(err))
 	}
+	return nil
 }
 
 func (p *Producer) clearProduced() {

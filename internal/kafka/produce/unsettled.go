@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/freshet-go/freshet/internal/base/await"
 )
 
 // callbackGrace is how long past delivery.timeout.ms a wait for callbacks goes on.
@@ -14,7 +16,6 @@ const callbackGrace = 30 * time.Second
 type unsettled struct {
 	head, tail    *pendingSend
 	entered       uint64
-	flushes       uint64
 	advanced      chan struct{} // closed when head moves; nil unless someone waits
 	deliveryTimer *time.Timer
 	armed         bool
@@ -59,8 +60,8 @@ func (l *unsettled) disarm() {
 	}
 }
 
-// expire enforces delivery.timeout.ms. The client's own timeout counts from a record's timestamp,
-// and never gives up a batch in flight. So the whole session ends, and all its records fail.
+// expire enforces delivery.timeout.ms. A batch in flight cannot be recalled, and leaves its partition's
+// sequence in doubt. So the whole session ends, and all its records fail.
 func (p *Producer) expire() {
 	p.mu.Lock()
 	l := &p.unsettled
@@ -90,13 +91,8 @@ func (p *Producer) suspendLinger() (stop func()) {
 		return func() {}
 	}
 	p.lingerSuspended.Add(1)
-	s := p.session.Load()
-	ctx, cancel := context.WithCancel(s.ctx)
-	go func() { _ = s.client.Flush(ctx) }()
-	return func() {
-		p.lingerSuspended.Add(-1)
-		cancel()
-	}
+	await.Signal(p.session.Load().wake)
+	return func() { p.lingerSuspended.Add(-1) }
 }
 
 // withCallbackDeadline ends once everything sent so far must have been settled, unless a callback blocks.
@@ -118,7 +114,6 @@ func (p *Producer) Drain(ctx context.Context) error {
 	p.mu.Lock()
 	l := &p.unsettled
 	mark, idle := l.entered, l.head == nil
-	l.flushes++
 	p.mu.Unlock()
 	if idle {
 		return nil

@@ -61,6 +61,7 @@ func (t *Task) send(records []record.Outgoing) error {
 	if t.output == nil {
 		t.output = t.env.Buffers.New()
 	}
+	t.env.Destinations.Place(records)
 	return cmp.Or(context.Cause(t.env.Context), t.output.Add(records))
 }
 

@@ -19,6 +19,7 @@ const leaderPoll = 50 * time.Millisecond
 type Destinations interface {
 	Exists(ctx context.Context, topic string) (bool, error)
 	Unwritable([]record.Outgoing) error
+	Place([]record.Outgoing)
 }
 
 // awaitWritable keeps the task, and so its batch, out of commits while records are bound for a partition

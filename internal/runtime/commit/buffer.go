@@ -1,17 +1,14 @@
 package commit
 
 import (
-	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/kafka/produce"
 )
 
-// A buffer's blocks double in size, so that a quiet task holds little.
-const firstBlock, fullBlock = 1 << 10, 64 << 10
-
-var fullBlocks = sync.Pool{New: func() any { return new([fullBlock]byte) }}
+// spillBytes is the least that a buffer writes to its file at a time.
+const spillBytes = 64 << 10
 
 // Buffers makes the buffers of one instance, which share a limit.
 type Buffers struct {
@@ -23,15 +20,37 @@ type Buffers struct {
 }
 
 // New returns an empty buffer.
-func (b *Buffers) New() *Buffer { return &Buffer{shared: b} }
+func (b *Buffers) New() *Buffer { return &Buffer{shared: b, open: map[string]*openBatches{}} }
 
-// Buffer holds a task's output until its commit, in a compact form. One goroutine uses it at a time.
+// Buffer holds a task's output until its commit, as the batches that will be sent. One goroutine uses it at a time.
 type Buffer struct {
-	shared *Buffers
-	spill  spillFile // has the oldest blocks, if any
-	blocks [][]byte
-	encoder
-	bytes int64
+	shared  *Buffers
+	spill   spillFile        // has the oldest batches, if any
+	batches []*produce.Batch // in the order of their first records
+	open    map[string]*openBatches
+	// held is the memory of batches, and bytes also counts what has left it.
+	held, bytes int64
+}
+
+// openBatches are those of a topic that take more records.
+type openBatches struct {
+	topic string
+	// unplaced says that the last record had no partition yet. Its batch is then the only one, at index 0,
+	// since it may turn out to share a partition with any other.
+	unplaced    bool
+	byPartition []*produce.Batch
+}
+
+// slot returns where the open batch for a partition belongs.
+func (o *openBatches) slot(partition int32) **produce.Batch {
+	if unplaced := partition < 0; unplaced != o.unplaced {
+		o.unplaced, o.byPartition = unplaced, o.byPartition[:0]
+	}
+	i := max(int(partition), 0)
+	if missing := i + 1 - len(o.byPartition); missing > 0 {
+		o.byPartition = append(o.byPartition, make([]*produce.Batch, missing)...)
+	}
+	return &o.byPartition[i]
 }
 
 // Bytes is the room that the records it was given have taken.
@@ -44,92 +63,90 @@ func (b *Buffer) Bytes() int64 {
 
 // Add copies records in.
 func (b *Buffer) Add(records []record.Outgoing) error {
+	var open *openBatches
+	grown := 0
 	for i := range records {
 		r := &records[i]
-		size := encodedSize(r)
-		if n := len(b.blocks); n == 0 || cap(b.blocks[n-1])-len(b.blocks[n-1]) < size {
-			if err := b.grow(size); err != nil {
+		if open == nil || open.topic != r.Topic {
+			if open = b.open[r.Topic]; open == nil {
+				open = &openBatches{topic: r.Topic}
+				b.open[r.Topic] = open
+			}
+		}
+		// Batches start small, so that a quiet task holds little, until a partition has filled one.
+		slot, room := open.slot(r.Partition), 0
+		if batch := *slot; batch != nil {
+			if before := batch.Memory(); batch.Add(r) {
+				grown += batch.Memory() - before
+				continue
+			}
+			if len(r.Key)+len(r.Value) < produce.FullBatch/16 {
+				room = min(batch.Memory()/2, produce.FullBatch/2) + 1
+			}
+		}
+		*slot = produce.NewBatch(r.TopicPartition, room)
+		(*slot).Add(r)
+		b.batches, grown = append(b.batches, *slot), grown+(*slot).Memory()
+	}
+	b.held, b.bytes = b.held+int64(grown), b.bytes+int64(grown)
+	if b.shared.used.Add(int64(grown)) > b.shared.MemoryBytes && b.held >= spillBytes {
+		return b.spillAll()
+	}
+	return nil
+}
+
+// spillAll moves the batches to the file.
+func (b *Buffer) spillAll() error {
+	var block []byte
+	for batch := b.takeFirst(); batch != nil; batch = b.takeFirst() {
+		block = batch.AppendTo(block)
+		if batch.Release(); len(block) >= spillBytes || len(b.batches) == 0 {
+			if err := b.spill.write(b.shared.Dir, block); err != nil {
 				return err
 			}
+			block = block[:0]
 		}
-		last := &b.blocks[len(b.blocks)-1]
-		*last = (*last)[:len(*last)+size]
-		b.encode((*last)[len(*last)-size:], r)
-		b.bytes += int64(size)
 	}
 	return nil
 }
 
-// grow starts a block with room for size bytes.
-func (b *Buffer) grow(size int) error {
-	if n := len(b.blocks); n > 0 {
-		b.bytes += int64(cap(b.blocks[n-1]) - len(b.blocks[n-1]))
+// takeFirst returns the oldest batch in memory, or nil. No batch takes more records afterwards.
+func (b *Buffer) takeFirst() *produce.Batch {
+	if len(b.batches) == 0 {
+		return nil
 	}
-	if b.bytes >= fullBlock && b.shared.used.Load() > b.shared.MemoryBytes {
-		if err := b.spill.write(b.shared.Dir, b.blocks); err != nil {
-			return err
-		}
-		b.freeBlocks()
-	}
-	var block []byte
-	if size = max(size, int(min(b.bytes+firstBlock, fullBlock))); size > fullBlock/2 && size <= fullBlock {
-		block = fullBlocks.Get().(*[fullBlock]byte)[:0]
-	} else {
-		block = make([]byte, 0, size)
-	}
-	b.blocks = append(b.blocks, block)
-	b.shared.used.Add(int64(cap(block)))
-	return nil
+	clear(b.open)
+	batch := b.batches[0]
+	b.batches[0], b.batches = nil, b.batches[1:]
+	b.held -= int64(batch.Memory())
+	b.shared.used.Add(-int64(batch.Memory()))
+	return batch
 }
 
-// drain hands on the records in order, a few at a time, and frees their memory as it goes.
-func (b *Buffer) drain(send func([]record.Outgoing) error) error {
+// drain hands over the batches, in order for each partition.
+func (b *Buffer) drain(send func(*produce.Batch) error) error {
 	defer b.Release()
-	scratch := scratches.Get().(*[sendRecords]record.Outgoing)
-	defer scratches.Put(scratch)
-	used := 0
-	defer func() { clear(scratch[:used]) }()
-	d := decoder{routes: b.routes}
-	sendBlock := func(block []byte) (err error) {
-		for d.rest = block; err == nil && len(d.rest) > 0; {
-			n := 0
-			for d.headers = d.headers[:0]; n < sendRecords && len(d.rest) > 0; n++ {
-				d.next(&scratch[n])
-			}
-			err, used = send(scratch[:n]), max(used, n)
+	err := b.spill.read(func(block []byte) (err error) {
+		for err == nil && len(block) > 0 {
+			var batch *produce.Batch
+			batch, block = produce.ReadBatch(block)
+			err = send(batch)
 		}
 		return err
+	})
+	for err == nil && len(b.batches) > 0 {
+		err = send(b.takeFirst())
 	}
-	if err := b.spill.read(sendBlock); err != nil {
-		return err
-	}
-	for len(b.blocks) > 0 {
-		if err := sendBlock(b.blocks[0]); err != nil {
-			return err
-		}
-		b.free(b.blocks[0])
-		b.blocks[0], b.blocks = nil, b.blocks[1:]
-	}
-	return nil
+	return err
 }
 
 // Release drops what the buffer still holds. It may be repeated.
 func (b *Buffer) Release() {
-	if b != nil {
-		b.freeBlocks()
-		b.spill.close()
+	if b == nil {
+		return
 	}
-}
-
-func (b *Buffer) freeBlocks() {
-	for _, block := range b.blocks {
-		b.free(block)
+	for len(b.batches) > 0 {
+		b.takeFirst().Release()
 	}
-	b.blocks = slices.Delete(b.blocks, 0, len(b.blocks))
-}
-
-func (b *Buffer) free(block []byte) {
-	if b.shared.used.Add(-int64(cap(block))); cap(block) == fullBlock {
-		fullBlocks.Put((*[fullBlock]byte)(block[:fullBlock]))
-	}
+	b.spill.close()
 }

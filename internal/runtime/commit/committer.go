@@ -27,6 +27,7 @@ import (
 // Producer is what a committer needs of a [produce.Producer].
 type Producer interface {
 	Send(ctx context.Context, records []record.Outgoing, done func(produce.Result)) error
+	SendBatch(ctx context.Context, b *produce.Batch, done func(produce.Result)) error
 	Flush(ctx context.Context) error
 }
 

@@ -55,6 +55,10 @@ func (w *world) Send(_ context.Context, records []record.Outgoing, done func(pro
 	return w.call()
 }
 
+func (w *world) SendBatch(ctx context.Context, b *produce.Batch, done func(produce.Result)) error {
+	return b.Drain(func(records []record.Outgoing) error { return w.Send(ctx, records, done) })
+}
+
 // Flush acknowledges in the order that is worst for at-least-once: the latest first.
 func (w *world) Flush(context.Context) error {
 	queued := w.queued

@@ -55,7 +55,12 @@ func (c *Committer) sendOutput(ctx context.Context, b *Buffer) error {
 	if b == nil {
 		return nil
 	}
-	return b.drain(func(records []record.Outgoing) error { return c.send(ctx, records) })
+	return b.drain(func(batch *produce.Batch) error {
+		if c.options.Search.Active() || ctx.Err() != nil {
+			return batch.Drain(func(records []record.Outgoing) error { return c.send(ctx, records) })
+		}
+		return c.options.Producer.SendBatch(ctx, batch, c.settled)
+	})
 }
 
 // sendChangelog queues a store's changes. Its checkpoint is right once the producer is flushed.

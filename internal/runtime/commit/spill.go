@@ -16,7 +16,7 @@ type spillFile struct {
 	sizes  []int
 }
 
-func (s *spillFile) write(dir string, blocks [][]byte) (err error) {
+func (s *spillFile) write(dir string, block []byte) (err error) {
 	if s.file == nil {
 		if s.file, err = os.CreateTemp(dir, "output-*"); err != nil {
 			return spillError(err)
@@ -24,12 +24,10 @@ func (s *spillFile) write(dir string, blocks [][]byte) (err error) {
 		// Where an open file can be removed, a crash leaves nothing behind.
 		s.linked = os.Remove(s.file.Name()) != nil
 	}
-	for _, block := range blocks {
-		if _, err := s.file.Write(block); err != nil {
-			return spillError(err)
-		}
-		s.sizes = append(s.sizes, len(block))
+	if _, err := s.file.Write(block); err != nil {
+		return spillError(err)
 	}
+	s.sizes = append(s.sizes, len(block))
 	return nil
 }
 

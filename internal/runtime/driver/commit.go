@@ -26,6 +26,10 @@ func (c memoryCluster) Send(_ context.Context, records []record.Outgoing, _ func
 	return nil
 }
 
+func (c memoryCluster) SendBatch(ctx context.Context, b *produce.Batch, done func(produce.Result)) error {
+	return b.Drain(func(records []record.Outgoing) error { return c.Send(ctx, records, done) })
+}
+
 func (memoryCluster) Flush(context.Context) error { return nil }
 
 func (memoryCluster) Identity() group.Identity { return group.Identity{} }

@@ -134,7 +134,6 @@ func (e *Engine) Run(ctx context.Context, bounded bool) (finished bool, err erro
 		e.log.Warn(warning)
 	}
 	with := shared{settings: &e.settings, recorder: e.recorder, meters: e.meters, refusals: commit.NewRefusals(time.Now)}
-	with.batchLimits = new(produce.BatchLimits)
 	if bounded {
 		with.bounds = &progress.Bounds{CloseWindows: e.options.CloseAtEnd}
 	}

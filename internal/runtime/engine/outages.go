@@ -72,11 +72,7 @@ func (w *outageWatch) stalledWrite(ctx context.Context) error {
 	if topics, _ := conn.ByTopic(overdue); !w.checkLeaders(ctx, topics) {
 		return nil
 	}
-	long := w.producer.Overdue(5 * stallTime)
 	for _, tp := range overdue {
-		if tp.Partition == record.AnyPartition && !slices.Contains(long, tp) {
-			continue // The client shuns a leaderless partition, so this write may only be slow.
-		}
 		if err := w.producer.Outage(tp); err != nil {
 			return fmt.Errorf("a write holds up every task's commit: %w", err)
 		}

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -61,16 +60,15 @@ type session struct {
 
 // shared is what outlasts a session.
 type shared struct {
-	settings    *settings
-	cluster     *cluster.Cluster
-	db          *state.DB
-	upgrade     *upgradeCheck
-	globals     *global.Manager // nil if there are none
-	recorder    *status.Recorder
-	meters      *produce.Meters
-	refusals    *commit.Refusals
-	batchLimits *produce.BatchLimits
-	bounds      *progress.Bounds // nil unless the run is bounded
+	settings *settings
+	cluster  *cluster.Cluster
+	db       *state.DB
+	upgrade  *upgradeCheck
+	globals  *global.Manager // nil if there are none
+	recorder *status.Recorder
+	meters   *produce.Meters
+	refusals *commit.Refusals
+	bounds   *progress.Bounds // nil unless the run is bounded
 	// spillDir is for temporary files. If it is empty, the system's is used.
 	spillDir string
 }
@@ -99,7 +97,7 @@ func (s *session) connect(transactionTimeout time.Duration, preflight func(conte
 	defer cancel()
 	defer context.AfterFunc(s.stop, cancel)()
 	cfg, env := s.cluster.Config, s.cluster.Env
-	o := produce.Options{ClientID: s.settings.clientID(s.db, "producer"), Meters: s.meters, BatchLimits: s.batchLimits}
+	o := produce.Options{ClientID: s.settings.clientID(s.db, "producer"), Meters: s.meters}
 	if s.settings.exactlyOnce {
 		o.TransactionalID, o.TransactionTimeout, o.ApplicationID = s.settings.processName(s.db), transactionTimeout, s.settings.ApplicationID
 	}
@@ -278,7 +276,6 @@ func (s *session) close(err error) (o outcome) {
 	if s.tasks != nil {
 		o.err = cmp.Or(s.tasks.abandon(s.hard, o.err), o.err)
 		o.achieved = achieved{worked: s.commits.worked || s.restoreAdvanced.Load() || s.search.Found(), idled: s.tasks.idled, writeFailed: s.committer.Failed()}
-		o.worked = o.worked || errors.Is(o.err, produce.ErrBatchTooLarge) // The next session's batches are smaller.
 		o.finished, o.lastCommitFailed, o.needsLongerTransactions = s.finished.Load(), s.tasks.windingUp(), s.commits.outlivedTransaction
 	}
 	for _, c := range []*fetch.Consumer{s.consumer, s.restoreConsumer} {
