@@ -45,7 +45,7 @@ test-race: ## The same, with the race detector
 	$(call each,CGO_ENABLED=1 go test -race -timeout 20m $(TESTFLAGS))
 
 # Each package starts its own broker, so only two run at a time.
-test-kafka: ## The same, on Apache Kafka too
+test-kafka: bin/promtool ## The same, on Apache Kafka too
 	$(call each,FRESHET_TEST_KAFKA=1 go test -count 1 -p 2 -timeout 30m $(TESTFLAGS))
 
 test-brokers: ## Fetch from a follower, and lose a replica that a partition needs, on three Apache Kafka brokers
@@ -61,6 +61,15 @@ $(LINT):
 		micromamba create -q -y -p "$(LINT_HOME)" -c conda-forge golangci-lint=$(LINT_VERSION); } || \
 		GOBIN="$(LINT_HOME)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 	ln -sf $(LINT) bin/golangci-lint
+
+# promtool checks the metrics and alerts. conda-forge's Prometheus lacks it, so it comes from the PATH
+# or out of Debian's package, which is not installed, as that would start a server.
+bin/promtool:
+	mkdir -p bin
+	if command -v promtool >/dev/null; then ln -sf "$$(command -v promtool)" $@; else \
+		cd "$$(mktemp -d)" && trap 'rm -rf "$$PWD"' EXIT && \
+		{ apt-get download -qq prometheus || { apt-get update -qq && apt-get download -qq prometheus; }; } && \
+		dpkg-deb -x prometheus_*.deb . && mv usr/bin/promtool "$(CURDIR)/$@"; fi
 
 kafka: ## Run Apache Kafka on 127.0.0.1:9092 until interrupted (PORT, NODES, KAFKA_VERSION, DATA_DIR)
 	go run -C interop ./kafka $(call flag,port,PORT) $(call flag,nodes,NODES) $(call flag,version,KAFKA_VERSION) $(if $(DATA_DIR),-data-dir='$(if $(filter /%,$(firstword $(DATA_DIR))),,$(CURDIR)/)$(DATA_DIR)')

@@ -41,7 +41,7 @@ func addTyped[V any](c *call, name string, in *operator.Link[V], create maker, p
 	return c.node(name, func(op *task.Op, out graph.Outputs) any {
 		sink := create(op, out)
 		if meets := c.b.placement.guard(op, out.Node, in.Key); meets != nil {
-			return in.Accept(guarded(meets, in.Feed([]any{sink}, new(int64))))
+			return in.Accept(guarded(meets, in.Feed(graph.Within(sink))))
 		}
 		return sink
 	}, parents...)

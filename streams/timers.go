@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
@@ -205,5 +206,5 @@ func (p processorTimers) start(t *Task, in *operator.Link[ref], create func() an
 	if sorter == nil {
 		return sink
 	}
-	return in.Accept(sorter.Start(in.Feed([]any{sink}, new(int64))))
+	return in.Accept(sorter.Start(in.Feed(graph.Within(sink))))
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/base/meter"
 	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/driver"
@@ -166,6 +167,20 @@ func (d *Driver) Upgrade(next *streams.Topology, opts ...streams.Option) error {
 
 // Dropped counts the records dropped so far, by reason, such as "null_key" or "late".
 func (d *Driver) Dropped() map[string]int64 { return d.core.Dropped() }
+
+// Metric returns a metric that processors have defined, summed over them and their tasks: a counter's
+// or gauge's value, or by NAME_sum and NAME_count those of a histogram. It reports whether there is one.
+func (d *Driver) Metric(name string) (value float64, ok bool) {
+	for _, v := range d.core.Metrics.Snapshot() {
+		switch histogram := v.Kind == meter.Distribution; {
+		case histogram && name == v.Name+"_count":
+			value, ok = value+float64(v.Count), true
+		case histogram && name == v.Name+"_sum", !histogram && name == v.Name:
+			value, ok = value+v.Sum, true
+		}
+	}
+	return value, ok
+}
 
 // Close ends the tasks and frees the stores.
 func (d *Driver) Close() error { return d.core.Close() }

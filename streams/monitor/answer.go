@@ -14,9 +14,9 @@ import (
 // statusStale refuses a proof for its time or nonce. A new one, by the answer's time, will pass.
 const statusStale = http.StatusPreconditionFailed
 
-// answer serves another instance's query, from local partitions only.
-func (m *Monitor) answer(w http.ResponseWriter, r *http.Request) {
-	p, signed := m.sign.proofOf(r)
+// answer serves another instance's request at a route, with what run makes of its body.
+func (m *Monitor) answer(w http.ResponseWriter, r *http.Request, route string, run func(context.Context, []byte) (status int, reply []byte)) {
+	p, signed := m.sign.proofOf(r, route)
 	var status int
 	var reply []byte
 	switch {
@@ -30,7 +30,7 @@ func (m *Monitor) answer(w http.ResponseWriter, r *http.Request) {
 		if signed && digest(body) != p.digest {
 			status, reply = http.StatusBadRequest, []byte("the body is not the one that was signed, or is over 16 MiB")
 		} else {
-			status, reply = m.run(r.Context(), body)
+			status, reply = run(r.Context(), body)
 		}
 	}
 	if w.Header().Set("Content-Type", "text/plain; charset=utf-8"); status == http.StatusOK {
@@ -43,7 +43,13 @@ func (m *Monitor) answer(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(reply) // It fails only if the client has gone.
 }
 
-func (m *Monitor) run(ctx context.Context, body []byte) (status int, reply []byte) {
+func (m *Monitor) runReport(context.Context, []byte) (status int, reply []byte) {
+	reply, _ = json.Marshal(m.report(new(m.moment()), true)) // No field can fail.
+	return http.StatusOK, reply
+}
+
+// runQuery answers from local partitions only.
+func (m *Monitor) runQuery(ctx context.Context, body []byte) (status int, reply []byte) {
 	var q query.Request
 	if json.Unmarshal(body, &q) != nil {
 		return http.StatusBadRequest, []byte("the body is not a query of at most 16 MiB")

@@ -86,41 +86,62 @@ func (m *Monitor) instances() []instance {
 		})
 	}
 	asking.Wait()
-	slices.SortFunc(all, func(a, b instance) int {
-		return cmp.Or(cmp.Compare(a.Endpoint, b.Endpoint), cmp.Compare(a.Process, b.Process))
-	})
+	slices.SortFunc(all, instance.compare)
 	p.listed, p.listedAt = all, time.Now()
 	return all
 }
 
-func (p *peers) describe(ctx context.Context, host assign.Host) instance {
-	told, err := p.tasks(ctx, host)
-	if err == nil {
-		return told
-	}
-	assigned := instance{Process: host.Process, Problem: query.Reason(err)}
-	for _, id := range host.Active {
-		assigned.Tasks = append(assigned.Tasks, taskView{id.String(), string(status.RoleActive), -1})
-	}
-	for _, id := range host.Standby {
-		assigned.Tasks = append(assigned.Tasks, taskView{id.String(), string(status.RoleStandby), -1})
-	}
-	return assigned
+func (a instance) compare(b instance) int {
+	return cmp.Or(cmp.Compare(a.Endpoint, b.Endpoint), cmp.Compare(a.Process, b.Process))
 }
 
-func (p *peers) tasks(ctx context.Context, host assign.Host) (instance, error) {
+func (p *peers) describe(ctx context.Context, host assign.Host) instance {
+	told, err := p.report(ctx, host)
+	if err != nil {
+		return assigned(host, query.Reason(err), func(assign.TaskID) int64 { return -1 })
+	}
+	return told.instance
+}
+
+// assigned describes an instance that could not be asked.
+func assigned(host assign.Host, problem string, lag func(assign.TaskID) int64) instance {
+	in := instance{Process: host.Process, Problem: problem}
+	for _, id := range host.Active {
+		in.Tasks = append(in.Tasks, taskView{id.String(), string(status.RoleActive), lag(id)})
+	}
+	for _, id := range host.Standby {
+		in.Tasks = append(in.Tasks, taskView{id.String(), string(status.RoleStandby), -1})
+	}
+	return in
+}
+
+// report asks for what an instance tells anyone.
+func (p *peers) report(ctx context.Context, host assign.Host) (report, error) {
 	if host.Endpoint == "" {
-		return instance{}, errors.New("it has no application.server, so its lag is unknown")
+		return report{}, errors.New("it has no application.server, so it cannot be asked")
 	}
 	r, err := p.request(ctx, http.MethodGet, host.Endpoint, tasksPath, nil)
 	if err != nil {
-		return instance{}, err
+		return report{}, err
 	}
 	a, err := p.exchange(r)
 	if err != nil {
-		return instance{}, err
+		return report{}, err
 	}
-	told, err := decodeReply[instance](a)
+	return reportFrom(host, a)
+}
+
+// unlockedReport asks for that with keys and the text of errors.
+func (p *peers) unlockedReport(ctx context.Context, host assign.Host) (report, error) {
+	a, err := p.postTwice(ctx, host.Endpoint, reportPath, nil)
+	if err != nil {
+		return report{}, err
+	}
+	return reportFrom(host, a)
+}
+
+func reportFrom(host assign.Host, a reply) (report, error) {
+	told, err := decodeReply[report](a)
 	if err == nil && told.Process != host.Process {
 		err = errors.New("another instance answers at its application.server")
 	}

@@ -6,9 +6,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/freshet-go/freshet/internal/base/meter"
 	"github.com/freshet-go/freshet/internal/base/meter/prom"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
-	"github.com/freshet-go/freshet/internal/runtime/engine"
 	"github.com/freshet-go/freshet/internal/runtime/status"
 )
 
@@ -17,7 +17,7 @@ import (
 func (m *Monitor) Collector() prometheus.Collector {
 	labels := prometheus.Labels{"app": m.app}
 	c := &collector{
-		view: m.view, descs: map[string]*prometheus.Desc{},
+		Monitor: m, labels: labels, descs: map[string]*prometheus.Desc{},
 		producer: prom.NewCollector(m.view.Produced, prom.Options{Prefix: "freshet_producer", Labels: labels, Client: true}),
 	}
 	for _, f := range families {
@@ -30,6 +30,20 @@ func (m *Monitor) Collector() prometheus.Collector {
 var families = []struct{ name, labels, help string }{
 	{"phase", "phase", "1 for the phase that the instance is in."},
 	{"paused", "", "1 while the app is paused."},
+	{"connected", "", "1 while a broker that leads one of the app's partitions answers."},
+	{"broker_reachable", "broker", "1 while that broker answers."},
+	{"stuck_seconds", "", "How long work has been overdue that waits for the instance itself, such as a write to its disk."},
+	{"instances", "state", "Instances of the app, as this one sees them."},
+	{"app_lag_records", "", "Offsets that the whole app has yet to process, those of silent instances included."},
+	{"memory_bytes", "", "Resident memory of the process."},
+	{"watermark_delay_seconds", "", "How far the instance's lowest watermark is behind the wall clock."},
+	{"operator_watermark_seconds", "node operator", "An operator's lowest watermark on this instance."},
+	{"operator_holding_tasks", "node operator", "Tasks in which an operator holds results back."},
+	{"operator_busy_seconds_total", "node operator", "Time that an operator has run for, as sampled."},
+	{"operator_bottleneck", "node operator", "1 for the operator that takes most time while the app is behind."},
+	{"hot_key_ratio", "topic partition", "Share of a partition's recent records that have its most frequent key, if that is a tenth or more."},
+	{"restore_remaining_seconds", "store partition", "Time that a restore will take at its present rate."},
+	{"last_rebalance_timestamp_seconds", "", "When this instance last applied an assignment."},
 	{"tasks", "role", "Tasks on this instance."},
 	{"records_processed_total", "", "Committed records of input topics."},
 	{"records_repartitioned_total", "", "Committed records of internal topics."},
@@ -54,7 +68,8 @@ var families = []struct{ name, labels, help string }{
 }
 
 type collector struct {
-	view     *engine.View
+	*Monitor
+	labels   prometheus.Labels
 	descs    map[string]*prometheus.Desc
 	producer prometheus.Collector
 }
@@ -102,7 +117,11 @@ func (s scrape) histogram(name string, h status.Histogram) {
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
-	s, snapshot := scrape{c, out}, c.view.Status()
+	s, at := scrape{c, out}, c.moment()
+	snapshot, own := at.Status, c.report(&at, false)
+	s.app(c.merge(&at, own, false))
+	s.instance(&at, &own)
+	s.custom()
 	for phase := status.Created; phase <= status.Failed; phase++ {
 		s.flag("phase", phase == snapshot.Phase, phase.String())
 	}
@@ -118,6 +137,81 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	c.producer.Collect(out)
 }
 
+func (s scrape) app(v *appView) {
+	s.flag("connected", v.Connected)
+	for _, b := range v.Brokers {
+		s.flag("broker_reachable", b.UnreachableSince == 0, b.Address)
+	}
+	var silent int64
+	for _, in := range v.Instances {
+		if in.SilentSince != 0 {
+			silent++
+		}
+	}
+	s.count("instances", silent, "silent")
+	s.count("instances", int64(len(v.Instances))-silent, "live")
+	s.count("app_lag_records", v.Lag)
+	for _, n := range s.view.Graph.Nodes {
+		if v.Nodes[n.ID].Bottleneck {
+			s.flag("operator_bottleneck", true, strconv.Itoa(n.ID), n.Title())
+		}
+	}
+	if v.LastRebalance != nil {
+		s.value("last_rebalance_timestamp_seconds", float64(v.LastRebalance.Time)/1000)
+	}
+}
+
+func (s scrape) instance(at *moment, own *report) {
+	_, waited := s.stuck()
+	s.value("stuck_seconds", waited.Seconds())
+	s.count("memory_bytes", own.Memory)
+	if delay := watermarkDelay(own.Nodes, at.now.at); delay != nil {
+		s.value("watermark_delay_seconds", *delay)
+	}
+	for _, n := range s.view.Graph.Nodes {
+		v, id := &own.Nodes[n.ID], strconv.Itoa(n.ID)
+		if v.Watermark != nil {
+			s.value("operator_watermark_seconds", float64(*v.Watermark)/1000, id, n.Title())
+		}
+		if v.HoldingTasks > 0 && !v.Awaiting {
+			s.count("operator_holding_tasks", v.HoldingTasks, id, n.Title())
+		}
+	}
+	for _, t := range at.Tasks {
+		for _, in := range t.Inputs {
+			if hot := hotKeys(in, at.now.at, false); len(hot) > 0 {
+				s.value("hot_key_ratio", hot[0].Share, in.Topic, number(in.Partition))
+			}
+		}
+	}
+	for _, r := range own.Restores {
+		if r.SecondsLeft > 0 {
+			s.value("restore_remaining_seconds", r.SecondsLeft, r.Store, number(r.Partition))
+		}
+	}
+}
+
+// custom serves the metrics that processors define. They are not described, as that happens while the app runs.
+func (s scrape) custom() {
+	for _, v := range s.view.Metrics().Snapshot() {
+		name, help, operator := "freshet_user_"+v.Name, strings.ToValidUTF8(v.Help, "?"), strings.ToValidUTF8(v.Operator, "?")
+		desc := prometheus.NewDesc(name, help, []string{"operator"}, s.labels)
+		switch v.Kind {
+		case meter.Counter:
+			s.out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, v.Sum, operator)
+		case meter.Gauge:
+			desc = prometheus.NewDesc(name, help, []string{"operator", "partition"}, s.labels)
+			s.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, v.Sum, operator, number(v.Partition))
+		case meter.Distribution:
+			buckets := map[float64]uint64{}
+			for i, bound := range v.Bounds {
+				buckets[bound] = v.AtMost[i]
+			}
+			s.out <- prometheus.MustNewConstHistogram(desc, v.Count, v.Sum, buckets, operator)
+		}
+	}
+}
+
 func (s scrape) counters(snapshot *status.Status) {
 	a := &snapshot.Activity
 	s.count("records_processed_total", snapshot.Processed)
@@ -131,6 +225,7 @@ func (s scrape) counters(snapshot *status.Status) {
 	}
 	for _, n := range s.view.Graph.Nodes {
 		counts, id := countsOf(a, n), strconv.Itoa(n.ID)
+		s.value("operator_busy_seconds_total", float64(counts.Nanos)/1e9, id, n.Title())
 		if n.Sink == nil { // The producer's meters count for those.
 			s.count("operator_records_total", counts.Forwarded, id, n.Title())
 		}

@@ -3,7 +3,7 @@
 // the address in application.server.
 //
 //	/          the page
-//	/healthz   200 until the app has stopped or failed
+//	/healthz   200 until the app has stopped or failed, or has been stuck for max.poll.interval.ms
 //	/readyz    200 while it has its tasks, and none is restoring
 //	/metrics   Prometheus metrics
 //
@@ -15,6 +15,7 @@
 package monitor
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
 	"crypto/tls"
@@ -33,7 +34,6 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/internal/runtime/engine"
-	"github.com/freshet-go/freshet/internal/runtime/status"
 	"github.com/freshet-go/freshet/streams"
 )
 
@@ -45,6 +45,9 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 type Monitor struct {
 	view *engine.View
 	app  string
+	// boot is new for each monitor, and topology is a digest of the graph.
+	boot, topology string
+	*watch
 	options
 	peers   *peers
 	replays *replayGuard
@@ -116,13 +119,18 @@ func PeerTLS(c *tls.Config) Option {
 }
 
 // New returns the app's monitor. With [Token] or [Authorize], the app's queries can from now on
-// reach its other instances. It may be called before or after the app starts.
+// reach its other instances. It may be called before or after the app starts. While the app runs,
+// the monitor pings its brokers and asks its other instances for their figures.
 func New(app *streams.App, opts ...Option) (*Monitor, error) {
 	if app == nil {
 		return nil, errors.New("monitor.New needs an app")
 	}
-	e := bridge.View(app)
+	return newMonitor(bridge.View(app), opts)
+}
+
+func newMonitor(e *engine.View, opts []Option) (*Monitor, error) {
 	m := &Monitor{view: e, replays: newReplayGuard(), app: e.Config.Streams().String(config.ApplicationID), options: options{decoders: map[string]decoder{}}}
+	m.boot, m.topology, m.watch = rand.Text(), digest([]byte(e.Graph.Text())), &watch{ended: make(chan struct{})}
 	var errs []error
 	for _, o := range opts {
 		if o.apply != nil {
@@ -143,20 +151,32 @@ func New(app *streams.App, opts ...Option) (*Monitor, error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	open := func(serve http.HandlerFunc) route { return route{http.MethodGet, false, serve} }
+	polled := func(serve func(w http.ResponseWriter, unlocked bool)) route {
+		return open(func(w http.ResponseWriter, r *http.Request) {
+			unlocked := m.admits(r)
+			m.surveys.notePoll(unlocked)
+			serve(w, unlocked)
+		})
+	}
 	m.routes = map[string]route{
-		"/healthz":       open(m.probe(func() bool { return e.Phase() < status.Stopped })),
-		"/readyz":        open(m.probe(e.Ready)),
+		"/healthz":       open(m.serveHealth),
+		"/readyz":        open(m.serveReadiness),
 		"/metrics":       open(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP),
 		"/api/about":     open(func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, m.about()) }),
-		"/api/status":    open(func(w http.ResponseWriter, r *http.Request) { writeJSON(w, m.status(m.admits(r))) }),
+		"/api/status":    polled(func(w http.ResponseWriter, unlocked bool) { writeJSON(w, m.status(unlocked)) }),
+		"/api/app":       polled(func(w http.ResponseWriter, unlocked bool) { writeJSON(w, m.wholeApp(unlocked)) }),
+		"/api/history":   open(m.serveHistory),
+		"/api/end":       open(m.serveEnd),
 		"/api/instances": open(func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, m.instances()) }),
 		"/api/entries":   {http.MethodGet, true, m.browse},
-		tasksPath:        open(func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, describeSelf(e.Status())) }),
-		queryPath:        {http.MethodPost, true, m.answer},
+		tasksPath:        open(func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, m.report(new(m.moment()), false)) }),
+		queryPath:        {http.MethodPost, true, func(w http.ResponseWriter, r *http.Request) { m.answer(w, r, queryPath, m.runQuery) }},
+		reportPath:       {http.MethodPost, true, func(w http.ResponseWriter, r *http.Request) { m.answer(w, r, reportPath, m.runReport) }},
 	}
 	if err := addPage(m.routes); err != nil {
 		return nil, fmt.Errorf("monitor: %w", err)
 	}
+	e.Watch(m.follow)
 	return m, nil
 }
 
@@ -179,7 +199,7 @@ func (m *Monitor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "use "+route.method, http.StatusMethodNotAllowed)
 	case route.guarded && !m.unlockable():
 		http.Error(w, "store contents are not served: pass monitor.Token or monitor.Authorize to monitor.New", http.StatusForbidden)
-	case route.guarded && !m.admits(r) && (name != queryPath || !m.signed(r)):
+	case route.guarded && !m.admits(r) && !m.signed(r, name):
 		h["Www-Authenticate"] = []string{"Bearer", peerScheme}
 		http.Error(w, "the token is missing or wrong", http.StatusUnauthorized)
 	case name == "/" && lastSegment(r) != "":
@@ -222,19 +242,9 @@ func (o *options) admits(r *http.Request) bool {
 	return o.authorize != nil && o.authorize(r)
 }
 
-func (o *options) signed(r *http.Request) bool {
-	_, ok := o.sign.proofOf(r)
+func (o *options) signed(r *http.Request, route string) bool {
+	_, ok := o.sign.proofOf(r, route)
 	return ok
-}
-
-func (m *Monitor) probe(good func() bool) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		if !good() {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-		_, _ = fmt.Fprintln(w, m.view.Phase())
-	}
 }
 
 func writeJSON[T any](w http.ResponseWriter, v T) {

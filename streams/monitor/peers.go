@@ -22,6 +22,8 @@ import (
 const (
 	queryPath = "/peer/v1/query"
 	tasksPath = "/peer/v1/tasks"
+	// reportPath gives what tasksPath does, with keys and the text of errors.
+	reportPath = "/peer/v1/report"
 )
 
 const (
@@ -62,26 +64,32 @@ func (p *peers) query(ctx context.Context, endpoint string, q *query.Request) ([
 	if err != nil {
 		return nil, err
 	}
-	a, err := p.post(ctx, endpoint, body)
-	if err == nil && a.status == statusStale {
-		a, err = p.post(ctx, endpoint, body) // by the clock that it has just shown
-	}
+	a, err := p.postTwice(ctx, endpoint, queryPath, body)
 	if err != nil {
 		return nil, err
 	}
 	return decodeReply[[]query.Page](a)
 }
 
+// postTwice posts again if the proof was stale, by the clock that the endpoint has just shown.
+func (p *peers) postTwice(ctx context.Context, endpoint, route string, body []byte) (reply, error) {
+	a, err := p.post(ctx, endpoint, route, body)
+	if err == nil && a.status == statusStale {
+		return p.post(ctx, endpoint, route, body)
+	}
+	return a, err
+}
+
 // post sends a query. With a token it signs that, and takes only a signed answer for a success.
-func (p *peers) post(ctx context.Context, endpoint string, body []byte) (reply, error) {
-	r, err := p.request(ctx, http.MethodPost, endpoint, queryPath, body)
+func (p *peers) post(ctx context.Context, endpoint, route string, body []byte) (reply, error) {
+	r, err := p.request(ctx, http.MethodPost, endpoint, route, body)
 	if err != nil {
 		return reply{}, err
 	}
 	if r.Header.Set("Content-Type", "application/json"); p.sign == nil {
 		return p.exchange(r)
 	}
-	sent := p.sign.prove(r, endpoint, body, p.clocks.now(endpoint))
+	sent := p.sign.prove(r, route, endpoint, body, p.clocks.now(endpoint))
 	a, err := p.exchange(r)
 	if err != nil {
 		return a, err

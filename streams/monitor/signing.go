@@ -49,8 +49,8 @@ type proof struct {
 	nonce, digest, signature string
 }
 
-func (sign signer) request(method string, p proof) string {
-	return sign("request", method, queryPath, p.endpoint, strconv.FormatInt(p.time, 10), p.nonce, p.digest)
+func (sign signer) request(method, route string, p proof) string {
+	return sign("request", method, route, p.endpoint, strconv.FormatInt(p.time, 10), p.nonce, p.digest)
 }
 
 func (sign signer) answer(p proof, status int, time string, body []byte) string {
@@ -58,22 +58,22 @@ func (sign signer) answer(p proof, status int, time string, body []byte) string 
 }
 
 // prove signs a query for an endpoint.
-func (sign signer) prove(r *http.Request, endpoint string, body []byte, time int64) proof {
+func (sign signer) prove(r *http.Request, route, endpoint string, body []byte, time int64) proof {
 	p := proof{endpoint: endpoint, time: time, nonce: rand.Text(), digest: digest(body)}
-	p.signature = sign.request(r.Method, p)
+	p.signature = sign.request(r.Method, route, p)
 	r.Header.Set("Authorization", fmt.Sprint(peerScheme, " ", p.endpoint, " ", p.time, " ", p.nonce, " ", p.digest, " ", p.signature))
 	return p
 }
 
 // proofOf returns a query's proof, if it was made with the token. The rest is still to be checked.
-func (sign signer) proofOf(r *http.Request) (proof, bool) {
+func (sign signer) proofOf(r *http.Request, route string) (proof, bool) {
 	f := strings.Split(r.Header.Get("Authorization"), " ")
 	if sign == nil || len(f) != 6 || f[0] != peerScheme {
 		return proof{}, false
 	}
 	time, err := strconv.ParseInt(f[2], 10, 64)
 	p := proof{f[1], time, f[3], f[4], f[5]}
-	return p, err == nil && hmac.Equal([]byte(p.signature), []byte(sign.request(r.Method, p)))
+	return p, err == nil && hmac.Equal([]byte(p.signature), []byte(sign.request(r.Method, route, p)))
 }
 
 // seal signs the answer to the query with the proof p.

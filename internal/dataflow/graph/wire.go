@@ -12,11 +12,24 @@ type Outputs struct {
 	// Node is the node being made.
 	Node *Node
 	op   *task.Op
-	made map[*Node]any
+	made map[*Node]Inlet
+}
+
+// Inlet is an operator with its input, which is a task.Sink.
+type Inlet struct {
+	Op   *task.Op
+	Sink any
+}
+
+// Within returns the arguments for a Feed that stays within one operator, and so counts nothing.
+func Within(sink any) (to []Inlet, from *task.Op) {
+	op := task.Unprofiled()
+	return []Inlet{{op, sink}}, op
 }
 
 // Sinks returns the inputs of the nodes behind one of the node's outputs, in the order added.
-func (out Outputs) Sinks(port int) (sinks []any) {
+func (out Outputs) Sinks(port int) (sinks []Inlet) {
+	out.op.Delegates = false
 	for _, e := range out.Node.Children {
 		if e.Port == port {
 			sinks = append(sinks, out.made[e.To])
@@ -25,8 +38,8 @@ func (out Outputs) Sinks(port int) (sinks []any) {
 	return sinks
 }
 
-// Forwarded returns the node's count of the records that it has passed on.
-func (out Outputs) Forwarded() *int64 { return &out.op.Forwarded }
+// Forwarded returns the operator that counts the records which the node passes on.
+func (out Outputs) Forwarded() *task.Op { return out.op }
 
 // Next returns the sink behind a node's main output.
 func Next[K, V any](out Outputs) task.Sink[K, V] { return Port[K, V](out, 0) }
@@ -35,25 +48,30 @@ func Next[K, V any](out Outputs) task.Sink[K, V] { return Port[K, V](out, 0) }
 //
 //go:noinline
 func Port[K, V any](out Outputs, port int) task.Sink[K, V] {
-	next, forwarded := Fan[K, V](out.Sinks(port)), out.Forwarded()
+	from := out.op
+	next, to := Fan[K, V](out.Sinks(port))
 	return func(k K, v V, m task.Meta) {
-		*forwarded++
+		from.Pass(to)
 		next(k, v, m)
+		to.Tick()
 	}
 }
 
-// Fan returns a sink that calls each of those given, which must be of its type.
+// Fan returns a sink that calls each of those given, which must be of its type. The caller passes each
+// record to the operator returned, and ticks that afterwards.
 //
 //go:noinline
-func Fan[K, V any](sinks []any) task.Sink[K, V] {
+func Fan[K, V any](sinks []Inlet) (task.Sink[K, V], *task.Op) {
 	if len(sinks) == 1 {
-		return sinks[0].(task.Sink[K, V])
+		return sinks[0].Sink.(task.Sink[K, V]), sinks[0].Op
 	}
 	return func(k K, v V, m task.Meta) {
-		for _, sink := range sinks {
-			sink.(task.Sink[K, V])(k, v, m)
+		for _, in := range sinks {
+			in.Op.Taken++
+			in.Sink.(task.Sink[K, V])(k, v, m)
+			in.Op.Tick()
 		}
-	}
+	}, task.Unprofiled()
 }
 
 // Report reads how far a task had come from the group's commits.
@@ -78,13 +96,14 @@ func (p *Plan) NewTask(sub *Sub, env task.Env, from map[record.TopicPartition]re
 		tp := record.TopicPartition{Topic: in.Topic, Partition: env.Partition}
 		queues[i] = t.AddInput(tp, from[tp], p.Flow.role(in.Topic, env.AlignAll))
 	}
-	made := map[*Node]any{}
+	made := map[*Node]Inlet{}
 	for _, n := range slices.Backward(sub.Nodes) {
 		op := t.NewOp(n.ID, n.Label())
-		made[n] = n.Make(op, Outputs{n, op, made})
+		op.Delegates = len(n.Children) > 0 && n.Source == nil // unless it asks for its outputs
+		made[n] = Inlet{op, n.Make(op, Outputs{n, op, made})}
 	}
 	for i, in := range inputs {
-		queues[i].Source = made[in.Node].(NewSource)(in.Topic)
+		queues[i].Source = made[in.Node].Sink.(NewSource)(in.Topic)
 	}
 	t.Wire(p.Flow.wiring(sub))
 	if err := t.Err(); err != nil {

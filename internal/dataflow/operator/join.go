@@ -50,6 +50,12 @@ func JoinStreams(op *task.Op, config StreamJoinConfig, left *store.Store, right 
 		parking = newParking(op, config, clock, parked.Part, parked.Format, [2]parkingSide{rightSide: {r.unmatched, r.resume}, leftSide: {l.unmatched, l.resume}})
 		l.parking, r.parking = parking, parking
 	}
+	op.Awaiting = func() string {
+		if clock.Seen() < 0 {
+			return ""
+		}
+		return heldUntil("records that a partner can join", window.Add(clock.Seen(), max(config.Before, config.After)+config.Grace+1), clock.Now())
+	}
 	return StreamJoin{l.process, r.process}
 }
 

@@ -28,7 +28,7 @@ type Link[V any] struct {
 	// Accept returns the typed sink that hands its records to run.
 	Accept func(run task.Sink[Ref, V]) any
 	// Feed returns what hands records to typed sinks, and counts them.
-	Feed func(sinks []any, count *int64) task.Sink[Ref, V]
+	Feed func(sinks []graph.Inlet, from *task.Op) task.Sink[Ref, V]
 }
 
 // Next returns the sink behind a node's main output.
@@ -65,11 +65,12 @@ func RecordLink[K, V any]() *Link[Ref] {
 				run(key, value, m)
 			})
 		},
-		Feed: func(sinks []any, count *int64) RefSink {
-			next := graph.Fan[K, V](sinks)
+		Feed: func(sinks []graph.Inlet, from *task.Op) RefSink {
+			next, to := graph.Fan[K, V](sinks)
 			return func(k, v Ref, m task.Meta) {
-				*count++
+				from.Pass(to)
 				next(*k.(*K), *v.(*V), m)
+				to.Tick()
 			}
 		},
 	}
@@ -80,11 +81,12 @@ func PlainLink(key *codec.Type) *Link[Ref] {
 	return &Link[Ref]{
 		Key:    key,
 		Accept: func(run RefSink) any { return run },
-		Feed: func(sinks []any, count *int64) RefSink {
-			next := graph.Fan[Ref, Ref](sinks)
+		Feed: func(sinks []graph.Inlet, from *task.Op) RefSink {
+			next, to := graph.Fan[Ref, Ref](sinks)
 			return func(k, v Ref, m task.Meta) {
-				*count++
+				from.Pass(to)
 				next(k, v, m)
+				to.Tick()
 			}
 		},
 	}
@@ -101,11 +103,12 @@ func changeLink[K, V any]() *Link[RefChange] {
 				run(key, RefChange{New: &held.New, Old: &held.Old, HasNew: c.HasNew, HasOld: c.HasOld, Stale: c.Stale}, m)
 			})
 		},
-		Feed: func(sinks []any, count *int64) ChangeSink {
-			next := graph.Fan[K, store.Change[V]](sinks)
+		Feed: func(sinks []graph.Inlet, from *task.Op) ChangeSink {
+			next, to := graph.Fan[K, store.Change[V]](sinks)
 			return func(k Ref, c RefChange, m task.Meta) {
-				*count++
+				from.Pass(to)
 				next(*k.(*K), store.Change[V]{New: *c.New.(*V), Old: *c.Old.(*V), HasNew: c.HasNew, HasOld: c.HasOld, Stale: c.Stale}, m)
+				to.Tick()
 			}
 		},
 	}

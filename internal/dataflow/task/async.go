@@ -30,8 +30,9 @@ func (t *Task) timeAt(node int, eventTime int64) int64 {
 }
 
 // AddAsync registers a, which is flushed among the caches in the order of its node.
-func (t *Task) AddAsync(node int, a Async) {
-	t.async = append(t.async, a)
+func (op *Op) AddAsync(node int, a Async) {
+	t := op.Task
+	t.async, t.asyncOps = append(t.async, a), append(t.asyncOps, op)
 	t.AddCache(node, asyncCache{a, t})
 	t.Buffers(node)
 	t.flow.node(node).inOrder = true
@@ -63,10 +64,12 @@ func (t *Task) collect() {
 }
 
 func (t *Task) asyncFull() bool {
-	for _, a := range t.async {
+	for i, a := range t.async {
 		if a.Full() {
+			t.blockedBy = t.asyncOps[i]
 			return true
 		}
+		t.blockedBy = nil
 	}
 	return false
 }

@@ -110,6 +110,7 @@ func (op *Op) Reject(stage Stage, err error) {
 			return
 		}
 	}
+	op.noteDrop(reason)
 	// The 1st, 2nd, 4th, 8th and so on, so that a flood of bad records is not a flood of logs.
 	if op.Dropped[reason]++; op.Dropped[reason]&(op.Dropped[reason]-1) == 0 {
 		t.Logger.Warn("a record failed", "outcome", reason.String(), "count", op.Dropped[reason], "error", failure)

@@ -61,6 +61,8 @@ type Input struct {
 	records   int64 // taken so far, dropped ones included
 	idleSince int64 // when it ran dry with no lag, or -1
 
+	keys keySampler
+
 	// These are for LeaveUnfinished.
 	unfinished      func() (int64, bool)
 	sealed, durable int64
@@ -227,6 +229,9 @@ func (t *Task) process(in *Input) {
 		size := int64(len(in.head.Key) + len(in.head.Value) + record.HeaderBytes(in.head.Headers) + pinOverhead)
 		t.caches.pinned += size
 		t.growth.addToStep(size)
+	}
+	if in.keys.skip--; in.keys.skip < 0 {
+		in.keys.sample(in.head.Key, t.now)
 	}
 	in.Source.Emit(in.headStamp)
 	in.next, t.changed = in.head.Offset+1, true

@@ -9,7 +9,7 @@ import (
 	"github.com/freshet-go/freshet/internal/base/record"
 )
 
-// Status is a snapshot of a task, which shares no memory with it.
+// Status is a snapshot of a task, which never changes.
 type Status struct {
 	Produced   int64
 	StreamTime int64
@@ -28,13 +28,28 @@ type InputStatus struct {
 	Records int64
 	// Awaited is set if other inputs have records, and the task is waiting for this one.
 	Awaited bool
+	// Node is the source that reads it.
+	Node    int
+	HotKeys []HotKey
 }
 
 // OpStatus is one operator's totals.
 type OpStatus struct {
 	Counts
-	Node    int
-	Holding string
+	Node              int
+	Holding, Awaiting string
+	Watermark         Watermark
+	// Drops are its latest late and bad records, oldest first.
+	Drops []DroppedRecord
+}
+
+// Watermark is how far event time has come at an operator, and what keeps it there.
+type Watermark struct {
+	// Time is negative if it is not known yet.
+	Time int64
+	// Partition holds it back. If that is zero, the results that the operator at Node holds do.
+	Partition record.TopicPartition
+	Node      int
 }
 
 // Status takes a snapshot.
@@ -43,16 +58,54 @@ func (t *Task) Status() Status {
 	buffered := t.earliest(anyInput) != nil
 	for _, in := range t.inputs {
 		awaited := buffered && !in.loaded && len(in.chunks) == 0 && in.holdsUp()
-		s.Inputs = append(s.Inputs, InputStatus{in.TopicPartition, in.next, in.Lag(), in.records, awaited})
+		s.Inputs = append(s.Inputs, InputStatus{in.TopicPartition, in.next, in.Lag(), in.records, awaited, in.Node, in.keys.hot})
+		in.keys.slowDown(t.now)
 	}
+	watermarks := t.watermarks()
+	s.Operators = make([]OpStatus, 0, len(t.ops))
 	for _, op := range t.ops {
-		status := OpStatus{Counts: op.Counts, Node: op.Node}
+		status := OpStatus{Counts: op.Counts, Node: op.Node, Watermark: watermarks[op.Node], Drops: slices.Clone(op.drops)}
+		if op.Delegates {
+			status.Forwarded = op.Taken
+		}
+		if op.Awaiting != nil {
+			status.Awaiting = op.Awaiting()
+		}
 		if op.Holding != nil {
 			status.Holding = op.Holding()
 		}
 		s.Operators = append(s.Operators, status)
 	}
 	return s
+}
+
+// watermarks returns each node's. One that goes by none has come as far as the task's records.
+func (t *Task) watermarks() map[int]Watermark {
+	if len(t.inputs) == 0 {
+		return nil
+	}
+	all, horizon := make(map[int]Watermark, len(t.flow.nodes)), t.horizon()
+	slowest := slices.MinFunc(t.inputs, func(a, b *Input) int { return cmp.Compare(a.watermark(), b.watermark()) })
+	for _, n := range t.flow.nodes {
+		w := Watermark{Time: horizon, Partition: slowest.TopicPartition}
+		if t.flow.lags && n.lags && n.in < horizon {
+			w.Time = n.in
+			for _, in := range n.inputs {
+				if in.watermark() <= n.in {
+					w.Partition = in.blame(in.mark.Slowest)
+				}
+			}
+			for _, p := range n.parents {
+				if p.out <= n.in && p.out < p.in && p.Holds {
+					w.Partition, w.Node = record.TopicPartition{}, p.ID
+				} else if p.out <= n.in {
+					w.Partition, w.Node = all[p.ID].Partition, all[p.ID].Node
+				}
+			}
+		}
+		all[n.ID] = w
+	}
+	return all
 }
 
 func (t *Task) waiting() string {

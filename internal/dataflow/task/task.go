@@ -7,10 +7,12 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync/atomic"
 
+	"github.com/freshet-go/freshet/internal/base/meter"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/state"
@@ -51,6 +53,10 @@ type Env struct {
 	// Interrupt, while set, ends a Step before its next record, timer or result of a paused release.
 	// It may be nil.
 	Interrupt *atomic.Bool
+	// Ticks has the nanoseconds that a profiler has seen pass, and no operator is yet charged with. It may be nil.
+	Ticks *atomic.Int64
+	// Metrics holds those that processors define.
+	Metrics *meter.Custom
 	// WriteLimit, if positive, bounds the bytes that one record or timer may write to stores.
 	WriteLimit int64
 	// ExactLag promises that each input is offered a record as soon as it is written.
@@ -88,6 +94,8 @@ type Task struct {
 	storesRead   int
 
 	async     []Async
+	asyncOps  []*Op // by async
+	blockedBy *Op   // the one that was full when last asked
 	advancers []advancer
 	expirers  []expirer
 	nextTime  int64 // of the record that rows are expired for, or -1
@@ -120,6 +128,7 @@ func New(env Env, now int64) *Task {
 	if env.Interrupt == nil {
 		env.Interrupt = new(atomic.Bool)
 	}
+	env.Ticks, env.Metrics = cmp.Or(env.Ticks, new(atomic.Int64)), cmp.Or(env.Metrics, new(meter.Custom))
 	t := &Task{Env: env, now: now, streamTime: -1, nextTime: -1, clocks: map[string]*int64{}, shared: map[string]any{}, accesses: map[string]*Access{}}
 	t.flow.byID, t.flow.stores = map[int]*node{}, map[string]*storeWatermark{}
 	t.BeforeSeal, t.idleTime = map[string]func() layout.Floor{}, t.Clock(idleEntry)

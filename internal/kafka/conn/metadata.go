@@ -2,7 +2,9 @@ package conn
 
 import (
 	"context"
+	"net"
 	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -23,6 +25,8 @@ type MetadataQuery struct {
 type Metadata struct {
 	// Brokers are the IDs of those that are up.
 	Brokers []int32
+	// Addresses has the host and port of each.
+	Addresses map[int32]string
 	// BrokerAway is set if one of the topics has a replica on any other.
 	BrokerAway bool
 	Topics     map[string]TopicMetadata
@@ -65,12 +69,13 @@ func FetchMetadata(ctx context.Context, to kmsg.Requestor, q MetadataQuery) (Met
 	if err != nil {
 		return Metadata{}, err
 	}
-	m := Metadata{Topics: make(map[string]TopicMetadata, len(resp.Topics))}
+	m := Metadata{Topics: make(map[string]TopicMetadata, len(resp.Topics)), Addresses: make(map[int32]string, len(resp.Brokers))}
 	if resp.ClusterID != nil {
 		m.Cluster = *resp.ClusterID
 	}
 	for _, b := range resp.Brokers {
 		m.Brokers = append(m.Brokers, b.NodeID)
+		m.Addresses[b.NodeID] = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
 	}
 	for _, t := range resp.Topics {
 		if t.Topic == nil {

@@ -28,7 +28,7 @@ func (t *Task) open(now time.Time) (err error) {
 		OnSkip: e.OnSkip, Wake: t.slot.Wake, Send: t.send, Partitions: t.partitions, WriteLimit: e.WriteLimit, BesideFirstRelease: e.BesideFirstRelease,
 		TopicID: func(topic string) [16]byte { return from.Start.Origin.TopicIDs[topic] },
 	}
-	env.TopicExists = t.topicExists
+	env.TopicExists, env.Ticks, env.Metrics = t.topicExists, &t.ticks, e.Metrics
 	for _, s := range from.Stores {
 		env.Stores[s.Spec.Name] = s.Part
 	}

@@ -35,6 +35,13 @@ func (t *Task) Status() status.Task {
 	return status.Task{ID: t.ID(), Role: status.RoleActive, Status: *t.snapshot.Load(), Busy: t.watchdog.busy(), HeldBack: t.env.Poller.WhyHeld(t.ID())}
 }
 
+// Profile implements status.Profiled.
+func (t *Task) Profile(passed time.Duration) {
+	if t.watchdog.since.Load() != 0 || t.blocked.Load() {
+		t.ticks.Add(int64(passed))
+	}
+}
+
 // Readable implements status.Holder.
 func (t *Task) Readable(store string, _ bool) (*state.Partition, error) {
 	i := slices.IndexFunc(t.restored.Stores, func(s commit.Store) bool { return s.Spec.Name == store })

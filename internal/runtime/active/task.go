@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/base/meter"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
@@ -52,6 +53,8 @@ type Env struct {
 	MaxStep time.Duration
 	// WriteLimit bounds the bytes that one record or timer may write to stores.
 	WriteLimit int64
+	// Metrics holds those that processors define.
+	Metrics *meter.Custom
 	// OnSkip hears of each record that the error policy skips or dead-letters.
 	OnSkip func(*task.RecordError)
 	// BesideFirstRelease reports whether a task may move to an instance of the first release.
@@ -95,6 +98,8 @@ type Task struct {
 	draining               bool
 
 	calling  atomic.Bool // asynchronous calls are in flight
+	blocked  atomic.Bool // they keep the task from its input
+	ticks    atomic.Int64
 	snapshot atomic.Pointer[task.Status]
 	applied  atomic.Pointer[commit.Offsets]
 }
@@ -171,10 +176,14 @@ func (t *Task) use(f func() error) {
 	}
 	t.watchdog.start()
 	defer t.watchdog.stop()
+	if t.task != nil {
+		t.task.TickWait()
+	}
 	err := func() (err error) {
 		defer codec.Recover(&err)
 		return f()
 	}()
+	t.blocked.Store(t.task != nil && t.task.Blocked())
 	if p, ok := err.(*codec.Panic); ok { //nolint:errorlint // Only a bare one is Freshet's own.
 		err = fmt.Errorf("task %s: %w\n%s", t.ID(), p, p.Stack)
 	}

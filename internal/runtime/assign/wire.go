@@ -55,6 +55,14 @@ type Host struct {
 	Standby  []TaskID `json:"standby,omitempty"`
 }
 
+// Name is how people are told of the instance: by its endpoint, or else the start of its process's ID.
+func (h Host) Name() string {
+	if h.Endpoint != "" {
+		return h.Endpoint
+	}
+	return h.Process[:min(len(h.Process), 8)]
+}
+
 // Marshal encodes the claim. A zero Version is written as this release's.
 func (c Claim) Marshal() []byte {
 	if c.Version == 0 {

@@ -25,6 +25,7 @@ type claims struct {
 	changed chan struct{}
 	plan    atomic.Pointer[graph.Plan] // of the last grant
 	hosts   directory
+	reasons rebalanceReasons
 	// members is the size of the group at the last grant, or 0 if that was not compact, or there was none.
 	members atomic.Int64
 
@@ -115,7 +116,8 @@ func (c *claims) readGrant(data []byte) (*Grant, error) {
 	}
 	c.members.Store(int64(grant.Members))
 	c.hosts.granted(hostOf(c.identity(), grant.Share), grant.Hosts)
-	return &Grant{grant.Share, plan, c.hosts.list}, nil
+	grant.Partitions = plan.Partitions
+	return &Grant{Share: grant.Share, Plan: plan, Hosts: c.hosts.list, Reason: c.reasons.of(grant)}, nil
 }
 
 // subscribe sets the topics to report from those that exist, and says whether they have changed.

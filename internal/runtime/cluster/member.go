@@ -22,6 +22,8 @@ type Grant struct {
 	Plan *graph.Plan
 	// Hosts says which instance holds which tasks. In a large group the others' are known a moment after it is first called.
 	Hosts func() []assign.Host
+	// Reason says why the group has rebalanced. It is empty in a member's first grant.
+	Reason string
 }
 
 // Member is one membership of the app's group. Its own goroutine answers the group and never waits

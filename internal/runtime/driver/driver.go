@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/freshet-go/freshet/internal/base/meter"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
@@ -52,6 +53,9 @@ type Options struct {
 // Driver is a topology with its topics and stores. After a task fails, every call returns that error.
 type Driver struct {
 	Options
+	// Metrics holds those that processors define.
+	Metrics meter.Custom
+
 	graph     *graph.Graph
 	plan      *graph.Plan
 	ctx       context.Context

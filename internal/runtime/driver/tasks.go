@@ -31,6 +31,7 @@ func (d *Driver) startTask(id assign.TaskID, restore bool) (*running, error) {
 		Settings: d.Settings, Context: d.ctx, Logger: d.Logger, Partition: id.Partition, Stores: stores, Globals: d.globals,
 		Partitions: func(name string) (int32, error) { return int32(len(d.topic(name).logs)), nil },
 		TopicID:    func(name string) [16]byte { return d.topic(name).id },
+		Metrics:    &d.Metrics,
 		ExactLag:   d.Shuffle == nil,
 		Send: func(records []record.Outgoing) error {
 			for _, r := range records {

@@ -104,6 +104,7 @@ func (l *commitLoop) round() {
 func (l *commitLoop) commit(batches ...*commit.Batch) error {
 	ctx, cancel := context.WithTimeoutCause(l.ctx, l.timeout, failure.Transient(fmt.Errorf("a commit took over %s", l.timeout)))
 	defer cancel()
+	defer l.recorder.Expect("a commit", l.timeout+farewellsTime)()
 	err := l.committer.Commit(ctx, batches...)
 	if err != nil {
 		l.fail(err)

@@ -90,6 +90,7 @@ func New(o Options) (*Engine, error) {
 	e.view = View{
 		Reader: e.recorder, Graph: o.Graph, Config: o.Config, Produced: e.produced, internal: s.internal,
 		Queries: query.NewRouter(s.ApplicationID, query.Local{Graph: o.Graph, Status: e.recorder}),
+		env:     o.Env, clientID: cmp.Or(s.ownClientID, s.ApplicationID) + "-monitor",
 	}
 	return e, nil
 }
@@ -130,6 +131,7 @@ func (e *Engine) Run(ctx context.Context, bounded bool) (finished bool, err erro
 	if e.begun.Swap(true) {
 		return false, errors.New("an app runs once: make a new one")
 	}
+	defer e.recorder.Begin()()
 	for _, warning := range e.options.Config.Warnings() {
 		e.log.Warn(warning)
 	}
@@ -142,8 +144,7 @@ func (e *Engine) Run(ctx context.Context, bounded bool) (finished bool, err erro
 	r := run{stop: ctx, hard: hard}
 	go e.boundStop(r, abandon)
 	if err = conn.Explain(e.runRebuilding(r, with)); err != nil {
-		e.recorder.Note(err)
-		e.recorder.SetPhase(status.Failed)
+		e.recorder.Fail(err)
 		return false, err
 	}
 	e.recorder.SetPhase(status.Stopping)

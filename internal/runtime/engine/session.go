@@ -26,6 +26,9 @@ import (
 // farewellTimeout bounds each courtesy at a session's end, such as aborting and leaving the group.
 const farewellTimeout = 2 * time.Second
 
+// farewellsTime is more than a session's end can wait for brokers in all.
+const farewellsTime = 10 * farewellTimeout
+
 // searchPendingBytes keeps commits short while records are sent singly.
 const searchPendingBytes = 4 << 10
 
@@ -167,7 +170,7 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 		Settings: running, Context: s.ctx, Fail: s.fail, Logger: log, Graph: s.cluster.Graph, Internal: set.internal, Globals: s.globals,
 		Consumer: s.consumer, Pool: s.pool, Poller: s.poller, Bounds: s.bounds, Search: s.search,
 		Buffers: buffers, Send: s.committer.Send, Partitions: s.producer.Partitions, MaxStep: set.maxStep, WriteLimit: set.memory.Write, BesideFirstRelease: s.member.BesideFirstRelease,
-		Destinations: s.producer, OutageTimeout: max(set.taskTimeout, leastTimeout),
+		Metrics: s.recorder.Metrics(), Destinations: s.producer, OutageTimeout: max(set.taskTimeout, leastTimeout),
 		OnSkip: func(e *task.RecordError) {
 			s.recorder.Note(e)
 			s.search.Skipped(e)
@@ -259,6 +262,7 @@ func (s *session) serve() error {
 
 // close ends the session and drops whatever it has not committed. err is why, or nil.
 func (s *session) close(err error) (o outcome) {
+	defer s.recorder.Expect("the end of a session", farewellsTime)()
 	// The first failure is the cause; the rest follow from it.
 	if s.fail(err); err != nil {
 		o.err = context.Cause(s.ctx)

@@ -98,7 +98,7 @@ func (s *taskSet) readGroup() (event, error) {
 		err = s.admitted()
 		s.outages.checkSinks(s.running.Context)
 		s.running.Poller.SetPlan(grant.Plan)
-		s.recorder.Rebalanced()
+		s.recorder.Rebalanced(grant.Reason)
 		s.running.Logger.Info("tasks assigned", "active", grant.Active, "standby", grant.Standby, "warming_up", grant.Warmup)
 	}
 	return groupChanged{grant, rebalancing}, err

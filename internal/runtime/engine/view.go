@@ -4,6 +4,8 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/meter"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
 	"github.com/freshet-go/freshet/internal/runtime/query"
 	"github.com/freshet-go/freshet/internal/runtime/status"
 	"github.com/freshet-go/freshet/internal/storage/layout"
@@ -19,6 +21,15 @@ type View struct {
 	Produced func() []meter.Series
 
 	internal map[string]bool
+	env      conn.Env
+	clientID string
+}
+
+// NewAdmin returns a client of the caller's own, which logs nothing.
+func (v *View) NewAdmin() (*admin.Client, error) {
+	env := v.env
+	env.Logger = nil
+	return admin.New(v.Config.Admin(), env, v.clientID)
 }
 
 // IsInternal reports whether a topic is one of the app's repartition topics or changelogs.

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -15,6 +16,9 @@ type Counters struct {
 	CommitTime                      time.Duration
 	// RecoveredAt is when the last recovery began.
 	RecoveredAt time.Time
+	// RebalancedAt is when the last rebalance ended, and RebalanceReason why there was one.
+	RebalancedAt    time.Time
+	RebalanceReason string
 }
 
 // Totals count committed work only, so going back to a commit counts nothing twice.
@@ -49,6 +53,8 @@ func (t Totals) taken() int64 { return t.Processed + t.Repartitioned }
 type Activity struct {
 	// Nodes is indexed by node, and may be short of the last ones.
 	Nodes []task.Counts
+	// Drops has each node's latest late and bad records, newest first.
+	Drops map[int][]task.DroppedRecord
 	// Consumed counts records by topic.
 	Consumed map[string]int64
 	// Latency has, for each task that took records in a commit, the age of its latest record when
@@ -58,13 +64,13 @@ type Activity struct {
 }
 
 func (a Activity) clone() Activity {
-	a.Nodes, a.Consumed = slices.Clone(a.Nodes), maps.Clone(a.Consumed)
+	a.Nodes, a.Consumed, a.Drops = slices.Clone(a.Nodes), maps.Clone(a.Consumed), maps.Clone(a.Drops)
 	return a
 }
 
 func (a *Activity) add(s task.Status) {
 	if a.Consumed == nil {
-		a.Consumed = map[string]int64{}
+		a.Consumed, a.Drops = map[string]int64{}, map[int][]task.DroppedRecord{}
 	}
 	for _, in := range s.Inputs {
 		a.Consumed[in.Topic] += in.Records
@@ -76,10 +82,12 @@ func (a *Activity) add(s task.Status) {
 		for len(a.Nodes) <= op.Node {
 			a.Nodes = append(a.Nodes, task.Counts{})
 		}
-		node := &a.Nodes[op.Node]
-		node.Forwarded += op.Forwarded
-		for reason, n := range op.Dropped {
-			node.Dropped[reason] += n
+		if a.Nodes[op.Node].Add(op.Counts); len(op.Drops) > 0 {
+			drops := slices.Concat(a.Drops[op.Node], op.Drops)
+			slices.SortFunc(drops, func(a, b task.DroppedRecord) int {
+				return cmp.Or(cmp.Compare(b.At, a.At), cmp.Compare(b.Offset, a.Offset))
+			})
+			a.Drops[op.Node] = drops[:min(len(drops), task.KeptDrops)]
 		}
 	}
 }

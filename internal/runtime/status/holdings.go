@@ -2,6 +2,8 @@ package status
 
 import (
 	"github.com/freshet-go/freshet/internal/base/record"
+	"time"
+
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
 	"github.com/freshet-go/freshet/internal/storage/global"
@@ -43,4 +45,10 @@ type Holder interface {
 	Readable(store string, stale bool) (*state.Partition, error)
 	// Applied returns the last commit whose writes its stores show, or nil if it does not know.
 	Applied() map[record.TopicPartition]record.Commit
+}
+
+// Profiled is a Holder that runs operators.
+type Profiled interface {
+	// Profile counts the time that has passed towards the operator that is running now, if one is.
+	Profile(passed time.Duration)
 }

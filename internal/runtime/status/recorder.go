@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/base/meter"
 	"github.com/freshet-go/freshet/internal/storage/global"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
@@ -23,6 +24,10 @@ type Reader interface {
 	Counters() Counters
 	Holdings() Holdings
 	Sizes() state.Stats
+	Metrics() *meter.Custom
+	Overdue() (what string, since time.Time)
+	Profile()
+	Watch(f func(ended <-chan struct{}))
 }
 
 // Listeners hear of changes as they are recorded. They may be nil, and must not block.
@@ -39,10 +44,16 @@ type Recorder struct {
 	phaseMu sync.Mutex
 	phase   atomic.Int32
 	paused  atomic.Bool
+	metrics meter.Custom
+	overdue meter.InFlight
+	run     watchers
+	// profiled is the time of the last Profile, in Unix nanoseconds.
+	profiled atomic.Int64
 
 	mu       sync.Mutex
 	counters Counters
 	notes    []Note
+	failure  *Note
 	holdings Holdings
 	past     Activity // all but what the present holdings have done
 }
@@ -91,10 +102,16 @@ func (r *Recorder) SetAssignment(a Assignment) {
 	r.holdings.Assignment = a
 }
 
-// Rebalanced counts a grant of tasks.
-func (r *Recorder) Rebalanced() {
+// Rebalanced counts a grant of tasks. The first of a session has no reason.
+func (r *Recorder) Rebalanced(reason string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if reason == "" && r.counters.Rebalances == 0 {
+		reason = "this instance started"
+	} else if reason == "" {
+		reason = "this instance went back to its last commit"
+	}
+	r.counters.RebalancedAt, r.counters.RebalanceReason = time.Now(), reason
 	r.counters.Rebalances++
 }
 
@@ -121,6 +138,49 @@ func (r *Recorder) Note(err error) {
 		r.notes = slices.Delete(r.notes, 0, 1)
 	}
 }
+
+// Fail records the error that has ended the run.
+func (r *Recorder) Fail(err error) {
+	r.Note(err)
+	r.mu.Lock()
+	r.failure = &Note{time.Now(), err}
+	r.mu.Unlock()
+	r.SetPhase(Failed)
+}
+
+// Expect notes work that ends within a time whatever the brokers do, until done is called.
+func (r *Recorder) Expect(what string, within time.Duration) (done func()) {
+	return r.overdue.Begin(what, time.Now().Add(within))
+}
+
+// Overdue returns the work that has waited longest for the instance itself, and since when. It
+// returns "" if there is none.
+func (r *Recorder) Overdue() (what string, since time.Time) {
+	if what, since = r.overdue.Oldest(); since.After(time.Now()) {
+		what = ""
+	}
+	if db := r.Holdings().DB; db != nil {
+		if write, began := db.Writing.Oldest(); write != "" && (what == "" || began.Before(since)) {
+			return write, began
+		}
+	}
+	return what, since
+}
+
+// Profile counts the time since its last call towards the operators that are running now.
+func (r *Recorder) Profile() {
+	const longest = 250 * time.Millisecond // A longer gap says nothing of them: the process may have been frozen.
+	now := time.Now().UnixNano()
+	passed := min(max(0, time.Duration(now-r.profiled.Swap(now))), longest)
+	for _, holder := range r.Holdings().Tasks {
+		if t, ok := holder.(Profiled); ok {
+			t.Profile(passed)
+		}
+	}
+}
+
+// Metrics returns those that processors define.
+func (r *Recorder) Metrics() *meter.Custom { return &r.metrics }
 
 // Recovering records that err sends the instance back to its last commit.
 func (r *Recorder) Recovering(err error) {
@@ -152,6 +212,7 @@ func (r *Recorder) Status() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	h := r.holdings
+	s.Failure = r.failure
 	s.Process, s.Hosts, s.Notes, s.Activity = h.Process, h.Hosts, slices.Clone(r.notes), r.past.clone()
 	for _, holder := range h.Tasks {
 		t := holder.Status()

@@ -23,6 +23,8 @@ type Status struct {
 	Hosts    Hosts
 	// Notes are the most recent errors, oldest first.
 	Notes []Note
+	// Failure is why the instance has failed, or nil.
+	Failure *Note
 }
 
 // Phase is where an instance is in its life.

@@ -9,10 +9,13 @@ import (
 	"maps"
 	"path/filepath"
 	"sync"
+	"time"
 	"weak"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
+
+	"github.com/freshet-go/freshet/internal/base/meter"
 )
 
 const (
@@ -42,6 +45,8 @@ type DB struct {
 	unlock  func() error
 	filters budget
 	rows    rowCache
+	// Writing has the commits that wait for the disk.
+	Writing meter.InFlight
 
 	mu     sync.Mutex
 	parts  map[ID]*Partition
@@ -267,6 +272,7 @@ func (db *DB) Commit(sealed ...*Sealed) error {
 		return err
 	}
 	if len(changes) > 0 {
+		defer db.Writing.Begin("a write to the state directory", time.Now())()
 		if err := db.disk.commit(changes); err != nil {
 			return err
 		}
