@@ -24,7 +24,7 @@ within = $(strip $(if $(filter .,$(1)), \
 # $(call each,command) runs a command on PKGS in each module, and fails at the end if any run did.
 each = failed=0; $(foreach m,$(MODULES),$(if $(call within,$(m)),(cd $(m) && $(1) $(call within,$(m))) || failed=1;)) exit $$failed
 
-.PHONY: help build tidy demo test test-race test-kafka test-brokers lint kafka bench bounds compile-time determinism simulate simulate-defects conformance chaos backlog growth large-group handover registry pin release-check
+.PHONY: help build tidy demo test test-race test-kafka test-brokers lint kafka bench nexmark bounds compile-time determinism simulate simulate-defects conformance chaos backlog growth large-group handover registry pin release-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -74,8 +74,11 @@ bin/promtool:
 kafka: ## Run Apache Kafka on 127.0.0.1:9092 until interrupted (PORT, NODES, KAFKA_VERSION, DATA_DIR)
 	go run -C interop ./kafka $(call flag,port,PORT) $(call flag,nodes,NODES) $(call flag,version,KAFKA_VERSION) $(if $(DATA_DIR),-data-dir='$(if $(filter /%,$(firstword $(DATA_DIR))),,$(CURDIR)/)$(DATA_DIR)')
 
-bench: ## Compare speed with Java Kafka Streams, or the last release (AGAINST=release, ONLY, SCALE, RUNS)
-	go run -C bench . $(call flag,against,AGAINST) $(call flag,runs,RUNS) $(call flag,only,ONLY) $(call flag,scale,SCALE)
+bench: ## Compare speed with Java Kafka Streams, or the last release (AGAINST=release, ONLY, SCALE, RUNS, COLLECTOR)
+	go run -C bench . $(call flag,against,AGAINST) $(call flag,runs,RUNS) $(call flag,only,ONLY) $(call flag,scale,SCALE) $(call flag,collector,COLLECTOR)
+
+nexmark: ## Compare speed with Flink SQL, on seven queries of Nexmark (ONLY, SCALE, RUNS)
+	go run -C bench . -against=flink $(call flag,runs,RUNS) $(call flag,only,ONLY) $(call flag,scale,SCALE)
 
 bounds: ## Check peak memory against its bound, on input that is made to strain it (ONLY)
 	go run -C bench ./bounds $(call flag,only,ONLY)

@@ -6,6 +6,7 @@ import (
 	"encoding/xml"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/bench/internal/app"
+	"github.com/freshet-go/freshet/bench/internal/nexmark"
+	"github.com/freshet-go/freshet/config"
 )
 
 func number(key string, n uint64) *kgo.Record {
@@ -46,6 +49,57 @@ func TestTablesAgreeByTheirLastCounts(t *testing.T) {
 	assert.NotEqual(t, want, digestOf(tableDigest{}, number("a", 2), number("b", 3)))
 }
 
+func TestQueriesAgreeByTheirRows(t *testing.T) {
+	digest := func(table bool, keysAndRows ...string) fingerprint {
+		d := &rowDigest{table: table, last: map[string]uint64{}}
+		bytesOrNull := func(s string) []byte { return append([]byte(nil), s...) }
+		for pair := range slices.Chunk(keysAndRows, 2) {
+			d.add(&kgo.Record{Key: bytesOrNull(pair[0]), Value: bytesOrNull(pair[1])})
+		}
+		return d.fingerprint()
+	}
+	a, b := `{"id":1,"price":2.5}`, `{"id":2,"name":"x"}`
+	want := digest(true, "", a, "", b)
+	assert.EqualValues(t, 2, want.Total)
+	assert.Equal(t, want, digest(false, "k", b, "k", `{"price":2.500,"id":1}`))
+	assert.Equal(t, want, digest(true, "k", b, "l", b, "k", a, "m", a, "m", ""))
+	assert.NotEqual(t, want, digest(true, "k", a, "k", b))
+	assert.NotEqual(t, want, digest(true, "", a, "", `{"id":2,"name":"y"}`))
+	assert.NotEqual(t, digest(false, "", "{"), digest(false, "", "{"))
+}
+
+func TestEveryQueryBuilds(t *testing.T) {
+	for _, q := range nexmark.Queries {
+		_, err := nexmark.Build(app.Job{Topology: q.Name, Inputs: []string{"a", "b"}, Output: "c"}, func() {})
+		assert.NoError(t, err, q.Name)
+		assert.FileExists(t, "flink/src/main/resources/"+q.Name+".sql")
+	}
+}
+
+func TestQueriesAreJudgedAgainstTheBetterFlink(t *testing.T) {
+	rate := func(n float64) *figures { return &figures{RecordsPerCPUSecond: n} }
+	r := results{Nexmark: map[string]queryResult{"q1": {rate(150), rate(100), rate(10)}}}
+	assert.Regexp(t, `q1 .*\*\*1.5x.*missed`, r.nexmarkTable())
+	assert.NotContains(t, r.nexmarkTable(), "mean")
+	for _, q := range nexmark.Queries[1:] {
+		r.Nexmark[q.Name] = queryResult{rate(400), rate(10), rate(100)}
+	}
+	assert.Regexp(t, `q19 .*\*\*4.0x.* met \|\n.*mean.*\*\*3.5x.* met`, r.nexmarkTable())
+}
+
+func TestJavaPromisesWhatFreshetDoes(t *testing.T) {
+	settings := map[string]string{config.ApplicationID: "a", config.BootstrapServers: "127.0.0.1:1"}
+	java, err := peerSettings(settings)
+	require.NoError(t, err)
+	assert.Subset(t, java, exactlyOnce)
+
+	settings[config.ProcessingGuarantee], settings[config.LingerMs] = config.AtLeastOnce, "0"
+	java, err = peerSettings(settings)
+	require.NoError(t, err)
+	assert.Subset(t, java, settings)
+	assert.Subset(t, java, map[string]string{config.CommitIntervalMs: "1000", config.IsolationLevel: "read_committed"})
+}
+
 func TestKeyOrder(t *testing.T) {
 	order := keyOrder{last: map[string]int64{}}
 	for _, r := range []*kgo.Record{number("a", 2), number("b", 0), number("a", 3), number("a", 1)} {
@@ -71,12 +125,12 @@ func TestBidsAreAsDescribed(t *testing.T) {
 func TestReportRewritesThePageFromMergedResults(t *testing.T) {
 	dir := t.TempDir()
 	for name, ours := range map[string]figures{
-		"copy": {RecordsPerSecond: 2e6, RecordsPerCPUSecond: 1.5e6, PeakMB: 100, Records: 1e7, Runs: 3},
+		"copy": {RecordsPerSecond: 2e6, RecordsPerCPUSecond: 3e6, PeakMB: 100, Records: 1e7, Runs: 3},
 		"keys": {RecordsPerSecond: 2e6, RecordsPerCPUSecond: 4e5, PeakMB: 300, Records: 1e7, Runs: 1},
 	} {
 		r, err := readResults(dir)
 		require.NoError(t, err)
-		r.Workloads[name] = pair[figures]{&ours, &figures{RecordsPerSecond: 6e5, RecordsPerCPUSecond: 5e5, PeakMB: 500}}
+		r.Workloads[name] = comparison{pair[figures]{&ours, &figures{RecordsPerSecond: 6e5, RecordsPerCPUSecond: 5e5, PeakMB: 500}}, &figures{RecordsPerCPUSecond: 6e6}}
 		require.NoError(t, r.write(dir))
 	}
 	r, err := readResults(dir)
@@ -95,8 +149,8 @@ func TestReportRewritesThePageFromMergedResults(t *testing.T) {
 		require.NoError(t, err)
 	}
 	assert.Equal(t, string(pages[0]), string(pages[1]))
-	assert.Contains(t, string(pages[0]), "| `copy` | 10M | 1.5M / 500k | **3.0x** | 2.5x | 2M / 600k | 100 / 500 | 3 | met |")
-	assert.Contains(t, string(pages[0]), "| **0.8x** | 3x | 2M / 600k | 300 / 500 | 1 | **missed**: ratio, memory |")
+	assert.Contains(t, string(pages[0]), "| `copy` | 10M | 3M / 500k | **6.0x** | 6x | 6M (2.0x) | 2M / 600k | 100 / 500 | **20%** | 25% | 3 | met |")
+	assert.Contains(t, string(pages[0]), "| **0.8x** | 5x | 6M (15.0x) | 2M / 600k | 300 / 500 | **60%** | 40% | 1 | **missed**: ratio, memory |")
 
 	chart, err := os.ReadFile(filepath.Join(dir, chartFile))
 	require.NoError(t, err)
@@ -104,7 +158,7 @@ func TestReportRewritesThePageFromMergedResults(t *testing.T) {
 		Texts []string `xml:"text"`
 	}
 	require.NoError(t, xml.Unmarshal(chart, &svg))
-	assert.Subset(t, svg.Texts, []string{"copy", "3.0x", "keys", "0.8x", "0.5x", "4x"})
+	assert.Subset(t, svg.Texts, []string{"copy", "6.0x", "keys", "0.8x", "0.5x", "4x"})
 	assert.NotContains(t, string(chart), "%!")
 }
 

@@ -1,5 +1,5 @@
 // Command bench runs Freshet and Java Kafka Streams in turn, as whole processes, on the same input
-// and broker; or Freshet and its last release. It needs Linux, a JDK and Maven.
+// and broker; or Freshet and Flink, or its last release. It needs Linux, a JDK and Maven.
 // docs/performance.md describes the method.
 package main
 
@@ -20,6 +20,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/bench/internal/app"
+	"github.com/freshet-go/freshet/bench/internal/floor"
+	"github.com/freshet-go/freshet/bench/internal/nexmark"
 	"github.com/freshet-go/freshet/internal/kafkatest/apache"
 )
 
@@ -41,7 +43,7 @@ type harness struct {
 	releaseDir string
 	// changes are the rows so far of a comparison with the release.
 	changes changes
-	// javaRuns holds Java's runs by its job, since two workloads share one.
+	// javaRuns holds Java's runs by its job, since workloads share them.
 	javaRuns map[string][]run
 }
 
@@ -64,14 +66,16 @@ func steps() []step {
 func main() {
 	o := options{settings: map[string]string{}}
 	job := flag.String("job", "", "be Freshet's side of the run that this `JSON` describes")
-	flag.StringVar(&o.against, "against", "java", "compare with java, or with the last release")
+	asFloor := flag.Bool("floor", false, "with -job, be the floor instead")
+	flag.StringVar(&o.against, "against", "java", "compare with java, flink, or the last release")
 	flag.StringVar(&o.only, "only", "", "run only these `names`, separated by commas: "+strings.Join(namesOf(steps()), ", ")+
+		"; java stands for the workloads and latency; or against flink: "+strings.Join(namesOf(nexmarkSteps()), ", ")+
 		"; or against the release: "+strings.Join(namesOf(releaseSteps()), ", "))
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the sizes of the inputs by this")
 	flag.IntVar(&o.runs, "runs", 3, "report the median of this many runs")
 	flag.StringVar(&o.broker, "broker", "", "use the broker at this `address` rather than start one")
 	flag.StringVar(&o.collector, "collector", "", "Java's garbage collector, Parallel or G1 (default: try both, keep the better)")
-	flag.BoolVar(&o.java, "java", true, "run Java too")
+	flag.BoolVar(&o.java, "java", true, "run Java or Flink too")
 	flag.BoolVar(&o.profile, "profile", false, "write Freshet's CPU and allocation profiles beside the results")
 	flag.BoolVar(&o.keep, "keep", false, "leave the input topics on the broker, for the next invocation")
 	flag.BoolVar(&o.report, "report", false, "run nothing, and rewrite the page's tables and chart from the results")
@@ -88,12 +92,7 @@ func main() {
 
 	var err error
 	if *job != "" {
-		var j app.Job
-		if err = json.Unmarshal([]byte(*job), &j); err == nil && j.Topology == timersName {
-			err = runTimers(j)
-		} else if err == nil {
-			err = app.Run(j)
-		}
+		err = runJob(*job, *asFloor)
 	} else {
 		err = bench(o)
 	}
@@ -101,6 +100,22 @@ func main() {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
+}
+
+// runJob is a process that the harness has started.
+func runJob(text string, asFloor bool) error {
+	var job app.Job
+	switch err := json.Unmarshal([]byte(text), &job); {
+	case err != nil:
+		return err
+	case asFloor:
+		return floor.Run(job)
+	case job.Topology == timersName:
+		return runTimers(job)
+	case slices.Contains(namesOf(nexmarkSteps()), job.Topology):
+		return nexmark.Run(job)
+	}
+	return app.Run(job)
 }
 
 func bench(o options) error {
@@ -165,26 +180,26 @@ func bench(o options) error {
 
 // choose checks the options, and returns the steps to run.
 func (o options) choose() ([]step, error) {
+	all := map[string][]step{"java": steps(), "flink": nexmarkSteps(), "release": releaseSteps()}[o.against]
 	switch {
 	case flag.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q: name workloads with -only", flag.Arg(0))
 	case !(o.scale >= 0.01 && o.scale <= 10):
 		return nil, fmt.Errorf("-scale is %v, but must be from 0.01 to 10", o.scale)
-	case o.against != "java" && o.against != "release":
-		return nil, fmt.Errorf("-against is %q, but must be java or release", o.against)
+	case all == nil:
+		return nil, fmt.Errorf("-against is %q, but must be java, flink or release", o.against)
 	case o.runs < 1:
 		return nil, fmt.Errorf("-runs is %d, but must be at least 1", o.runs)
 	case o.collector != "" && !slices.Contains(collectors, o.collector):
 		return nil, fmt.Errorf("-collector is %q, but must be %s", o.collector, strings.Join(collectors, " or "))
 	}
-	all := steps()
-	if o.against == "release" {
-		all = releaseSteps()
-	}
 	if o.only == "" {
 		return all, nil
 	}
 	wanted := strings.Split(o.only, ",")
+	if i := slices.Index(wanted, "java"); i >= 0 && o.against == "java" {
+		wanted = append(slices.Replace(wanted, i, i+1, "latency"), namesOf(all[:len(workloads)])...)
+	}
 	for _, name := range wanted {
 		if !slices.Contains(namesOf(all), name) {
 			return nil, fmt.Errorf("no workload %q: choose among %s", name, strings.Join(namesOf(all), ", "))

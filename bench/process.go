@@ -2,10 +2,8 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,16 +11,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
 
 	"github.com/freshet-go/freshet/bench/internal/app"
+	"github.com/freshet-go/freshet/bench/internal/floor"
 	"github.com/freshet-go/freshet/config"
-	"github.com/freshet-go/freshet/internal/kafkatest/apache"
-	"github.com/freshet-go/freshet/interop/release"
 )
 
 const (
@@ -31,31 +27,13 @@ const (
 	longestRun = time.Hour
 )
 
-// side is Freshet, its last release, or Java with one of the collectors.
-type side string
-
-const (
-	freshet  side = "Freshet"
-	released side = release.Commit
-)
-
-var collectors = []string{"Parallel", "G1"}
-
-func (s side) java() bool { return s != freshet && s != released }
-
-func (s side) String() string {
-	if !s.java() {
-		return string(s)
-	}
-	return "Java " + string(s)
-}
-
 // reading is a process's clocks at one moment.
 type reading struct {
 	mark   string
 	number int64
 	at     time.Time
 	cpu    float64 // seconds
+	jit    float64 // the part of cpu that a JVM spent compiling
 	peakMB float64
 	err    error
 }
@@ -79,14 +57,13 @@ func (h *harness) start(ctx context.Context, s side, job app.Job, partitions int
 	}
 	settings := map[string]string{
 		config.ApplicationID: "bench-" + rand.Text()[:8], config.BootstrapServers: h.broker, config.StateDir: filepath.Join(dir, "state"),
-		config.NumStreamThreads: "2", config.StatestoreCacheMaxBytes: strconv.Itoa(64 << 20), config.CommitIntervalMs: "1000",
-		config.BatchSize: strconv.Itoa(batchBytes), config.LingerMs: "100", config.CompressionType: "none", config.ProcessingGuarantee: config.AtLeastOnce,
 	}
 	maps.Copy(settings, job.Settings)
 	maps.Copy(settings, h.settings)
-	if settings[config.ProcessingGuarantee] == config.AtLeastOnce {
-		// The sides' defaults differ.
-		settings[config.IsolationLevel] = cmp.Or(settings[config.IsolationLevel], "read_uncommitted")
+	if s != freshet {
+		if settings, err = peerSettings(settings); err != nil {
+			return nil, errors.Join(err, os.RemoveAll(dir))
+		}
 	}
 	id := settings[config.ApplicationID]
 	job.Settings, job.Output = settings, id+"-out-"+rand.Text()[:4]
@@ -100,7 +77,10 @@ func (h *harness) start(ctx context.Context, s side, job app.Job, partitions int
 		_ = os.RemoveAll(dir) // At worst a temporary folder remains.
 		h.forget(ctx, id)
 	}
-	if err = h.create(ctx, job.Output, partitions, "delete"); err == nil {
+	if err = h.create(ctx, job.Output, partitions, "delete"); err == nil && s == floorSide {
+		err = h.create(ctx, job.Output+floor.WordsSuffix, partitions, "delete")
+	}
+	if err == nil {
 		err = p.launch(ctx, s, filepath.Join(h.releaseDir, "bench"))
 	}
 	if err != nil {
@@ -111,22 +91,9 @@ func (h *harness) start(ctx context.Context, s side, job app.Job, partitions int
 }
 
 func (p *process) launch(ctx context.Context, s side, releasedBinary string) error {
-	arg, err := json.Marshal(p.job)
-	if err != nil {
+	var err error
+	if p.cmd, err = s.command(ctx, p.job, releasedBinary); err != nil {
 		return err
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	switch s {
-	case freshet:
-		p.cmd = exec.CommandContext(ctx, self, "-job", string(arg))
-	case released:
-		p.cmd = exec.CommandContext(ctx, releasedBinary, "-job", string(arg))
-	default:
-		flags := []string{"-Xmx1g", "-XX:+Use" + string(s) + "GC", "--enable-native-access=ALL-UNNAMED"}
-		p.cmd = apache.JavaWith(ctx, flags, "freshet.bench.Main", string(arg))
 	}
 	p.cmd.Stderr = os.Stderr
 	if p.stdin, err = p.cmd.StdinPipe(); err != nil {
@@ -166,7 +133,14 @@ func (p *process) read() reading {
 	}
 	stat, statErr := proc.Stat()
 	status, statusErr := proc.NewStatus()
-	r.cpu, r.peakMB, r.err = stat.CPUTime(), float64(status.VmHWM)/(1<<20), errors.Join(statErr, statusErr)
+	threads, threadsErr := procfs.AllThreads(proc.PID)
+	r.cpu, r.peakMB, r.err = stat.CPUTime(), float64(status.VmHWM)/(1<<20), errors.Join(statErr, statusErr, threadsErr)
+	for _, thread := range threads {
+		// A thread may have ended since, but not a compiler's: see jvmFlags.
+		if stat, err := thread.Stat(); err == nil && strings.Contains(stat.Comm, " CompilerThre") {
+			r.jit += stat.CPUTime()
+		}
+	}
 	return r
 }
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -88,7 +87,7 @@ func (h *harness) compareWithRelease(ctx context.Context, row releaseRow, guaran
 	if row.freshetTopology != "" {
 		t.topology = row.freshetTopology
 	}
-	settings := maps.Clone(guarantee)
+	settings := withTuned(guarantee)
 	maps.Copy(settings, t.settings)
 	t.settings = settings
 	c := change{name: row.name, guarantee: settings[config.ProcessingGuarantee], waits: row.waits}
@@ -100,13 +99,14 @@ func (h *harness) compareWithRelease(ctx context.Context, row releaseRow, guaran
 			if err != nil {
 				return err
 			}
-			if runs[s] = append(runs[s], r); r.output != runs[freshet][0].output {
-				return fmt.Errorf("the outputs disagree: Freshet's first run gave %+v, and a run of %s %+v", runs[freshet][0].output, s, r.output)
-			}
+			runs[s] = append(runs[s], r)
 		}
 		slices.Reverse(order)
 	}
 	c.today, c.released = runs[freshet], runs[released]
+	if err := agree(slices.Concat(c.today, c.released)); err != nil {
+		return err
+	}
 	h.changes.rows = append(h.changes.rows, c)
 	return nil
 }

@@ -61,22 +61,25 @@ func verdict(goals ...goal) string {
 
 func (f figures) withinBudget() bool { return f.PeakMB <= f.BudgetMB+overheadMB }
 
-func ratio(p pair[figures]) float64 {
+func ratio(p comparison) float64 {
 	return p.Freshet.RecordsPerCPUSecond / p.Java.RecordsPerCPUSecond
 }
 
 func (r *results) workloadTable() string {
-	t := newTable("Workload", "Records", "Per CPU-second", "Ratio", "Target", "Per second", "Peak MB", "Runs", "Goals")
+	t := newTable("Workload", "Records", "Per CPU-second", "Ratio", "Target", "Floor", "Per second", "Peak MB", "Share", "Target", "Runs", "Goals")
 	for _, w := range workloads {
 		p := r.Workloads[w.name]
 		if !p.complete() {
 			continue
 		}
-		f, j := p.Freshet, p.Java
+		f, j, floor := p.Freshet, p.Java, ""
+		if p.Floor != nil {
+			floor = fmt.Sprintf("%s (%.1fx)", short(p.Floor.RecordsPerCPUSecond), p.Floor.RecordsPerCPUSecond/f.RecordsPerCPUSecond)
+		}
 		t.row("`"+w.name+"`", short(f.Records), short(f.RecordsPerCPUSecond)+" / "+short(j.RecordsPerCPUSecond),
-			fmt.Sprintf("**%.1fx**", ratio(p)), fmt.Sprintf("%gx", w.target), short(f.RecordsPerSecond)+" / "+short(j.RecordsPerSecond),
-			fmt.Sprintf("%.0f / %.0f", f.PeakMB, j.PeakMB), strconv.Itoa(f.Runs),
-			verdict(goal{"ratio", ratio(p) >= w.target}, goal{"rate", f.RecordsPerSecond > j.RecordsPerSecond}, goal{"memory", f.PeakMB <= j.PeakMB/2}))
+			fmt.Sprintf("**%.1fx**", ratio(p)), fmt.Sprintf("%gx", w.target), floor, short(f.RecordsPerSecond)+" / "+short(j.RecordsPerSecond),
+			fmt.Sprintf("%.0f / %.0f", f.PeakMB, j.PeakMB), fmt.Sprintf("**%.0f%%**", 100*f.PeakMB/j.PeakMB), fmt.Sprintf("%.0f%%", 100*w.memory), strconv.Itoa(f.Runs),
+			verdict(goal{"ratio", ratio(p) >= w.target}, goal{"rate", f.RecordsPerSecond > j.RecordsPerSecond}, goal{"memory", f.PeakMB <= j.PeakMB*w.memory}))
 	}
 	return t.String()
 }
@@ -130,7 +133,7 @@ func (s section) empty() bool { return strings.Count(s.text, "\n") <= 2 }
 
 func (r *results) sections() []section {
 	return []section{
-		{"workloads", r.workloadTable()}, {"response", r.responseTable()}, {"scaling", r.scalingTable()}, {"async", r.asyncTable()},
+		{"workloads", r.workloadTable()}, {"nexmark", r.nexmarkTable()}, {"response", r.responseTable()}, {"scaling", r.scalingTable()}, {"async", r.asyncTable()},
 		{"sink", r.sinkTable()}, {"backlogs", r.Watermarks.backlogTable()}, {"finals", r.Watermarks.finalTable()},
 	}
 }

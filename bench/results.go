@@ -11,7 +11,8 @@ import (
 
 // results are all that has been measured, by this invocation and earlier ones.
 type results struct {
-	Workloads map[string]pair[figures]
+	Workloads map[string]comparison
+	Nexmark   map[string]queryResult
 	checks
 }
 
@@ -34,11 +35,18 @@ type pair[T any] struct {
 
 func (p pair[T]) complete() bool { return p.Freshet != nil && p.Java != nil }
 
+// comparison is a workload's result.
+type comparison struct {
+	pair[figures]
+	Floor *figures `json:"floor,omitempty"`
+}
+
 type figures struct {
 	RecordsPerSecond    float64 `json:"records_per_s"`
 	RecordsPerCPUSecond float64 `json:"records_per_cpu_s"`
 	PeakMB              float64 `json:"peak_rss_mb"`
 	BudgetMB            float64 `json:"budget_mb,omitempty"` // Freshet's memory.max.bytes
+	JITShare            float64 `json:"jit_share,omitempty"` // of a JVM's CPU time while it was timed, and left out
 	FirstRecordSeconds  float64 `json:"first_record_s"`
 	Records             int64   `json:"records"`
 	Runs                int     `json:"runs"`
@@ -58,11 +66,11 @@ type growth struct {
 }
 
 func (r *results) files() map[string]any {
-	return map[string]any{"results.json": &r.Workloads, "checks.json": &r.checks}
+	return map[string]any{"results.json": &r.Workloads, "nexmark.json": &r.Nexmark, "checks.json": &r.checks}
 }
 
 func readResults(dir string) (*results, error) {
-	r := &results{Workloads: map[string]pair[figures]{}}
+	r := &results{Workloads: map[string]comparison{}, Nexmark: map[string]queryResult{}}
 	for name, contents := range r.files() {
 		data, err := os.ReadFile(filepath.Join(dir, name))
 		if err == nil {

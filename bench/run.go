@@ -19,6 +19,7 @@ const warmUpPercent = 30
 // run is one process's figures, and what it wrote.
 type run struct {
 	figures
+	side   side
 	output fingerprint
 }
 
@@ -33,15 +34,19 @@ func (h *harness) compare(ctx context.Context, w workload) error {
 	}
 	own := t
 	own.topology = cmp.Or(w.freshetTopology, t.topology)
-	javaJob := fmt.Sprint(t.topology, t.inputs[0].name, t.settings)
-	var ours []run
+	javaJob := fmt.Sprint(t.topology, t.inputs[0].name)
+	var ours, floors []run
 	theirs := h.javaRuns[javaJob]
 	for i := range h.runs {
 		r, err := h.measure(ctx, w.name, freshet, own)
 		if err != nil {
 			return err
 		}
-		if ours = append(ours, r); h.java && len(theirs) <= i {
+		least, err := h.measure(ctx, w.name, floorSide, own)
+		if err != nil {
+			return err
+		}
+		if ours, floors = append(ours, r), append(floors, least); h.java && len(theirs) <= i {
 			if r, err = h.measureJava(ctx, w.name, t, theirs); err != nil {
 				return err
 			}
@@ -49,12 +54,20 @@ func (h *harness) compare(ctx context.Context, w workload) error {
 		}
 	}
 	h.javaRuns[javaJob] = theirs
-	for _, r := range slices.Concat(ours, theirs) {
-		if r.output != ours[0].output {
-			return fmt.Errorf("the outputs disagree: Freshet's first run gave %+v, and a run of %s %+v", ours[0].output, cmp.Or(side(r.Collector), freshet), r.output)
+	if err := agree(slices.Concat(ours, theirs, floors)); err != nil {
+		return err
+	}
+	h.results.Workloads[w.name] = comparison{pair[figures]{median(ours), median(theirs)}, median(floors)}
+	return nil
+}
+
+// agree returns an error unless all runs wrote the same.
+func agree(runs []run) error {
+	for _, r := range runs {
+		if r.output != runs[0].output {
+			return fmt.Errorf("the outputs disagree: a run of %s gave %+v, and one of %s %+v", runs[0].side, runs[0].output, r.side, r.output)
 		}
 	}
-	h.results.Workloads[w.name] = pair[figures]{Freshet: median(ours), Java: median(theirs)}
 	return nil
 }
 
@@ -86,7 +99,11 @@ func (h *harness) prepare(ctx context.Context, name string, s side, t trial) (ap
 		job.Records += in.units
 		if t.restore {
 			// The changelog's name fixes application.id, so each kind of process needs its own copy.
+			// The floor is no member of the group, and reads Freshet's.
 			id := in.name + "-" + strings.ToLower(strings.Fields(s.String())[0])
+			if s == floorSide {
+				id = in.name + "-freshet"
+			}
 			if err := h.load(ctx, id+"-"+app.Store+"-changelog", in, "compact"); err != nil {
 				return job, err
 			}
@@ -102,7 +119,7 @@ func (h *harness) prepare(ctx context.Context, name string, s side, t trial) (ap
 		job.Inputs = append(job.Inputs, topic)
 	}
 	// Freshet reports a restore's progress only once a second, which is too coarse for a mark.
-	if !t.whole && (!t.restore || s.java()) {
+	if !t.whole && s != floorSide && (!t.restore || s.java()) {
 		job.WarmUp = job.Records * warmUpPercent / 100
 	}
 	if h.profile {
@@ -120,6 +137,7 @@ func (h *harness) measure(ctx context.Context, name string, s side, t trial) (r 
 			err = fmt.Errorf("%s: %w", s, err)
 		}
 	}()
+	r.side = s
 	job, err := h.prepare(ctx, name, s, t)
 	if err != nil {
 		return r, err
@@ -139,8 +157,8 @@ func (h *harness) measure(ctx context.Context, name string, s side, t trial) (r 
 		}
 		r.BudgetMB = float64(cfg.Streams().Int(config.MemoryMaxBytes) >> 20)
 	}
-	say("  %-13s %9.0f records/s %9.0f per CPU-second (%.0f ns) %5.0f MB, first after %.2f s",
-		s, r.RecordsPerSecond, r.RecordsPerCPUSecond, 1e9/r.RecordsPerCPUSecond, r.PeakMB, r.FirstRecordSeconds)
+	say("  %-13s %9.0f records/s %9.0f per CPU-second (%.0f ns) %5.0f MB, first after %.2f s, JIT %.0f%%",
+		s, r.RecordsPerSecond, r.RecordsPerCPUSecond, 1e9/r.RecordsPerCPUSecond, r.PeakMB, r.FirstRecordSeconds, 100*r.JITShare)
 	if t.restore {
 		r.output, err = checkRestored(p, t.inputs[0])
 	} else if err = p.stop(); err == nil {
@@ -149,7 +167,8 @@ func (h *harness) measure(ctx context.Context, name string, s side, t trial) (r 
 	return r, err
 }
 
-// time follows the marks of a run that ends by itself.
+// time follows the marks of a run that ends by itself. A JVM is not charged for compiling, which in
+// a longer run would come to nothing.
 func (p *process) time() (figures, error) {
 	first, err := p.await("first")
 	from := first
@@ -163,12 +182,12 @@ func (p *process) time() (figures, error) {
 	if err != nil {
 		return figures{}, err
 	}
-	records := float64(done.number - from.number)
-	if records <= 0 || done.cpu <= from.cpu {
+	records, cpu, jit := float64(done.number-from.number), done.cpu-from.cpu, done.jit-from.jit
+	if records <= 0 || cpu <= jit {
 		return figures{}, fmt.Errorf("a run of %d records is too short to time: raise -scale", p.job.Records)
 	}
 	return figures{
-		RecordsPerSecond: records / done.at.Sub(from.at).Seconds(), RecordsPerCPUSecond: records / (done.cpu - from.cpu),
+		RecordsPerSecond: records / done.at.Sub(from.at).Seconds(), RecordsPerCPUSecond: records / (cpu - jit), JITShare: jit / cpu,
 		PeakMB: done.peakMB, FirstRecordSeconds: first.at.Sub(p.started).Seconds(), Records: p.job.Records, Runs: 1,
 	}, nil
 }
@@ -183,6 +202,7 @@ func median(runs []run) *figures {
 		RecordsPerCPUSecond: medianOf(runs, func(r run) float64 { return r.RecordsPerCPUSecond }),
 		PeakMB:              medianOf(runs, func(r run) float64 { return r.PeakMB }),
 		FirstRecordSeconds:  medianOf(runs, func(r run) float64 { return r.FirstRecordSeconds }),
+		JITShare:            medianOf(runs, func(r run) float64 { return r.JITShare }),
 		Records:             runs[0].Records, Runs: len(runs), Collector: runs[0].Collector, BudgetMB: runs[0].BudgetMB,
 	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 
@@ -81,7 +82,9 @@ func (o *keyOrder) add(r *kgo.Record) {
 
 func (h *harness) checkOutput(ctx context.Context, job app.Job, t trial) (fingerprint, error) {
 	var d digester = new(streamDigest)
-	if t.table {
+	if t.digester != nil {
+		d = t.digester()
+	} else if t.table {
 		d = tableDigest{}
 	}
 	order := keyOrder{last: map[string]int64{}}
@@ -93,6 +96,10 @@ func (h *harness) checkOutput(ctx context.Context, job app.Job, t trial) (finger
 	got, want := d.fingerprint(), int64(float64(job.Records)*t.yield)
 	switch {
 	case err != nil:
+	case t.digester != nil:
+		if got.Total == 0 {
+			err = errors.New("there is no output")
+		}
 	case got.Total > want || (got.Total < want && !t.lossy):
 		err = fmt.Errorf("the output adds up to %d rather than %d", got.Total, want)
 	case order.overtaken > 0:

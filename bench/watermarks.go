@@ -81,7 +81,7 @@ func (h *harness) compareBacklogs(ctx context.Context) (all []backlogCost, err e
 		runs := map[side][]run{}
 		for range h.runs {
 			for _, s := range []side{freshet, released} {
-				c.whole, c.lossy = true, s == released
+				c.whole, c.lossy, c.settings = true, s == released, tuned
 				r, err := h.measure(ctx, c.topology, s, c.trial)
 				if err != nil {
 					return nil, err

@@ -95,11 +95,11 @@ func run(job Job, topology *streams.Topology, p *progress, option streams.Option
 		streams.OnPhase(func(from, to streams.Phase) {
 			switch {
 			case job.Mode == Drain && to == streams.Stopping: // All is committed by now.
-				mark("done", job.Records)
+				Mark("done", job.Records)
 			case job.Mode == Restore && to == streams.Restoring:
 				p.begin()
 			case job.Mode == Restore && from == streams.Restoring && to == streams.Running && len(restored) == 0:
-				mark("done", job.Records)
+				Mark("done", job.Records)
 				restored <- struct{}{}
 			}
 		}))
@@ -127,11 +127,12 @@ func run(job Job, topology *streams.Topology, p *progress, option streams.Option
 	if err != nil {
 		return err
 	}
-	mark("digest", sum)
+	Mark("digest", sum)
 	return <-ended
 }
 
-func mark(name string, number int64) { fmt.Printf("@%s %d\n", name, number) }
+// Mark has the harness read its clocks.
+func Mark(name string, number int64) { fmt.Printf("@%s %d\n", name, number) }
 
 // sampling is how many records one count stands for. Two threads that shared a counter for every
 // record would spend a tenth of their time on it.
@@ -143,13 +144,13 @@ type progress struct {
 	records atomic.Int64
 }
 
-func (p *progress) begin() { p.first.Do(func() { mark("first", 0) }) }
+func (p *progress) begin() { p.first.Do(func() { Mark("first", 0) }) }
 
 // count is told each record's serial number.
 func (p *progress) count(serial int64) {
 	if p.begin(); serial%sampling == 0 {
 		if n := p.records.Add(sampling); n >= p.warmUp && n-sampling < p.warmUp {
-			mark("warm", n)
+			Mark("warm", n)
 		}
 	}
 }

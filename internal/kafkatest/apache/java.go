@@ -2,6 +2,7 @@ package apache
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,6 +29,22 @@ func Java(ctx context.Context, mainClass string, args ...string) *exec.Cmd {
 func JavaWith(ctx context.Context, jvmFlags []string, mainClass string, args ...string) *exec.Cmd {
 	classpath, err := Classpath(ctx)
 	cmd := java(ctx, classpath, jvmFlags, mainClass, args...)
+	if err != nil {
+		cmd.Err = err
+	}
+	return cmd
+}
+
+// JavaIn is JavaWith for another Maven project, whose folder is relative to the repository's root.
+func JavaIn(ctx context.Context, folder string, jvmFlags []string, mainClass string, args ...string) *exec.Cmd {
+	interop, err := findProject()
+	p := project(filepath.Join(string(interop), "..", folder))
+	if err == nil {
+		err = p.refresh(ctx, "classes", []string{"pom.xml", "src/main"}, func(ctx context.Context) error {
+			return errors.Join(os.RemoveAll(p.target("dependency")), p.maven(ctx, "compile", "dependency:copy-dependencies"))
+		})
+	}
+	cmd := java(ctx, p.target("classes")+string(os.PathListSeparator)+p.target("dependency/*"), jvmFlags, mainClass, args...)
 	if err != nil {
 		cmd.Err = err
 	}

@@ -19,7 +19,7 @@ import (
 // mavenTimeout allows for downloading every jar over a slow link.
 const mavenTimeout = 20 * time.Minute
 
-// project is the folder of the interop Maven project.
+// project is the folder of a Maven project, mostly interop.
 type project string
 
 // findProject looks upwards from the working directory, then from this source file.
