@@ -199,6 +199,38 @@ func TestJSONOddValueInEveryField(t *testing.T) {
 	}
 }
 
+// Numbers and strings are handled a word at a time, so each length and each place is a case of its own.
+func TestJSONAtEveryLength(t *testing.T) {
+	type pair struct {
+		N int64
+		S string
+	}
+	d, s := differFor[pair](), serde.JSON[pair]()
+	for digits := range 22 {
+		for _, n := range []string{"1" + strings.Repeat("0", digits), strings.Repeat("9", digits+1), "9182736455463728190123"[:digits+1]} {
+			text := `{"N":` + n + `,"S":""}`
+			if d.decode(t, []byte(text)) {
+				v, _ := s.Decode(nil, []byte(text))
+				again, err := s.Append(nil, nil, v)
+				require.NoError(t, err)
+				require.Equal(t, text, string(again))
+			}
+		}
+	}
+	for length := 1; length < 36; length++ {
+		for at := range length {
+			for _, c := range []byte("\x00\x1f !\"#\\\x7f\x80") {
+				v := pair{S: strings.Repeat("a", at) + string([]byte{c}) + strings.Repeat("b", length-at-1)}
+				d.decode(t, []byte(`{"N":1,"S":"`+v.S+`"}`))
+				want, _ := json.Marshal(v)
+				got, err := s.Append(nil, nil, v)
+				require.NoError(t, err)
+				require.Equal(t, string(want), string(got))
+			}
+		}
+	}
+}
+
 func FuzzJSON(f *testing.F) {
 	for i := range differs {
 		for _, seed := range []string{

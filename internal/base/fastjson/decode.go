@@ -15,6 +15,8 @@ const (
 	maxShared = 256
 	// maxKept bounds the buffers that a decoder keeps between calls.
 	maxKept = 64 << 10
+	// safeDigits is how many digits always fit an int64.
+	safeDigits = 18
 )
 
 // decoder gathers the strings of a value, so that they cost one allocation between them.
@@ -99,9 +101,33 @@ func (d *decoder) delegate(p *plan, b []byte, i int, at unsafe.Pointer, depth in
 }
 
 func (d *decoder) object(p *plan, b []byte, i int, at unsafe.Pointer, depth int) int {
+	// Most text starts as encode would write it: with the fields in order, and no spaces.
 	var seen uint64
-	i, more := first(b, i, '{')
-	for n := 0; more; i, more = next(b, i, '}') {
+	n := 0
+	for ; n < len(p.fields) && p.fields[n].lead.isAt(b, i); n++ {
+		f := &p.fields[n]
+		seen |= f.once
+		i += len(f.key)
+		switch c, target := peek(b, i), unsafe.Add(at, f.offset); {
+		case c == '"' && f.kind == kindString:
+			i = d.string(b, i, (*string)(target))
+		case c-'1' < 9 && f.kind == kindInt && f.size == 8:
+			if v, end := decimal(b, i); end-i <= safeDigits {
+				*(*uint64)(target), i = v, end
+				break
+			}
+			fallthrough
+		default:
+			i = d.value(f.plan, b, space(b, i), target, depth)
+		}
+	}
+	var more bool
+	if n == 0 {
+		i, more = first(b, i, '{')
+	} else {
+		i, more = next(b, i, '}')
+	}
+	for ; more; i, more = next(b, i, '}') {
 		// Keys mostly come in the order of the fields.
 		end := giveUp
 		if n < len(p.fields) {
@@ -173,8 +199,15 @@ func (d *decoder) array(p *plan, b []byte, i int, at unsafe.Pointer, depth int) 
 }
 
 func (d *decoder) string(b []byte, i int, at *string) int {
-	start := len(d.text)
-	d.text, i = unquote(d.text, b, i)
+	if peek(b, i) != '"' {
+		return giveUp
+	}
+	start, end := len(d.text), plainEnd(b, i+1)
+	if d.text = append(d.text, b[i+1:end]...); peek(b, end) == '"' {
+		i = end + 1
+	} else {
+		d.text, i = unquoteRest(d.text, b, end)
+	}
 	if len(d.text) > maxShared || len(d.pending) == maxShared {
 		latest := d.text[start:]
 		d.text = d.text[:start]

@@ -2,7 +2,9 @@ package fastjson
 
 import (
 	"encoding/base64"
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"reflect"
 	"strconv"
 	"time"
@@ -15,7 +17,7 @@ func (p *plan) encode(dst []byte, at unsafe.Pointer, depth int) []byte {
 	case kindString:
 		return appendString(dst, *(*string)(at))
 	case kindInt:
-		return strconv.AppendInt(dst, loadInt(at, p.size), 10)
+		return appendInt(dst, loadInt(at, p.size))
 	case kindUint:
 		return strconv.AppendUint(dst, uint64(loadInt(at, p.size))&(math.MaxUint64>>(64-8*p.size)), 10)
 	case kindBool:
@@ -77,7 +79,15 @@ func (p *plan) encodeStruct(dst []byte, base unsafe.Pointer, depth int) []byte {
 		if f.omitEmpty && f.isEmpty(at) || f.omitZero && f.isZero(at) {
 			continue
 		}
-		if dst = f.encode(append(dst, f.key...), at, depth); dst == nil {
+		switch dst = append(dst, f.key...); {
+		case f.kind == kindString:
+			dst = appendString(dst, *(*string)(at))
+		case f.kind == kindInt && f.size == 8:
+			dst = appendInt(dst, *(*int64)(at))
+		default:
+			dst = f.encode(dst, at, depth)
+		}
+		if dst == nil {
 			return nil
 		}
 	}
@@ -128,15 +138,41 @@ func loadInt(at unsafe.Pointer, size uintptr) int64 {
 	}
 }
 
+// appendInt writes eight digits at a time.
+func appendInt(dst []byte, n int64) []byte {
+	switch {
+	case n <= 0 || n >= 1e16:
+		return strconv.AppendInt(dst, n, 10)
+	case n >= 1e8:
+		return binary.LittleEndian.AppendUint64(appendInt(dst, n/1e8), eightDigits(uint64(n%1e8))|zeroDigits)
+	}
+	w := eightDigits(uint64(n))
+	leading := bits.TrailingZeros64(w) / 8
+	dst = binary.LittleEndian.AppendUint64(dst, (w|zeroDigits)>>(8*leading))
+	return dst[:len(dst)-leading]
+}
+
+const zeroDigits = 0x3030303030303030
+
+// eightDigits gives each digit of a number below 1e8 a byte, the first lowest. It halves the number
+// three times, and divides all parts at once by multiplying.
+func eightDigits(n uint64) uint64 {
+	w := n/1e4 | n%1e4<<32
+	hundreds := w * 5243 >> 19 & 0x0000007f0000007f
+	w = hundreds | (w-100*hundreds)<<16
+	tens := w * 103 >> 10 & 0x000f000f000f000f
+	return tens | (w-10*tens)<<8
+}
+
 // appendFloat uses an exponent where JavaScript does, without a leading zero.
-func appendFloat[F float32 | float64](dst []byte, f F, bits int) []byte {
+func appendFloat[F float32 | float64](dst []byte, f F, width int) []byte {
 	switch size := max(f, -f); {
 	case size == 0, size >= 1e-6 && size < 1e21:
-		return strconv.AppendFloat(dst, float64(f), 'f', -1, bits)
+		return strconv.AppendFloat(dst, float64(f), 'f', -1, width)
 	case math.IsNaN(float64(f)), math.IsInf(float64(f), 0):
 		return nil
 	}
-	dst = strconv.AppendFloat(dst, float64(f), 'e', -1, bits)
+	dst = strconv.AppendFloat(dst, float64(f), 'e', -1, width)
 	if tail := dst[len(dst)-3:]; tail[0] == '-' && tail[1] == '0' {
 		return append(dst[:len(dst)-2], tail[2])
 	}

@@ -49,6 +49,7 @@ type field struct {
 	*plan
 	name      string
 	key       string // ,"name":
+	lead      lead
 	offset    uintptr
 	omitEmpty bool
 	omitZero  bool
@@ -138,6 +139,9 @@ func (c *compiler) addField(p *plan, sf reflect.StructField, tag string, offset 
 		f.name = sf.Name
 	}
 	f.key = `,"` + f.name + `":`
+	if f.lead = newLead(f.key); len(p.fields) == 0 {
+		f.lead = newLead("{" + f.key[1:])
+	}
 	f.omitEmpty, f.omitZero = slices.Contains(options, "omitempty"), slices.Contains(options, "omitzero")
 
 	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.$@:/ "

@@ -16,16 +16,35 @@ const (
 	letters = `"\bfnrt/`
 )
 
-// plainEnd returns the index of the first quote, backslash, control or non-ASCII byte from i on,
-// or len(b). It looks at eight bytes at a time.
-func plainEnd(b []byte, i int) int {
+// unusual sets the high bit of the first byte that is a quote, a backslash, a control character or
+// not ASCII. Later bytes may be spoilt.
+func unusual(w uint64) uint64 {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; i+8 <= len(b); i += 8 {
-		// A subtraction sets a byte's high bit where it borrows. Borrows spoil only later bytes.
-		w := binary.LittleEndian.Uint64(b[i:])
-		if found := (w | (w - ' '*ones) | (w ^ '"'*ones - ones) | (w ^ '\\'*ones - ones)) & highs; found != 0 {
+	// A subtraction sets a byte's high bit where it borrows. Flipping bit 1 makes a quote a space,
+	// and keeps the control characters below that.
+	return (w | (w ^ 2*ones - '!'*ones) | (w ^ '\\'*ones - ones)) & highs
+}
+
+// plainEnd returns the index of the first unusual byte from i on, or len(b). It looks at sixteen
+// bytes at a time.
+func plainEnd(b []byte, i int) int {
+	for ; i+16 <= len(b); i += 16 {
+		words := (*[16]byte)(b[i:])
+		if low, high := unusual(binary.LittleEndian.Uint64(words[:])), unusual(binary.LittleEndian.Uint64(words[8:])); low|high != 0 {
+			n := bits.TrailingZeros64(low)
+			return i + (n+n>>6*bits.TrailingZeros64(high))/8
+		}
+	}
+	if i+8 <= len(b) {
+		if found := unusual(binary.LittleEndian.Uint64(b[i:])); found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
+		i += 8
+	}
+	// The last word overlaps what came before, which the shift drops. The zeros that it brings in
+	// are control characters, and so end the search.
+	if left := len(b) - i; left > 0 && len(b) >= 8 {
+		return i + bits.TrailingZeros64(unusual(binary.LittleEndian.Uint64(b[len(b)-8:])>>(64-8*left)))/8
 	}
 	for i < len(b) && b[i] >= ' ' && b[i] < utf8.RuneSelf && b[i] != '"' && b[i] != '\\' {
 		i++
@@ -63,7 +82,12 @@ func unquote(dst, b []byte, i int) ([]byte, int) {
 	if peek(b, i) != '"' {
 		return dst, giveUp
 	}
-	for i++; ; {
+	return unquoteRest(dst, b, i+1)
+}
+
+// unquoteRest is unquote from within a string.
+func unquoteRest(dst, b []byte, i int) ([]byte, int) {
+	for {
 		n := plainEnd(b, i)
 		dst = append(dst, b[i:n]...)
 		var r rune
