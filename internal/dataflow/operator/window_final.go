@@ -9,7 +9,6 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/window"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
-	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
 // windowFinal is how far a table's final results have got.
@@ -176,7 +175,7 @@ func (w *WindowTable) emitUpTo(closed int64) {
 
 // emitWindow gives the result no headers: those in hand are of whichever record closed the window.
 func (w *WindowTable) emitWindow(key []byte) {
-	data, at, found := w.format.Get(w.rows.Part, key, layout.Latest)
+	data, at, found := w.rows.Written(key)
 	if !found {
 		return
 	}

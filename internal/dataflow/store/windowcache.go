@@ -47,3 +47,20 @@ func (r *Store) LoadAfter(s *Slot, key []byte) {
 	previous.follower.reused = true
 	r.cache.lend(previous.follower, s)
 }
+
+// Written returns a row as the partition has it, but from the cache if that has it unchanged. The
+// bytes are valid until the store is next used.
+func (r *Store) Written(key []byte) (data []byte, time int64, found bool) {
+	var e *entry
+	if r.cache != nil {
+		e = r.cache.entries.get(key)
+	}
+	switch {
+	case e == nil || e.dirty || !e.found:
+		return r.Format.Get(r.Part, key, layout.Latest)
+	case e.data != nil:
+		return e.data, e.time, true
+	}
+	data, found = r.cache.mustEncode(e.value)
+	return data, e.time, found
+}
