@@ -268,7 +268,7 @@ func TestFilterSparesReadsOfNewKeys(t *testing.T) {
 		p.Put(number(2*i), nil)
 	}
 	require.NoError(t, commitAt(p, 1))
-	check := func() {
+	check := func(most int) {
 		passed := 0
 		for i := range 2 * keys {
 			if _, ok := p.Get(number(i)); ok != (i%2 == 0) {
@@ -278,12 +278,51 @@ func TestFilterSparesReadsOfNewKeys(t *testing.T) {
 				passed++
 			}
 		}
-		assert.Less(t, passed, keys/12)
+		assert.Less(t, passed, most)
 	}
-	check()
+	check(keys / 200)
 	require.NoError(t, db.Close())
 	p = partition(t, openFS(t, fs), "s")
-	check() // it has to learn the keys first
+	check(keys / 12) // it has to learn the keys first
+}
+
+func TestRowCacheOutlivesExpiry(t *testing.T) {
+	const keys = 4 * cacheAfterReads
+	p := partition(t, openFS(t, vfs.NewMem()), "s")
+	write := func(value string) {
+		for i := range keys {
+			p.Put(number(i), []byte(value))
+		}
+	}
+	cached := func(i int) string {
+		value, _ := p.rows.get(number(i), hashKey(number(i)))
+		return string(value)
+	}
+	write("old")
+	require.NoError(t, commitAt(p, 1))
+	for i := range keys {
+		p.Get(number(i))
+	}
+	write("new")
+	require.NoError(t, commitAt(p, 2))
+	p.DeleteRange(nil, number(keys/2))
+	require.NoError(t, commitAt(p, 3))
+	for i := range keys {
+		if _, found := p.Get(number(i)); i < keys/2 {
+			require.False(t, found, i)
+		} else {
+			require.Equal(t, "new", cached(i), i)
+		}
+	}
+
+	// A deleted range that fills again is cached again.
+	write("again")
+	require.NoError(t, commitAt(p, 4))
+	for i := range keys {
+		value, _ := p.Get(number(i))
+		require.Equal(t, "again", string(value), i)
+	}
+	assert.Equal(t, "again", cached(keys/2-1))
 }
 
 func TestFilterStaysWithinItsBudget(t *testing.T) {

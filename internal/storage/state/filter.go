@@ -8,10 +8,13 @@ import (
 )
 
 const (
-	keysPerWord    = 5    // about 13 bits a key, for under 1% false positives
-	minFilterWords = 512  // 4 KiB
-	learnAfter     = 1024 // fruitless disk reads before the filter starts to learn old keys
-	learnStep      = 512  // old keys learnt at each fruitless read after that
+	filterBlockBytes = 32
+	keysPerBlock     = 20 // about 13 bits a key, for 0.4% false positives
+	minSegmentBytes  = 4 << 10
+	// The false positives of all segments add up, so small ones that will stay are filled only half.
+	smallSegmentBytes = 64 << 10
+	learnAfter        = 1024 // fruitless disk reads before the filter starts to learn old keys
+	learnStep         = 512  // old keys learnt at each fruitless read after that
 )
 
 // budget is the memory that all filters of a DB share.
@@ -22,7 +25,7 @@ type budget struct {
 
 // take grants up to n bytes, and at most a quarter of what is left, so that latecomers get some.
 func (b *budget) take(n int64) int64 {
-	n = max(min(n, (b.limit-b.used.Load())/4), 0) &^ 7
+	n = max(min(n, (b.limit-b.used.Load())/4), 0) &^ (filterBlockBytes - 1)
 	b.used.Add(n)
 	return n
 }
@@ -40,41 +43,71 @@ type filter struct {
 	partial  bool
 	frontier []byte
 	misses   int
+	// The hashes of the latest keys wait here, and then enter the last segment together, so that
+	// their cache misses overlap.
+	waiting [32]uint64
+	waiters int
 }
 
-// segment is a Bloom filter that keeps all bits of a key in one word, for one cache miss a lookup.
+// segment is a Bloom filter that keeps all bits of a key in one block, for one cache miss a lookup.
 type segment struct {
-	words       []uint64
+	blocks      []filterBlock
 	room        int    // keys until it counts as full
 	first, last []byte // bounds of its keys
 	epoch       int64  // of its latest key
 }
 
-func (s *segment) locate(hash uint64) (word *uint64, mask uint64) {
-	i, _ := bits.Mul64(hash, uint64(len(s.words)))
-	return &s.words[i], 1<<(hash&63) | 1<<(hash>>6&63) | 1<<(hash>>12&63) | 1<<(hash>>18&63) | 1<<(hash>>24&63)
+type filterBlock struct{ a, b, c, d uint64 }
+
+// bitsOf returns the bits that a key sets in its block: two in each word.
+func bitsOf(hash uint64) filterBlock {
+	h := hash * 0x9e3779b97f4a7c15 // apart from the bits that choose the block
+	return filterBlock{1<<(h>>16&63) | 1<<(h>>22&63), 1<<(h>>28&63) | 1<<(h>>34&63), 1<<(h>>40&63) | 1<<(h>>46&63), 1<<(h>>52&63) | 1<<(h>>58)}
 }
+
+// lacks is 0 if x has all the bits of y, and else 1.
+func (x *filterBlock) lacks(y filterBlock) int {
+	return int(min(y.a&^x.a|y.b&^x.b|y.c&^x.c|y.d&^x.d, 1))
+}
+
+func (s *segment) block(hash uint64) *filterBlock {
+	i, _ := bits.Mul64(hash, uint64(len(s.blocks)))
+	return &s.blocks[i]
+}
+
+func (s *segment) bytes() int64 { return filterBlockBytes * int64(len(s.blocks)) }
 
 func (f *filter) knows(key []byte) bool { return !f.partial || bytes.Compare(key, f.frontier) < 0 }
 
 func (f *filter) mayHold(key []byte, hash uint64) bool {
+	wanted, lacking := bitsOf(hash), 1
 	for _, s := range f.segments {
-		if word, mask := s.locate(hash); *word&mask == mask {
-			return true
-		}
+		lacking &= s.block(hash).lacks(wanted) // no branch, so that the cache misses overlap
 	}
-	return !f.knows(key)
+	return lacking == 0 || slices.Contains(f.waiting[:f.waiters], hash) || !f.knows(key)
+}
+
+// settle sets the bits of the waiting keys.
+func (f *filter) settle() {
+	for _, hash := range f.waiting[:f.waiters] {
+		s := f.segments[len(f.segments)-1]
+		x, y := s.block(hash), bitsOf(hash)
+		s.room -= x.lacks(y)
+		*x = filterBlock{x.a | y.a, x.b | y.b, x.c | y.c, x.d | y.d}
+	}
+	f.waiters = 0
 }
 
 func (f *filter) add(key []byte, hash uint64) {
-	if n := len(f.segments); n == 0 || f.segments[n-1].room <= 0 {
+	if f.waiters == len(f.waiting) {
+		f.settle()
+	}
+	if n := len(f.segments); n == 0 || (f.waiters == 0 && f.segments[n-1].room <= 0) {
 		f.grow(key)
 	}
+	f.waiting[f.waiters] = hash
+	f.waiters++
 	s := f.segments[len(f.segments)-1]
-	if word, mask := s.locate(hash); *word&mask != mask {
-		*word |= mask
-		s.room--
-	}
 	s.epoch = f.epoch
 	if bytes.Compare(key, s.last) > 0 {
 		s.last = append(s.last[:0], key...)
@@ -89,7 +122,7 @@ func (f *filter) grow(key []byte) {
 	if f.expiring {
 		want = held / 2 // a chain that loses its old segments must settle at some size
 	}
-	n := f.budget.take(max(want, 8*minFilterWords))
+	n := f.budget.take(max(want, minSegmentBytes))
 	if len(f.segments) == 0 && n < 64 {
 		f.budget.used.Add(64 - n)
 		n = 64
@@ -98,29 +131,32 @@ func (f *filter) grow(key []byte) {
 		// A small segment would soon be full and then pass everything. Overfill the last instead.
 		f.budget.used.Add(-n)
 		last := f.segments[len(f.segments)-1]
-		last.room = len(last.words)
+		last.room = len(last.blocks) * keysPerBlock / 5
 		return
 	}
-	f.segments = append(f.segments, &segment{
-		words: make([]uint64, n/8), room: int(n/8) * keysPerWord, first: bytes.Clone(key), last: bytes.Clone(key),
-	})
+	s := &segment{blocks: make([]filterBlock, n/filterBlockBytes), first: bytes.Clone(key), last: bytes.Clone(key)}
+	if s.room = len(s.blocks) * keysPerBlock; n <= smallSegmentBytes && !f.expiring {
+		s.room /= 2
+	}
+	f.segments = append(f.segments, s)
 }
 
 func (f *filter) bytes() (n int64) {
 	for _, s := range f.segments {
-		n += 8 * int64(len(s.words))
+		n += s.bytes()
 	}
 	return n
 }
 
 // expire forgets the segments whose keys all fell to ranges that were deleted in the given epoch.
 func (f *filter) expire(gone spans, epoch int64) {
+	f.settle()
 	f.segments = slices.DeleteFunc(f.segments, func(s *segment) bool {
 		cover := gone.covering(s.first)
 		if s.epoch >= epoch || cover == nil || !below(s.last, cover.to) {
 			return false
 		}
-		f.budget.used.Add(-8 * int64(len(s.words)))
+		f.budget.used.Add(-s.bytes())
 		return true
 	})
 }

@@ -134,15 +134,11 @@ func (p *Partition) put(key, prefix, value []byte) {
 	stored := p.writable().set(key, hash, len(prefix)+len(value))
 	copy(stored[len(prefix):], value) // first, as value may be the old one that stored overwrites
 	copy(stored, prefix)
-	p.rows.written(key, hash, stored)
+	p.rows.countWrite()
 }
 
 // Delete removes a key.
-func (p *Partition) Delete(key []byte) {
-	hash := hashKey(key)
-	p.writable().set(key, hash, -1)
-	p.rows.deleted(key, hash)
-}
+func (p *Partition) Delete(key []byte) { p.writable().set(key, hashKey(key), -1) }
 
 // DeleteRange removes the keys in [from, to), where a nil bound is open. Its cost does not depend
 // on how many committed keys it removes.
@@ -153,7 +149,6 @@ func (p *Partition) DeleteRange(from, to []byte) {
 	if p.filter != nil {
 		p.filter.expiring = true
 	}
-	p.rows.reset()
 	p.writable().deleteRange(span{bytes.Clone(from), bytes.Clone(to)})
 }
 
@@ -272,6 +267,7 @@ func (p *Partition) Seal() *Sealed {
 	p.expired = nil
 	if p.open != nil {
 		s.Log, p.expired, p.expected = &p.open.log, p.open.layer.spans, p.open.layer.count
+		p.rows.follow(p.open.layer)
 	}
 	if spent := p.spent.Swap(nil); spent != nil {
 		p.reusable = *spent

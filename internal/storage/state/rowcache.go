@@ -33,7 +33,7 @@ type rowCache struct {
 	owners atomic.Uint64
 	used   atomic.Int64
 
-	mu     sync.Mutex // for mapping and unmapping
+	mu     sync.RWMutex // for mapping and unmapping
 	memory mmap.MMap
 	shards []shard // set before the first owner is handed out
 	closed bool
@@ -111,6 +111,22 @@ func (c *rowCache) shardOf(id rowID) *shard {
 
 func (s *shard) bucket(id rowID) []byte {
 	return s.index[id.hash%(indexBytes/bucketBytes)*bucketBytes:][:bucketBytes]
+}
+
+// prefetch touches the rows' buckets in a loop so tight that their cache misses overlap. It takes no
+// shard's lock, since what it reads does not matter.
+//
+//go:noinline
+func (c *rowCache) prefetch(ids []rowID) (sum byte) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if c.closed {
+		return 0
+	}
+	for _, id := range ids {
+		sum += c.shardOf(id).bucket(id)[0]
+	}
+	return sum
 }
 
 // get appends a row's value to dst.

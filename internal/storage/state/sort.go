@@ -24,12 +24,31 @@ func sortRefs(l *layer, refs []ref) {
 	for i, r := range refs {
 		items[i].ref = r
 	}
-	sortFrom(l, items, 0)
+	sortFrom(l, items, commonPrefix(l, refs))
 	for i := range items {
 		refs[i] = items[i].ref
 	}
 	*scratch = items
 	sortScratch.Put(scratch)
+}
+
+// commonPrefix returns how many bytes all the keys start with. Here they are read in the order of
+// the arena, which costs far less than another round of the sort.
+func commonPrefix(l *layer, refs []ref) int {
+	if len(refs) == 0 {
+		return 0
+	}
+	prefix := l.key(refs[0])
+	for i := 1; i < len(refs) && len(prefix) > 0; i++ {
+		if key := l.key(refs[i]); !bytes.HasPrefix(key, prefix) {
+			n := 0
+			for n < len(key) && key[n] == prefix[n] {
+				n++
+			}
+			prefix = prefix[:n]
+		}
+	}
+	return len(prefix)
 }
 
 // sortFrom sorts items whose keys, padded with zeros, agree in their first depth bytes.
