@@ -123,30 +123,6 @@ func TestAddedPartitionsAndTopics(t *testing.T) {
 			y.check()
 		})
 	})
-	t.Run("a stateful source refuses them", func(t *testing.T) {
-		t.Parallel()
-		kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
-			in := c.CreateTopic(t, "in", 1)
-			b := streams.NewBuilder()
-			streams.From(b, textTopic(in)).ToTable("t")
-			app := newInstance(t, c, build(t, b), often).start().awaitRunning()
-			grow(t, c, in)
-			require.ErrorContains(t, app.wait(), fmt.Sprintf("has 1 partitions, but its input (%s) now has 3", in))
-		})
-	})
-	t.Run("so does a table that is its own changelog", func(t *testing.T) {
-		t.Parallel()
-		kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
-			in := c.CreateTopic(t, "in", 1)
-			c.Produce(t, records(in, "k=v")...)
-			b := streams.NewBuilder()
-			streams.FromTable(b, textTopic(in), streams.SourceAsChangelog())
-			app := newInstance(t, c, build(t, b), often).start()
-			app.await("a commit", func() bool { return app.Totals().Processed == 1 })
-			grow(t, c, in)
-			require.ErrorContains(t, app.wait(), fmt.Sprintf("was filled from 1 partitions, but its input (%s) now has 3", in))
-		})
-	})
 	t.Run("a pattern finds new topics", func(t *testing.T) {
 		t.Parallel()
 		kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {

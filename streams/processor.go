@@ -144,7 +144,7 @@ func (t *Task) Logger() *slog.Logger { return t.op.Logger }
 func (t *Task) Partition() int32 { return t.op.Partition }
 
 // Position tells where the input record in hand came from.
-func (t *Task) Position() Position { return positionOf(t.op.Position()) }
+func (t *Task) Position() Position { return positionOf(t.op.SourcePosition()) }
 
 // StreamTime is the latest event time that the task has seen, or the zero time before any.
 func (t *Task) StreamTime() time.Time {

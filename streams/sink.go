@@ -28,7 +28,8 @@ func RouteBy[K, V any](f func(K, V) string) Option {
 
 // PartitionBy makes To, or a call that repartitions, ask f for each record's partition, from 0 to
 // partitions-1. It goes by the key alone, so that a tombstone follows the values that it deletes.
-// Give a join the partitioner of the topic that its re-keyed side must meet.
+// Give a join the partitioner of the topic that its re-keyed side must meet. On [From] or
+// [FromTable] it says where producers put keys, which is used only if the topic gains partitions.
 func PartitionBy[K any](f func(key K, partitions int32) int32) Option {
 	return Option{"PartitionBy", callback{f, operator.Partitioner(func(k ref, n int32) int32 { return f(*k.(*K), n) })}}
 }

@@ -11,11 +11,13 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
 )
 
 // From reads a topic as a stream. It takes [AlsoFrom], [MatchTopics], [EventTime], [EventTimeOfRecord],
-// [OffsetReset] and [Unpartitioned].
+// [OffsetReset] and [Unpartitioned]. If the topic gains partitions, and its producers have a partitioner
+// of their own, give that to [PartitionBy].
 func From[K, V any](b *Builder, topic serde.Topic[K, V], opts ...Option) Stream[K, V] {
 	return Stream[K, V]{plain: fromStream(b.call("From", opts), operator.TypesOf[K, V](), topic.Name, topic.Key, topic.Value)}
 }
@@ -70,6 +72,10 @@ func from(c *call, types *operator.Types, topic string, key, value any) *stream 
 	}
 	eventTime, _ := callbackOf[operator.EventTime](c, "EventTime", []reflect.Type{types.Key.Reflect, types.Value.Reflect}, reflect.TypeFor[time.Time](), reflect.TypeFor[error]())
 	s := &stream{types: types, key: keySerde(c, types.Key.With(key)), value: valueSerde(c, types.Value.With(value))}
+	source.Windowed, _ = s.key.Serde.(layout.WindowedKeys)
+	if choose := partitioner(c, types.Key); choose != nil {
+		source.NewPlacer = operator.SourcePlacer(s.key, choose)
+	}
 	s.at = read(c, "", source, types.Records, s.key, s.value, eventTime)
 	if f := recordCallbackOf[operator.RecordTime](c, "EventTimeOfRecord", types); f != nil {
 		key, value := s.key, s.value

@@ -208,7 +208,7 @@ func Annotate[K, V any](s Stream[K, V], opts ...Option) Stream[K, Annotated[V]] 
 		nulls, next := operator.NullsOf[V](), graph.Next[K, Annotated[V]](out)
 		return task.Sink[K, V](func(k K, v V, m task.Meta) {
 			m.NullValue = nulls.Hidden(m)
-			next(k, Annotated[V]{v, time.UnixMilli(m.Time), op.Headers, positionOf(op.Position())}, m)
+			next(k, Annotated[V]{v, time.UnixMilli(m.Time), op.Headers, positionOf(op.SourcePosition())}, m)
 		})
 	})}
 }

@@ -25,6 +25,7 @@ var deck = slices.Concat(
 	slices.Repeat([]kind{{"scale", spareInstance, (*fault).scale}}, 4),
 	slices.Repeat([]kind{{"drop-reply", oneInstance, (*fault).dropReply}}, 3),
 	slices.Repeat([]kind{{"delay-reply", oneInstance, (*fault).delayReply}}, 2),
+	slices.Repeat([]kind{{"grow", oneTopic, (*fault).grow}}, 2),
 	[]kind{
 		{"delete-state", oneInstance, (*fault).deleteState},
 		{"damage-state", oneInstance, (*fault).damageState},
@@ -179,6 +180,27 @@ func (f *fault) killBroker(ctx context.Context) error {
 		h.brokerOut.Store(false)
 	})
 	return nil
+}
+
+// grow adds one to three partitions to an input, and has the feed use them at once.
+func (f *fault) grow(ctx context.Context) error {
+	var topics []string
+	for _, w := range f.h.workloads {
+		if w.Grows {
+			topics = append(topics, w.Inputs...)
+		}
+	}
+	if f.missed = topics == nil; f.missed {
+		return nil
+	}
+	topic, more := topics[f.rng.IntN(len(topics))], 1+f.rng.IntN(3)
+	f.detail = fmt.Sprint(topic, " by ", more)
+	// No partition can get its replicas while a broker is out.
+	return observe.Await(ctx, "the new partitions", patience, func(ctx context.Context) error {
+		grown, err := f.h.observer.Admin.CreatePartitions(ctx, more, topic)
+		f.h.producer.ForceMetadataRefresh()
+		return errors.Join(err, grown.Error())
+	})
 }
 
 // tamper applies an action to the reply to one step of a commit.

@@ -173,6 +173,11 @@ func (h *harness) evidence(ctx context.Context, w check.Workload, local map[stri
 			return e, err
 		}
 	}
+	for _, topic := range w.Inputs {
+		if w.Grows {
+			slices.SortStableFunc(e.Topics[topic], func(a, b *kgo.Record) int { return a.Timestamp.Compare(b.Timestamp) })
+		}
+	}
 	for _, s := range w.Stores {
 		e.Stores[s.Name] = []check.Copy{
 			{Source: "in its changelog", Rows: check.Latest(e.Topics[w.Changelog(s.Name)], s.Key)},

@@ -31,6 +31,7 @@ const (
 	everyInstance
 	oneBroker
 	theDatabase
+	oneTopic
 )
 
 // regulars is how many instances always come back. The spare is next.

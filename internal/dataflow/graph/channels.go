@@ -61,6 +61,9 @@ func (f *Flow) findRoutes() {
 			}
 		}
 	}
+	for _, c := range f.Channels {
+		c.inOrder = c.Input.From != "" && !f.byTopic[c.Input.From].Marked()
+	}
 }
 
 // findLookups says which inputs each stream waits for, but for waits that could never end.
@@ -81,21 +84,21 @@ func (f *Flow) findLookups() {
 	kept := map[*Channel][]*Channel{}
 	for _, stream := range f.Channels {
 		kept[stream] = slices.DeleteFunc(slices.Clone(stream.tables), func(table *Channel) bool {
-			return table.Marked() && slices.Contains(awaitedBy(table), stream)
+			return table.raced() && slices.Contains(awaitedBy(table), stream)
 		})
 	}
 	for _, c := range f.Channels {
 		c.tables = kept[c]
 	}
 	f.findYields()
-	for _, c := range awaitedBy(markedTables(f.Channels)...) {
+	for _, c := range awaitedBy(racedTables(f.Channels)...) {
 		c.feedsLookup = true
 	}
 	for _, c := range f.Channels {
 		// The slowest task may be waiting for a table to pass more than that task's own time: for the
 		// sake of a record that is further ahead, or until held results are out.
 		for _, table := range awaitedBy(c.tables...) {
-			f.Subs[table.Sub].RunsAhead = f.Subs[table.Sub].RunsAhead || c.feedsLookup || (c.heldTable && len(markedTables([]*Channel{c})) > 0)
+			f.Subs[table.Sub].RunsAhead = f.Subs[table.Sub].RunsAhead || c.feedsLookup || (c.heldTable && len(racedTables([]*Channel{c})) > 0)
 		}
 	}
 }
@@ -105,7 +108,7 @@ func (f *Flow) findLookups() {
 func (f *Flow) findYields() {
 	for _, stream := range f.Channels {
 		for _, table := range stream.tables {
-			if !stream.Marked() && !table.Marked() && !slices.Contains(awaitedBy(markedTables(awaitedBy(stream))...), table) {
+			if !stream.raced() && !table.raced() && !slices.Contains(awaitedBy(racedTables(awaitedBy(stream))...), table) {
 				table.yields = append(table.yields, stream)
 			}
 		}
@@ -117,9 +120,9 @@ func awaitedBy(channels ...*Channel) []*Channel {
 	return reachable(channels, func(c *Channel) []*Channel { return slices.Concat(c.writers(), c.tables, c.yields) })
 }
 
-func markedTables(streams []*Channel) (tables []*Channel) {
+func racedTables(streams []*Channel) (tables []*Channel) {
 	for _, c := range streams {
-		tables = append(tables, slices.DeleteFunc(slices.Clone(c.tables), func(table *Channel) bool { return !table.Marked() })...)
+		tables = append(tables, slices.DeleteFunc(slices.Clone(c.tables), func(table *Channel) bool { return !table.raced() })...)
 	}
 	return tables
 }
@@ -132,7 +135,7 @@ func (f *Flow) findAdvised() {
 		s := &f.Subs[sub.ID]
 		timed := slices.ContainsFunc(sub.Nodes, func(n *Node) bool { return n.timed() || n.Processor })
 		for _, c := range s.Channels {
-			if c.Marked() && (timed || c.feedsLookup) {
+			if c.Marked() && (timed || c.feedsLookup || c.inOrder && len(s.Channels) > 1) {
 				watched = append(watched, c)
 			}
 		}
@@ -154,10 +157,10 @@ func (f *Flow) findPeers() {
 	for _, sub := range f.graph.Subs {
 		s := &f.Subs[sub.ID]
 		timed := slices.ContainsFunc(sub.Nodes, func(n *Node) bool { return n.timed() || n.Processor }) &&
-			!slices.ContainsFunc(s.Channels, (*Channel).Marked)
+			!slices.ContainsFunc(s.Channels, (*Channel).raced)
 		for _, c := range s.Channels {
 			for _, other := range s.Channels {
-				if other != c && !other.Marked() && (timed || slices.Contains(c.tables, other) || slices.Contains(c.yields, other)) {
+				if other != c && !other.raced() && (timed || slices.Contains(c.tables, other) || slices.Contains(c.yields, other)) {
 					c.peers, s.Advised = append(c.peers, other), true
 				}
 			}

@@ -46,7 +46,7 @@ type Channel struct {
 	yields      []*Channel
 	feedsLookup bool
 	heldTable   bool // results that were held back go into a table that it looks up
-	inOrder     bool // it has one writer, which keeps the order of one outside partition
+	inOrder     bool // each partition has one writer, which keeps the order of outside input
 	timed       bool // it feeds something that depends on time, and that a repartition also feeds
 }
 
@@ -72,6 +72,9 @@ type SubFlow struct {
 
 // Marked reports whether the channel's progress is that of the tasks that write it.
 func (c *Channel) Marked() bool { return len(c.From) > 0 }
+
+// raced reports whether tasks race to write the channel, so that its own order says nothing of time.
+func (c *Channel) raced() bool { return c.Marked() && !c.inOrder }
 
 // Aligned reports whether alignment applies to the channel. Unless all is set, that is only where
 // its skew costs state.
@@ -115,7 +118,8 @@ func (g *Graph) flow(p *Plan) *Flow {
 	f.traceNodes()
 	f.traceChannels()
 	for _, c := range f.Channels {
-		c.inOrder = c.Node.Source.Internal != nil && f.keepsOrder(p, c)
+		c.inOrder = c.inOrder || c.Node.Source.Internal != nil && f.keepsOrder(p, c)
+		f.Subs[c.Sub].Advised = f.Subs[c.Sub].Advised || p.Partitions[c.Topic] > p.Tasks[c.Sub]
 	}
 	return f
 }

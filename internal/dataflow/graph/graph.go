@@ -62,6 +62,8 @@ type Node struct {
 	WantsNullKeys bool
 	// LongestCall, for an asynchronous operator, is the most that one record's calls can take.
 	LongestCall time.Duration
+	// Routes, for a router, is the source whose input it copies.
+	Routes *Node
 	// Make returns the operator's input for one task: a task.Sink, or for a source a NewSource.
 	Make func(op *task.Op, out Outputs) any
 }
@@ -84,6 +86,10 @@ type Source struct {
 	Reset string
 	// Probe, if set, judges where the keys of an outside topic are.
 	Probe Probe
+	// NewPlacer, if set, makes the partitioner that the user says an outside topic is written with.
+	NewPlacer func(ctx context.Context, topic string) task.Placer
+	// Windowed is the key serde of an outside topic whose keys have windows.
+	Windowed layout.WindowedKeys
 }
 
 // Sink is where a node writes. With no topic of either kind, each record names its own.
@@ -159,6 +165,9 @@ func (n *Node) Reaches(match func(*Node) bool) bool {
 		if n.Sink != nil && n.Sink.Internal != nil {
 			next = append(next, n.Sink.Internal.Reader)
 		}
+		if n.Routes != nil {
+			next = append(next, n.Routes)
+		}
 		return next
 	})
 }
@@ -196,6 +205,14 @@ func (g *Graph) TaskStores() (specs []*layout.Spec) {
 		specs = append(specs, sub.Stores...)
 	}
 	return specs
+}
+
+// StoresOf lists a sub-topology's stores. The routers that a plan adds have none.
+func (g *Graph) StoresOf(sub int) []*layout.Spec {
+	if sub >= len(g.Subs) {
+		return nil
+	}
+	return g.Subs[sub].Stores
 }
 
 // Store finds a store, global or not, by name. The sub-topology is nil for a global one.

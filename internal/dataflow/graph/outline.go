@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/freshet-go/freshet/internal/base/window"
@@ -86,7 +87,7 @@ func (g *Graph) Outline(applicationID string, inputs [][]Input) *Outline {
 		topics := map[*Node]string{}
 		for _, in := range inputs[sub.ID] {
 			keys := g.SourceKeys[in.Node]
-			out := InputOutline{Topic: in.Topic, Role: keys.Role, Suffix: keys.Suffix, Matched: in.Node.Source.Pattern != nil}
+			out := InputOutline{Topic: cmp.Or(in.From, in.Topic), Role: keys.Role, Suffix: keys.Suffix, Matched: in.Node.Source.Pattern != nil}
 			if keys.Responses != nil {
 				out.Responses = keys.Responses.Name(applicationID)
 			}

@@ -15,11 +15,15 @@ import (
 type Plan struct {
 	// Partitions has the count of every topic that a task reads, internal ones included.
 	Partitions map[string]int32
-	// Tasks and Inputs are indexed by sub-topology.
+	// Subs are the graph's, and then a router for each routed input. Tasks and Inputs are indexed likewise.
+	Subs   []*Sub
 	Tasks  []int32
 	Inputs [][]Input
 	Flow   *Flow
+	// Routings are those that it was made with.
+	Routings Routings
 
+	graph  *Graph // with the routers
 	shared sync.Map
 }
 
@@ -27,7 +31,12 @@ type Plan struct {
 type Input struct {
 	Topic string
 	Node  *Node
+	// From, for a routed topic, is the outside topic that the node reads through it.
+	From string
 }
+
+// Internal reports whether the app owns the topic.
+func (in Input) Internal() bool { return in.From != "" || in.Node.Source.Internal != nil }
 
 // HasPattern reports whether any source picks its topics by pattern.
 func (g *Graph) HasPattern() bool {
@@ -51,16 +60,25 @@ func (g *Graph) InputTopics(applicationID string) []string {
 // a plan's own Partitions gives the same plan.
 //
 // An internal topic takes the count of the topics that it is joined with; failing that its fixed
-// count, the count it already has, or that of the tasks that write it.
+// count, the count it already has, that of its reader's changelogs, or that of the tasks that write it.
 func (g *Graph) Plan(applicationID string, existing map[string]int32) (*Plan, error) {
-	p := &Plan{Partitions: map[string]int32{}, Tasks: make([]int32, len(g.Subs)), Inputs: make([][]Input, len(g.Subs))}
-	topics := g.resolve(applicationID, existing)
+	return g.PlanRouted(applicationID, existing, nil)
+}
+
+// PlanRouted is Plan for inputs whose counts have changed.
+func (g *Graph) PlanRouted(applicationID string, existing map[string]int32, routings Routings) (*Plan, error) {
+	p := &Plan{Partitions: map[string]int32{}, Tasks: make([]int32, len(g.Subs)), Inputs: make([][]Input, len(g.Subs)), Routings: routings, graph: g}
+	topics, read := g.resolve(applicationID, existing), maps.Clone(existing)
 	var errs []error
 	for _, sub := range g.Subs {
 		for _, n := range sub.Nodes {
 			for _, topic := range topics[n] {
-				p.Inputs[sub.ID] = append(p.Inputs[sub.ID], Input{topic, n})
-				if n.Source.Internal != nil {
+				in := Input{Topic: topic, Node: n}
+				if r := routings[topic]; r.Routers > 0 {
+					in = Input{RoutedTopic(applicationID, topic), n, topic}
+					p.Partitions[in.Topic], read[topic] = r.Tasks, r.Tasks
+				}
+				if p.Inputs[sub.ID] = append(p.Inputs[sub.ID], in); n.Source.Internal != nil {
 					continue
 				}
 				if p.Partitions[topic] = existing[topic]; existing[topic] == 0 {
@@ -74,8 +92,10 @@ func (g *Graph) Plan(applicationID string, existing map[string]int32) (*Plan, er
 	}
 	var free [][]*Node
 	for _, group := range g.groups() {
-		count, err := settle(group, topics, existing)
-		errs = append(errs, err)
+		count, err := settle(group, topics, read)
+		if errs = append(errs, err); count == 0 {
+			count = p.loggedTasks(applicationID, group, existing)
+		}
 		if p.setInternal(group, topics, count); count == 0 {
 			free = append(free, group)
 		}
@@ -88,8 +108,19 @@ func (g *Graph) Plan(applicationID string, existing map[string]int32) (*Plan, er
 		}
 	}
 	p.countTasks()
-	p.Flow = g.flow(p)
+	errs = append(errs, p.route()...)
+	p.Flow = p.graph.flow(p)
 	return p, errors.Join(errs...)
+}
+
+// loggedTasks returns the count of the changelogs of a sub-topology that reads the group alone, or 0.
+func (p *Plan) loggedTasks(applicationID string, group []*Node, existing map[string]int32) int32 {
+	for sub, inputs := range p.Inputs {
+		if len(inputs) > 0 && !slices.ContainsFunc(inputs, func(in Input) bool { return !slices.Contains(group, in.Node) }) {
+			return p.graph.Subs[sub].loggedTasks(applicationID, existing)
+		}
+	}
+	return 0
 }
 
 // resolve lists each source's topics. A pattern never takes a topic that another source has, one
@@ -114,7 +145,7 @@ func (g *Graph) resolve(applicationID string, existing map[string]int32) map[*No
 			topics[n] = s.Topics
 		default:
 			for _, topic := range slices.Sorted(maps.Keys(existing)) {
-				if !taken[topic] && !strings.HasPrefix(topic, "__") && s.Pattern.MatchString(topic) {
+				if !taken[topic] && !strings.HasPrefix(topic, "__") && !IsRouted(topic) && s.Pattern.MatchString(topic) {
 					topics[n], taken[topic] = append(topics[n], topic), true
 				}
 			}
@@ -203,16 +234,20 @@ func (p *Plan) countTasks() {
 	}
 }
 
-// TaskInputs returns the inputs that have the task's partition.
-func (p *Plan) TaskInputs(sub int, partition int32) []Input {
-	return slices.DeleteFunc(slices.Clone(p.Inputs[sub]), func(in Input) bool { return partition >= p.Partitions[in.Topic] })
+// TaskInputs returns the input of each of TaskPartitions.
+func (p *Plan) TaskInputs(sub int, partition int32) (inputs []Input) {
+	for _, tp := range p.TaskPartitions(sub, partition) {
+		inputs = append(inputs, p.Flow.Channel(tp.Topic).Input)
+	}
+	return inputs
 }
 
-// TaskPartitions returns the partitions that a task reads.
-func (p *Plan) TaskPartitions(sub int, partition int32) []record.TopicPartition {
-	var tps []record.TopicPartition
-	for _, in := range p.TaskInputs(sub, partition) {
-		tps = append(tps, record.TopicPartition{Topic: in.Topic, Partition: partition})
+// TaskPartitions returns the partitions that a task reads: those with its number, modulo the number of tasks.
+func (p *Plan) TaskPartitions(sub int, partition int32) (tps []record.TopicPartition) {
+	for _, in := range p.Inputs[sub] {
+		for n := partition; n < p.Partitions[in.Topic]; n += p.Tasks[sub] {
+			tps = append(tps, record.TopicPartition{Topic: in.Topic, Partition: n})
+		}
 	}
 	return tps
 }

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/freshet-go/freshet/internal/base/record"
@@ -92,18 +93,17 @@ func (p *Plan) NewTask(sub *Sub, env task.Env, from map[record.TopicPartition]re
 	// Inputs come first, so that operators start with the committed clocks.
 	inputs := p.TaskInputs(sub.ID, env.Partition)
 	queues := make([]*task.Input, len(inputs))
-	for i, in := range inputs {
-		tp := record.TopicPartition{Topic: in.Topic, Partition: env.Partition}
-		queues[i] = t.AddInput(tp, from[tp], p.Flow.role(in.Topic, env.AlignAll))
+	for i, tp := range p.TaskPartitions(sub.ID, env.Partition) {
+		queues[i] = t.AddInput(tp, from[tp], p.Flow.role(tp.Topic, env.AlignAll))
 	}
 	made := map[*Node]Inlet{}
 	for _, n := range slices.Backward(sub.Nodes) {
-		op := t.NewOp(n.ID, n.Label())
+		op := t.NewOp(n.opID(), n.Label())
 		op.Delegates = len(n.Children) > 0 && n.Source == nil // unless it asks for its outputs
 		made[n] = Inlet{op, n.Make(op, Outputs{n, op, made})}
 	}
 	for i, in := range inputs {
-		queues[i].Source = made[in.Node].Sink.(NewSource)(in.Topic)
+		queues[i].Source = made[in.Node].Sink.(NewSource)(cmp.Or(in.From, in.Topic))
 	}
 	t.Wire(p.Flow.wiring(sub))
 	if err := t.Err(); err != nil {

@@ -12,7 +12,7 @@ func (f *Flow) wiring(sub *Sub) task.Wiring {
 	w := task.Wiring{Stores: map[string][]int{}, IdleTimeout: f.graph.IdleTimeout, NoWatermarks: f.graph.NoWatermarks}
 	for _, n := range sub.Nodes {
 		node := task.Node{
-			ID: n.ID, Holds: n.Holds, Grace: n.Grace, Delay: f.delay[n.ID], Hops: f.hops[n.ID], Timed: f.timed[n.ID], Awaited: f.awaited[n.ID],
+			ID: n.opID(), Holds: n.Holds, Grace: n.Grace, Delay: f.delay[n.ID], Hops: f.hops[n.ID], Timed: f.timed[n.ID], Awaited: f.awaited[n.ID],
 		}
 		node.Writes, node.Loops = f.relayed(n)
 		for _, p := range n.Parents {
@@ -51,8 +51,8 @@ func (f *Flow) relayed(n *Node) (topic string, loops bool) {
 
 func (f *Flow) role(topic string, alignAll bool) task.Role {
 	c := f.byTopic[topic]
-	role := task.Role{Node: c.Node.ID, Marked: c.Marked(), InOrder: c.inOrder, HeldTable: c.heldTable, FeedsLookup: c.feedsLookup, Aligned: c.Aligned(alignAll)}
-	role.Restores = slices.ContainsFunc(f.graph.Subs[c.Sub].Stores, func(s *layout.Spec) bool { return s.SourceTopic == topic })
+	role := task.Role{Node: c.Node.opID(), From: c.Input.From, Marked: c.Marked(), InOrder: c.inOrder, HeldTable: c.heldTable, FeedsLookup: c.feedsLookup, Aligned: c.Aligned(alignAll)}
+	role.Restores = f.graph.restores(c.Input)
 	role.Rank = len(reachable(c.tables, func(c *Channel) []*Channel { return c.tables }))
 	for _, table := range c.tables {
 		role.Tables = append(role.Tables, table.Topic)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -43,6 +44,20 @@ func NewRule(s codec.Serde, choose Partitioner) Rule {
 			}
 			partition, err = askPartitioner(choose, k, n, topic)
 			return partition, buffer, err
+		}
+	}
+}
+
+// SourcePlacer returns a [graph.Source.NewPlacer] that decodes each key for choose.
+func SourcePlacer(key codec.Serde, choose Partitioner) func(context.Context, string) task.Placer {
+	return func(ctx context.Context, topic string) task.Placer {
+		keys, k, sc := key.Codec(), key.Type.New(), &serde.Context{Context: ctx, Topic: topic, IsKey: true}
+		return func(r *record.Record, n int32) (int32, error) {
+			sc.Headers = r.Headers
+			if err := keys.Decode(sc, r.Key, k); err != nil {
+				return 0, err
+			}
+			return askPartitioner(choose, k, n, topic)
 		}
 	}
 }

@@ -19,11 +19,10 @@ type RecordTime func(k, v Ref, m task.Meta, headers []serde.Header, at record.Po
 // SourceByRecord is [Source] for a RecordTime, which is shown nulls too.
 func SourceByRecord(op *task.Op, topic string, key, value codec.Serde, recordTime RecordTime, next RefSink) task.Source {
 	s := Source(op, topic, key, value, nil, next).(*source)
-	from := record.TopicPartition{Topic: topic, Partition: op.Partition}
 	s.eventTime = func(k, v Ref) (time.Time, error) {
 		m := s.meta
 		m.Time = s.whole.Time
-		return recordTime(k, v, m, s.whole.Headers, record.Position{TopicPartition: from, Offset: s.whole.Offset})
+		return recordTime(k, v, m, s.whole.Headers, op.SourcePosition())
 	}
 	s.whole = new(record.Record)
 	return s
@@ -46,7 +45,7 @@ type source struct {
 
 	key, value Ref
 	meta       task.Meta
-	// whole, if eventTime needs it, has the timestamp, offset and headers of the record that is being loaded.
+	// whole, if eventTime needs it, has the timestamp and headers of the record that is being loaded.
 	whole *record.Record
 }
 
@@ -67,7 +66,7 @@ func (s *source) Load(r *record.Record, latest int64) (int64, bool) {
 		return r.Time, r.Time >= 0
 	}
 	if s.whole != nil {
-		s.whole.Time, s.whole.Offset, s.whole.Headers = r.Time, r.Offset, r.Headers
+		s.whole.Time, s.whole.Headers = r.Time, r.Headers
 	} else if hidden(s.values.Type, s.meta) {
 		return latest, true
 	}

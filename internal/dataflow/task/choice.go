@@ -21,12 +21,15 @@ func (t *Task) pick() *Input {
 			best = in
 		}
 	}
+	if best != nil && best.siblings != nil && best.undated() {
+		best = t.earliest(anyInput)
+	}
 	switch {
 	case wait || t.err != nil || best == nil:
 		return nil
 	case best.free():
 		return best
-	case t.flow.marked:
+	case t.flow.raced:
 		return t.pickAround()
 	}
 	return nil
@@ -50,7 +53,10 @@ func (t *Task) pickAround() *Input {
 }
 
 func (in *Input) before(other *Input) bool {
-	return in.headTime < other.headTime || (in.headTime == other.headTime && in.Rank < other.Rank)
+	if in.headTime != other.headTime {
+		return in.headTime < other.headTime
+	}
+	return in.Rank < other.Rank || (in.siblings != nil && in.Topic == other.Topic && in.head.Time < other.head.Time)
 }
 
 func anyInput(*Input) bool { return true }
@@ -58,7 +64,7 @@ func anyInput(*Input) bool { return true }
 // earliest returns the input with the first head among those that pass a test, or nil.
 func (t *Task) earliest(test func(*Input) bool) (best *Input) {
 	for _, in := range t.inputs {
-		if in.loaded && (best == nil || in.before(best)) && test(in) {
+		if in.loaded && (best == nil || in.before(best)) && (in.siblings == nil || !in.yieldsToSibling()) && test(in) {
 			best = in
 		}
 	}
@@ -67,7 +73,8 @@ func (t *Task) earliest(test func(*Input) bool) (best *Input) {
 
 // free reports whether neither alignment nor another input keeps the task from this input's head.
 func (in *Input) free() bool {
-	return in.headTime <= in.ceiling && (in.tables == nil || in.awaitedTable() == nil) && (in.peers == nil || in.doubtedPeer() == nil)
+	return in.headTime <= in.ceiling && (in.tables == nil || in.awaitedTable() == nil) && (in.peers == nil || in.doubtedPeer() == nil) &&
+		(in.siblings == nil || in.doubtedSibling() == nil)
 }
 
 // doubtedPeer returns an empty input that may have a record to go before this one's head, or nil.
@@ -97,7 +104,7 @@ func (in *Input) awaitedTable() *Input {
 
 func (in *Input) hasReached(stream *Input) bool {
 	switch m := &in.mark; {
-	case !in.Marked:
+	case !in.raced():
 		return !in.loaded || !in.before(stream)
 	case stream.HeldTable:
 		// The input may have passed the head's time with the results that this makes due still to come.

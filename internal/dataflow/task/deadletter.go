@@ -31,7 +31,7 @@ func (t *Task) deadLetter(e *RecordError) {
 	}
 	limit, size := cmp.Or(t.DeadLetterBytes, t.maxSendBytes()), 0
 	for form := range l.forms() {
-		form.Topic, form.Partition, form.Origin = t.DeadLetterTopic, record.AnyPartition, e.Position
+		form.Topic, form.Partition, form.Origin = t.DeadLetterTopic, record.AnyPartition, t.Position()
 		size = record.Size(form.Key, form.Value, form.Headers)
 		// The broker's limit may be one that could not be read, or that has changed.
 		if len(t.Rejected) > 0 && t.Rejected[RejectionOf(&form)] != nil {

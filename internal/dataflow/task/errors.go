@@ -87,11 +87,11 @@ func (op *Op) Reject(stage Stage, err error) {
 	if t.err != nil {
 		return
 	}
-	failure := &RecordError{Position: t.Position(), Operator: op.Name, Stage: stage, Err: err}
+	failure := &RecordError{Position: t.SourcePosition(), Operator: op.Name, Stage: stage, Err: err}
 	policy := t.policyFor(failure)
 	if t.origin.combined && policy != PolicyFail {
 		policy, failure.Err = PolicyFail, fmt.Errorf("this result combines several records, and so cannot be skipped: %w", err)
-	} else if policy == PolicyDeadLetter && t.Position().Topic == t.DeadLetterTopic {
+	} else if policy == PolicyDeadLetter && failure.Topic == t.DeadLetterTopic {
 		policy, failure.Err = PolicyFail, fmt.Errorf("this record is a dead letter already, and would go round for ever; read dead letters in another app: %w", err)
 	}
 	// A callback that was cut short by a shutdown says nothing about its record.

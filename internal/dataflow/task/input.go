@@ -49,6 +49,11 @@ type Input struct {
 	// peers are Role.Peers.
 	peers   []*Input
 	covered coverage
+	// siblings are the task's other partitions of the topic.
+	siblings []*Input
+	settled  coverage
+	// copied is where a router has copied the head from.
+	copied record.Position
 	// flushFirst has the nodes whose output its records must not overtake.
 	flushFirst []*node
 
@@ -152,7 +157,9 @@ func (in *Input) load() bool {
 		case in.head.Offset >= in.limit:
 			in.advance(in.limit)
 		default:
-			in.advance(in.head.Offset)
+			if in.advance(in.head.Offset); in.From != "" {
+				in.takeOrigin()
+			}
 			in.enter()
 			if in.loaded = in.decode(); in.loaded {
 				in.idleSince = -1
@@ -210,7 +217,9 @@ func (in *Input) advance(offset int64) {
 func (in *Input) enter() {
 	t := in.task
 	t.origin = origin{input: in, offset: in.head.Offset, raw: &in.head}
-	t.Headers = in.head.Headers
+	if t.Headers = in.head.Headers; in.From != "" {
+		t.origin.copied = &in.copied
+	}
 }
 
 func (in *Input) discard() {
@@ -222,7 +231,9 @@ func (in *Input) discard() {
 
 func (t *Task) process(in *Input) {
 	in.loaded, t.flow.unflushed, t.flow.tablesMoved = false, true, t.flow.tablesMoved || in.feedsTable
-	in.enter()
+	if in.enter(); in.siblings != nil {
+		in.dateTombstone()
+	}
 	in.time = max(in.time, in.headTime)
 	t.streamTime = max(t.streamTime, in.time)
 	if t.caches.pinning {

@@ -8,8 +8,7 @@ import (
 
 // Advice is what a task is told of the rest of the app, as of one probe of the cluster.
 type Advice struct {
-	// Marks are by topic.
-	Marks map[string]Mark
+	Marks map[record.TopicPartition]Mark
 	// Now is on the clock of the marks' moments. Spell changes whenever the time since the last
 	// advice must not count as quiet, as after an outage.
 	Now, Spell int64
@@ -52,7 +51,7 @@ const maxMarks = 512
 func (t *Task) Advise(a Advice) {
 	t.advice = &a
 	for _, in := range t.inputs {
-		if m, ok := a.Marks[in.Topic]; ok {
+		if m, ok := a.Marks[in.TopicPartition]; ok {
 			in.expect(m)
 		}
 	}
@@ -146,5 +145,5 @@ func (t *Task) followAdvice() {
 func (t *Task) WantsAdvice() (wants, blocked bool) {
 	in := t.earliest(anyInput)
 	blocked = in != nil && (in.awaitedTable() != nil || in.doubtedPeer() != nil)
-	return blocked || (t.flow.marked && t.behind()), blocked
+	return blocked || (in != nil && in.doubtedSibling() != nil) || (t.flow.marked && t.behind()), blocked
 }

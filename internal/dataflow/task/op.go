@@ -84,7 +84,7 @@ func (op *Op) Drop(reason Reason) {
 		return
 	}
 	if op.noteDrop(reason); op.Dropped[reason] == 1 {
-		at := op.Position()
+		at := op.SourcePosition()
 		op.Logger.Warn("dropped a record; more like it are only counted", "operator", op.Name, "reason", reason.String(),
 			"topic", at.Topic, "partition", at.Partition, "offset", at.Offset)
 	}

@@ -10,10 +10,11 @@ import (
 // origin is the input record behind the work in hand. A timer has none.
 type origin struct {
 	input    *Input
-	offset   int64          // with no input, the timer's period
-	raw      *record.Record // nil once its bytes are gone
-	rejected bool           // the error policy has already dealt with it
-	combined bool           // the work stands for other records too
+	offset   int64            // with no input, the timer's period
+	raw      *record.Record   // nil once its bytes are gone
+	copied   *record.Position // where a routed record is from
+	rejected bool             // the error policy has already dealt with it
+	combined bool             // the work stands for other records too
 }
 
 // Position returns the position of the input record in hand. In a timer there is none: the topic
@@ -38,27 +39,28 @@ func (t *Task) InputSize() int {
 type Bookmark struct {
 	input  *Input
 	offset int64
-	extra  *bookmarkExtra // only if there are headers or a dead letter topic
+	extra  *bookmarkExtra // only for headers, a dead letter topic or a routed record
 }
 
 type bookmarkExtra struct {
 	headers []serde.Header
 	raw     record.Record
 	hasRaw  bool
+	copied  record.Position
 }
 
 // Mark overwrites b with the record in hand.
 func (t *Task) Mark(b *Bookmark) {
 	b.input, b.offset = t.origin.input, t.origin.offset
 	keepRaw := t.DeadLetterTopic != "" && t.origin.raw != nil
-	if !keepRaw && len(t.Headers) == 0 {
+	if !keepRaw && len(t.Headers) == 0 && t.origin.copied == nil {
 		b.extra = nil
 		return
 	}
 	if b.extra == nil {
 		b.extra = new(bookmarkExtra)
 	}
-	b.extra.headers, b.extra.hasRaw = t.Headers, keepRaw
+	b.extra.headers, b.extra.hasRaw, b.extra.copied = t.Headers, keepRaw, t.SourcePosition()
 	if keepRaw {
 		b.extra.raw = *t.origin.raw
 	}
@@ -85,7 +87,7 @@ func (t *Task) within(b Bookmark, combined bool, f func()) {
 	t.growth.from = unmeasured
 	t.origin, t.Headers = origin{input: b.input, offset: b.offset, combined: combined}, nil
 	if b.extra != nil {
-		t.Headers = b.extra.headers
+		t.Headers, t.origin.copied = b.extra.headers, &b.extra.copied
 		if b.extra.hasRaw {
 			t.origin.raw = &b.extra.raw
 		}

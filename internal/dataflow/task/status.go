@@ -113,8 +113,8 @@ func (t *Task) waiting() string {
 		table := in.awaitedTable()
 		return fmt.Sprintf("a lookup of %s waits for %s to pass %s", in.TopicPartition, table.blame(table.mark.Unread), FormatTime(in.headTime))
 	}
-	if in := t.earliest(anyInput); in != nil && in.doubtedPeer() != nil {
-		return fmt.Sprintf("%s waits until %s is known to have no earlier record", in.TopicPartition, in.doubtedPeer().TopicPartition)
+	if in := t.earliest(anyInput); in != nil && cmp.Or(in.doubtedPeer(), in.doubtedSibling()) != nil {
+		return fmt.Sprintf("%s waits until %s is known to have no earlier record", in.TopicPartition, cmp.Or(in.doubtedPeer(), in.doubtedSibling()).TopicPartition)
 	}
 	if !t.flow.marked || !t.behind() {
 		return ""

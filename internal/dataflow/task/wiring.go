@@ -41,6 +41,8 @@ type Node struct {
 type Role struct {
 	// Node is the source that reads it.
 	Node int
+	// From, if set, is the outside topic whose records routers copy into it.
+	From string
 	// Marked is set if tasks of the app write it, so that only marks tell how far it has come.
 	Marked bool
 	// InOrder is set if one task writes it, in the order of its own input.
@@ -64,6 +66,9 @@ type Role struct {
 	Restores bool
 }
 
+// raced reports whether only marks tell that the input has nothing earlier than its head.
+func (r *Role) raced() bool { return r.Marked && (r.From == "" || !r.InOrder) }
+
 // flow is a task's wiring at work.
 type flow struct {
 	Wiring
@@ -74,6 +79,8 @@ type flow struct {
 	lagging []*storeWatermark
 	// marked is set if any input is. Stream time then says nothing of the other inputs either.
 	marked bool
+	// raced is set if one of those is not merely an outside input that has been routed.
+	raced bool
 	// relays is set if other tasks go by this one's progress, and lags if anything here goes by a
 	// watermark. With neither, watermarks cost nothing.
 	relays, lags bool
@@ -147,7 +154,7 @@ func (t *Task) Wire(w Wiring) {
 	f := &t.flow
 	f.Wiring = w
 	for _, in := range t.inputs {
-		f.marked = f.marked || in.Marked
+		f.marked, f.raced = f.marked || in.Marked, f.raced || in.raced()
 	}
 	for _, given := range w.Nodes {
 		n := f.node(given.ID)
@@ -178,6 +185,9 @@ func (t *Task) wireInputs() {
 	for _, in := range t.inputs {
 		in.source.inputs = append(in.source.inputs, in)
 		for _, other := range t.inputs {
+			if other != in && other.Topic == in.Topic {
+				in.siblings = append(in.siblings, other)
+			}
 			if slices.Contains(in.Tables, other.Topic) {
 				in.tables = append(in.tables, other)
 			}

@@ -32,7 +32,7 @@ func (t *Task) open(now time.Time) (err error) {
 	for _, s := range from.Stores {
 		env.Stores[s.Spec.Name] = s.Part
 	}
-	if t.task, err = from.Plan.NewTask(e.Graph.Subs[from.ID.Sub], env, from.Start.Commits, now.UnixMilli()); err != nil {
+	if t.task, err = from.Plan.NewTask(from.Plan.Subs[from.ID.Sub], env, from.Start.Commits, now.UnixMilli()); err != nil {
 		return err
 	}
 	for _, in := range t.task.Inputs() {
@@ -76,22 +76,22 @@ func (t *Task) partitions(topic string) (int32, error) {
 }
 
 // Keys meet their state only while a sub-topology keeps its number of tasks. Two things can witness
-// the old number, and neither is always there. The leader checks a changelog's partition count,
-// which also holds for state that Java wrote. A sub-topology with no changelog of its own commits
-// the number instead.
+// the old number, and neither is always there. The leader goes by a changelog's partition count, or
+// else by the app's record. In case that is lost, a sub-topology with no changelog of its own also
+// commits the number.
 
 // tasksClock is the commit entry in which a task records how many tasks its sub-topology has.
 const tasksClock = "~tasks"
 
 // commitsTaskCount reports whether a sub-topology has state, but no changelog of its own.
-func commitsTaskCount(sub *graph.Sub) bool {
-	return len(sub.Stores) > 0 && !slices.ContainsFunc(sub.Stores, (*layout.Spec).Logged)
+func commitsTaskCount(stores []*layout.Spec) bool {
+	return len(stores) > 0 && !slices.ContainsFunc(stores, (*layout.Spec).Logged)
 }
 
 // checkTaskCount refuses to open such state under another count than it was committed with.
 func (t *Task) checkTaskCount() error {
-	sub, plan := t.env.Graph.Subs[t.ID().Sub], t.restored.Plan
-	if !commitsTaskCount(sub) {
+	sub, plan := t.restored.Plan.Subs[t.ID().Sub], t.restored.Plan
+	if !commitsTaskCount(sub.Stores) {
 		return nil
 	}
 	before, now := t.task.Clock(tasksClock), int64(plan.Tasks[sub.ID])
@@ -105,6 +105,6 @@ func (t *Task) checkTaskCount() error {
 // Outdated reports whether a task that was opened under one plan must be opened again for another,
 // as when a pattern has matched a new topic.
 func Outdated(g *graph.Graph, id assign.TaskID, before, now *graph.Plan) bool {
-	return (commitsTaskCount(g.Subs[id.Sub]) && before.Tasks[id.Sub] != now.Tasks[id.Sub]) ||
+	return (commitsTaskCount(g.StoresOf(id.Sub)) && before.Tasks[id.Sub] != now.Tasks[id.Sub]) ||
 		!slices.Equal(before.TaskPartitions(id.Sub, id.Partition), now.TaskPartitions(id.Sub, id.Partition))
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/status"
@@ -64,7 +65,7 @@ func (t *Task) totals(s *task.Status) status.Totals {
 	totals := status.Totals{Produced: s.Produced, Dropped: map[string]int64{}}
 	s.AddDropped(totals.Dropped)
 	for _, in := range s.Inputs {
-		if t.env.Internal[in.Topic] {
+		if t.env.Internal[in.Topic] || graph.IsRouted(in.Topic) {
 			totals.Repartitioned += in.Records
 		} else {
 			totals.Processed += in.Records

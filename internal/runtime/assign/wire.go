@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
 )
 
 // Version is the version of Claim and Grant that this release writes.
@@ -28,6 +30,8 @@ type Claim struct {
 	CaughtUp  []TaskID         `json:"caughtUp,omitempty"`  // followed within the acceptable lag, which Positions may trail
 	// Digest stands for Shape in a compact claim, which has that only if it is short.
 	Digest string `json:"digest,omitempty"`
+	// Layout is a digest of the Routings under which it was granted the Active tasks.
+	Layout string `json:"layout,omitempty"`
 }
 
 // Grant is the leader's answer to one member.
@@ -45,6 +49,10 @@ type Grant struct {
 	Counts []int32 `json:"counts,omitempty"`
 	// Shape is the running members', if Error is that this one's differs.
 	Shape []string `json:"shape,omitempty"`
+	// Routings has the inputs whose counts have changed.
+	Routings graph.Routings `json:"routings,omitempty"`
+	// Release says that partitions are to change tasks, so no member gets any until all have given theirs up.
+	Release bool `json:"release,omitempty"`
 }
 
 // Host says where one member can be reached and what it holds.

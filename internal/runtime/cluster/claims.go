@@ -50,6 +50,9 @@ func (c *claims) Report() group.Report {
 	defer c.mu.Unlock()
 	c.rebalancing = true
 	await.Signal(c.changed)
+	if plan := c.plan.Load(); plan != nil {
+		claim.Layout = layoutOf(plan.Routings)
+	}
 	claim.Active, claim.Standby = slices.SortedFunc(maps.Keys(c.owned), assign.TaskID.Compare), c.following
 	for _, id := range c.following {
 		if c.caughtUp[id] {
@@ -102,12 +105,14 @@ func (c *claims) readGrant(data []byte) (*Grant, error) {
 		return nil, errors.New(conflictOf(c.cluster.shape(), grant.Shape))
 	case grant.Error != "":
 		return nil, errors.New(grant.Error)
-	case len(grant.Hosts) == 0 && grant.Members == 0:
+	case len(grant.Hosts) == 0 && grant.Members == 0, grant.Release && c.plan.Load() == nil:
 		return nil, nil
 	}
-	plan, err := c.cluster.Graph.Plan(c.cluster.ApplicationID, grant.AllPartitions(c.cluster.namedTopics()))
-	if err != nil {
-		return nil, err
+	plan := c.plan.Load() // Tasks that are to be released close under their own.
+	if !grant.Release {
+		if plan, err = c.cluster.Graph.PlanRouted(c.cluster.ApplicationID, grant.AllPartitions(c.cluster.namedTopics()), grant.Routings); err != nil {
+			return nil, err
+		}
 	}
 	for _, id := range slices.Concat(grant.Active, grant.Standby, grant.Warmup) {
 		if id.Sub >= len(plan.Tasks) || id.Partition >= plan.Tasks[id.Sub] {
@@ -117,7 +122,7 @@ func (c *claims) readGrant(data []byte) (*Grant, error) {
 	c.members.Store(int64(grant.Members))
 	c.hosts.granted(hostOf(c.identity(), grant.Share), grant.Hosts)
 	grant.Partitions = plan.Partitions
-	return &Grant{Share: grant.Share, Plan: plan, Hosts: c.hosts.list, Reason: c.reasons.of(grant)}, nil
+	return &Grant{Share: grant.Share, Plan: plan, Layout: layoutOf(plan.Routings), Hosts: c.hosts.list, Reason: c.reasons.of(grant)}, nil
 }
 
 // subscribe sets the topics to report from those that exist, and says whether they have changed.
@@ -125,7 +130,11 @@ func (c *claims) readGrant(data []byte) (*Grant, error) {
 func (c *claims) subscribe(counts map[string]int32) (changed bool) {
 	g, app := c.cluster.Graph, c.cluster.ApplicationID
 	topics := g.InputTopics(app)
-	if plan, _ := g.Plan(app, counts); plan != nil { // The leader reports its error.
+	known := c.cluster.opened().known.Clone()
+	if granted := c.plan.Load(); granted != nil {
+		maps.Copy(known.Routings, granted.Routings)
+	}
+	if plan, _ := c.cluster.fit(counts, known); plan != nil { // The leader reports its error.
 		topics = slices.AppendSeq(topics, maps.Keys(plan.Partitions))
 	}
 	slices.Sort(topics)

@@ -17,6 +17,7 @@ import (
 	"github.com/freshet-go/freshet/internal/kafka/conn"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
+	"github.com/freshet-go/freshet/internal/runtime/manifest"
 )
 
 // Cluster knows the topology's topics, and the group's offsets in them. Any goroutine may use it.
@@ -34,16 +35,18 @@ type Cluster struct {
 	Note func(error)
 
 	record atomic.Pointer[appRecord]
+	// planned is the last plan that this instance has made as the leader.
+	planned atomic.Pointer[graph.Plan]
 	// toldFinished has the stores of whose migration's end the log has been told.
 	toldFinished sync.Map
 }
 
 // Changelogs lists the partitions that a task's stores are restored from.
-func (c *Cluster) Changelogs(id assign.TaskID) []record.TopicPartition {
+func (c *Cluster) Changelogs(plan *graph.Plan, id assign.TaskID) []record.TopicPartition {
 	var tps []record.TopicPartition
-	for _, spec := range c.Graph.Subs[id.Sub].Stores {
+	for _, spec := range c.Graph.StoresOf(id.Sub) {
 		if !spec.NoChangelog {
-			tps = append(tps, record.TopicPartition{Topic: spec.Changelog(c.ApplicationID), Partition: id.Partition})
+			tps = append(tps, record.TopicPartition{Topic: plan.Changelog(c.ApplicationID, spec), Partition: id.Partition})
 		}
 	}
 	return tps
@@ -76,8 +79,8 @@ func (c *Cluster) Ends(ctx context.Context, tps []record.TopicPartition) (map[re
 }
 
 // OutsideEnds lists the high watermark of each input that comes from outside the app.
-func (c *Cluster) OutsideEnds(ctx context.Context) (map[record.TopicPartition]int64, error) {
-	plan, _, err := c.plan(ctx)
+func (c *Cluster) OutsideEnds(ctx context.Context, clientID string) (map[record.TopicPartition]int64, error) {
+	plan, _, err := c.plan(ctx, func(counts map[string]int32) *manifest.Manifest { return c.peekManifest(ctx, counts, clientID) })
 	if err != nil {
 		return nil, err
 	}

@@ -187,10 +187,12 @@ func fromStart(tps []record.TopicPartition) map[record.TopicPartition]int64 {
 	return from
 }
 
+// The leader reads at most scans partitions at once, with scanBytes for all.
+const scans, scanBytes = 32, 1 << 20
+
 // anyRecord looks in some partitions for a committed record at or after an offset. It has to fetch,
 // since markers and aborted records have offsets too.
 func (c *Cluster) anyRecord(ctx context.Context, from map[record.TopicPartition]int64) (at record.Position, found bool, err error) {
-	const scans, scanBytes = 32, 1 << 20
 	if len(from) == 0 {
 		return at, false, nil
 	}

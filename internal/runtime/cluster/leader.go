@@ -21,7 +21,7 @@ func (c *Cluster) balance(ctx context.Context, peers []group.Peer) (map[string]g
 		return r.tellAll(""), nil // This leader is among the refused; the next one will plan.
 	}
 	running := slices.ContainsFunc(r.admitted, func(m applicant) bool { return len(m.Active) > 0 })
-	plan, err := c.prepareTopics(ctx, running)
+	plan, err := c.prepareTopics(ctx, running, r.compact)
 	var tasks []assign.Task
 	var ends map[assign.TaskID]int64
 	if err == nil {
@@ -31,6 +31,10 @@ func (c *Cluster) balance(ctx context.Context, peers []group.Peer) (map[string]g
 		return nil, failure.Transient(errors.Join(err, ctx.Err()))
 	} else if err != nil {
 		return r.tellAll(err.Error()), nil
+	}
+	c.planned.Store(plan)
+	if r.mustRelease(layoutOf(plan.Routings)) {
+		return r.release(), nil
 	}
 	return r.grant(plan, assign.Assign(tasks, r.members(tasks, ends), c.Assign)), nil
 }
@@ -44,11 +48,11 @@ const unmeasured = 1 << 50
 func (c *Cluster) measureTasks(ctx context.Context, plan *graph.Plan, choice bool) ([]assign.Task, map[assign.TaskID]int64, error) {
 	var tasks []assign.Task
 	var all []record.TopicPartition
-	for _, sub := range c.Graph.Subs {
+	for _, sub := range plan.Subs {
 		for p := range plan.Tasks[sub.ID] {
 			id := assign.TaskID{Sub: sub.ID, Partition: p}
-			tasks = append(tasks, assign.Task{ID: id, Stateful: len(c.Changelogs(id)) > 0})
-			all = append(all, c.Changelogs(id)...)
+			tasks = append(tasks, assign.Task{ID: id, Stateful: len(c.Changelogs(plan, id)) > 0})
+			all = append(all, c.Changelogs(plan, id)...)
 		}
 	}
 	if !choice || len(all) == 0 {
@@ -57,7 +61,7 @@ func (c *Cluster) measureTasks(ctx context.Context, plan *graph.Plan, choice boo
 	starts, ends, err := c.availableExtent(ctx, all)
 	sums := map[assign.TaskID]int64{}
 	for i, t := range tasks {
-		for _, tp := range c.Changelogs(t.ID) {
+		for _, tp := range c.Changelogs(plan, t.ID) {
 			if _, listed := ends[tp]; !listed {
 				tasks[i].ChangelogEnd, sums[t.ID] = unmeasured, unmeasured
 				break

@@ -20,6 +20,8 @@ import (
 type Grant struct {
 	assign.Share
 	Plan *graph.Plan
+	// Layout changes when partitions change tasks.
+	Layout string
 	// Hosts says which instance holds which tasks. In a large group the others' are known a moment after it is first called.
 	Hosts func() []assign.Host
 	// Reason says why the group has rebalanced. It is empty in a member's first grant.
@@ -124,7 +126,7 @@ func (m *Member) WatchTopics(ctx context.Context) {
 		if cancel(); err != nil || current == nil {
 			continue
 		}
-		plan, err := c.Graph.Plan(c.ApplicationID, counts)
+		plan, err := c.Graph.PlanRouted(c.ApplicationID, counts, current.Routings)
 		if m.claims.subscribe(counts) || err != nil || !maps.Equal(plan.Partitions, current.Partitions) {
 			c.Env.Logger.Info("the input topics have changed")
 			m.Rejoin()

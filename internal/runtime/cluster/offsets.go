@@ -33,6 +33,8 @@ type Start struct {
 	Reset bool
 	// AtEnd is set if any offset was chosen by the time of day: by the policy latest or by_duration.
 	AtEnd bool
+	// Inherited has the routed partitions in which the task has yet to commit, with its last commit in their input.
+	Inherited commit.Offsets
 }
 
 // Prober is what FindStart needs of the main consumer.
@@ -56,6 +58,9 @@ func (c *Cluster) FindStart(ctx context.Context, consumer Prober, plan *graph.Pl
 		return at, err
 	}
 	starts, ends, err := c.Extent(ctx, tps)
+	if err == nil {
+		err = c.inherit(ctx, &at, plan, id, starts)
+	}
 	if err != nil {
 		return at, err
 	}
@@ -65,7 +70,7 @@ func (c *Cluster) FindStart(ctx context.Context, consumer Prober, plan *graph.Pl
 	for i, tp := range tps {
 		last, committed := at.Last[tp]
 		if task.NewerMetadata(last.Metadata) {
-			return at, fmt.Errorf("the commit of %s was written by a newer release, and without its metadata closed windows could open again: run that release, or start over with `freshet reset`", tp)
+			return at, newerCommit(tp)
 		}
 		switch stamp := commit.StampOf(last); {
 		case !committed && c.cameLater(tp) && startsFromNow(c.resetPolicy(inputs[i])):
@@ -96,6 +101,10 @@ func (c *Cluster) FindStart(ctx context.Context, consumer Prober, plan *graph.Pl
 	return at, err
 }
 
+func newerCommit(tp record.TopicPartition) error {
+	return fmt.Errorf("the commit of %s was written by a newer release, and without its metadata closed windows could open again: run that release, or start over with `freshet reset`", tp)
+}
+
 // move has the task begin at offset. The rest of the partition's commit, such as its time, stays.
 func (s *Start) move(tp record.TopicPartition, offset int64) {
 	s.Commits[tp], s.Reset = record.Commit{Offset: offset, Metadata: s.Commits[tp].Metadata}, true
@@ -123,7 +132,7 @@ func (c *Cluster) origin(ctx context.Context, tps []record.TopicPartition) (comm
 // startAnew follows the source's reset policy, for a partition of which fact says why it has no offset.
 func (c *Cluster) startAnew(ctx context.Context, at *Start, in graph.Input, tp record.TopicPartition, start int64, fact string) error {
 	switch policy := c.resetPolicy(in); {
-	case policy == "earliest" || in.Node.Source.Internal != nil:
+	case policy == "earliest" || in.Internal():
 		at.move(tp, start)
 	case startsFromNow(policy):
 		offset, err := c.recentOffset(ctx, tp, policy)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/kafka/produce"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 	"github.com/freshet-go/freshet/internal/runtime/manifest"
@@ -79,7 +80,7 @@ func (c *Cluster) warnOfUnusedTopics(ctx context.Context) {
 	var unused []string
 	for name := range topics {
 		internal := slices.ContainsFunc([]string{"-changelog", "-repartition", "-topic"}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
-		if internal && strings.HasPrefix(name, c.ApplicationID+"-") && !manifest.IsTopic(name) {
+		if internal && strings.HasPrefix(name, c.ApplicationID+"-") && !manifest.IsTopic(name) && !graph.IsRouted(name) {
 			unused = append(unused, name)
 		}
 	}

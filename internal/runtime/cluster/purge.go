@@ -13,6 +13,7 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 )
 
@@ -51,6 +52,15 @@ func (c *Cluster) NewPurger() *Purger {
 		}
 	}
 	return p
+}
+
+// SetPlan adds the topics through which a plan routes inputs.
+func (p *Purger) SetPlan(plan *graph.Plan) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, t := range routedTopics(plan) {
+		p.repartitions[t.name] = p.cluster.topicConfig(t).deletes()
+	}
 }
 
 // Committed takes a batch that has been committed.

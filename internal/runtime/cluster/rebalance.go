@@ -110,6 +110,20 @@ func (r *rebalance) tellAll(fault string) map[string]group.Assignment {
 	return r.answers
 }
 
+// mustRelease reports whether some member has tasks of another layout, and so may still commit in
+// partitions that this one gives to other tasks.
+func (r *rebalance) mustRelease(layout string) bool {
+	return r.compact && slices.ContainsFunc(r.admitted, func(m applicant) bool { return len(m.Active) > 0 && m.Layout != layout })
+}
+
+// release takes every task away. Each member rejoins once it has closed its own.
+func (r *rebalance) release() map[string]group.Assignment {
+	for _, m := range r.admitted {
+		r.answer(m.id, assign.Grant{Release: true, Members: len(r.admitted)})
+	}
+	return r.answers
+}
+
 // members describes the admitted to the assignor. ends has the sum of each task's end offsets.
 func (r *rebalance) members(tasks []assign.Task, ends map[assign.TaskID]int64) []assign.Member {
 	sizes := make(map[assign.TaskID]int64, len(tasks))
@@ -140,6 +154,7 @@ func (r *rebalance) grant(plan *graph.Plan, shares map[string]assign.Share) map[
 		common.Hosts = append(common.Hosts, hostOf(m.Claim, shares[m.id]))
 	}
 	if r.compact {
+		common.Routings = forMembers(plan.Routings)
 		if common.Members = len(r.admitted); common.Members*len(assign.Grant{Hosts: common.Hosts}.Marshal()) > repeatedBytes {
 			common.Hosts = nil
 		}

@@ -25,6 +25,7 @@ import (
 	"github.com/freshet-go/freshet/internal/kafka/group"
 	"github.com/freshet-go/freshet/internal/kafkatest"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
 func TestMain(m *testing.M) { kafkatest.Main(m) }
@@ -55,7 +56,7 @@ func newFleet(members, subs int, partitions int32) *fleet {
 			inputs, f.plan.Partitions[topic] = append(inputs, graph.Input{Topic: topic}), partitions
 			f.shape = append(f.shape, fmt.Sprintf("sub-topology %d reads %s", sub, topic), fmt.Sprintf("sub-topology %d has store %s: join-window", sub, name))
 		}
-		f.plan.Inputs = append(f.plan.Inputs, inputs)
+		f.plan.Inputs, f.plan.Tasks = append(f.plan.Inputs, inputs), append(f.plan.Tasks, partitions)
 		for p := range partitions {
 			id := assign.TaskID{Sub: sub, Partition: p}
 			f.tasks, f.ends[id] = append(f.tasks, assign.Task{ID: id, Stateful: true, ChangelogEnd: changelogSize}), changelogSize
@@ -262,6 +263,35 @@ func TestWhatIsToldToAllMembersIsBounded(t *testing.T) {
 		require.NoError(t, err)
 		assert.Contains(t, grant.Error, start)
 	}
+}
+
+func TestPartitionsChangeTasksOnlyOnceNoMemberHasAny(t *testing.T) {
+	t.Parallel()
+	f, routed := newFleet(3, 1, 4), layoutOf(graph.Routings{"in": {Tasks: 4, Partitions: 7, Routers: 1}})
+	require.Empty(t, layoutOf(graph.Routings{"in": {Tasks: 4}}), "an app whose counts have not changed")
+	mustRelease := func(change func(int, *assign.Claim)) bool {
+		return newRebalance(f.peers(change), f.shape, f.topics).mustRelease(routed)
+	}
+	assert.False(t, mustRelease(func(_ int, c *assign.Claim) { c.Active = nil }))
+	assert.False(t, mustRelease(func(_ int, c *assign.Claim) { c.Layout = routed }))
+	assert.True(t, mustRelease(func(i int, c *assign.Claim) {
+		if i > 0 {
+			c.Layout = routed
+		}
+	}))
+}
+
+func TestNothingIsRoutedBesideTheFirstRelease(t *testing.T) {
+	t.Parallel()
+	g := new(graph.Graph)
+	g.Add(&graph.Node{Source: &graph.Source{Topics: []string{"in"}}, Stores: []*layout.Spec{layout.KeyValue("rows")}})
+	require.Empty(t, g.Finish())
+	c, counts := &Cluster{Graph: g, ApplicationID: "app"}, map[string]int32{"in": 8, "app-rows-changelog": 4}
+	draft, err := c.fit(counts, nil)
+	require.NoError(t, err)
+	assert.Equal(t, []int32{4, 4}, draft.Tasks)
+	_, err = c.decideRoutings(t.Context(), draft, counts, nil, false)
+	require.ErrorContains(t, err, "the input in has 8 partitions and its state 4, but the group has an instance of the first release")
 }
 
 // BenchmarkLeader is one rebalance of 500 members and 5,000 tasks with two standbys, without its requests.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/record"
@@ -38,9 +39,7 @@ func (c *Cluster) OpenRecord(ctx context.Context, clientID string) (*manifest.Ma
 	if len(c.Graph.Subs) == 0 {
 		return nil, nil // Global stores alone have no offsets and own nothing.
 	}
-	r := &appRecord{clientID: clientID, client: manifest.NewClient(manifest.Access{
-		Admin: c.Admin, Reader: c.Config.RestoreConsumer(), Writer: c.Config.Producer(), Env: c.Env, ClientID: clientID,
-	}, c.ApplicationID)}
+	r := &appRecord{clientID: clientID, client: c.recordClient(clientID)}
 	// An app with no internal topics needs no rights beyond its inputs and outputs.
 	optional := len(internalTopics(c.Graph, c.ApplicationID)) == 0
 	m, err := c.reach(ctx, r, optional)
@@ -67,7 +66,7 @@ func (c *Cluster) OpenRecord(ctx context.Context, clientID string) (*manifest.Ma
 	if r.known = m; m == nil {
 		r.known = c.opened().known
 	}
-	if plan, err := c.Graph.Plan(c.ApplicationID, counts); err == nil { // The leader reports an error.
+	if plan, err := c.fit(counts, r.known); err == nil { // The leader reports an error.
 		r.known = c.describe(r.known, plan)
 		// Java and tools drop a commit's entries, which its copy in the record keeps.
 		m, err = c.withFinished(m, plan,
@@ -80,6 +79,26 @@ func (c *Cluster) OpenRecord(ctx context.Context, clientID string) (*manifest.Ma
 	r.histories, r.forms = c.formsAfter(m)
 	c.record.Store(r)
 	return m, nil
+}
+
+func (c *Cluster) recordClient(clientID string) *manifest.Client {
+	return manifest.NewClient(manifest.Access{
+		Admin: c.Admin, Reader: c.Config.RestoreConsumer(), Writer: c.Config.Producer(), Env: c.Env, ClientID: clientID,
+	}, c.ApplicationID)
+}
+
+// peekManifest reads the manifest before the record is opened, if the topology has state.
+// It returns nil if that fails, which OpenRecord will report.
+func (c *Cluster) peekManifest(ctx context.Context, counts map[string]int32, clientID string) *manifest.Manifest {
+	if !slices.ContainsFunc(c.Graph.Homes(c.ApplicationID, counts, nil), func(h graph.Home) bool { return len(h.Sub.Stores) > 0 }) {
+		return nil
+	}
+	name := manifest.Topic(c.ApplicationID)
+	if topics, _ := c.Admin.Topics(ctx, name); topics[name].Partitions < manifest.Partitions {
+		return nil
+	}
+	m, _ := c.recordClient(clientID).Read(ctx)
+	return m
 }
 
 // reach makes sure of the record's topic, and reads the manifest.
@@ -173,14 +192,14 @@ func (c *Cluster) updateManifest(ctx context.Context, before *manifest.Manifest,
 func (c *Cluster) describe(before *manifest.Manifest, plan *graph.Plan) *manifest.Manifest {
 	m, last := before.Clone(), lastTopology(before)
 	m.Topology, m.Outline = c.Graph.Text(), c.Graph.Outline(c.ApplicationID, plan.Inputs)
-	m.Guarantee = c.Config.Streams().String(config.ProcessingGuarantee)
+	m.Routings, m.Guarantee = plan.Routings, c.Config.Streams().String(config.ProcessingGuarantee)
 	c.advanceForms(m, before)
 	for _, line := range c.Graph.StoreLines() {
 		if s, _ := upgrade.ParseStore(line); s.Global == "" {
 			m.Stores[s.Name] = line
 		}
 	}
-	for _, t := range internalTopics(c.Graph, c.ApplicationID) {
+	for _, t := range append(internalTopics(c.Graph, c.ApplicationID), routedTopics(plan)...) {
 		var owned manifest.Owned
 		if t.store != nil {
 			owned.Store = t.store.Name
@@ -191,7 +210,7 @@ func (c *Cluster) describe(before *manifest.Manifest, plan *graph.Plan) *manifes
 		for _, in := range inputs {
 			_, counted := m.Inputs[in.Topic]
 			_, subscribed := last.Sources[in.Node.Topics()]
-			if s := in.Node.Source; !counted && s.Internal == nil && (s.Pattern == nil || !subscribed) {
+			if s := in.Node.Source; !counted && !in.Internal() && (s.Pattern == nil || !subscribed) {
 				m.Inputs[in.Topic] = plan.Partitions[in.Topic]
 			}
 		}

@@ -26,16 +26,19 @@ const (
 // task sees only its own partitions, and could commit a miss before the task that has the misplaced
 // row has read it. Partitions that cannot be read now are left to their tasks' own checks.
 func (c *Cluster) probePlacement(ctx context.Context, clientID string, memoryBytes int64) error {
+	if !slices.ContainsFunc(c.Graph.Nodes, func(n *graph.Node) bool { return n.Source != nil && n.Source.Probe != nil }) {
+		return nil
+	}
 	counts, err := c.partitionCounts(ctx)
 	if err != nil {
 		return err
 	}
-	plan, err := c.Graph.Plan(c.ApplicationID, counts)
+	plan, err := c.fit(counts, c.peekManifest(ctx, counts, clientID))
 	if err != nil {
 		return nil //nolint:nilerr // The leader reports it.
 	}
 	inputs := slices.DeleteFunc(slices.Concat(plan.Inputs...), func(in graph.Input) bool {
-		return in.Node.Source.Probe == nil || plan.Partitions[in.Topic] < 2
+		return in.Node.Source.Probe == nil || in.From != "" || in.Node.Routes != nil || plan.Partitions[in.Topic] < 2
 	})
 	if len(inputs) == 0 {
 		return nil
@@ -52,7 +55,7 @@ func (c *Cluster) probePlacement(ctx context.Context, clientID string, memoryByt
 			}
 		}
 		if err := in.Node.Source.Probe(ctx, c.ApplicationID, plan, sample); err != nil {
-			return err
+			return cmp.Or(c.checkCounts(ctx, plan), err)
 		}
 	}
 	return nil
@@ -114,15 +117,19 @@ type keySample struct {
 
 func (s *keySample) full() bool { return s.records >= sampleRecords || s.size >= sampleKeyBytes }
 
-func (s *keySample) take(d fetch.Delivery) {
-	for r := new(record.Record); d.Chunk != nil && !s.full(); s.records++ {
-		if ok, err := d.Chunk.Next(r); !ok || err != nil {
+func (s *keySample) add(chunk record.Chunk) {
+	for r := new(record.Record); chunk != nil && !s.full(); s.records++ {
+		if ok, err := chunk.Next(r); !ok || err != nil {
 			break
 		}
 		if s.size += len(r.Key); r.Key != nil {
 			s.keys = append(s.keys, graph.Keyed{Position: record.Position{TopicPartition: s.TopicPartition, Offset: r.Offset}, Key: bytes.Clone(r.Key)})
 		}
 	}
+}
+
+func (s *keySample) take(d fetch.Delivery) {
+	s.add(d.Chunk)
 	// A full sample keeps its chunk's credit, so that little more is fetched.
 	if d.Chunk != nil && !s.full() {
 		d.Chunk.Release()

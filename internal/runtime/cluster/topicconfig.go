@@ -65,7 +65,9 @@ func (c *Cluster) topicConfig(t internalTopic) topicSettings {
 	if t.source != nil {
 		maps.Copy(s, topicSettings{cleanupPolicy: "delete", retentionMs: unlimited, "segment.bytes": "52428800"})
 		maps.Copy(s, t.source.Config)
-		maps.Copy(s, c.Config.Topic())
+		if maps.Copy(s, c.Config.Topic()); t.rows {
+			s[cleanupPolicy] = "compact"
+		}
 		return s
 	}
 	if s[cleanupPolicy] = "compact"; t.store.Retention > 0 {

@@ -25,6 +25,8 @@ type internalTopic struct {
 	sub    int
 	store  *layout.Spec
 	source *graph.Internal
+	// rows is set for a routed topic that a store is restored from.
+	rows bool
 }
 
 func internalTopics(g *graph.Graph, applicationID string) []internalTopic {
@@ -38,6 +40,18 @@ func internalTopics(g *graph.Graph, applicationID string) []internalTopic {
 		for _, spec := range sub.Stores {
 			if spec.Logged() {
 				topics = append(topics, internalTopic{name: spec.Changelog(applicationID), sub: sub.ID, store: spec})
+			}
+		}
+	}
+	return topics
+}
+
+// routedTopics lists the internal topics that a plan adds.
+func routedTopics(plan *graph.Plan) (topics []internalTopic) {
+	for sub, inputs := range plan.Inputs {
+		for _, in := range inputs {
+			if in.From != "" {
+				topics = append(topics, internalTopic{name: in.Topic, sub: sub, source: new(graph.Internal), rows: plan.Restores(in)})
 			}
 		}
 	}
@@ -74,15 +88,15 @@ func (c *Cluster) partitionCounts(ctx context.Context) (counts map[string]int32,
 	return counts, failure.IfRetriable(err)
 }
 
-// plan fits the topology to the cluster, and returns the counts that it found.
-func (c *Cluster) plan(ctx context.Context) (*graph.Plan, map[string]int32, error) {
+// plan fits the topology to the cluster and the manifest, and returns the counts that it found.
+func (c *Cluster) plan(ctx context.Context, manifestFor func(counts map[string]int32) *manifest.Manifest) (*graph.Plan, map[string]int32, error) {
 	for attempt := 1; ; attempt++ {
 		counts, err := c.partitionCounts(ctx)
 		if err != nil {
 			return nil, nil, err
 		}
 		// A broker can take a moment to hear of a new topic, so one answer is no proof of a mistake.
-		plan, err := c.Graph.Plan(c.ApplicationID, counts)
+		plan, err := c.fit(counts, manifestFor(counts))
 		if err == nil || attempt == 4 || !await.Sleep(ctx, 250*time.Millisecond) {
 			return plan, counts, err
 		}
@@ -90,15 +104,30 @@ func (c *Cluster) plan(ctx context.Context) (*graph.Plan, map[string]int32, erro
 }
 
 // prepareTopics plans the tasks, checks the internal topics, creates the missing ones, and brings the
-// manifest up to date. running says that some member has tasks.
-func (c *Cluster) prepareTopics(ctx context.Context, running bool) (*graph.Plan, error) {
-	plan, counts, err := c.plan(ctx)
+// manifest up to date. running says that some member has tasks, and able that all can follow routings.
+func (c *Cluster) prepareTopics(ctx context.Context, running, able bool) (*graph.Plan, error) {
+	m, err := c.readManifest(ctx)
 	if err != nil {
 		return nil, err
 	}
+	plan, counts, err := c.plan(ctx, func(map[string]int32) *manifest.Manifest { return m })
+	if err == nil {
+		plan, err = c.decideRoutings(ctx, plan, counts, m, able)
+	}
+	if err != nil {
+		return nil, err
+	}
+	routed := routedTopics(plan)
+	for _, t := range routed {
+		found, err := c.Admin.Topics(ctx, t.name)
+		if err != nil {
+			return nil, failure.IfRetriable(err)
+		}
+		counts[t.name] = found[t.name].Partitions
+	}
 	var missing []admin.Spec
 	var errs []error
-	for _, t := range internalTopics(c.Graph, c.ApplicationID) {
+	for _, t := range append(internalTopics(c.Graph, c.ApplicationID), routed...) {
 		want := plan.Partitions[t.name]
 		if t.store != nil {
 			want = plan.Tasks[t.sub]
@@ -110,14 +139,11 @@ func (c *Cluster) prepareTopics(ctx context.Context, running bool) (*graph.Plan,
 				Name: t.name, Partitions: want, Configs: c.topicConfig(t), Replication: int16(c.Config.Streams().Int(config.ReplicationFactor)),
 			})
 		default:
-			errs = append(errs, GrownInput("the changelog "+t.name+" has", int64(have), plan, t.sub))
+			errs = append(errs, fmt.Errorf("the internal topic %s has %d partitions, but must have %d like the rest of its state, or keys would not meet: "+
+				"use a new application.id, or run `freshet reset`", t.name, have, want))
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
-		return nil, err
-	}
-	m, err := c.readManifest(ctx)
-	if err != nil {
 		return nil, err
 	}
 	if err := c.checkForms(m); err != nil {

@@ -13,10 +13,10 @@ import (
 // Offsets is what a group stores for some input partitions.
 type Offsets = map[record.TopicPartition]record.Commit
 
-// Sum adds the offsets up.
+// Sum adds the offsets up, with those that were reached in inputs before they were routed.
 func Sum(offsets Offsets) (sum int64) {
-	for _, c := range offsets {
-		sum += c.Offset
+	for tp, c := range offsets {
+		sum += c.Offset + task.Base(c, tp.Topic)
 	}
 	return sum
 }
@@ -49,6 +49,8 @@ type Writes struct {
 type Store struct {
 	Spec *layout.Spec
 	Part *state.Partition
+	// Topic, if set, is its changelog in place of the one that Spec names.
+	Topic string
 	// TopicID goes into its checkpoints.
 	TopicID [16]byte
 	// Mark is nil if it has no changelog on a cluster.
@@ -73,7 +75,7 @@ func Seal(t *task.Task, stores []Store) (*Batch, error) {
 		if err := s.Part.Err(); err != nil {
 			return nil, err
 		}
-		w := Writes{s.Part.Seal(), record.TopicPartition{Topic: s.Spec.Changelog(t.ApplicationID), Partition: t.Partition}, s.Mark, floor}
+		w := Writes{s.Part.Seal(), record.TopicPartition{Topic: cmp.Or(s.Topic, s.Spec.Changelog(t.ApplicationID)), Partition: t.Partition}, s.Mark, floor}
 		if s.Mark != nil {
 			s.Mark.RaiseFloor(floor.Needed)
 		}

@@ -75,6 +75,8 @@ type placedTask struct {
 	// plan is the one that it was promoted under, or nil.
 	plan *graph.Plan
 	ran  bool
+	// layout is that of the grant that brought it here.
+	layout string
 }
 
 // controller owns the plan and each task's phase. It has no clock, network or goroutine: after each
@@ -127,7 +129,7 @@ func (c *controller) reconcile(todo *actions) {
 	claimed := slices.Clone(c.grant.Active)
 	for _, id := range slices.SortedFunc(maps.Keys(c.tasks), assign.TaskID.Compare) {
 		t, role := c.tasks[id], wanted[id]
-		leaves := role == "" || (t.plan != nil && (role != promoteReplicas || active.Outdated(c.graph, id, t.plan, c.grant.Plan)))
+		leaves := role == "" || t.layout != c.grant.Layout || (t.plan != nil && (role != promoteReplicas || active.Outdated(c.graph, id, t.plan, c.grant.Plan)))
 		if leaves && t.phase == phaseActive {
 			todo.add(retireTasks, id)
 		} else if leaves && t.phase != phaseClosing {
@@ -149,7 +151,7 @@ func (c *controller) reconcile(todo *actions) {
 	ids := slices.SortedFunc(maps.Keys(wanted), assign.TaskID.Compare)
 	for _, id := range ids {
 		if c.tasks[id] == nil {
-			c.tasks[id] = &placedTask{}
+			c.tasks[id] = &placedTask{layout: c.grant.Layout}
 			todo.add(startReplicas, id)
 		}
 	}

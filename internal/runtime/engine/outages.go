@@ -62,7 +62,9 @@ func (w *outageWatch) checkSinks(ctx context.Context) {
 func (w *outageWatch) checkLeaders(ctx context.Context, topics []string) (answered bool) {
 	ctx, cancel := context.WithTimeout(ctx, w.cluster.Timeout)
 	defer cancel()
-	return w.producer.CheckLeaders(ctx, topics, func(topic string) bool { return !w.internal[topic] && !manifest.IsTopic(topic) }) == nil
+	return w.producer.CheckLeaders(ctx, topics, func(topic string) bool {
+		return !w.internal[topic] && !graph.IsRouted(topic) && !manifest.IsTopic(topic)
+	}) == nil
 }
 
 // stalledWrite also lets the tasks that wait learn that their partitions are back.

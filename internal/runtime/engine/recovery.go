@@ -40,7 +40,7 @@ func (e *Engine) runSessions(r run, with shared) error {
 			return err
 		}
 		if r.stop.Err() != nil {
-			if o.lastCommitFailed {
+			if o.lastCommitFailed && !isGrowth(o.err) {
 				return fmt.Errorf("the last commit failed, so the next run repeats what followed the one before: %w", o.err)
 			}
 			e.log.Warn("stopping at the last commit", "error", o.err)
@@ -84,7 +84,7 @@ func (e *Engine) preflight(ctx context.Context, with shared, producer *produce.P
 		return nil
 	}
 	if with.bounds != nil {
-		with.bounds.Ends, err = with.cluster.OutsideEnds(ctx)
+		with.bounds.Ends, err = with.cluster.OutsideEnds(ctx, e.settings.clientID(with.db, "record"))
 	}
 	err = errors.Join(err, with.cluster.Preflight(ctx, producer, e.settings.clientID(with.db, "sample-consumer"), e.settings.memory.Fetch))
 	e.checked = err == nil

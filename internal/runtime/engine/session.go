@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
 	"github.com/freshet-go/freshet/internal/kafka/produce"
@@ -151,7 +152,8 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 	var buffers *commit.Buffers
 	if set.exactlyOnce {
 		// One commit's output is in flight while the next gathers, and each may pass its limit by a step.
-		committing.Transactor, buffers = s.producer, &commit.Buffers{MemoryBytes: set.memory.Pending * 5 / 2, Dir: s.spillDir}
+		committing.Transactor = &checkedTransactor{Transactor: s.producer, ctx: s.ctx, check: s.member.CheckCounts}
+		buffers = &commit.Buffers{MemoryBytes: set.memory.Pending * 5 / 2, Dir: s.spillDir}
 	}
 	s.committer = commit.New(committing)
 
@@ -186,7 +188,11 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 	s.outages = &outageWatch{
 		cluster: s.cluster, producer: s.producer, internal: set.internal, atRest: func() bool { return local.Settled() && !s.pool.Uncommitted() },
 	}
-	s.tasks.admitted, s.tasks.outages = s.upgrade.adopt, s.outages
+	s.tasks.outages = s.outages
+	s.tasks.admitted = func(plan *graph.Plan) error {
+		s.purger.SetPlan(plan)
+		return s.upgrade.adopt()
+	}
 	s.commits = &commitLoop{
 		ctx: s.ctx, search: s.search, fail: s.fail, pool: s.pool, committer: s.committer, recorder: s.recorder,
 		interval: set.commitInterval, timeout: set.commitTimeout(transactionTimeout), transactionTimeout: transactionTimeout,
@@ -195,6 +201,10 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 			s.purger.Committed(b)
 			s.poller.Committed(b.Offsets)
 		},
+	}
+	// Outside transactions the output has been sent already, so only state gains by the check.
+	if !set.exactlyOnce && len(s.cluster.Graph.TaskStores()) > 0 {
+		s.commits.check = s.member.CheckCounts
 	}
 }
 
@@ -234,6 +244,10 @@ func (s *session) serve() error {
 		}
 	})
 	s.background.Go(func() { s.member.WatchTopics(s.ctx) })
+	s.background.Go(func() { s.member.WatchMerges(s.ctx) })
+	if s.commits.check != nil && s.settings.commitInterval > time.Second {
+		s.background.Go(s.watchCounts)
+	}
 	s.background.Go(func() { s.purger.Run(s.ctx) })
 	s.background.Go(func() {
 		if err := s.outages.run(s.ctx); err != nil {
@@ -288,6 +302,7 @@ func (s *session) close(err error) (o outcome) {
 		}
 	}
 	if s.member != nil {
+		o.err = s.blameGrowth(o.err)
 		s.briefly(s.member.Leave)
 		s.member.Close()
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/runtime/active"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
 	"github.com/freshet-go/freshet/internal/runtime/cluster"
@@ -34,7 +35,7 @@ type taskSet struct {
 	strays     strays
 	outages    *outageWatch
 	// admitted is called at each grant, before its stores are opened.
-	admitted func() error
+	admitted func(*graph.Plan) error
 
 	tasks    map[assign.TaskID]*active.Task
 	replicas map[assign.TaskID]*runningReplica
@@ -95,7 +96,7 @@ func (s *taskSet) readGroup() (event, error) {
 		return nil, nil // The tasks are still claimed, and close whatever the group says.
 	}
 	if grant != nil && err == nil {
-		err = s.admitted()
+		err = s.admitted(grant.Plan)
 		s.outages.checkSinks(s.running.Context)
 		s.running.Poller.SetPlan(grant.Plan)
 		s.recorder.Rebalanced(grant.Reason)
@@ -217,7 +218,7 @@ func (s *taskSet) close(tasks []*active.Task) {
 }
 
 func (s *taskSet) dropUnlogged(id assign.TaskID) (err error) {
-	for _, spec := range s.running.Graph.Subs[id.Sub].Stores {
+	for _, spec := range s.running.Graph.StoresOf(id.Sub) {
 		if spec.NoChangelog {
 			err = errors.Join(err, s.following.DB.Drop(state.ID{Store: spec.Name, Partition: id.Partition}))
 		}

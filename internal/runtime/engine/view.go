@@ -33,7 +33,7 @@ func (v *View) NewAdmin() (*admin.Client, error) {
 }
 
 // IsInternal reports whether a topic is one of the app's repartition topics or changelogs.
-func (v *View) IsInternal(topic string) bool { return v.internal[topic] }
+func (v *View) IsInternal(topic string) bool { return v.internal[topic] || graph.IsRouted(topic) }
 
 // SerdeTopic returns the topic that a store's serdes are told.
 func (v *View) SerdeTopic(spec *layout.Spec) string {

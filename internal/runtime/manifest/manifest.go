@@ -49,6 +49,8 @@ type Manifest struct {
 	// Inputs has the partition count that each input had when the app first read it. A topic that
 	// began to match a pattern later is left out. What is not counted here is read from its start.
 	Inputs map[string]int32 `json:"inputs"`
+	// Routings says where the inputs' state is, and how their records reach it, where the counts do not.
+	Routings graph.Routings `json:"routings,omitempty"`
 	// Migrations has those that each store has had.
 	Migrations layout.Histories `json:"migrations,omitempty"`
 	// Revisions counts how often an internal topic's types have changed so that its records would be misread.
@@ -71,8 +73,9 @@ type Owned struct {
 // Clone returns a copy with maps of its own, none of them nil. The manifest may be nil.
 func (m *Manifest) Clone() *Manifest {
 	c := &Manifest{Stores: map[string]string{}, Topics: map[string]Owned{}, Inputs: map[string]int32{}}
-	c.Migrations, c.Revisions = layout.Histories{}, map[string]int{}
+	c.Migrations, c.Revisions, c.Routings = layout.Histories{}, map[string]int{}, graph.Routings{}
 	if m != nil {
+		maps.Copy(c.Routings, m.Routings)
 		maps.Copy(c.Migrations, m.Migrations)
 		maps.Copy(c.Revisions, m.Revisions)
 		c.Topology, c.fields = m.Topology, m.fields
@@ -121,6 +124,7 @@ func (m *Manifest) Equal(other *Manifest) bool {
 func (m *Manifest) encode() []byte {
 	fields := map[string]json.RawMessage{}
 	maps.Copy(fields, m.fields)
+	delete(fields, "routings") // It can become empty again.
 	fields["version"] = fmt.Append(nil, version)
 	// None of these can fail: the types are plain, and the raw fields have been parsed before.
 	known, _ := json.Marshal(m)

@@ -67,7 +67,7 @@ func (t *Tracker) followSources() {
 		src.frontier = task.NoInput
 		for _, tp := range src.inputs {
 			if t.latest(func(s *sample) bool { return r.passed(s, tp) }) == nil {
-				src.frontier = min(src.frontier, max(r.inputs[tp.Topic].Time, r.Frontier()))
+				src.frontier = min(src.frontier, max(r.inputs[tp].Time, r.Frontier()))
 			}
 		}
 	}

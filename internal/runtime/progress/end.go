@@ -13,7 +13,7 @@ func (t *Tracker) Unfinished(bounds map[record.TopicPartition]int64) (tps []reco
 	for _, id := range t.tasks {
 		r := t.reports[id]
 		for _, tp := range t.plan.TaskPartitions(id.Sub, id.Partition) {
-			c, in, end := t.flow.Channel(tp.Topic), r.inputs[tp.Topic], bounds[tp]
+			c, in, end := t.flow.Channel(tp.Topic), r.inputs[tp], bounds[tp]
 			if c.Own {
 				end = t.now.end(tp)
 			}

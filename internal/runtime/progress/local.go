@@ -33,7 +33,7 @@ type localTask struct {
 func (p *Poller) SetPlan(plan *graph.Plan) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.plan == nil || !maps.Equal(p.plan.Partitions, plan.Partitions) {
+	if p.plan == nil || !maps.Equal(p.plan.Partitions, plan.Partitions) || !slices.Equal(p.plan.Tasks, plan.Tasks) {
 		p.plan, p.tracker = plan, New(plan, p.options.tracking())
 		for _, t := range p.local {
 			t.runner.Ring() // It must report its frontier again.

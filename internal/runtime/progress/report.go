@@ -9,7 +9,7 @@ import (
 // report is a task's progress, as of its last commit.
 type report struct {
 	task.Report
-	inputs map[string]input // by topic
+	inputs map[record.TopicPartition]input
 	// marked is set if the task's clocks go by marks.
 	marked bool
 }
@@ -23,10 +23,10 @@ type input struct {
 func (t *Tracker) readReports(p Probe) {
 	t.reports, t.peers = map[assign.TaskID]report{}, map[int]int64{}
 	for _, id := range t.tasks {
-		r := report{Report: t.plan.Report(id.Sub, id.Partition, p.Commits), inputs: map[string]input{}}
+		r := report{Report: t.plan.Report(id.Sub, id.Partition, p.Commits), inputs: map[record.TopicPartition]input{}}
 		for i, tp := range t.plan.TaskPartitions(id.Sub, id.Partition) {
 			c, in := t.flow.Channel(tp.Topic), r.Inputs[i]
-			r.inputs[c.Topic], r.marked = input{in, !c.Own && r.AtBound(p.Generation)}, r.marked || c.Marked()
+			r.inputs[tp], r.marked = input{in, !c.Own && r.AtBound(p.Generation)}, r.marked || c.Marked()
 			if t.now.horizon = max(t.now.horizon, in.Time); !c.Marked() {
 				t.now.horizon = max(t.now.horizon, in.Reached)
 			}
@@ -40,12 +40,12 @@ func (t *Tracker) readReports(p Probe) {
 
 // passed reports whether the task has committed all that a partition had at a probe, and all that this released.
 func (r report) passed(s *sample, tp record.TopicPartition) bool {
-	in := r.inputs[tp.Topic]
+	in := r.inputs[tp]
 	return (in.ended || in.Offset >= s.end(tp)) && !r.Releasing()
 }
 
 // actedOn reports whether the task has closed and released all that a partition's watermark, as of
 // a probe, allows.
 func (r report) actedOn(s *sample, tp record.TopicPartition) bool {
-	return !r.Releasing() && (!r.marked || !r.Behind() || r.inputs[tp.Topic].Watermark >= min(s.mark(tp).Watermark, r.StreamTime))
+	return !r.Releasing() && (!r.marked || !r.Behind() || r.inputs[tp].Watermark >= min(s.mark(tp).Watermark, r.StreamTime))
 }

@@ -148,11 +148,9 @@ func (t *Tracker) Advice(id assign.TaskID) (task.Advice, bool) {
 	if t.now == nil || (!sub.Advised && t.closing == 0) {
 		return task.Advice{}, false
 	}
-	a := task.Advice{Marks: map[string]task.Mark{}, Spell: t.spells[id.Sub], Peers: t.peers[sub.Group], Close: t.closing, Timeless: t.Bounded}
-	for _, c := range sub.Channels {
-		if tp := (record.TopicPartition{Topic: c.Topic, Partition: id.Partition}); id.Partition < t.plan.Partitions[c.Topic] {
-			a.Marks[c.Topic] = t.now.mark(tp)
-		}
+	a := task.Advice{Marks: map[record.TopicPartition]task.Mark{}, Spell: t.spells[id.Sub], Peers: t.peers[sub.Group], Close: t.closing, Timeless: t.Bounded}
+	for _, tp := range t.plan.TaskPartitions(id.Sub, id.Partition) {
+		a.Marks[tp] = t.now.mark(tp)
 	}
 	return a, true
 }

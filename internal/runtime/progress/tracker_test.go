@@ -86,7 +86,7 @@ func probe(t *testing.T, tracker *progress.Tracker, at int64, commits [2]record.
 	})
 	advice, ok := tracker.Advice(reader)
 	require.True(t, ok)
-	return advice.Marks[shuffled]
+	return advice.Marks[record.TopicPartition{Topic: shuffled}]
 }
 
 func newTracker(t *testing.T, o progress.Options) *progress.Tracker {

@@ -15,7 +15,7 @@ func (t *Tracker) front(c *graph.Channel) task.Mark {
 	f := task.Mark{Watermark: math.MaxInt64, Reached: math.MaxInt64, Held: task.NothingHeld, Drained: t.now.Moment}
 	for _, from := range c.From {
 		for p := range t.plan.Partitions[from.Topic] {
-			tp, r := record.TopicPartition{Topic: from.Topic, Partition: p}, t.reports[assign.TaskID{Sub: from.Sub, Partition: p}]
+			tp, r := record.TopicPartition{Topic: from.Topic, Partition: p}, t.reports[assign.TaskID{Sub: from.Sub, Partition: p % t.plan.Tasks[from.Sub]}]
 			m := t.committed(from, tp, r)
 			m.Drained = t.drainedThrough(c, from, tp, r)
 			m.Watermark, m.Held = max(-1, m.Watermark-from.Grace), m.Held-from.Grace
@@ -40,7 +40,7 @@ func (t *Tracker) front(c *graph.Channel) task.Mark {
 // committed returns how far a task has come in one input. If it has committed all that the
 // partition has, that is as far as the partition's writers have, whatever the task knew of them.
 func (t *Tracker) committed(from graph.Route, tp record.TopicPartition, r report) task.Mark {
-	in, latest := r.inputs[tp.Topic], t.now.mark(tp)
+	in, latest := r.inputs[tp], t.now.mark(tp)
 	m := task.Mark{Watermark: in.Reached, Reached: in.Reached, Held: task.NothingHeld, Slowest: tp, Unread: tp}
 	switch exhausted := r.passed(t.now, tp); {
 	case exhausted && from.Marked():

@@ -34,9 +34,9 @@ func (r *Replica) findMissedDeletes(ctx context.Context) error {
 	r.ready.Missed = map[record.TopicPartition]record.Chunk{}
 	for _, s := range r.ready.Stores {
 		from := record.TopicPartition{Topic: s.Spec.Table.Topic, Partition: r.id.Partition}
-		at := r.ready.Start.Commits[from]
+		at, direct := r.ready.Start.Commits[from]
 		latest, _ := task.DecodeMetadata(at.Metadata)
-		if s.Spec.Table.NewKeys == nil || r.hasOtherRows(s, from) || at.Offset == 0 || latest < 0 {
+		if s.Spec.Table.NewKeys == nil || !direct || r.hasOtherRows(s, from) || at.Offset == 0 || latest < 0 {
 			continue
 		}
 		var suspect bool

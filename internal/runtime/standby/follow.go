@@ -23,7 +23,7 @@ const followInterval, warmupInterval = time.Second, 100 * time.Millisecond
 // startReplays starts what runs until life ends. ctx is for its own calls.
 func (r *Replica) startReplays(ctx, life context.Context) error {
 	c := r.env.Cluster
-	tps := c.Changelogs(r.id)
+	tps := c.Changelogs(r.first, r.id)
 	if len(tps) == 0 {
 		return nil
 	}
@@ -47,7 +47,7 @@ func (r *Replica) startReplays(ctx, life context.Context) error {
 		if spec.NoChangelog {
 			continue
 		}
-		from := record.TopicPartition{Topic: spec.Changelog(c.ApplicationID), Partition: r.id.Partition}
+		from := record.TopicPartition{Topic: r.first.Changelog(c.ApplicationID, spec), Partition: r.id.Partition}
 		topic, known := topics[from.Topic]
 		if !known {
 			return failure.Transient(fmt.Errorf("the broker does not know the changelog %s", from.Topic))
@@ -80,7 +80,7 @@ func (r *Replica) startReplays(ctx, life context.Context) error {
 			job.End = max(limit.Offset, job.Start)
 		}
 		part.SetLogged(false)
-		r.ready.Stores = append(r.ready.Stores, commit.Store{Spec: spec, Part: part, TopicID: topic.ID})
+		r.ready.Stores = append(r.ready.Stores, commit.Store{Spec: spec, Part: part, Topic: from.Topic, TopicID: topic.ID})
 		s.replay = r.env.Restorer.Start(job)
 		r.copies.Store(new(append(slices.Clip(*r.copies.Load()), s)))
 	}

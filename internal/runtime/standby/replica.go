@@ -148,7 +148,7 @@ func (r *Replica) ask(ctx context.Context, calls func(context.Context) error) er
 	return failure.IfRetriable(calls(ctx))
 }
 
-func (r *Replica) specs() []*layout.Spec { return r.env.Cluster.Graph.Subs[r.id.Sub].Stores }
+func (r *Replica) specs() []*layout.Spec { return r.env.Cluster.Graph.StoresOf(r.id.Sub) }
 
 // Status implements status.Holder.
 func (r *Replica) Status() status.Task {

@@ -18,17 +18,23 @@ import (
 // restore brings a promoted replica's stores to the task's last commit.
 func (r *Replica) restore(ctx context.Context) error {
 	c, start := r.env.Cluster, &r.ready.Start
+	if err := r.awaitHeirs(ctx); err != nil {
+		return err
+	}
 	// Offsets come before the changelogs' ends: once they are stable, the last owner's last commit is
 	// wholly below those ends. Anything that it writes later is aborted.
 	var ends map[record.TopicPartition]int64
 	err := r.ask(ctx, func(ctx context.Context) (err error) {
 		if *start, err = c.FindStart(ctx, r.env.Inputs, r.ready.Plan, r.id); err == nil && len(*r.copies.Load()) > 0 {
-			ends, err = c.Admin.Offsets(ctx, admin.End, c.Changelogs(r.id))
+			ends, err = c.Admin.Offsets(ctx, admin.End, c.Changelogs(r.ready.Plan, r.id))
 		}
 		return err
 	})
-	// The end moves on, so a second look after a failure would skip what has come since.
-	if err == nil && start.AtEnd {
+	if err == nil {
+		err = r.copyTables(ctx)
+	}
+	// The end moves on, so a second look after a failure would skip what has come since. Routers wait for what is inherited.
+	if err == nil && (start.AtEnd || len(start.Inherited) > 0) {
 		err = r.env.Commit(&commit.Batch{Offsets: start.Commits})
 	}
 	if err != nil {

@@ -177,6 +177,23 @@ func (c *Cluster) Metadata() []kmsg.MetadataResponseTopic {
 	return c.ask("", newRequest(req)).Body().(*kmsg.MetadataResponse).Topics
 }
 
+// Grow raises a topic's partition count.
+func (c *Cluster) Grow(topic string, count int32) {
+	req := kmsg.NewPtrCreatePartitionsRequest()
+	req.Version, req.Topics = 3, []kmsg.CreatePartitionsRequestTopic{{Topic: topic, Count: count}}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var err error
+	for node := range Addresses { // Only the controller agrees.
+		conn := c.Connect(int32(node))
+		err = kerr.ErrorForCode(conn.roundTrip(newRequest(req)).Body().(*kmsg.CreatePartitionsResponse).Topics[0].ErrorCode)
+		if conn.Close(); err == nil {
+			break
+		}
+	}
+	must(err)
+}
+
 // Topics returns the names of all topics, in order.
 func (c *Cluster) Topics() (topics []string) {
 	for _, t := range c.Metadata() {

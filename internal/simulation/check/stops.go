@@ -38,7 +38,7 @@ var claims = []struct {
 	{regexp.MustCompile(`conflicts with that of the running ones`), []Harm{OtherShape}},
 	{regexp.MustCompile(`another process has joined`), []Harm{SameInstance}},
 	{regexp.MustCompile(`freshet reset|AllowEmptyState|kafka-configs|misread|records wait in|does not fit the store|were passed over|is damaged|` +
-		`the migration|cannot keep its record|FENCED_INSTANCE_ID|SASL|MESSAGE_TOO_LARGE`), nil},
+		`the migration|no known partitioner|cannot route|cannot keep its record|FENCED_INSTANCE_ID|SASL|MESSAGE_TOO_LARGE`), nil},
 }
 
 // Ledger is the world's record of the harm that it has done.

@@ -65,6 +65,7 @@ var faults = []fault{
 	{"log diverges", 8, divergingLog},
 	{"input is made again", 8, remakeInput},
 	{"committed input expires", 15, expireCommitted},
+	{"input gains partitions", 6, growInput},
 	{"group's offsets expire", 1, expireOffsets},
 
 	// The cluster

@@ -91,6 +91,32 @@ func remakeInput(s *strike) {
 	}
 }
 
+// growInput adds partitions to an input, under the app or while it is stopped. The feed learns of them
+// at once, or whenever it next asks.
+func growInput(s *strike) {
+	const most = 9
+	topic := pick(s.random, slices.Concat(s.workload.Streams, s.workload.Globals)...)
+	release, ok := s.reserve(topic)
+	if !ok {
+		return
+	}
+	defer release()
+	from := int32(len(s.cluster.PartitionInfos(topic)))
+	to := pick(s.random, from+1, from+3, 2*from)
+	grow := func() {
+		s.cluster.Grow(topic, to)
+		s.struck(topic, "from", from, "to", to)
+		s.later(pick(s.random, 0, 0, 5*time.Second), s.client.ForceMetadataRefresh)
+	}
+	switch {
+	case to > most:
+	case s.random.IntN(4) == 0:
+		s.whileStopped(grow)
+	default:
+		grow()
+	}
+}
+
 // expireCommitted has retention delete the input that the app had committed a moment ago.
 func expireCommitted(s *strike) {
 	topic, partition := s.anyPartition(s.workload.Streams)

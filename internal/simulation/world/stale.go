@@ -93,6 +93,9 @@ func staleMetadata(s *strike) {
 			if at := slices.IndexFunc(earlier, func(t kmsg.MetadataResponseTopic) bool { return now.Topic != nil && *t.Topic == *now.Topic }); at >= 0 {
 				then = earlier[at]
 			}
+			if then.ErrorCode == 0 && len(then.Partitions) < len(now.Partitions) {
+				continue // A producer would know of partitions that a broker does not, which the manual rules out.
+			}
 			if now.ErrorCode == 0 && (then.TopicID != now.TopicID || epochs(then) != epochs(now) || then.ErrorCode != 0) {
 				resp.Topics[i], changed = then, true
 			}

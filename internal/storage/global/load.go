@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/freshet-go/freshet/internal/storage/replay"
 )
 
@@ -67,23 +69,30 @@ func (m *Manager) catchUp(ctx context.Context, s *store) error {
 	policyCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	r := s.start(policyCtx, loadCommitInterval)
+	// Partitions wait for one another, so any of them may be the one that has stalled.
+	waits, waiting := errgroup.WithContext(ctx)
 	for i, p := range planned {
-		err := r.CatchUpPartition(ctx, int32(i), p.End, m.stall)
-		if err == nil {
-			continue
-		}
-		cancel()
-		failure := s.stop(r)
-		switch {
-		case errors.Is(err, replay.ErrStalled):
-			return fmt.Errorf("loading global store %s made no progress for %v (%s): topic %s, partition %d is at offset %d of %d; check its leader, or raise the setting",
-				s.Name, m.stall, m.stallCause, s.Topic, i, r.Partitions()[i].Position, p.End)
-		case failure != nil:
-			return failure
-		}
-		return fmt.Errorf("load global state: %w", err)
+		waits.Go(func() error {
+			err := r.CatchUpPartition(waiting, int32(i), p.End, m.stall)
+			if errors.Is(err, replay.ErrStalled) {
+				return fmt.Errorf("loading global store %s made %w for %v (%s): topic %s, partition %d is at offset %d of %d; check its leader, or raise the setting",
+					s.Name, replay.ErrStalled, m.stall, m.stallCause, s.Topic, i, r.Partitions()[i].Position, p.End)
+			}
+			return err
+		})
 	}
-	return s.stop(r)
+	err := waits.Wait()
+	if err == nil {
+		return s.stop(r)
+	}
+	cancel()
+	switch failure := s.stop(r); {
+	case errors.Is(err, replay.ErrStalled):
+		return err
+	case failure != nil:
+		return failure
+	}
+	return fmt.Errorf("load global state: %w", err)
 }
 
 // plan finds where each of a store's partitions starts and ends, and wipes data that cannot be resumed.

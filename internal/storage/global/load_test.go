@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -379,6 +380,27 @@ func TestFollowsThroughAnOutageAndNewPartitions(t *testing.T) {
 		r.Close()
 		require.NoError(t, followed())
 		require.ErrorIs(t, r.Readable(), ErrClosed)
+	})
+}
+
+func TestAKeyOnTwoPartitionsHasItsLaterRecord(t *testing.T) {
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		topic, want, began := c.CreateTopic(t, "grown", 3), map[string]string{}, time.Now().Add(-time.Hour)
+		var records []*kgo.Record
+		for version := range 2 {
+			for k := range 300 {
+				r := at(int32(k+version*(1+k/3%2))%3, pair(topic, fmt.Sprint("k", k), fmt.Sprint(version)))
+				if want[string(r.Key)] = string(r.Value); version == 1 && k%5 == 0 {
+					r.Value = nil
+					delete(want, string(r.Key))
+				}
+				r.Timestamp, records = began.Add(time.Duration(len(records))*time.Millisecond), append(records, r)
+			}
+		}
+		for batch := range slices.Chunk(records, 100) {
+			c.ProduceAt(t, batch...)
+		}
+		assert.Equal(t, want, setup{addr: c.Addr(), topic: topic, settings: config.Map{"max.partition.fetch.bytes": 1000}}.load(t).contents())
 	})
 }
 

@@ -1,6 +1,8 @@
 package replay
 
 import (
+	"slices"
+
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/kafka/fetch"
 )
@@ -41,15 +43,16 @@ func (p *Replay) deliver(source int, d fetch.Delivery) {
 	await.Signal(p.wake)
 }
 
-// take returns the oldest delivery, or nil.
-func (p *Replay) take() *delivery {
+// take returns the oldest delivery of a source that is wanted, or nil.
+func (p *Replay) take(wanted func(source int) bool) *delivery {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.queue) == 0 {
+	i := slices.IndexFunc(p.queue, func(d *delivery) bool { return wanted(d.source) })
+	if i < 0 {
 		return nil
 	}
-	d := p.queue[0]
-	p.queue[0], p.queue = nil, p.queue[1:]
+	d := p.queue[i]
+	p.queue = slices.Delete(p.queue, i, i+1)
 	if s := &p.sources[d.source]; s.empty == d {
 		s.empty = nil
 	}

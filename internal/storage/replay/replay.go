@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"time"
 
@@ -158,7 +157,7 @@ func (p *Replay) overshot(position int64) bool {
 // limitFor returns the first offset that may not be applied, and whether position has overshot.
 func (p *Replay) limitFor(position int64) (limit int64, overshot bool) {
 	if !p.bounded {
-		return math.MaxInt64, false
+		return noLimit, false
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -18,6 +18,8 @@ const (
 	followInterval = 100 * time.Millisecond // once caught up
 	loadInterval   = 10 * time.Second       // while behind, so that a slow restore keeps its progress
 
+	noLimit = math.MaxInt64
+
 	accountEvery = 8 << 10 // bytes written between looks at the memory that all replays share
 )
 
@@ -42,6 +44,7 @@ type worker struct {
 	current *delivery     // being applied
 	record  record.Record // read from current and not yet applied, if held
 	held    bool
+	lanes   []lane // in their place, if there are several sources
 
 	configs    lineage.Configs // the topic's, once hasConfigs
 	hasConfigs bool
@@ -98,6 +101,9 @@ func (w *worker) run() error {
 func (w *worker) subscribe() {
 	w.caughtUp = w.reached[0].Position >= w.reached[0].End
 	for i := range w.replay.sources {
+		if len(w.reached) > 1 {
+			w.lanes = append(w.lanes, lane{end: w.reached[i].End})
+		}
 		w.consumer.Add(fetch.Subscription{
 			TopicPartition: w.replay.sources[i].TopicPartition, Offset: w.reached[i].Position, Epoch: w.reached[i].Epoch, TopicID: w.target.TopicID,
 			Deliver: func(d fetch.Delivery) { w.replay.deliver(i, d) },
@@ -111,7 +117,7 @@ func (w *worker) unsubscribe() {
 		w.consumer.Remove(w.replay.sources[i].TopicPartition)
 	}
 	w.replay.dropDeliveries()
-	w.current, w.record, w.held = nil, record.Record{}, false
+	w.current, w.record, w.held, w.lanes = nil, record.Record{}, false, nil
 }
 
 // step handles at most one delivery, and reports whether there may be more to do.
@@ -119,7 +125,10 @@ func (w *worker) step() (bool, error) {
 	if w.replay.interrupted() {
 		return false, errRecheck
 	}
-	position := w.reached[0].Position // only a replay of one source has a limit
+	if w.lanes != nil {
+		return w.stepMerged()
+	}
+	position := w.reached[0].Position
 	limit, overshot := w.replay.limitFor(position)
 	if overshot {
 		return false, fmt.Errorf("%w: it reflects offsets up to %d, but they are committed only up to %d", errOvershot, position, limit)
@@ -129,7 +138,7 @@ func (w *worker) step() (bool, error) {
 		return false, nil
 	}
 	if w.current == nil {
-		if w.current = w.replay.take(); w.current == nil {
+		if w.current = w.replay.take(func(int) bool { return true }); w.current == nil {
 			return false, nil
 		}
 	}
@@ -191,7 +200,7 @@ func (w *worker) topicConfigs() (lineage.Configs, error) {
 
 // apply works through the current delivery, as far as limit or Stop allow.
 func (w *worker) apply(d *delivery, limit int64) error {
-	r, at, partition := &w.record, &w.reached[d.source], w.replay.sources[d.source].Partition
+	r := &w.record
 	for d.Chunk != nil {
 		if w.ctx.Err() != nil {
 			return w.target.Part.Err()
@@ -207,34 +216,45 @@ func (w *worker) apply(d *delivery, limit int64) error {
 				break
 			}
 		}
-		offset := r.Offset
-		if w.held = offset >= limit; w.held {
+		if w.held = r.Offset >= limit; w.held {
 			break
 		}
-		if err := w.target.Apply(partition, r); err != nil {
-			w.torn = true
+		if err := w.applyRecord(d, r); err != nil {
 			return err
 		}
-		at.Position, at.Epoch, w.dirty = offset+1, d.Epoch, true
-		at.Records++
-		if w.target.Part.PendingBytes()-w.accounted >= accountEvery {
-			if err := w.commitIfFull(); err != nil {
-				return err
-			}
-		}
 	}
-	if next := min(d.Next, limit); next > at.Position {
-		at.Position, at.Epoch, w.dirty = next, d.Epoch, true
-	}
-	if !w.held && d.Next <= limit {
-		if w.current = nil; d.Next >= d.End {
-			at.Current, at.Fresh, w.dirty = max(at.Current, d.Asked), false, true
-		}
+	whole := !w.held && d.Next <= limit
+	if w.pass(d, limit, whole); whole {
+		w.current = nil
 	}
 	if err := w.target.Part.Err(); err != nil {
 		return err
 	}
 	return w.commitIfFull()
+}
+
+func (w *worker) applyRecord(d *delivery, r *record.Record) error {
+	at, offset := &w.reached[d.source], r.Offset
+	if err := w.target.Apply(w.replay.sources[d.source].Partition, r); err != nil {
+		w.torn = true
+		return err
+	}
+	at.Position, at.Epoch, w.dirty = offset+1, d.Epoch, true
+	if at.Records++; w.target.Part.PendingBytes()-w.accounted >= accountEvery {
+		return w.commitIfFull()
+	}
+	return nil
+}
+
+// pass moves past what follows the records of a delivery that have been applied. whole says that those are all.
+func (w *worker) pass(d *delivery, limit int64, whole bool) {
+	at := &w.reached[d.source]
+	if next := min(d.Next, limit); next > at.Position {
+		at.Position, at.Epoch, w.dirty = next, d.Epoch, true
+	}
+	if whole && d.Next >= d.End {
+		at.Current, at.Fresh, w.dirty = max(at.Current, d.Asked), false, true
+	}
 }
 
 func (w *worker) commitInterval() time.Duration {

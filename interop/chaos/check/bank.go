@@ -10,7 +10,7 @@ import (
 )
 
 var bank = Workload{
-	Name: "bank", Inputs: []string{"transfers"}, Outputs: []string{"statements"},
+	Name: "bank", Inputs: []string{"transfers"}, Outputs: []string{"statements"}, Grows: true,
 	Stores: []Store{{Name: "booked"}, {Name: "accounts"}}, NewFeed: feedTransfers, Judge: judgeBank,
 }
 

@@ -42,6 +42,8 @@ type Workload struct {
 	Alone bool
 	// Partitions, if set, is how many its topics have in place of the run's number.
 	Partitions int32
+	// Grows lets its inputs gain partitions. Their times must never go back.
+	Grows bool
 	// Stores are compared both in their changelogs and on the instances. Their values are JSON.
 	Stores []Store
 	// One of these three is the source of the input. A backlog is there from the start, in the
@@ -76,8 +78,8 @@ type Store struct {
 
 // Evidence is what a run left behind.
 type Evidence struct {
-	// Topics has the committed records of inputs and outputs, each partition's in order. Models
-	// start from the input as Kafka has it, not as it was sent.
+	// Topics has the committed records of inputs and outputs, each partition's in order, and those of
+	// an input that Grows in order of time. Models start from the input as Kafka has it, not as it was sent.
 	Topics map[string][]*kgo.Record
 	// Tables has the rows of each, as their columns with spaces between.
 	Tables map[string][]string

@@ -13,7 +13,7 @@ import (
 
 // foreignJoin is judged by its final table, as the results in between depend on timing.
 var foreignJoin = Workload{
-	Name: "foreign-join", Inputs: []string{"orders", "customers"}, Outputs: []string{"bills"},
+	Name: "foreign-join", Inputs: []string{"orders", "customers"}, Outputs: []string{"bills"}, Grows: true,
 	Stores: []Store{{Name: "orders"}, {Name: "customers"}, {Name: "billed"}}, NewFeed: feedOrders, Judge: judgeBills,
 }
 
