@@ -60,7 +60,7 @@ func steps() []step {
 	}
 	return append(all, step{"latency", (*harness).latency}, step{"idle", (*harness).idle},
 		step{"scaling", (*harness).scaling}, step{timersName, (*harness).timers},
-		step{"async", (*harness).async}, step{"sink", (*harness).sink}, step{"watermarks", (*harness).watermarks})
+		step{"async", (*harness).async}, step{"sink", (*harness).sink}, step{"savepoint", (*harness).savepoint}, step{"watermarks", (*harness).watermarks})
 }
 
 func main() {

@@ -25,6 +25,7 @@ type checks struct {
 	// Async has the records a second of "sync" and "async".
 	Async      map[string]float64 `json:"async_records_per_s,omitempty"`
 	Sink       []appendRates      `json:"sink_rows_per_s,omitempty"`
+	Savepoint  *savepointCost     `json:"savepoint,omitempty"`
 	Watermarks *watermarkCost     `json:"watermarks,omitempty"`
 }
 

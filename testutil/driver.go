@@ -145,6 +145,17 @@ func (d *Driver) Commit() error { return bridge.PublicError(d.topology, d.core.C
 // and stores are rebuilt from their changelogs.
 func (d *Driver) Restart() error { return bridge.PublicError(d.topology, d.core.Restart()) }
 
+// Rescale moves the state to that many tasks, as a savepoint and its restore with --partitions and
+// --keyed-stores do, and commits. With [Shuffle] the savepoint falls anywhere in the backlog. It returns
+// the tool's notes, which say what keeps its count, and why.
+func (d *Driver) Rescale(tasks int, keyedStores ...string) (notes []string, err error) {
+	if tasks < 1 || tasks > math.MaxInt16 {
+		return nil, fmt.Errorf("the task count is %d, but must be from 1 to %d", tasks, math.MaxInt16)
+	}
+	notes, err = d.core.Rescale(int32(tasks), keyedStores)
+	return notes, bridge.PublicError(d.topology, err)
+}
+
 // Upgrade is [Driver.Restart] with the next release's topology, and applies its [streams.Migrate]
 // options. As an app does, it refuses one that would misread the state; the driver then goes on
 // with the old. It takes [streams.RenamedType].

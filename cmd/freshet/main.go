@@ -35,6 +35,6 @@ func newRootCommand() *cobra.Command {
 	if build, ok := debug.ReadBuildInfo(); ok {
 		root.Version = build.Main.Version
 	}
-	root.AddCommand(newBrokerCommand(), newStatusCommand(), newResetCommand(), newConfigCommand())
+	root.AddCommand(newBrokerCommand(), newStatusCommand(), newResetCommand(), newSavepointCommand(), newConfigCommand())
 	return root
 }

@@ -1,6 +1,7 @@
 // Command determinism checks that the input alone decides an app's results. It generates topologies
 // from all operators, with input that is in order within each partition up to their grace. It runs
-// each under shuffled schedules, cache sizes, partition counts, commits, instances and crashes, and
+// each under shuffled schedules, cache sizes, partition counts, commits, instances and crashes. In
+// every other schedule a savepoint moves the state to another number of tasks, in mid-backlog. It
 // compares what every node gave, and the drop counts, with a model that shares no code with Freshet.
 //
 // The model refuses only what depends on the order of arrival by definition:
@@ -24,6 +25,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 )
@@ -53,6 +55,7 @@ func main() {
 	fmt.Printf("seed=%d\n", c.seed)
 	found := c.run()
 	c.report(os.Stdout, found, *show)
+	fmt.Printf("moved to other tasks: %s\n", strings.Join(kindsMoved(), ", "))
 	if len(found) > 0 {
 		os.Exit(1)
 	}

@@ -55,6 +55,12 @@ func drive(m *model.Model, s schedule, watermarks bool) ([]string, error) {
 		if err := send(d, instalment); err != nil {
 			return nil, err
 		}
+		if err := rescale(d, m, a, s.tasksIn(i)); err != nil {
+			return nil, err
+		}
+		if err := d.Commit(); err != nil {
+			return nil, err
+		}
 		if differences, err := o.compareSoFar(); err != nil || len(differences) > 0 {
 			return append(differences, fmt.Sprintf("(after instalment %d, before CloseWindows)", i)), err
 		}
@@ -72,5 +78,5 @@ func send(d *testutil.Driver, instalment []message) error {
 			return err
 		}
 	}
-	return d.Commit()
+	return nil
 }

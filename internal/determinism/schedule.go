@@ -18,14 +18,23 @@ type schedule struct {
 	CacheBytes int
 	// Instalments is the most parts in which the input is sent. Each is worked off before the next.
 	Instalments int
+	// Rescales has, for the first instalments, the task count to change to in their midst, or 0.
+	Rescales []int
 }
 
 func newSchedule(seed uint64, topology, number int) schedule {
 	r := rand.New(rand.NewPCG(seed, uint64(number+1)<<32|uint64(topology)))
-	return schedule{
+	s := schedule{
 		Shuffle: r.Uint64(), Partitions: oneOf(r, 1, 2, 3, 3, 4, 5),
 		CacheBytes: oneOf(r, 0, 600, 10<<20), Instalments: oneOf(r, 1, 1, 3, 8),
 	}
+	if number%2 == 1 {
+		for range s.Instalments {
+			s.Rescales = append(s.Rescales, oneOf(r, 0, 0, 1, 2, 3, 5, 7))
+		}
+		s.Rescales[r.IntN(s.Instalments)] = s.Partitions + oneOf(r, 1, 2, s.Partitions)
+	}
+	return s
 }
 
 func (s schedule) options(m *model.Model) []testutil.Option {
@@ -39,6 +48,14 @@ func (s schedule) options(m *model.Model) []testutil.Option {
 		}
 	}
 	return opts
+}
+
+// tasksIn returns the count to change to in the midst of one of split's parts, or 0.
+func (s schedule) tasksIn(part int) int {
+	if part < 1 || part > len(s.Rescales) {
+		return 0
+	}
+	return s.Rescales[part-1]
 }
 
 // message is a record for the topic of the node with that number.

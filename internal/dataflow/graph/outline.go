@@ -57,6 +57,8 @@ type StoreOutline struct {
 	Suffix int    `json:"suffix,omitempty"`
 	// Table is set if it has the rows of Input, and no others.
 	Table bool `json:"table,omitempty"`
+	// Source is set if that input, or its routed topic, serves as its changelog.
+	Source bool `json:"source,omitempty"`
 	// Processor is set if a user's code chooses its keys.
 	Processor bool          `json:"processor,omitempty"`
 	Windows   *window.Shape `json:"windows,omitempty"`
@@ -117,6 +119,7 @@ func (g *Graph) Outline(applicationID string, inputs [][]Input) *Outline {
 				out.Changelog = spec.Changelog(applicationID)
 				fix(keys.Unknown)
 			} else if spec.SourceTopic != "" {
+				out.Source = true
 				fix("the store " + spec.Name + " has its input for a changelog")
 			}
 			s.Stores = append(s.Stores, out)

@@ -58,6 +58,7 @@ type Driver struct {
 
 	graph     *graph.Graph
 	plan      *graph.Plan
+	routings  graph.Routings
 	ctx       context.Context
 	cancel    context.CancelFunc
 	topics    map[string]*topic
@@ -125,6 +126,14 @@ func (d *Driver) Upgrade(g *graph.Graph) error {
 
 // start makes the tasks, from the last commit. With restore it first rebuilds every store.
 func (d *Driver) start(restore bool) error {
+	if err := d.open(restore); err != nil {
+		return err
+	}
+	return d.stepAll()
+}
+
+// open is start without a first step.
+func (d *Driver) open(restore bool) error {
 	existing := map[string]int32{}
 	for name, t := range d.topics {
 		existing[name] = int32(len(t.logs))
@@ -133,7 +142,7 @@ func (d *Driver) start(restore bool) error {
 		delete(existing, d.DeadLetterTopic) // A pattern must not feed the app its own dead letters.
 	}
 	var err error
-	if d.plan, err = d.graph.Plan(d.ApplicationID, existing); err != nil {
+	if d.plan, err = d.graph.PlanRouted(d.ApplicationID, existing, d.routings); err != nil {
 		return err
 	}
 	for name, n := range d.plan.Partitions {
@@ -143,7 +152,7 @@ func (d *Driver) start(restore bool) error {
 		return err
 	}
 	d.tracker, d.probes = progress.New(d.plan, progress.Options{Transit: math.MaxInt32}), nil
-	for _, sub := range d.graph.Subs {
+	for _, sub := range d.plan.Subs {
 		if d.plan.Flow.Subs[sub.ID].Advised {
 			d.probes = d.tracker.Partitions()
 		}
@@ -155,7 +164,7 @@ func (d *Driver) start(restore bool) error {
 			d.tasks = append(d.tasks, t)
 		}
 	}
-	return d.stepAll()
+	return nil
 }
 
 // Send adds records to input topics, and unless they are left for a shuffled schedule,

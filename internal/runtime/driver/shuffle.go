@@ -47,12 +47,43 @@ func (d *Driver) runBacklog() error {
 	if len(d.queue) == 0 && !d.releasing() {
 		return nil
 	}
+	return d.finishBacklog()
+}
+
+func (d *Driver) finishBacklog() error { return d.schedule((*schedule).finish) }
+
+// startBacklog works off a random part of it, and leaves the tasks as a crash would find them.
+func (d *Driver) startBacklog() error {
+	return d.schedule(func(s *schedule) error {
+		for range s.random.IntN(4) * s.random.IntN(3) {
+			if err := s.round(); err != nil {
+				return err
+			}
+		}
+		for range s.random.IntN(1 + len(d.tasks)<<s.random.IntN(8)) {
+			if err := s.turn(); err != nil {
+				return err
+			}
+			if d.releasing() && s.random.IntN(3) == 0 {
+				break
+			}
+		}
+		return nil
+	})
+}
+
+func (d *Driver) schedule(run func(*schedule) error) error {
 	if err := d.commitEach(); err != nil {
 		return err
 	}
 	s := newSchedule(d)
 	d.transactional, d.looped = true, 0
 	defer func() { d.transactional, d.queue = false, nil }()
+	return run(s)
+}
+
+func (s *schedule) finish() error {
+	d := s.Driver
 	for idle := 0; !s.finished(); idle++ {
 		before := s.committed()
 		// Chance decides most, and a fair round then lets even the slowest task move.

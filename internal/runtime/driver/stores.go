@@ -19,7 +19,7 @@ import (
 func (d *Driver) openStores(id assign.TaskID, restore bool) (map[string]*state.Partition, error) {
 	stores := map[string]*state.Partition{}
 	partition, report := id.Partition, d.plan.Report(id.Sub, id.Partition, d.commits)
-	for _, spec := range d.graph.Subs[id.Sub].Stores {
+	for _, spec := range d.plan.Subs[id.Sub].Stores {
 		part, err := d.DB.Partition(state.ID{Store: spec.Name, Partition: partition}, spec.InMemory)
 		if err != nil {
 			return nil, err

@@ -24,10 +24,10 @@ func (d *Driver) startTask(id assign.TaskID, restore bool) (*running, error) {
 		return nil, err
 	}
 	t := &running{id: id}
-	for _, spec := range d.graph.Subs[id.Sub].Stores {
+	for _, spec := range d.plan.Subs[id.Sub].Stores {
 		t.stores = append(t.stores, commit.Store{Spec: spec, Part: stores[spec.Name]})
 	}
-	t.Task, err = d.plan.NewTask(d.graph.Subs[id.Sub], task.Env{
+	t.Task, err = d.plan.NewTask(d.plan.Subs[id.Sub], task.Env{
 		Settings: d.Settings, Context: d.ctx, Logger: d.Logger, Partition: id.Partition, Stores: stores, Globals: d.globals,
 		Partitions: func(name string) (int32, error) { return int32(len(d.topic(name).logs)), nil },
 		TopicID:    func(name string) [16]byte { return d.topic(name).id },

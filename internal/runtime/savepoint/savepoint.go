@@ -55,6 +55,8 @@ type Partition struct {
 	Commit *Commit `json:"commit,omitempty"`
 	// End is where it ended at the cut, if the app writes it.
 	End int64 `json:"end,omitempty"`
+	// Processed counts the saved records that lie before the commit, in a routed topic that is also a changelog.
+	Processed int64 `json:"processed,omitempty"`
 	// Files have all of a changelog's records, and of another topic that the app writes those from the commit on.
 	Files []File `json:"files,omitempty"`
 }
