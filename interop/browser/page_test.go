@@ -1,115 +1,139 @@
 package browser
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net/http"
-	"net/http/httptest"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest"
-	"github.com/freshet-go/freshet/serde"
 	"github.com/freshet-go/freshet/streams"
-	"github.com/freshet-go/freshet/streams/monitor"
 )
 
-const token = "a-test-token"
-
-// serve runs an app for the length of the test, with its monitor under /ops/app.
-func serve(t *testing.T, c *kafkatest.Cluster, b *streams.Builder) (*streams.App, *httptest.Server) {
-	topology, err := b.Build()
-	require.NoError(t, err)
-	server := httptest.NewUnstartedServer(nil)
-	cfg, err := config.New(config.Map{
-		config.ApplicationID: c.Name("app"), config.BootstrapServers: c.Addr(), config.StateDir: t.TempDir(),
-		config.ApplicationServer: server.Listener.Addr().String(), config.CommitIntervalMs: 50,
-		config.ErrorsProcessingPolicy: "skip", config.ClientRack: "<u>rack</u>",
-	})
-	require.NoError(t, err)
-	app, err := streams.New(topology, cfg, streams.Logger(slog.New(slog.NewTextHandler(t.Output(), nil))))
-	require.NoError(t, err)
-	m, err := monitor.New(app, monitor.Token(token))
-	require.NoError(t, err)
-	server.Config.Handler = http.StripPrefix("/ops/app", m)
-	server.Start()
-
-	ctx, stop := context.WithCancel(context.Background())
-	ended := make(chan error)
-	go func() { ended <- app.Run(ctx) }()
-	t.Cleanup(func() {
-		stop()
-		assert.NoError(t, <-ended)
-		m.Close()
-		server.Close()
-	})
-	return app, server
-}
-
-func pair(topic, key, value string) *kgo.Record {
-	return &kgo.Record{Topic: topic, Key: []byte(key), Value: []byte(value)}
-}
-
 func TestThePageShowsMarkupAsText(t *testing.T) {
-	kafkatest.RequireKafka(t) // That switch stands for every test that needs more than Go.
+	begin(t)
 	const key, value, label = `<img src=x onerror="document.title='hit'">`, `</td><script>document.title='hit'</script>&amp;`, "<i>check</i>"
 	c := kafkatest.Embedded(t)
-	topic := c.CreateTopic(t, "in", 2)
-	var rows []*kgo.Record
-	for i := range 30 {
-		rows = append(rows, pair(topic, fmt.Sprintf("k%04d", i), fmt.Sprint(i)))
-	}
-	c.Produce(t, append(rows, pair(topic, key, value))...)
+	topic := c.CreateTopic(t, "in", 1)
 	b := streams.NewBuilder()
-	streams.FromTable(b, serde.NewTopic(topic, serde.String(), serde.String()), streams.StoreName("rows")).ToStream().ForEach(func(k, v string) error {
-		if k == key {
+	streams.FromTable(b, texts(topic), streams.StoreName("rows")).ToStream().ForEach(func(_, v string) error {
+		if v == value {
 			return errors.New("bad " + v)
 		}
 		return nil
 	}, streams.Named(label))
-	app, server := serve(t, c, b)
-	await(t, "a commit", func() bool { return app.Totals().Processed == 31 })
+	c.Produce(t, pair(topic, key, value))
+	in := start(t, c, b, config.Map{config.ErrorsProcessingPolicy: "skip", config.ClientRack: "<u>rack</u>"})
+	in.awaitProcessed(1)
 
-	page := openTab(t, server.URL+"/ops/app")
-	page.awaitText("phase", "running")
-	page.awaitText("graph", label)
-	page.awaitText("graph", "1 dropped")
-	page.awaitText("findings", label+" has dropped 1 record: skipped")
-	page.awaitText("instances", "0_1")
-	page.awaitText("settings", "<u>rack</u>")
-	page.awaitText("errors", "once the page is unlocked")
-	page.unlock("wrong")
-	page.awaitText("no-access", "refused")
+	page := openTab(t, in.server.URL+prefix)
+	page.awaitText("#graph", "1 skipped")
+	page.awaitText("#findings", label+" has dropped 1 record: skipped")
+	page.awaitText("#settings", "<u>rack</u>")
+	page.awaitText("#errors", "once the page is unlocked")
+	page.enter("#token", "wrong"+kb.Enter)
+	page.awaitText("#no-access", "refused")
 	assert.NotContains(t, page.eval("document.body.textContent"), "hit")
 
-	page.unlock(token)
-	page.awaitText("entries", key+value)
-	page.awaitText("errors", "bad "+value)
+	page.enter("#token", token+kb.Enter)
+	page.awaitText("#entries", key+value)
+	page.awaitText("#errors", "bad "+value)
+	page.inspect(label)
+	page.awaitText("#detail", label)
+	page.choose("#view", "table")
+	page.awaitText("#operators", label)
 	assert.Equal(t, "0", page.eval("document.querySelectorAll('main :is(img, script, i, u)').length"))
 	assert.Equal(t, c.Name("app")+" · Freshet", page.eval("document.title"))
 	assert.Equal(t, "TypeError", page.eval("(() => { try { document.body.innerHTML = '<b>' } catch (e) { return e.name } })()"), "the policy forbids markup")
-	assert.Equal(t, "true", page.eval("performance.getEntriesByType('resource').every(r => r.name.startsWith(location.href) && r.responseStatus === 200)"))
-	page.eval("document.getElementById('next').click()")
-	page.awaitText("entries", "k0029")
+	assert.Empty(t, page.eval("performance.getEntriesByType('resource').filter(r => !r.name.startsWith(location.href) || r.responseStatus >= 300).map(r => r.name)"))
 
-	await(t, "a live rate", func() bool {
-		c.Produce(t, pair(topic, "k0000", "again"))
-		return page.eval("document.querySelectorAll('#graph .edge.flowing').length") == "3"
-	})
+	page.eval("location.hash = '#token=wrong'")
+	page.awaitText("#no-access", "refused")
+	assert.NotContains(t, page.eval("document.body.textContent"), "hit")
+	assert.Equal(t, in.server.URL+prefix+"/", page.eval("location.href"), "the token leaves the address")
+}
 
-	page.unlock("wrong")
-	page.awaitText("no-access", "refused")
-	page.eval("location.hash = '#token=" + token + "'")
-	page.awaitText("errors", "bad "+value)
-	assert.Equal(t, server.URL+"/ops/app/", page.eval("location.href"), "the token leaves the address")
+func TestBrowsingStoresAndSettings(t *testing.T) {
+	begin(t)
+	c := kafkatest.Embedded(t)
+	topic := c.CreateTopic(t, "in", 2)
+	rows := []*kgo.Record{pair(topic, "0xab12", "is text"), pair(topic, "\xab\x12", "is binary")}
+	for i := range 60 {
+		rows = append(rows, pair(topic, fmt.Sprintf("k%02d", i), fmt.Sprint("value ", i)))
+	}
+	c.Produce(t, rows...)
+	in := start(t, c, table(topic), nil)
+	in.awaitProcessed(62)
+	page := in.open()
+	awaitKeys := func(want string) {
+		t.Helper()
+		await(t, "the keys "+want, func() bool { return strings.HasPrefix(page.text("#entries td:first-child"), want) })
+	}
 
-	server.CloseClientConnections()
-	server.Close()
-	page.awaitText("phase", "no answer")
+	awaitKeys("0xab12\nk00")
+	for _, turn := range []struct{ button, first string }{{"#next", "k24"}, {"#next", "k49"}, {"#previous", "k24"}, {"#previous", "0xab12"}} {
+		page.click(turn.button)
+		awaitKeys(turn.first)
+	}
+	page.enter("#prefix", "0xab12"+kb.Enter)
+	awaitKeys("0xab12\n0xab12bytes")
+	assert.Equal(t, "is text\nis binary", page.text("#entries td:nth-child(2)"))
+	page.enter("#prefix", "k")
+	page.enter("#contains", "e 57"+kb.Enter)
+	awaitKeys("k57")
+
+	page.enter("#setting", "SESSION.time")
+	assert.Regexp(t, `^session\.timeout\.ms300000code at instance_test\.go:\d+.*main\.consumer`, page.text("#settings tbody tr"))
+	page.enter("#setting", "standby")
+	assert.Contains(t, page.text("#settings"), "num.standby.replicas0default")
+}
+
+func TestEventTimeIsOnTheGraph(t *testing.T) {
+	begin(t)
+	const hot = "<i>hot</i>"
+	c := kafkatest.Embedded(t)
+	topic := c.CreateTopic(t, "in", 2)
+	b := streams.NewBuilder()
+	streams.WindowBy(streams.From(b, texts(topic)).GroupByKey(), streams.Tumbling(time.Second, 0)).Count("counts")
+	in := start(t, c, b, nil)
+	page := in.open()
+	page.awaitText("#phase", "running")
+
+	// Half of partition 0 is one key. Partition 1 is behind, and has a late record.
+	var records []*kgo.Record
+	for i := range 300 {
+		records = append(records, at(9000, 0, pair(topic, []string{hot, fmt.Sprint(i)}[i%2], "")))
+	}
+	c.ProduceAt(t, append(records, at(5000, 1, pair(topic, "a", "")), at(1000, 1, pair(topic, "a", "")))...)
+	page.awaitText(".step", "1 late")
+	page.awaitText(".step", "hot key 50%")
+	page.awaitText(".step .watermark", " d behind")
+	page.inspect(topic)
+	page.awaitText("#detail", hot+" has 50% of "+topic+", partition 0")
+	page.inspect("counts")
+	page.awaitText("#detail", "Watermark1970-01-01 00:00:05Z")
+	page.awaitText("#detail", "Held back by"+topic+", partition 1")
+	page.awaitText("#detail", "late "+topic+", partition 1, offset 1")
+}
+
+func TestTheBottleneckIsMarked(t *testing.T) {
+	begin(t)
+	c := kafkatest.Embedded(t)
+	topic := c.CreateTopic(t, "in", 1)
+	records := make([]*kgo.Record, 5000)
+	for i := range records {
+		records[i] = pair(topic, fmt.Sprint(i), "")
+	}
+	c.Produce(t, records...)
+	b, quick := streams.NewBuilder(), func(_, _ string) {}
+	streams.From(b, texts(topic)).Peek(quick).Peek(func(_, _ string) { time.Sleep(30 * time.Millisecond) }, streams.Named("slow")).Peek(quick)
+	page := start(t, c, b, nil).open()
+	page.awaitText(".step.bottleneck > b", "slow")
+	page.awaitText(".step.bottleneck.flowing .badge", "bottleneck")
 }
