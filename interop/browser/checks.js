@@ -53,7 +53,7 @@ function textFaults() {
   const faults = document.documentElement.scrollWidth > innerWidth ? ['the page scrolls sideways'] : [];
   for (const node of all('body *').filter(node => [...node.childNodes].some(child => child.nodeType === Node.TEXT_NODE && child.data.trim()))) {
     const picture = node.closest('.picture'), scale = picture ? picture.getBoundingClientRect().width / picture.offsetWidth : 1;
-    const holder = node.closest('.step, figure, section, aside, header').getBoundingClientRect(), range = new Range();
+    const holder = node.closest('.step, figure, section, aside, header, .notice').getBoundingClientRect(), range = new Range();
     range.selectNodeContents(node);
     const text = range.getBoundingClientRect();
     if (parseFloat(getComputedStyle(node).fontSize) * scale < 11) faults.push(`${node.textContent} is small`);

@@ -74,6 +74,7 @@ func TestTheShopCanBeReadAndUsedByKeyboard(t *testing.T) {
 	page.awaitText(".step .badge", "holding")
 	await(t, "five plots", func() bool { return page.eval("plotted()") == "5" })
 	assert.Equal(t, "true", page.eval("graph.scrollWidth <= graph.clientWidth && graph.scrollHeight <= graph.clientHeight"), "a desktop shows the whole graph")
+	assert.Equal(t, "1", page.eval("all('.edge.lookup').length"), "the customers lead to the join that reads them")
 
 	tabTo := func(selector string) {
 		t.Helper()
@@ -99,6 +100,11 @@ func TestTheShopCanBeReadAndUsedByKeyboard(t *testing.T) {
 	assert.Equal(t, "shop.orders", page.text("#detail h3"))
 	page.press(kb.Escape)
 	assert.Equal(t, "shop.orders", page.text("#details, .step:focus > b"))
+	page.inspect("revenue")
+	tabTo("#detail [data-store]")
+	page.press(kb.Enter)
+	assert.Equal(t, "revenue", page.eval("document.activeElement.value"), "a store's name leads to its entries")
+	page.awaitText("#entries", "DE")
 	tabTo("#next")
 	tabTo("#setting")
 	assert.Equal(t, "0", page.eval("unreachable()"))

@@ -2,6 +2,7 @@ package browser
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -116,6 +117,18 @@ func texts(topic string) serde.Topic[string, string] {
 func table(topic string) *streams.Builder {
 	b := streams.NewBuilder()
 	streams.FromTable(b, texts(topic), streams.StoreName("rows"))
+	return b
+}
+
+// checking is a topology that fails on any value but the empty one.
+func checking(topic string) *streams.Builder {
+	b := streams.NewBuilder()
+	streams.From(b, texts(topic)).ForEach(func(_, v string) error {
+		if v != "" {
+			return errors.New("cannot use " + v)
+		}
+		return nil
+	})
 	return b
 }
 

@@ -47,7 +47,7 @@ func TestAGraphOf200Operators(t *testing.T) {
 	assert.Empty(t, page.eval("faults()"))
 
 	page.click("#zoom-fit")
-	assert.Equal(t, "true", page.eval("graph.scrollWidth <= graph.clientWidth"), "the overview has it all")
+	assert.Equal(t, "true", page.eval("graph.scrollWidth <= graph.clientWidth && graph.scrollHeight <= innerHeight"), "the overview has it all")
 	page.enter("#find", "operator-177"+kb.Enter)
 	assert.Equal(t, "1 of 201 steps", page.text("#graph-size"))
 	assert.Equal(t, "operator-177", page.text("#detail h3"))

@@ -49,7 +49,7 @@ func TestThePageShowsMarkupAsText(t *testing.T) {
 	page.choose("#view", "table")
 	page.awaitText("#operators", label)
 	assert.Equal(t, "0", page.eval("document.querySelectorAll('main :is(img, script, i, u)').length"))
-	assert.Equal(t, c.Name("app")+" · Freshet", page.eval("document.title"))
+	page.awaitTitle(c.Name("app") + " · Freshet")
 	assert.Equal(t, "TypeError", page.eval("(() => { try { document.body.innerHTML = '<b>' } catch (e) { return e.name } })()"), "the policy forbids markup")
 	assert.Empty(t, page.eval("performance.getEntriesByType('resource').filter(r => !r.name.startsWith(location.href) || r.responseStatus >= 300).map(r => r.name)"))
 

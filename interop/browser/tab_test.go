@@ -117,6 +117,12 @@ func (b tab) awaitText(selector, text string) {
 	await(b.t, fmt.Sprintf("%s to show %s", selector, text), func() bool { return strings.Contains(b.text(selector), text) })
 }
 
+// awaitTitle waits, since under load the page is rightly stale now and then.
+func (b tab) awaitTitle(title string) {
+	b.t.Helper()
+	await(b.t, "the title "+title, func() bool { return b.eval("document.title") == title })
+}
+
 func (b tab) click(selector string) {
 	b.t.Helper()
 	b.eval(fmt.Sprintf("document.querySelector(%q).click()", selector))

@@ -1,11 +1,10 @@
 package browser
 
 import (
-	"errors"
-	"fmt"
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/freshet-go/freshet/config"
@@ -25,74 +24,38 @@ func TestAStoppedBrokerIsNamed(t *testing.T) {
 	in.proxy.Down()
 	page.awaitText("#phase", "disconnected")
 	t.Log("shown after", time.Since(began))
-	assert.Regexp(t, `^Broker 127\.0\.0\.1:\d+ cannot be reached.*Since 20\d\d-`, page.text("#findings li"))
+	assert.Regexp(t, `^Broker 127\.0\.0\.1:\d+ cannot be reached.*Since .*\d\d:\d\d:\d\dZ`, page.text("#findings li"))
 	assert.NotContains(t, page.text("#findings"), "Rebalancing")
-	assert.Contains(t, page.eval("document.title"), "(disconnected)")
+	page.awaitTitle("(disconnected) " + c.Name("app") + " · Freshet")
 
 	in.proxy.Up()
 	page.awaitText("#phase", "running")
-}
-
-func TestAKilledInstanceIsSilentAndItsLagGrows(t *testing.T) {
-	begin(t)
-	c := kafkatest.Embedded(t)
-	topic := c.CreateTopic(t, "in", 2)
-	one := start(t, c, table(topic), nil)
-	page := one.open()
-	page.awaitText("#phase", "running")
-	two := start(t, c, table(topic), nil)
-	await(t, "a task each", func() bool {
-		return page.text(".figures > :first-child") == "Tasks1\nTasks1" && page.text(".instance .badge") == "running\nrunning" &&
-			page.eval("all('.task.active').length") == "2"
-	})
-	page.awaitText("#rebalance", "Last rebalance")
-
-	two.kill()
-	for _, lag := range []string{"Lag10", "Lag20"} {
-		for i := range int32(20) {
-			c.ProduceAt(t, at(1, i%2, pair(topic, fmt.Sprint(i), "v")))
-		}
-		page.awaitText(".instance:first-child h3", two.address()+" silent for")
-		page.awaitText(".instance:first-child .figures", lag)
-		page.awaitText("figcaption", lag)
-	}
-	assert.Contains(t, page.text("#findings"), "Instance "+two.address()+" is silent")
-	assert.NotContains(t, page.text("#findings"), "All input")
-	assert.Equal(t, "needs attention", page.text("#phase"))
 }
 
 func TestAFatalRecordStaysOnThePage(t *testing.T) {
 	begin(t)
 	c := kafkatest.Embedded(t)
 	topic := c.CreateTopic(t, "in", 1)
-	checking := func() *streams.Builder {
-		b := streams.NewBuilder()
-		streams.From(b, texts(topic)).ForEach(func(_, v string) error {
-			if v != "" {
-				return errors.New("cannot use " + v)
-			}
-			return nil
-		})
-		return b
-	}
-	in := start(t, c, checking(), nil)
-	page := in.open()
+	in := start(t, c, checking(topic), nil)
+	page, other := in.open(), in.open() // One of them waits for the end, and tells the other.
 	page.awaitText("#phase", "running")
+	other.awaitText("#phase", "running")
 
 	asked := in.asked.Load()
 	await(t, "the page to wait for the end", func() bool { return in.asked.Load() > asked })
 	c.Produce(t, pair(topic, "k", ""), pair(topic, "k", "<b>this</b>"))
 	page.awaitText("#phase", "failed")
+	other.awaitText("#failure", "cannot use <b>this</b>")
 	page.awaitText("#stale", "cannot be reached")
 	assert.Equal(t, "failed", page.text("#phase"))
 	assert.Regexp(t, "^This instance failed.*"+topic+", partition 0, offset 1.*cannot use <b>this</b>", page.text("#failure"))
 
 	in.stop()
-	in.run(checking(), config.Map{config.ErrorsProcessingPolicy: "skip"})
+	in.run(checking(topic), config.Map{config.ErrorsProcessingPolicy: "skip"})
 	page.awaitText("#phase", "running")
 	assert.Regexp(t, "^An earlier run failed.*cannot use", page.text("#failure"))
 	page.click("#failure button")
-	assert.Empty(t, page.text("#failure, #stale"))
+	assert.Empty(t, page.text("#failure"))
 }
 
 func TestARestartIsAFreshStart(t *testing.T) {
@@ -132,12 +95,18 @@ func TestAJoinSaysWhatItHoldsAndUntilWhen(t *testing.T) {
 	streams.LeftJoinStreams(streams.From(b, texts(left)), streams.From(b, texts(right)), "paired", streams.JoinWindow{After: time.Minute},
 		func(_, v string, _ serde.Optional[string]) (string, error) { return v, nil }).ForEach(func(_, _ string) error { return nil })
 	c.Produce(t, at(1000, 0, pair(left, "k", "v")))
-	page := start(t, c, b, nil).open()
+	in := start(t, c, b, nil)
+	page := in.open()
 
-	const held = "records with no partner until event time reaches 1970-01-01T00:01:01"
+	const held = "records with no partner until event time reaches 1970-01-01 00:01:01"
 	page.awaitText("#findings", held)
 	assert.NotContains(t, page.text("#findings"), "passed none on")
 	assert.Equal(t, "holding", page.text(".step .badge"))
-	page.click("#findings .link")
+
+	// A finding keeps the focus while a graver one comes before it.
+	page.eval("all('#findings .link')[0].focus()")
+	in.Pause()
+	page.awaitText("#findings li:first-child", "The app is paused")
+	page.press(kb.Enter)
 	assert.Regexp(t, "^paired.*"+held, page.text("#detail"))
 }

@@ -21,6 +21,13 @@ function takeToken() {
 takeToken();
 addEventListener('hashchange', takeToken);
 
+// Tabs of one monitor hear each other if they have the same token.
+const tabs = new BroadcastChannel(tokenKey);
+export const tellTabs = news => tabs.postMessage({token, news});
+export const hearTabs = hear => tabs.onmessage = ({data}) => data.token === token && hear(data.news);
+
+export const pause = millis => new Promise(resolve => setTimeout(resolve, millis));
+
 const patience = 20000;
 
 // api returns a route's JSON, or null if it has no content. Its errors are sentences for the page.

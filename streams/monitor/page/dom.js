@@ -16,18 +16,20 @@ export const svg = (tag, attributes, ...children) => fill(document.createElement
 
 // show gives a node new children. It changes only what differs, so that the focus, a selection and
 // a scroll position outlast each poll. The children must therefore have no listeners of their own.
+// One with a data-key stays the same element while others come and go before it.
 export const show = (node, ...children) => patch(node, el('div', {}, children));
 
 function patch(node, model) {
-  const wanted = [...model.childNodes];
-  while (node.childNodes.length > wanted.length) node.lastChild.remove();
+  const wanted = [...model.childNodes], key = child => child.dataset?.key, keys = new Set(wanted.map(key));
+  for (const old of [...node.children]) if (key(old) && !keys.has(key(old))) old.remove();
   wanted.forEach((child, i) => {
     const old = node.childNodes[i];
-    if (!old) node.append(child);
+    if (!old || key(old) !== key(child)) node.insertBefore(child, old ?? null);
     else if (old.isEqualNode(child)) return;
     else if (old instanceof Element && old.cloneNode().isEqualNode(child.cloneNode())) patch(old, child);
     else old.replaceWith(child);
   });
+  while (node.childNodes.length > wanted.length) node.lastChild.remove();
 }
 
 // breakable lets a long name wrap at its punctuation, and between the words of its camel case.

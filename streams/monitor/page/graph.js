@@ -1,13 +1,15 @@
 // Draws the topology: a card for each chain, in which records flow downwards, and a line for each link.
 
 import {$, breakable, el, show, svg} from './dom.js';
-import {rate} from './format.js';
+import {percent, rate} from './format.js';
 import {arrange, place} from './layout.js';
 import {badges, delay} from './measures.js';
 import {frame, zoomToRead} from './viewport.js';
 
 // Of more stores than this, a step shows only the count.
 const fewStores = 2;
+// Watermarks that are fewer milliseconds apart count as one.
+const sameWatermark = 1000;
 const scrollbar = 16;
 
 let topology, picture, width;
@@ -42,7 +44,7 @@ export function drawGraph(given) {
     Object.assign(chain.card.style, {left: chain.x - chain.width / 2 + 'px', width: chain.width + 'px'});
     sizes.observe(chain.card);
   }
-  for (const link of topology.links) link.line = svg('path', {class: link.internal ? 'edge internal' : 'edge', 'marker-end': 'url(#arrow)'});
+  for (const link of topology.links) link.line = svg('path', {class: 'edge ' + link.kind, 'marker-end': 'url(#arrow)'});
   const arrow = svg('marker', {id: 'arrow', viewBox: '0 0 8 8', refX: 7, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: 'userSpaceOnUse', orient: 'auto'},
     svg('path', {d: 'M0 0L8 4L0 8z'}));
   picture = el('div', {class: 'picture'}, svg('svg', {'aria-hidden': 'true'}, arrow, topology.links.map(link => link.line)), topology.chains.map(chain => chain.card));
@@ -56,12 +58,14 @@ export function drawGraph(given) {
 export function updateGraph() {
   for (const step of topology.steps) {
     const {figures, drawn} = step, before = step.chain.steps[0] !== step && step.previous[0].figures;
-    // Down a chain, a watermark is repeated only where it matters.
-    const timed = figures.watermark != null && (figures.holding || !before || before.watermark !== figures.watermark);
+    // Down a chain, a watermark is repeated only where it has mattered.
+    drawn.timed ||= Boolean(figures.holding) || !before || Math.abs(before.watermark - (figures.watermark ?? before.watermark)) >= sameWatermark;
+    const timed = drawn.timed && figures.watermark != null;
     show(drawn.rate, rate(figures.rate));
     show(drawn.marks, timed && el('span', {class: 'watermark', title: 'The watermark'}, delay(figures)), badges(figures));
     drawn.button.classList.toggle('flowing', figures.rate > 0);
     drawn.button.classList.toggle('bottleneck', figures.bottleneck);
+    drawn.button.style.setProperty('--busy', percent(figures.busy));
   }
   // A mark that comes and goes must not shake the graph, so its room stays.
   const heights = topology.steps.map(step => step.drawn.marks.offsetHeight);
@@ -86,11 +90,13 @@ export function reveal(step) {
 }
 
 // neighbour returns the step to which an arrow key leads: up or down along the flow, or else the
-// nearest in that direction.
+// nearest in that direction. Sideways, it prefers one at the same height.
 function neighbour(from, key) {
   const centre = ({chain, drawn}) => [chain.x, chain.y + drawn.button.offsetTop + drawn.button.offsetHeight / 2];
   const offset = step => centre(step).map((at, axis) => at - centre(from)[axis]);
-  const nearest = steps => steps.toSorted((a, b) => Math.hypot(...offset(a)) - Math.hypot(...offset(b)))[0];
+  const sideways = key === 'ArrowLeft' || key === 'ArrowRight';
+  const distance = step => Math.hypot(offset(step)[0], offset(step)[1] * (sideways ? 3 : 1));
+  const nearest = steps => steps.toSorted((a, b) => distance(a) - distance(b))[0];
   const towards = (axis, sign) => nearest(topology.steps.filter(step => step.chain !== from.chain && offset(step)[axis] * sign > from.chain.width / 4));
   switch (key) {
     case 'ArrowDown': return nearest(from.next) ?? towards(1, 1);

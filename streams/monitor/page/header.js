@@ -49,7 +49,7 @@ export function showHeader(app) {
   document.body.classList.remove('stale');
   $('stale').hidden = true;
   showState(...stateOf(app));
-  show($('facts'), [about.guarantee, app.instances?.find(instance => instance.self)?.name].filter(Boolean).join(' · '));
+  show($('facts'), [about?.guarantee, app.instances?.find(instance => instance.self)?.name].filter(Boolean).join(' · '));
   showFailure(app);
 }
 

@@ -3,8 +3,8 @@
 import {$, badge, el, problem, show} from './dom.js';
 import {ago, amount, bytes, duration, instant, plural, rate} from './format.js';
 
-// Unless all are asked for, only so many tasks of an instance are shown: those furthest behind.
-const fewTasks = 6;
+// Unless all are asked for, the instances share room for so many tasks, and show those furthest behind.
+const taskRoom = 40, fewestTasks = 6;
 
 let last;
 
@@ -22,7 +22,8 @@ function figures({phase, inRate, outRate, lag, memory, tasks}) {
 }
 
 function taskList(tasks) {
-  const listed = $('all-tasks').checked ? tasks : tasks.toSorted((a, b) => b.lag - a.lag).slice(0, fewTasks);
+  const room = $('all-tasks').checked ? Infinity : Math.max(fewestTasks, taskRoom / last.instances.length);
+  const worst = new Set(tasks.toSorted((a, b) => b.lag - a.lag).slice(0, room)), listed = tasks.filter(task => worst.has(task));
   return el('div', {class: 'tasks'},
     listed.map(({id, role, lag}) => el('span', {class: 'task ' + role}, el('b', {}, id), role !== 'active' && ' ' + role, lag !== 0 && ' lag ' + lagText(lag))),
     listed.length < tasks.length && el('small', {}, `and ${tasks.length - listed.length} more`));

@@ -1,6 +1,7 @@
 // Polls the monitor, and hands its answers to the parts of the page.
 
-import {api} from './api.js';
+import {api, pause} from './api.js';
+import {watchEnd} from './end.js';
 import {showErrors, showFindings} from './findings.js';
 import {resetHeader, showHeader, showStale} from './header.js';
 import {showInstances} from './instances.js';
@@ -12,10 +13,6 @@ import {resetTopology, showTopology} from './topology.js';
 const interval = 1000;
 // An answer that takes longer marks the page as stale, so it is never wrong for more than the sum.
 const staleAfter = 2500;
-// The monitor holds a request for the end for 5 s. The next one overlaps it.
-const renewAfter = 4000;
-
-const pause = millis => new Promise(resolve => setTimeout(resolve, millis));
 
 // about describes one run of one instance, and shown is its latest answer.
 let about, shown;
@@ -53,17 +50,6 @@ async function poll() {
   }
 }
 
-async function askForEnd() {
-  const app = await api('end').catch(() => undefined);
-  // In a crash loop, a run can end before the page has heard of it.
-  if (app) (app.boot === about?.boot ? accept : showHeader)(app);
-  if (app !== null) await pause(interval);
-}
-
-// A process that fails is gone before the next poll, so some request always waits for the end.
-async function awaitEnd() {
-  for (;;) await Promise.race([askForEnd(), pause(renewAfter)]);
-}
-
+// In a crash loop, a run can end before the page has heard of it.
+watchEnd(app => (app.boot === about?.boot ? accept : showHeader)(app));
 poll();
-awaitEnd();

@@ -32,7 +32,7 @@ function options({lines, format, tick = format, ticks}) {
   const axis = {stroke: colour('--muted'), font: '11px system-ui, sans-serif', ticks: {show: false}, gap: 4};
   const roundUp = most => 2 * (ticks.find(step => 2 * step >= most) ?? most);
   return {
-    width: 200, height, ms: 1, padding: [8, 4, 0, 0], legend: {show: false},
+    width: 200, height, ms: 1, padding: [8, 16, 0, 0], legend: {show: false},
     tzDate: time => uPlot.tzDate(new Date(time), 'Etc/UTC'),
     cursor: {y: false, drag: {x: false}, sync: {key: 'plots'}},
     scales: {

@@ -43,6 +43,14 @@ $('store').onchange = loadFirst;
 $('previous').onclick = () => pages.length > 1 && load(pages.slice(0, -1));
 $('next').onclick = () => next && load([...pages, next]);
 $('browse').onsubmit = event => { event.preventDefault(); loadFirst(); };
+addEventListener('click', event => {
+  const link = event.target.closest('[data-store]');
+  if (!link) return;
+  [$('store').value, $('prefix').value, $('contains').value] = [link.dataset.store, '', ''];
+  if (open) loadFirst();
+  $('stores').scrollIntoView();
+  $(open ? 'store' : 'token').focus();
+});
 $('unlock').onsubmit = event => {
   event.preventDefault();
   setToken($('token').value);
@@ -52,7 +60,7 @@ $('unlock').onsubmit = event => {
 export function resetStores(described) {
   const chosen = $('store').value;
   [about, open] = [described, false];
-  $('store').replaceChildren(...about.stores.map(({name}) => new Option(name, name, false, name === chosen)));
+  $('store').replaceChildren(...about.stores.map(({name}) => name).sort().map(name => new Option(name, name, false, name === chosen)));
 }
 
 function obstacle(unlocked) {

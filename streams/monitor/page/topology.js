@@ -20,7 +20,7 @@ function matching() {
 }
 
 function draw() {
-  $('graph').hidden = $('zoom').hidden = !asGraph();
+  $('graph').hidden = $('legend').hidden = $('zoom').hidden = !asGraph();
   $('operators').hidden = asGraph();
   $('details').hidden = !selected;
   if (!measured) return;
@@ -49,6 +49,7 @@ function close() {
 
 addEventListener('click', event => {
   const link = event.target.closest('[data-node]');
+  if (event.target.closest('[data-store]')) select(null);
   if (!link) return;
   if (!$('details').contains(link)) opener = link;
   select(stepOf(Number(link.dataset.node)));
@@ -68,6 +69,7 @@ $('finder').onsubmit = event => {
 
 export function resetTopology(about) {
   measured = false;
+  for (const step of steps) step.figures = null;
   show($('globals'), about.stores.filter(store => store.topic).map(store => note(`Global store ${store.name}, from topic ${store.topic}`)));
   // After a mere restart, the user's place in the graph is kept.
   const source = JSON.stringify([about.app, about.nodes]);
