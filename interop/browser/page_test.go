@@ -136,4 +136,8 @@ func TestTheBottleneckIsMarked(t *testing.T) {
 	page := start(t, c, b, nil).open()
 	page.awaitText(".step.bottleneck > b", "slow")
 	page.awaitText(".step.bottleneck.flowing .badge", "bottleneck")
+	await(t, "the diagnosis to lead to it", func() bool {
+		page.eval("all('#tally .link')[0]?.click()")
+		return page.text("#detail h3") == "slow"
+	})
 }

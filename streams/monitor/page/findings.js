@@ -16,14 +16,15 @@ export function withTimes(sentence, now) {
   return parts.map((part, i) => i % 2 ? el('time', {title: part}, (close ? part.replace('T', ' ') : instant(part)).replace(today, '')) : part);
 }
 
-function tally(findings) {
+function tally(findings, bottleneck) {
   const [faults, drops, waits] = ['stop', 'drop', 'wait'].map(level => findings.filter(finding => finding.level === level).length);
   return [faults > 0 && badge('stop', plural(faults, 'fault')), drops > 0 && badge('drop', 'records dropped'),
-    faults + drops === 0 && badge('fine', 'no faults'), waits > 0 && badge('plain', `${waits} waiting`)];
+    faults + drops === 0 && badge('fine', 'no faults'), bottleneck >= 0 && nodeLink(bottleneck, badge('stop', 'bottleneck ›')),
+    waits > 0 && badge('plain', `${waits} waiting`)];
 }
 
-export function showFindings({findings, instances, time}) {
-  show($('tally'), tally(findings ?? []));
+export function showFindings({findings, instances, nodes, time}) {
+  show($('tally'), tally(findings ?? [], nodes?.findIndex(node => node.bottleneck)));
   show($('findings'), findings?.map(({level, title, detail, node, instance}) => el('li', {class: 'notice ' + level, 'data-key': node != null && level + node},
     el('b', {}, node == null ? title : nodeLink(node, title), instance && instances?.length > 1 && el('small', {}, ' ', instance)),
     el('span', {}, withTimes(detail, time)))));
