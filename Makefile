@@ -12,6 +12,7 @@ TESTFLAGS ?=
 LINT_VERSION := 2.12.2
 LINT_HOME    := $(CURDIR)/bin/.golangci-lint-$(LINT_VERSION)
 LINT         := $(LINT_HOME)/bin/golangci-lint
+WEED         ?= $(CURDIR)/bin/.seaweedfs/bin/weed
 
 # $(call flag,name,VARIABLE) is -name='value' if the variable is set.
 flag = $(if $($(2)),-$(1)='$($(2))')
@@ -24,7 +25,7 @@ within = $(strip $(if $(filter .,$(1)), \
 # $(call each,command) runs a command on PKGS in each module, and fails at the end if any run did.
 each = failed=0; $(foreach m,$(MODULES),$(if $(call within,$(m)),(cd $(m) && $(1) $(call within,$(m))) || failed=1;)) exit $$failed
 
-.PHONY: help build tidy demo test test-race test-kafka test-brokers lint kafka bench nexmark bounds compile-time determinism simulate simulate-defects conformance chaos backlog growth large-group handover registry pin release-check
+.PHONY: help build tidy demo test test-race test-kafka test-brokers test-s3 lint kafka bench nexmark bounds compile-time determinism simulate simulate-defects conformance chaos backlog growth large-group handover registry pin release-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -50,6 +51,12 @@ test-kafka: bin/promtool ## The same, on Apache Kafka too
 
 test-brokers: ## Fetch from a follower, and lose a replica that a partition needs, on three Apache Kafka brokers
 	FRESHET_TEST_KAFKA=1 FRESHET_TEST_THREE_BROKERS=1 go test -count 1 -timeout 20m -v -run TestThreeRealBrokers ./streams/outage_test
+
+test-s3: $(WEED) ## Save and restore through SeaweedFS on loopback, which it installs into bin/
+	FRESHET_TEST_KAFKA=1 FRESHET_TEST_WEED="$(WEED)" go test -count 1 -v -run TestSavepointsInS3 ./cmd/freshet
+
+$(WEED):
+	micromamba create -q -y -p "$(CURDIR)/bin/.seaweedfs" -c conda-forge seaweedfs
 
 lint: $(LINT) ## Run go vet and golangci-lint, which it installs into bin/
 	$(call each,go vet)

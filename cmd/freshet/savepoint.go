@@ -87,6 +87,9 @@ start until then. Without --execute it only checks the savepoint and shows what 
 			if f.loops != "" && f.loops != savepoint.SkipLoops && f.loops != savepoint.RereadLoops {
 				return errors.New("--loops must be skip or reread")
 			}
+			if f.newInput != "" && f.newInput != savepoint.FromStart && f.newInput != savepoint.SameOffsets {
+				return errors.New("--new-input must be start or offsets")
+			}
 			return f.withPlace(cmd, args[0], func(c savepoint.Cluster, place savepoint.Place) error {
 				return f.restore(cmd.Context(), c, place, cmd.OutOrStdout())
 			})
@@ -98,6 +101,7 @@ start until then. Without --execute it only checks the savepoint and shows what 
 	flags.StringSliceVar(&f.keyed, "keyed-stores", nil, "processors' `stores` whose keys are those of their records, if the plan asks")
 	flags.BoolVar(&f.overwrite, "overwrite", false, "replace the state and offsets that the app has")
 	flags.StringVar(&f.loops, "loops", "", "`skip` or reread the newer records of a topic that the app both writes and reads")
+	flags.StringVar(&f.newInput, "new-input", "", "`where` to go on in an input that was made again or copied, if the plan asks: start, or offsets for the saved ones")
 	flags.BoolVar(&f.execute, "execute", false, "make the changes")
 	return cmd
 }

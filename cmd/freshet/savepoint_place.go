@@ -40,19 +40,37 @@ func openPlace(text string) (savepoint.Place, error) {
 	return &bucket{client, name, prefix}, err
 }
 
-// newS3Client goes by the environment and the shared credentials file alone.
 func newS3Client() (*minio.Client, error) {
 	endpoint, err := url.Parse(cmp.Or(os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), "https://s3.amazonaws.com"))
 	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" || endpoint.User != nil || strings.Trim(endpoint.Path, "/") != "" {
 		return nil, errors.New("AWS_ENDPOINT_URL must have the form https://host or http://host:port")
 	}
-	keys := credentials.NewChainCredentials([]credentials.Provider{new(credentials.EnvAWS), new(credentials.FileAWSCredentials)})
-	if found, err := keys.GetWithContext(nil); err != nil || found.AccessKeyID == "" {
-		return nil, errors.New("there are no keys for S3: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or put them in the shared credentials file")
+	keys, err := s3Keys()
+	if err != nil {
+		return nil, err
 	}
 	return minio.New(endpoint.Host, &minio.Options{
 		Creds: keys, Secure: endpoint.Scheme == "https", Region: cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")),
 	})
+}
+
+// s3Keys takes those of the environment, or else of the profile. It never asks a metadata service.
+func s3Keys() (*credentials.Credentials, error) {
+	keys := credentials.NewEnvAWS()
+	found, _ := keys.GetWithContext(nil) // Reading the environment cannot fail.
+	switch id, secret := found.AccessKeyID != "", found.SecretAccessKey != ""; {
+	case id && secret:
+		return keys, nil
+	case id || secret:
+		return nil, errors.New("only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set: set both, or neither to use a profile")
+	}
+	const advice = "there are no keys for S3: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or put them in the shared credentials file"
+	keys = credentials.NewFileAWSCredentials("", "")
+	// The error is not shown, since it can quote a line of that file.
+	if found, err := keys.GetWithContext(nil); err != nil || found.AccessKeyID == "" {
+		return nil, fmt.Errorf("%s under the profile %q", advice, cmp.Or(os.Getenv("AWS_PROFILE"), "default"))
+	}
+	return keys, nil
 }
 
 // bucket is a prefix in S3, as a savepoint.Place.

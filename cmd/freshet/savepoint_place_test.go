@@ -44,6 +44,9 @@ func TestAPlaceThatCannotBeIsRefused(t *testing.T) {
 	useS3(t, "http://127.0.0.1:1")
 	t.Setenv("AWS_ACCESS_KEY_ID", "")
 	_, err = openPlace("s3://bucket")
+	require.ErrorContains(t, err, "only one of")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "")
+	_, err = openPlace("s3://bucket")
 	require.ErrorContains(t, err, "no keys")
 }
 
@@ -100,6 +103,7 @@ func TestSavepointsInS3(t *testing.T) {
 		assert.NotContains(t, err.Error(), "a-wrong-secret")
 
 		t.Setenv("AWS_ACCESS_KEY_ID", "")
+		t.Setenv("AWS_SECRET_ACCESS_KEY", "")
 		t.Setenv("AWS_PROFILE", "backup")
 		profile := fmt.Appendf(nil, "[backup]\naws_access_key_id = %s\naws_secret_access_key = %s\n", s3Key, s3Secret)
 		require.NoError(t, os.WriteFile(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), profile, 0o600))

@@ -19,7 +19,7 @@ type restoreFlags struct {
 	appFlags
 	partitions         int32
 	keyed              []string
-	loops              string
+	loops, newInput    string
 	overwrite, execute bool
 }
 
@@ -31,7 +31,7 @@ func (f *restoreFlags) restore(ctx context.Context, c savepoint.Cluster, place s
 	if err != nil {
 		return err
 	}
-	r, err := savepoint.Prepare(ctx, c, s, savepoint.Options{Tasks: f.partitions, Keyed: f.keyed, Loops: f.loops})
+	r, err := savepoint.Prepare(ctx, c, s, savepoint.Options{Tasks: f.partitions, Keyed: f.keyed, Loops: f.loops, NewInput: f.newInput})
 	if err != nil {
 		return err
 	}

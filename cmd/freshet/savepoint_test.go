@@ -419,6 +419,42 @@ func TestStateFollowsTheProducersPartitionerIntoANewInput(t *testing.T) {
 	a.checkCounts(2)
 }
 
+func TestACopyOfTheInputIsNotCountedTwiceUnasked(t *testing.T) {
+	t.Parallel()
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		a, began := newTally(t, c), time.Now().Add(-time.Hour)
+		send := func(value int) {
+			records := apptest.Records(a.in, round(value)...)
+			for _, r := range records {
+				r.Timestamp = began.Add(time.Duration(value) * time.Minute)
+			}
+			c.Produce(t, records...)
+		}
+		send(1)
+		send(2)
+		a.instance().ToEnd()
+		place := a.save(t.TempDir())
+		require.NoError(t, a.admin.DeleteTopics(t.Context(), a.in))
+		c.CreateExactTopic(t, a.in, 4)
+		send(1)
+		same, all := a.as("same"), a.as("all")
+		_, err := same.savepoint("restore", place, "--execute")
+		require.ErrorContains(t, err, "may count twice")
+		_, err = same.savepoint("restore", place, "--new-input", "offsets", "--execute")
+		require.ErrorContains(t, err, "does not reach the saved offset")
+		require.Empty(t, same.remaining())
+
+		send(2)
+		send(3)
+		same.restore(place, "--new-input", "offsets", "--partitions", "5")
+		same.instance().ToEnd()
+		same.checkCounts(3)
+		all.restore(place, "--new-input", "start")
+		all.instance().ToEnd()
+		all.checkCounts(5)
+	})
+}
+
 func TestAnAppDoesNotStartOnHalfARestore(t *testing.T) {
 	t.Parallel()
 	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
@@ -527,7 +563,7 @@ func refuseDamage(t *testing.T, c *kafkatest.Cluster, text string) {
 
 func TestADamagedFileIsRefusedByNameBeforeAnythingIsWritten(t *testing.T) {
 	t.Parallel()
-	refuseDamage(t, kafkatest.Embedded(t), t.TempDir())
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) { refuseDamage(t, c, t.TempDir()) })
 }
 
 func TestAnAppHoldsItsCommitsWhenAsked(t *testing.T) {

@@ -30,6 +30,9 @@ import (
 	"sync/atomic"
 )
 
+// everyKind is a number of topologies in which every kind of store must have been moved.
+const everyKind = 300
+
 // campaign is a range of topologies and schedules. A seed and a number decide each.
 type campaign struct {
 	seed              uint64
@@ -55,8 +58,12 @@ func main() {
 	fmt.Printf("seed=%d\n", c.seed)
 	found := c.run()
 	c.report(os.Stdout, found, *show)
-	fmt.Printf("moved to other tasks: %s\n", strings.Join(kindsMoved(), ", "))
-	if len(found) > 0 {
+	unmoved := unmovedKinds()
+	fmt.Printf("kinds of store moved to other tasks: %d of %d\n", len(storeKinds)-len(unmoved), len(storeKinds))
+	if len(unmoved) > 0 {
+		fmt.Printf("never moved: %s\n", strings.Join(unmoved, ", "))
+	}
+	if len(found) > 0 || len(unmoved) > 0 && c.topologies >= everyKind && c.schedules > 1 {
 		os.Exit(1)
 	}
 }

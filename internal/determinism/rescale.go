@@ -9,6 +9,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/internal/determinism/model"
+	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/testutil"
 )
 
@@ -72,10 +73,13 @@ func lateByPartition(m *model.Model) bool {
 	return false
 }
 
-func kindsMoved() (kinds []string) {
-	for kind := range movedKinds.Range {
-		kinds = append(kinds, kind.(string))
-	}
-	slices.Sort(kinds)
-	return kinds
+// storeKinds are all that there are.
+var storeKinds = []string{
+	"key-value", "window", "custom window", "session", "suppress", "timers", "pattern", layout.VersionedKind, layout.DeduplicateKind,
+	layout.GraceBufferKind, layout.JoinWindowKind, layout.MembersKind, layout.SortBufferKind, layout.SubscriptionsKind, layout.UnmatchedKind,
+}
+
+// unmovedKinds returns those that no run has moved to other tasks.
+func unmovedKinds() []string {
+	return slices.DeleteFunc(slices.Clone(storeKinds), func(kind string) bool { _, moved := movedKinds.Load(kind); return moved })
 }

@@ -7,9 +7,11 @@ import (
 	"maps"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/manifest"
@@ -22,14 +24,20 @@ type Options struct {
 	Tasks int32
 	// Keyed is for rescale.Target.
 	Keyed []string
-	// Loops is one of the constants, or empty.
-	Loops string
+	// Loops and NewInput are each one of their constants, or empty.
+	Loops, NewInput string
 }
 
 // What to do about the records that a topic which the app both writes and reads has got since the cut.
 const (
 	SkipLoops   = "skip"
 	RereadLoops = "reread"
+)
+
+// Where to go on in an input that is another topic than the one that was read.
+const (
+	FromStart   = "start"
+	SameOffsets = "offsets"
 )
 
 // Restore is one that has been checked, and has changed nothing yet.
@@ -83,7 +91,7 @@ func Prepare(ctx context.Context, c Cluster, s *Savepoint, o Options) (*Restore,
 			if in.Internal() {
 				continue
 			}
-			input, err := r.findInput(in, o.Loops)
+			input, err := r.findInput(in, o)
 			if err != nil {
 				return nil, err
 			}
@@ -140,7 +148,7 @@ func (r *Restore) requireStopped() error {
 	return err
 }
 
-func (r *Restore) findInput(in graph.InputOutline, loops string) (Input, error) {
+func (r *Restore) findInput(in graph.InputOutline, o Options) (Input, error) {
 	a, saved, input := r.cluster.Admin, r.Savepoint.Topic(in.Topic), Input{Topic: in.Topic}
 	found, err := a.Topics(r.ctx, in.Topic)
 	now, exists := found[in.Topic]
@@ -154,7 +162,8 @@ func (r *Restore) findInput(in graph.InputOutline, loops string) (Input, error) 
 	case owned && r.cluster.applicationID() == r.Savepoint.ApplicationID:
 		return input, fmt.Errorf("the app reads its own changelog %s, whose offsets a restore changes: restore it under another id", in.Topic)
 	}
-	input.Partitions, input.Remade = now.Partitions, saved.ID != hex.EncodeToString(now.ID[:])
+	other := saved.ID != hex.EncodeToString(now.ID[:])
+	input.Partitions, input.Remade = now.Partitions, other && o.NewInput != SameOffsets
 	tps := partitionsOf(in.Topic, now.Partitions)
 	starts, err := a.Offsets(r.ctx, admin.Start, tps)
 	if err != nil {
@@ -176,18 +185,65 @@ func (r *Restore) findInput(in graph.InputOutline, loops string) (Input, error) 
 	}
 	from := starts
 	switch loop := in.Role == graph.Loop; {
-	case loop && grown && loops == "":
+	case loop && grown && o.Loops == "":
 		return input, fmt.Errorf("the app both writes and reads %s, which has got records since the savepoint: if only the app writes it, pass --loops %s, or they would count twice; "+
 			"if others do too, pass --loops %s", in.Topic, SkipLoops, RereadLoops)
-	case loop && (grown && loops == SkipLoops || !grown && (input.Remade || input.Lost > 0)):
+	case loop && (grown && o.Loops == SkipLoops || !grown && (input.Remade || input.Lost > 0)):
 		from, input.Skipped, input.Lost = ends, true, 0
-	case !input.Remade:
+	case !other:
 		return input, nil
+	case o.NewInput == SameOffsets:
+		from, err = offsetsInCopy(saved, starts, ends)
+	case o.NewInput == "":
+		err = r.requireNewer(saved, starts, ends)
 	}
 	for _, tp := range tps {
 		input.Offsets = append(input.Offsets, from[tp])
 	}
-	return input, nil
+	return input, err
+}
+
+// offsetsInCopy returns the saved offsets, if a topic with those bounds can be a copy of the one that was read.
+func offsetsInCopy(saved *Topic, starts, ends map[record.TopicPartition]int64) (map[record.TopicPartition]int64, error) {
+	offsets := maps.Clone(starts)
+	for i, p := range saved.Partitions {
+		if p.Commit == nil {
+			continue
+		}
+		tp := at(saved.Name, int32(i))
+		if end, exists := ends[tp]; !exists || end < p.Commit.Offset {
+			return nil, fmt.Errorf("%s does not reach the saved offset %d: let the copy catch up, or if it has other offsets pass --new-input %s", tp, p.Commit.Offset, FromStart)
+		}
+		offsets[tp] = p.Commit.Offset
+	}
+	return offsets, nil
+}
+
+// requireNewer fails if a topic that has replaced an input starts with records that the saved app may have processed.
+func (r *Restore) requireNewer(saved *Topic, starts, ends map[record.TopicPartition]int64) error {
+	var times []int64
+	for _, p := range saved.Partitions {
+		if p.Commit == nil {
+			continue
+		}
+		if reached, _ := task.DecodeMetadata(p.Commit.Metadata); reached >= 0 {
+			times = append(times, reached)
+		}
+	}
+	if len(times) == 0 {
+		return nil
+	}
+	newer, err := r.cluster.Admin.OffsetsAt(r.ctx, time.UnixMilli(slices.Min(times)), slices.Collect(maps.Keys(starts)))
+	for tp, first := range newer {
+		if first < 0 {
+			first = ends[tp]
+		}
+		if first > starts[tp] {
+			return fmt.Errorf("the input %s is another topic than the one that was read, and starts with records from before the savepoint, which may count twice: "+
+				"pass --new-input %s if it is a copy with the same offsets, or --new-input %s to read it all", saved.Name, SameOffsets, FromStart)
+		}
+	}
+	return err
 }
 
 // findExisting finds what the app has that the restore replaces.

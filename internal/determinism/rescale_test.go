@@ -1,0 +1,110 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/freshet-go/freshet/serde"
+	"github.com/freshet-go/freshet/streams"
+	"github.com/freshet-go/freshet/testutil"
+)
+
+// These are the stores that no generated topology has.
+
+var numbersIn, numbersOut = numberTopic("in"), numberTopic("out")
+
+func numberTopic(name string) serde.Topic[string, int64] {
+	return serde.Topic[string, int64]{Name: name, Key: serde.String(), Value: serde.Int64()}
+}
+
+func shuffled(t *testing.T, b *streams.Builder, seed uint64) *testutil.Driver {
+	topology, err := b.Build()
+	require.NoError(t, err)
+	d, err := testutil.NewDriver(topology, testutil.Shuffle(seed))
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, d.Close()) })
+	return d
+}
+
+func TestATableThatIsTruncatedSurvivesOtherTaskCounts(t *testing.T) {
+	const truncate = -1
+	for seed := range uint64(20) {
+		b := streams.NewBuilder()
+		edits := streams.MapValues(streams.From(b, numbersIn), func(_ string, n int64) (streams.Edit[int64], error) {
+			return streams.Edit[int64]{Value: n, Truncate: n == truncate}, nil
+		})
+		streams.ApplyEdits(edits, "rows", streams.ValueSerde(serde.Int64())).To(numbersOut)
+		d, r, want, now := shuffled(t, b, seed), rand.New(rand.NewPCG(seed, 0)), map[string]int64{}, int64(0)
+		for _, tasks := range []int{5, 2, 7} {
+			for range 60 {
+				key := fmt.Sprint("k", r.IntN(40))
+				now++
+				value := now
+				if want[key] = value; r.IntN(40) == 0 {
+					value = truncate
+					clear(want)
+				}
+				require.NoError(t, testutil.Input(d, numbersIn).SendAt(key, value, time.UnixMilli(now)))
+			}
+			notes, err := d.Rescale(tasks)
+			require.NoError(t, err)
+			require.Empty(t, notes)
+			got, err := testutil.Latest(d, numbersOut)
+			require.NoError(t, err)
+			require.Equal(t, want, got, "seed %d, %d tasks", seed, tasks)
+		}
+	}
+}
+
+func TestAProcessorsWindowsSessionsAndWallTimersSurviveOtherTaskCounts(t *testing.T) {
+	windows := streams.NewWindowStore("windows", serde.String(), serde.Int64(), time.Minute, time.Hour)
+	sessions := streams.NewSessionStore("sessions", serde.String(), serde.Int64(), time.Hour)
+	timers := streams.NewWallTimers("timers", serde.String())
+	first := func(key string) streams.Windowed[string] {
+		return streams.Windowed[string]{Key: key, Start: time.UnixMilli(0), End: time.UnixMilli(0).Add(time.Minute)}
+	}
+	// It counts each key in both stores, and a timer passes on the sum.
+	start := func(task *streams.Task, forward func(record)) (processor, error) {
+		byWindow, err1 := windows.Open(task)
+		bySession, err2 := sessions.Open(task)
+		schedule, err3 := timers.Open(task, func(key string, _ time.Time) error {
+			a, _, err1 := byWindow.Get(first(key))
+			b, _, err2 := bySession.Get(first(key))
+			forward(record{Key: key, Value: a + b})
+			return errors.Join(err1, err2)
+		})
+		return func(r record) (err error) {
+			for _, counts := range []*streams.State[streams.Windowed[string], int64]{byWindow, bySession} {
+				n, _, reading := counts.Get(first(r.Key))
+				err = errors.Join(err, reading, counts.Put(first(r.Key), n+1))
+			}
+			return errors.Join(err, schedule.Set(r.Key, task.WallTime().Add(24*time.Hour)))
+		}, errors.Join(err1, err2, err3)
+	}
+	for seed := range uint64(5) {
+		b := streams.NewBuilder()
+		streams.Process(streams.From(b, numbersIn), "counter", start, streams.UseStore(windows), streams.UseStore(sessions), streams.UseTimers(timers)).To(numbersOut)
+		d, want := shuffled(t, b, seed), map[string]int64{}
+		for round, tasks := range []int{5, 2, 7} {
+			for i := range 40 {
+				key := fmt.Sprint("k", 10*round+i)
+				want[key] += 2
+				require.NoError(t, testutil.Input(d, numbersIn).SendAt(key, 1, time.UnixMilli(1)))
+			}
+			notes, err := d.Rescale(tasks, "windows", "sessions", "timers")
+			require.NoError(t, err)
+			require.Empty(t, notes)
+		}
+		require.NoError(t, d.Advance(48*time.Hour))
+		require.NoError(t, d.Commit())
+		got, err := testutil.Latest(d, numbersOut)
+		require.NoError(t, err)
+		require.Equal(t, want, got, "seed %d", seed)
+	}
+}
