@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -146,7 +148,7 @@ func (t savepointTool) replay(ctx context.Context, job app.Job, log input, then 
 	defer p.release()
 	f, err := p.time()
 	if err == nil {
-		_, err = checkRestored(p, log)
+		err = checkDistinct(p, log)
 	}
 	if err != nil {
 		return err
@@ -154,10 +156,26 @@ func (t savepointTool) replay(ctx context.Context, job app.Job, log input, then 
 	return then(p, f)
 }
 
+// checkDistinct compares the app's digest of its store with that of a changelog which has each key once.
+func checkDistinct(p *process, log input) error {
+	got, err := p.await("digest")
+	if err != nil {
+		return err
+	}
+	var want int64
+	for r := range log.records {
+		want += int64(crc32.ChecksumIEEE(r.Key)) * int64(binary.BigEndian.Uint64(r.Value))
+	}
+	if got.number != want {
+		return fmt.Errorf("the restored store's digest is %d, but should be %d", got.number, want)
+	}
+	return p.stop()
+}
+
 // holdUp saves two instances that count words at full speed under exactly-once, again and again.
 func (t savepointTool) holdUp(ctx context.Context, cost *savepointCost) error {
-	const settle, saves = 5 * time.Second, 5
-	in, err := book(t.scaled(1500))
+	const settle, calm, saves = 2 * time.Second, 4 * time.Second, 5
+	in, err := book(max(t.scaled(1500), 500)) // It must outlast those times.
 	if err != nil {
 		return err
 	}
@@ -183,17 +201,24 @@ func (t savepointTool) holdUp(ctx context.Context, cost *savepointCost) error {
 	}
 	time.Sleep(settle)
 	usual := time.Now()
-	time.Sleep(settle)
+	time.Sleep(calm)
 	began := time.Now()
+	var ended time.Time // of the last save that the app outlasted
 	for range saves {
-		if _, err := t.run(ctx, "create", id, "create", t.newPlace()); err != nil {
+		place := t.newPlace()
+		saved, err := t.run(ctx, "create", id, "create", place)
+		if err = errors.Join(err, os.RemoveAll(place)); err != nil {
 			return err
 		}
+		now := time.Now()
+		if time.Sleep(time.Second); slices.ContainsFunc(both, func(p *process) bool { return len(p.marks) > 0 }) {
+			break
+		}
+		say("  %-24s %.2f s, %.0f MB", "create, of a busy app", saved.Seconds, saved.PeakMB)
+		ended = now
 	}
-	ended := time.Now()
-	time.Sleep(time.Second)
-	if slices.ContainsFunc(both, func(p *process) bool { return len(p.marks) > 0 }) {
-		return errors.New("the app finished its input during the saves: raise -scale")
+	if ended.IsZero() {
+		return errors.New("the app finished its input during the first save: raise -scale")
 	}
 	for _, p := range both {
 		_ = p.stop() // It reports that it has not reached its input's end.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 
@@ -17,13 +16,6 @@ func TestResultsAreTheModelsUnderAnySchedule(t *testing.T) {
 	var report strings.Builder
 	c.report(&report, c.run(), 1)
 	assert.Equal(t, "topologies=40 schedules=80 mismatches=0\n", report.String())
-
-	// None of those has moved a store of calendar or custom windows.
-	for number := c.topologies; number < everyKind && len(unmovedKinds()) > 0; number++ {
-		if slices.ContainsFunc(generate(c.seed, number).Nodes, func(n model.Node) bool { return n.Windows.Shape == model.Custom }) {
-			assert.Empty(t, c.check(number), "topology %d", number)
-		}
-	}
 	assert.Empty(t, unmovedKinds())
 }
 

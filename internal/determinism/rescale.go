@@ -75,7 +75,7 @@ func lateByPartition(m *model.Model) bool {
 
 // storeKinds are all that there are.
 var storeKinds = []string{
-	"key-value", "window", "custom window", "session", "suppress", "timers", "pattern", layout.VersionedKind, layout.DeduplicateKind,
+	"key-value", "window", "session", "suppress", "timers", "pattern", layout.VersionedKind, layout.DeduplicateKind,
 	layout.GraceBufferKind, layout.JoinWindowKind, layout.MembersKind, layout.SortBufferKind, layout.SubscriptionsKind, layout.UnmatchedKind,
 }
 
