@@ -89,9 +89,8 @@ type Task struct {
 	caches caches
 	growth growth
 
-	participants []Participant
-	accesses     map[string]*Access
-	storesRead   int
+	accesses   map[string]*Access
+	storesRead int
 
 	async     []Async
 	asyncOps  []*Op // by async

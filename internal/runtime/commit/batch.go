@@ -30,8 +30,7 @@ type Batch struct {
 	// Output is what has not been sent yet. It may be nil.
 	Output *Buffer
 	// Writes are in the order of their causes, so that a store comes before those that it guards.
-	Writes       []Writes
-	Participants []task.Transaction
+	Writes []Writes
 	// Bytes is about the size of its output and writes.
 	Bytes int64
 }
@@ -57,13 +56,12 @@ type Store struct {
 	Mark *Mark
 }
 
-// Seal flushes a task, and takes its offsets, writes and outside transactions. It returns nil if
-// there is nothing to commit.
+// Seal flushes a task, and takes its offsets and writes. It returns nil if there is nothing to commit.
 func Seal(t *task.Task, stores []Store) (*Batch, error) {
 	if err := t.Flush(); err != nil {
 		return nil, err
 	}
-	b := &Batch{Participants: t.SealParticipants(), Bytes: t.PendingBytes()}
+	b := &Batch{Bytes: t.PendingBytes()}
 	if b.Offsets = t.Seal(); b.Offsets == nil {
 		return nil, nil
 	}

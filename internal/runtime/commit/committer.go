@@ -1,5 +1,5 @@
-// Package commit makes the batches of sealed tasks durable: in Kafka, then in outside systems that
-// take part, and last on the local disk, which thus never holds what Kafka has not committed.
+// Package commit makes the batches of sealed tasks durable: in Kafka, and then on the local disk,
+// which thus never holds what Kafka has not committed.
 //
 // A [Committer] is handed its producer, group, disk and clock, so the engine and the test driver
 // run the same one.
@@ -7,7 +7,6 @@ package commit
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -99,15 +98,10 @@ func (c *Committer) Commit(ctx context.Context, batches ...*Batch) error {
 	}
 	defer c.turn.Release(1)
 	var writes []*state.Sealed
-	var participants []task.Transaction
 	for _, b := range batches {
-		participants = append(participants, b.Participants...)
 		for _, w := range b.Writes {
 			writes = append(writes, w.Sealed)
 		}
-	}
-	if err := each(ctx, participants, len(participants), task.Transaction.Prepare); err != nil {
-		return fmt.Errorf("preparing a commit: %w", err)
 	}
 	inKafka := c.commitInOrder
 	if c.options.Transactor != nil {
@@ -119,11 +113,7 @@ func (c *Committer) Commit(ctx context.Context, batches ...*Batch) error {
 	for _, b := range batches {
 		c.options.Search.committed(b.Offsets)
 	}
-	err := each(ctx, participants, len(participants), task.Transaction.Commit)
-	if err != nil {
-		err = fmt.Errorf("completing a commit: %w", err)
-	}
-	return errors.Join(err, c.options.Disk.Commit(writes...))
+	return c.options.Disk.Commit(writes...)
 }
 
 // commitTransaction commits outputs, changelogs and offsets as one. The transaction is open only

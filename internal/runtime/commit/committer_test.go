@@ -22,7 +22,7 @@ import (
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
-// world is Kafka, an outside system and the disk. It keeps what has become durable, in order, and
+// world is Kafka and the disk. It keeps what has become durable, in order, and
 // refuses one of the calls made to it.
 type world struct {
 	durable                  []string
@@ -120,11 +120,6 @@ func (d disk) Commit(sealed ...*state.Sealed) error {
 	return d.store(fmt.Sprint("disk at ", sealed[0].Checkpoint.Offset))
 }
 
-type database struct{ *world }
-
-func (d database) Prepare(context.Context) error { return d.store("prepared") }
-func (d database) Commit(context.Context) error  { return d.store("visible") }
-
 func (w *world) commit(t *testing.T, b *commit.Batch) error {
 	o := commit.Options{Producer: w, Group: member{w}, Disk: disk{w}, Positions: w.positions}
 	if w.transactional {
@@ -135,8 +130,8 @@ func (w *world) commit(t *testing.T, b *commit.Batch) error {
 
 func at(offset int64) commit.Offsets { return commit.Offsets{{Topic: "in"}: {Offset: offset}} }
 
-func wholeBatch(t *testing.T, w *world) *commit.Batch {
-	b := &commit.Batch{Previous: at(5), Offsets: at(9), Output: (&commit.Buffers{}).New(), Participants: []task.Transaction{database{w}}}
+func wholeBatch(t *testing.T) *commit.Batch {
+	b := &commit.Batch{Previous: at(5), Offsets: at(9), Output: (&commit.Buffers{}).New()}
 	require.NoError(t, b.Output.Add([]record.Outgoing{{TopicPartition: record.TopicPartition{Topic: "out"}}}))
 	for _, name := range []string{"guard", "effect"} {
 		part, err := state.OpenMemory().Partition(state.ID{Store: name}, true)
@@ -152,18 +147,16 @@ func TestAFailureAtAnyCallLeavesASafeState(t *testing.T) {
 	copied := manifest.Topic("")
 	// Each step is durable only after all those before it, and its parts together or not at all.
 	for transactional, steps := range map[bool][][]string{
-		true:  {{"prepared"}, {"effect", "guard", "out", copied, "offset 9"}, {"visible"}, {"disk at 42"}},
-		false: {{"prepared"}, {"out"}, {"plain offset 5"}, {"effect"}, {"guard"}, {"plain offset 9"}, {copied}, {"visible"}, {"disk at 42"}},
+		true:  {{"effect", "guard", "out", copied, "offset 9"}, {"disk at 42"}},
+		false: {{"out"}, {"plain offset 5"}, {"effect"}, {"guard"}, {"plain offset 9"}, {copied}, {"disk at 42"}},
 	} {
 		allowed := [][]string{nil}
 		for i := range steps {
 			allowed = append(allowed, slices.Concat(steps[:i+1]...))
 		}
-		// Once Kafka has committed, the disk follows it whatever becomes of an outside system.
-		allowed = append(allowed, append(slices.Concat(steps[:len(steps)-2]...), "disk at 42"))
 		for failAt := 1; ; failAt++ {
 			w := &world{transactional: transactional, positions: true, failAt: failAt, generation: 1}
-			err := w.commit(t, wholeBatch(t, w))
+			err := w.commit(t, wholeBatch(t))
 			if w.calls < failAt {
 				require.NoError(t, err)
 				assert.Equal(t, slices.Concat(steps...), w.durable)
@@ -184,7 +177,7 @@ func TestOffsetsAloneStillGoInATransaction(t *testing.T) {
 func TestAChangelogThatGoesBackIsNotCommitted(t *testing.T) {
 	for _, transactional := range []bool{true, false} {
 		w := &world{transactional: transactional}
-		b := wholeBatch(t, w)
+		b := wholeBatch(t)
 		b.Writes[1].Checkpoint.Offset = 50
 		err := w.commit(t, b)
 		require.ErrorContains(t, err, "effect/0 has lost committed records: it had reached offset 50, and now goes on from 41")
@@ -197,7 +190,7 @@ func TestAStampNeverOutgrowsTheBrokersLimit(t *testing.T) {
 	in := record.TopicPartition{Topic: "in"}
 	for size := 2880; size <= 3047; size++ {
 		w := &world{transactional: true}
-		b := wholeBatch(t, w)
+		b := wholeBatch(t)
 		b.Origin, b.Writes[0].Mark = &commit.Origin{Cluster: 1}, commit.NewMark(lineage.Mark{Topic: 1})
 		b.Offsets[in] = record.Commit{Offset: 9, Metadata: task.EncodeMetadata(7, map[string]int64{strings.Repeat("x", size): 1})}
 		require.NoError(t, w.commit(t, b))
