@@ -52,12 +52,14 @@ func (s *session) retryOrFail(q *queue) {
 	p, b := s.p, q.batches[0]
 	err, wait := b.err, time.Duration(0)
 	q.pipelines = false
-	switch overLimit := !q.topic.limitKnown && conn.IsAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge); {
-	case overLimit && b.count > 1: // No other batch is numbered.
+	// Where the limit is unknown, no other batch is numbered. One that is known may have been lowered, or
+	// apply after the topic's own compression.
+	switch overLimit := conn.IsAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge); {
+	case overLimit && b.count > 1 && (!q.topic.limitKnown || !q.inDoubt()):
 		q.topic.fit = min(q.topic.fit, b.size()/2)
 		q.renumber(b.sequence)
 		b.created = b.created.Add(-p.linger)
-	case overLimit && !b.maybeWritten:
+	case overLimit && !q.topic.limitKnown && !b.maybeWritten:
 		q.renumber(b.sequence)
 		s.settleFirst(q, s.explain(err))
 	case errors.Is(err, kerr.ConcurrentTransactions): // The last transaction's markers are being written.

@@ -3,6 +3,7 @@ package produce_test
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -62,6 +63,40 @@ func TestBatchesSplitToFitALimitThatCannotBeRead(t *testing.T) {
 			requireSequence(t, c, topic, 2*sends*size+2)
 		}
 	})
+}
+
+// The limit may have been lowered since it was read. Batches are in flight behind the refused one.
+func TestBatchesSplitUnderALimitThatIsLowerThanWasRead(t *testing.T) {
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		const size = 1000
+		ctx, topic, px := t.Context(), c.CreateTopic(t, "out", 1, "max.message.bytes=8000"), kafkatest.NewProxy(t, c)
+		px.Apply(proxy.Action{OnReply: func(resp kmsg.Response) {
+			configs := resp.(*kmsg.DescribeConfigsResponse).Resources[0].Configs
+			for i := range configs {
+				configs[i].Value = new("30000")
+			}
+		}}, kmsg.DescribeConfigs)
+		px.Apply(proxy.Action{DelayReply: 5 * time.Millisecond}, kmsg.Produce)
+		p := open(t, px.Addr(), config.Map{"compression.type": "none"}, produce.Options{})
+		require.NoError(t, p.SendSync(ctx, batch(topic, 0, 0, 1)).Err)
+		result := p.SendSync(ctx, batch(topic, 0, 1, size))
+		require.NoError(t, result.Err)
+		assert.EqualValues(t, size, result.LastOffset)
+		requireSequence(t, c, topic, 1+size)
+	})
+}
+
+// A topic with a compression.type of its own applies its limit afterwards, and random bytes grow.
+func TestBatchesSplitWhenTheBrokersCompressionEnlargesThem(t *testing.T) {
+	c := kafkatest.Kafka(t)
+	topic := c.CreateTopic(t, "out", 1, "compression.type=snappy")
+	p, recs, random := open(t, c.Addr(), nil, produce.Options{}), batch(topic, 0, 0, 400), rand.NewChaCha8([32]byte{})
+	for i := range recs {
+		recs[i].Value = make([]byte, 10465) // A hundred all but fill a batch.
+		_, _ = random.Read(recs[i].Value)
+	}
+	require.NoError(t, p.SendSync(t.Context(), recs).Err)
+	requireSequence(t, c, topic, len(recs))
 }
 
 func TestATransactionSurvivesASplit(t *testing.T) {

@@ -24,7 +24,7 @@ type topic struct {
 	name string
 	// limit is the largest batch: the lesser of max.request.size and the topic's max.message.bytes.
 	limit int
-	// limitKnown is false if the topic's own limit cannot be read. Batches that it refuses are then split.
+	// limitKnown is false if the topic's own limit cannot be read. A partition then has one batch in flight at a time.
 	limitKnown bool
 	id         [16]byte
 	// partitions is their count, and led lists those that have a leader.
