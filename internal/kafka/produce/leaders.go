@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
@@ -42,6 +44,14 @@ func (s *session) followLeaders() {
 			}
 		}
 		await.Signal(s.wake) // A partition that still has no leader asks again.
+	}
+}
+
+// OnBrokerDisconnect is the client's hook. With acks=0, a broker that no longer leads a partition says so
+// only by closing the connection.
+func (s *session) OnBrokerDisconnect(kgo.BrokerMetadata, net.Conn) {
+	if s.p.acks == 0 {
+		await.Signal(s.stale)
 	}
 }
 

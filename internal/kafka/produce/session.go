@@ -53,7 +53,7 @@ func (p *Producer) newSession(v2 bool) (*session, error) {
 		topics: map[string]*topic{}, loading: map[string]*load{},
 	}
 	var err error
-	if s.client, err = conn.NewClient(p.view, p.env, p.clientID, append(p.clientOptions(v2), kgo.WithHooks(&p.txn.unanswered))...); err != nil {
+	if s.client, err = conn.NewClient(p.view, p.env, p.clientID, append(p.clientOptions(v2), kgo.WithHooks(&p.txn.unanswered, s))...); err != nil {
 		return nil, fmt.Errorf("create producer: %w", err)
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
