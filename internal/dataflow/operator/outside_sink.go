@@ -14,6 +14,10 @@ import (
 // partition's share of the cache, within these bounds.
 const leastBatchBytes, mostBatchBytes = 64 << 10, 4 << 20
 
+// sinkLinger is the most milliseconds that a batch waits for records that the brokers are known to have.
+// A transaction costs a database as much as a thousand rows or more.
+const sinkLinger = 100
+
 // heldRecordBytes stands for what a batch keeps of a record besides its key and value.
 const heldRecordBytes = 160
 
@@ -67,6 +71,9 @@ type outsideSink struct {
 	written          *int64
 	filling, writing *sinkBatch
 	woken            bool
+	// The batch that is being filled lingers until due, when the alarm wakes the task.
+	due   int64
+	alarm *time.Timer
 
 	// While turn is not nil, a goroutine has the writer and reads the batch that is being written.
 	writer *sinkWriter
@@ -115,6 +122,9 @@ func (s *outsideSink) checkpointID() string {
 
 func (s *outsideSink) add(k, v Ref, m task.Meta) {
 	b := s.filling
+	if len(b.offsets) == 0 {
+		s.due = s.op.Now() + sinkLinger
+	}
 	b.records.Add(s.op.Task, k, v, m)
 	b.offsets, b.origins = append(b.offsets, s.op.Position().Offset), append(b.origins, task.Bookmark{})
 	s.op.Mark(&b.origins[len(b.origins)-1])
@@ -193,9 +203,10 @@ func (s *outsideSink) prepare() bool {
 			b.records.Clear()
 			clear(b.origins)
 			*b = sinkBatch{records: b.records, offsets: b.offsets[:0], origins: b.origins[:0]}
-			if s.writing, s.filling = s.filling, b; s.writing.left() == 0 {
+			if s.filling.left() == 0 || s.lingers() {
 				return false
 			}
+			s.writing, s.filling = s.filling, b
 			continue
 		}
 		offset := b.offsets[b.next]
@@ -212,6 +223,20 @@ func (s *outsideSink) prepare() bool {
 		s.op.Touch()
 	}
 	return false
+}
+
+// lingers reports whether the next batch is to wait for more of a backlog.
+func (s *outsideSink) lingers() bool {
+	left := s.due - s.op.Now()
+	if s.op.Wake == nil || s.Full() || s.input.Lag() <= 0 || left <= 0 || left > sinkLinger { // The clock can go back.
+		return false
+	}
+	if wait := time.Duration(left) * time.Millisecond; s.alarm == nil {
+		s.alarm = time.AfterFunc(wait, s.op.Wake)
+	} else {
+		s.alarm.Reset(wait)
+	}
+	return true
 }
 
 func (s *outsideSink) finish(r turnResult) {
@@ -256,6 +281,9 @@ func (s *outsideSink) holding() string {
 }
 
 func (s *outsideSink) close() {
+	if s.alarm != nil {
+		s.alarm.Stop()
+	}
 	if s.cancel(); s.turn == nil {
 		return
 	}
