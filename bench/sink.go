@@ -54,7 +54,7 @@ func (h *harness) sink(ctx context.Context) error {
 	defer pool.Close()
 	for _, table := range [][2]string{{"No key", ""}, {"Primary key", "PRIMARY KEY"}} {
 		var runs []appendRates
-		for range h.runs {
+		for range 1 + h.runs { // The first warms the broker and the database up.
 			r := appendRates{Table: table[0]}
 			rate := func(into *float64, fill func() (time.Duration, error)) error {
 				took, err := fillTable(ctx, pool, table[1], in.length, fill)
@@ -71,6 +71,7 @@ func (h *harness) sink(ctx context.Context) error {
 			say("  %-12s CopyFrom %.0f rows/s, the sink %.0f, the whole app %.0f", r.Table, r.Bare, r.Sink, r.App)
 			runs = append(runs, r)
 		}
+		runs = runs[1:]
 		h.results.Sink = append(h.results.Sink, appendRates{
 			table[0], medianOf(runs, func(r appendRates) float64 { return r.Bare }),
 			medianOf(runs, func(r appendRates) float64 { return r.Sink }), medianOf(runs, func(r appendRates) float64 { return r.App }),
