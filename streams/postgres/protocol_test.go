@@ -142,6 +142,18 @@ func TestACrashBetweenTheTwoCommitsRepeatsNoRowAndLosesNoDeadLetter(t *testing.T
 	assert.Contains(t, fmt.Sprintf("%s", p.cluster.ReadAll(t, dead)[0].Headers), "the record was refused: no bad")
 }
 
+func TestARestartAfterACrashDoesNotWaitForTheSessionToTimeOut(t *testing.T) {
+	p := newPipe(t, "k=1")
+	var sink faulty
+	front, same := kafkatest.NewProxy(t, p.cluster), config.Map{config.StateDir: t.TempDir(), config.SessionTimeoutMs: 290_000}
+	first := p.app(&sink, same, config.Map{config.BootstrapServers: front.Addr()}, streams.StopTimeout(100*time.Millisecond)).Start()
+	first.Await("the row", func() bool { return len(sink.Records()) == 1 })
+	first.Crash(front)
+	p.send("k=2")
+	p.app(&sink, same).ToEnd()
+	assert.Equal(t, []string{"k=1", "k=2"}, sink.pairs())
+}
+
 func TestTheSinkSeesNothingOfAnAbortedTransaction(t *testing.T) {
 	p := newPipe(t, "k=1", "k=2")
 	var sink faulty

@@ -89,6 +89,25 @@ func (m *Member) Leave(ctx context.Context) error {
 	if memberID == "" {
 		return nil
 	}
+	return m.remove(ctx, memberID)
+}
+
+// removePredecessors comes once this member has an ID. The broker then holds the rebalance until it has
+// joined, so no other member is given their tasks meanwhile.
+func (m *Member) removePredecessors(ctx context.Context) {
+	if m.Predecessors == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, m.sessionTimeout/3)
+	defer cancel()
+	for _, id := range m.Predecessors(ctx) {
+		if id != m.currentMemberID() && m.remove(ctx, id) == nil { // After a failure, its session times out.
+			m.log.Info("took the place of this instance's last run, which did not leave the group", "member", id)
+		}
+	}
+}
+
+func (m *Member) remove(ctx context.Context, memberID string) error {
 	req := kmsg.NewPtrLeaveGroupRequest()
 	req.Group, req.MemberID = m.group, memberID
 	req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: memberID}}

@@ -85,6 +85,10 @@ type Handler interface {
 
 // Member is one membership of a group. Its methods are safe for use by many goroutines.
 type Member struct {
+	// Predecessors, if set before Run, names members whose processes are known to be dead. A dynamic member
+	// removes them as it joins, so that the rebalance need not wait for their sessions to time out.
+	Predecessors func(context.Context) []string
+
 	group, instance string
 	handler         Handler
 	log             *slog.Logger

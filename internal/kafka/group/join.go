@@ -125,6 +125,7 @@ func (m *Member) join(ctx context.Context, offered []kmsg.JoinGroupRequestProtoc
 	var unanswered int32
 	err := requestRetries.Do(ctx, func() (err error) {
 		if joined, err = m.sendJoin(ctx, offered); errors.Is(err, kerr.MemberIDRequired) {
+			m.removePredecessors(ctx)
 			joined, err = m.sendJoin(ctx, offered)
 		}
 		if err != nil {

@@ -38,7 +38,8 @@ type Cluster struct {
 	// planned is the last plan that this instance has made as the leader.
 	planned atomic.Pointer[graph.Plan]
 	// toldFinished has the stores of whose migration's end the log has been told.
-	toldFinished sync.Map
+	toldFinished         sync.Map
+	askedForPredecessors atomic.Bool
 }
 
 // Changelogs lists the partitions that a task's stores are restored from.

@@ -56,6 +56,7 @@ func (c *Cluster) NewMember(ctx context.Context, self Candidate) (*Member, error
 	if m.Member, err = group.New(c.Config.MainConsumer(), c.Env, self.ClientID, c.ApplicationID, m.claims); err != nil {
 		return nil, err
 	}
+	m.Predecessors = func(ctx context.Context) []string { return c.predecessors(ctx, self.DB.ProcessID().String()) }
 	return m, nil
 }
 

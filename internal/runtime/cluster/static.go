@@ -19,14 +19,32 @@ func (c *Cluster) HasRival(ctx context.Context, process string) bool {
 	defer cancel()
 	g, err := c.Admin.DescribeGroup(ctx, c.ApplicationID)
 	return err != nil || slices.ContainsFunc(g.Members, func(m admin.Member) bool {
-		if m.InstanceID != c.Config.MainConsumer().String(config.GroupInstanceID) {
-			return false
-		}
-		if claim, err := assign.ParseClaim(m.Subscription); err == nil {
-			return claim.Process != process
-		}
-		// A rebalance hides the claim. Kafka keeps the client's name of the first holder of the id, so
-		// that one may rejoin by mistake, but its rival then stops.
-		return !strings.Contains(m.ClientID, process)
+		// Kafka keeps the client's name of the first holder of the id, so in a rebalance that one may
+		// rejoin by mistake, but its rival then stops.
+		return m.InstanceID == c.Config.MainConsumer().String(config.GroupInstanceID) && !isOf(m, process)
 	})
+}
+
+// predecessors lists the members that earlier runs on this state directory have left behind. They are dead,
+// since this run has the directory's lock. It answers only once, or two instances that were given copies
+// of one directory would remove each other for ever.
+func (c *Cluster) predecessors(ctx context.Context, process string) (ids []string) {
+	if c.askedForPredecessors.Swap(true) {
+		return nil
+	}
+	g, _ := c.Admin.DescribeGroup(ctx, c.ApplicationID) // With no answer, their sessions time out.
+	for _, m := range g.Members {
+		if m.InstanceID == "" && isOf(m, process) {
+			ids = append(ids, m.MemberID)
+		}
+	}
+	return ids
+}
+
+// isOf goes by a member's claim, or while a rebalance hides that, by its client's name.
+func isOf(m admin.Member, process string) bool {
+	if claim, err := assign.ParseClaim(m.Subscription); err == nil {
+		return claim.Process == process
+	}
+	return strings.Contains(m.ClientID, process)
 }
