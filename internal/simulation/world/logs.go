@@ -92,9 +92,12 @@ func remakeInput(s *strike) {
 }
 
 // growInput adds partitions to an input, under the app or while it is stopped. The feed learns of them
-// at once, or whenever it next asks.
+// at once, or whenever it next asks. An app that has never run cannot know what the count was.
 func growInput(s *strike) {
 	const most = 9
+	if !slices.ContainsFunc(s.workload.Streams, func(topic string) bool { return s.committed(topic, 0) > 0 }) {
+		return
+	}
 	topic := pick(s.random, slices.Concat(s.workload.Streams, s.workload.Globals)...)
 	release, ok := s.reserve(topic)
 	if !ok {
