@@ -20,7 +20,7 @@ func (h *harness) build(ctx context.Context) error {
 	}
 	h.logf("building the working tree")
 	upgrades := slices.ContainsFunc(h.trials, func(t trial) bool { return t.upgrades })
-	if err := release.Build(ctx, root, string(h.today), "./examples/"+shopExample.name); err != nil {
+	if err := release.Build(ctx, root, string(h.today), "./examples/"+shopExample.name, "./cmd/freshet"); err != nil {
 		return err
 	}
 	if err := compile(ctx, root, h.today); err != nil || (!upgrades && !h.released) {

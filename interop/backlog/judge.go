@@ -30,6 +30,11 @@ func (r results) add(topic, key, value string) { r[topic] = append(r[topic], key
 
 // output returns the app's committed results from the offsets in from.
 func (a *app) output(ctx context.Context, from observe.Offsets) (results, error) {
+	return a.outputOutside(ctx, nil, from)
+}
+
+// outputOutside leaves out the results from the offsets in first up to those in end.
+func (a *app) outputOutside(ctx context.Context, first, end observe.Offsets) (results, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	ends, err := a.h.ends(ctx, a.outputs...)
@@ -40,7 +45,7 @@ func (a *app) output(ctx context.Context, from observe.Offsets) (results, error)
 	got := results{}
 	for topic, records := range topics {
 		for _, r := range records {
-			if r.Offset >= from[observe.Partition{Topic: topic, Number: r.Partition}] {
+			if p := (observe.Partition{Topic: topic, Number: r.Partition}); r.Offset < first[p] || r.Offset >= end[p] {
 				got.add(topic, string(r.Key), string(r.Value))
 			}
 		}

@@ -43,6 +43,7 @@ var trials = []trial{
 	{"reopen-changelogs-exactly-once", true, reopening{written: exactlyOnce, newDisk: true}.run},
 	{"slow-callback", false, (*harness).runSlowCallback},
 	{"shop", false, (*harness).runShop},
+	{"shop-savepoint", false, (*harness).runShopSavepoint},
 	{heldName, false, (*harness).runHeld},
 }
 

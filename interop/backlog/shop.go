@@ -28,6 +28,8 @@ type shopRun struct {
 	// ends are those of its input.
 	ends observe.Offsets
 	due  shopmodel.Results
+	// The results from cut up to cloned came after a savepoint, and so do not count.
+	cut, cloned observe.Offsets
 }
 
 // writeShopBacklog gives the inputs unequal partition counts, and places keys as librdkafka does.
@@ -181,7 +183,7 @@ func (s *shopRun) finish(ctx context.Context, title string) error {
 		return err
 	}
 	s.h.logf("%s: ended after %.1f s", title, time.Since(began).Seconds())
-	got, err := s.output(ctx, nil)
+	got, err := s.outputOutside(ctx, s.cut, s.cloned)
 	if err != nil {
 		return err
 	}
