@@ -16,6 +16,7 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/upgrade"
 	"github.com/freshet-go/freshet/internal/kafka/security"
 	"github.com/freshet-go/freshet/internal/runtime/engine"
+	"github.com/freshet-go/freshet/internal/runtime/offline"
 	"github.com/freshet-go/freshet/internal/runtime/status"
 )
 
@@ -24,6 +25,9 @@ import (
 type App struct {
 	bridgedApp
 	engine instance
+	// These are for LoadStore.
+	program   *offline.Program
+	placement *placement
 }
 
 // instance is an engine. Behind an interface, its generic parts are not compiled again in each
@@ -77,7 +81,7 @@ func New(topology *Topology, cfg *config.Config, opts ...Option) (*App, error) {
 	if err = errors.Join(append(c.finish(), err)...); err != nil {
 		return nil, err
 	}
-	return &App{bridge.NewApp(e.View()), e}, nil
+	return &App{bridge.NewApp(e.View()), e, &offline.Program{Graph: o.Graph, Config: cfg, Env: o.Env, Renames: o.Renames}, topology.placement}, nil
 }
 
 // Run processes records until ctx ends. It then commits, leaves the group, and returns nil.

@@ -57,7 +57,7 @@ func (b *Builder) Build() (*Topology, error) {
 		b.placement.outline(b.graph)
 	}
 	b.built = true
-	return &Topology{bridge.NewTopology(b.graph, publicError)}, nil
+	return &Topology{bridge.NewTopology(b.graph, publicError), b.placement}, nil
 }
 
 // call is one use of the DSL: where it is, its options, and what is wrong with it.

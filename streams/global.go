@@ -38,9 +38,11 @@ func fromGlobal(c *call, topic string, key, value codec.Serde) *handle {
 		name = topic
 	}
 	key, value = keySerde(c, key), valueSerde(c, value)
-	return addGlobal(c, name, topic, key, value, func(ctx context.Context) state.Layout {
+	h := addGlobal(c, name, topic, key, value, func(ctx context.Context) state.Layout {
 		return topicRows{topicReader: newTopicReader(ctx, "FromGlobal "+name, topic, key, value)}
 	})
+	h.spec.Table.Topic, h.spec.Schemas = topic, schemasOf(key, value)
+	return h
 }
 
 // addGlobal declares a store that is filled from a topic, with the serdes of its own entries.

@@ -145,6 +145,19 @@ func (in *input) ruleFor(key *codec.Type) operator.Rule {
 	return nil
 }
 
+// placer returns the input whose rule is known to place a store's keys, or nil. That of an outside
+// topic is only a guess, unless the user has given it.
+func (p *placement) placer(g *graph.Graph, spec *layout.Spec) *input {
+	if _, sub := g.Store(spec.Name); sub == nil || p.byPartition[g.Nodes[spec.Node]] {
+		return nil
+	}
+	inputs := p.above(g.Nodes[spec.Node])
+	if i := slices.IndexFunc(inputs, func(in *input) bool { return in.internal() || in.custom }); i >= 0 {
+		return inputs[i]
+	}
+	return nil
+}
+
 // guard returns the check of a node's input, or nil.
 func (p *placement) guard(op *task.Op, n *graph.Node, key *codec.Type) func(ref) bool {
 	if m := p.guarded[n]; m != nil {

@@ -6,7 +6,10 @@ import (
 
 // Topology is a checked graph of operators. It never changes, so any number of apps and test
 // drivers may share it.
-type Topology struct{ bridgedTopology }
+type Topology struct {
+	bridgedTopology
+	placement *placement
+}
 
 type bridgedTopology = bridge.Topology
 

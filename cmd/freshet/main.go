@@ -35,6 +35,11 @@ func newRootCommand() *cobra.Command {
 	if build, ok := debug.ReadBuildInfo(); ok {
 		root.Version = build.Main.Version
 	}
-	root.AddCommand(newBrokerCommand(), newStatusCommand(), newResetCommand(), newSavepointCommand(), newConfigCommand())
+	root.AddCommand(newBrokerCommand(), newStatusCommand(), newResetCommand(), newSavepointCommand(), newStateCommand(), newConfigCommand())
+	for _, group := range root.Commands() {
+		if !group.Runnable() { // Or a mistyped command would print the help and succeed.
+			group.Args, group.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
 	return root
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/runtime/cluster"
 	"github.com/freshet-go/freshet/internal/runtime/manifest"
 )
 
@@ -90,7 +91,7 @@ type reset struct {
 }
 
 func (r *reset) run(ctx context.Context, to destination) (err error) {
-	if err = r.requireStopped(ctx); err != nil {
+	if err = cluster.RequireStopped(ctx, r.cluster, r.id); err != nil {
 		return err
 	}
 	if r.topics, err = r.cluster.AllTopics(ctx); err != nil {
@@ -102,7 +103,7 @@ func (r *reset) run(ctx context.Context, to destination) (err error) {
 	if r.records, err = readRecords(ctx, r.access, r.id, r.topics); err != nil {
 		return err
 	}
-	r.records.fillIn(r.before, r.topics)
+	r.records.fillIn(r.before, r.id, r.topics)
 	if err = r.planTopics(ctx); err != nil {
 		return err
 	}
@@ -139,15 +140,6 @@ func (r *reset) run(ctx context.Context, to destination) (err error) {
 		fmt.Fprintln(r.out, "\nDry run: nothing was changed. Add --execute to make these changes.")
 	}
 	return nil
-}
-
-func (r *reset) requireStopped(ctx context.Context) error {
-	g, err := r.cluster.DescribeGroup(ctx, r.id)
-	if err != nil || g.State == admin.StateEmpty || g.State == admin.StateDead {
-		return err
-	}
-	return fmt.Errorf("app %q is running (its group is %s); stop every instance first. One that was killed, or has a "+
-		"group.instance.id, stays a member until its session.timeout.ms has passed; \"freshet status\" lists the members", r.id, printable(g.State))
 }
 
 // planTopics sorts topics into inputs and internal ones.
@@ -275,7 +267,7 @@ func (r *reset) execute(ctx context.Context) error {
 	if _, err := r.cluster.Committed(ctx, r.id, true, partitionsOf(r.topics, topicsOf(r.after))); err != nil {
 		return err
 	}
-	if err := r.requireStopped(ctx); err != nil {
+	if err := cluster.RequireStopped(ctx, r.cluster, r.id); err != nil {
 		return err
 	}
 	// Offsets go first, as the broker refuses them if the app has started since. Repartition topics go

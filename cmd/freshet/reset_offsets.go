@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/freshet-go/freshet/internal/base/properties"
@@ -30,10 +31,20 @@ func parseDestination(text string) (destination, error) {
 	if offset, err := strconv.ParseInt(text, 10, 64); err == nil && offset >= 0 {
 		return destination{offset: offset}, nil
 	}
-	if t, err := time.Parse(time.RFC3339, text); err == nil {
+	if t, ok := parseTime(text); ok {
 		return destination{time: &t}, nil
 	}
 	return destination{}, fmt.Errorf("--to %q is not earliest, latest, an offset, or a time with its zone such as 2026-03-01T00:00:00Z", text)
+}
+
+// parseTime reads RFC 3339, also with a space for its T, or with a zone as ISO 8601 and databases write it.
+func parseTime(text string) (time.Time, bool) {
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+		if t, err := time.Parse("2006-01-02T15:04:05"+zone, strings.Replace(text, " ", "T", 1)); err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
 }
 
 func destinationBack(text string) (destination, error) {

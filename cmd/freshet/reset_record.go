@@ -55,15 +55,14 @@ func readRecords(ctx context.Context, access manifest.Access, id string, topics 
 // related reports whether one ID extends the other, so that their topics could have the same name.
 func related(a, b string) bool { return strings.HasPrefix(a, b+"-") || strings.HasPrefix(b, a+"-") }
 
-// fillIn adds the positions that a start of the app would go on from, for want of the group's commits.
-func (r records) fillIn(commits commit.Offsets, topics map[string]admin.Topic) {
-	for tp, p := range r.positions {
-		_, committed := commits[tp]
-		stamp, t := commit.StampOf(p), topics[tp.Topic]
-		if !committed && stamp.Cluster == lineage.ClusterID(t.Cluster) && !stamp.Remade(tp.Topic, t.ID) {
-			commits[tp] = p
-		}
-	}
+// fillIn completes the group's commits from the positions, but for those of topics that have been made again.
+func (r records) fillIn(commits commit.Offsets, id string, topics map[string]admin.Topic) {
+	positions := maps.Clone(r.positions)
+	maps.DeleteFunc(positions, func(tp record.TopicPartition, p record.Commit) bool {
+		t, exists := topics[tp.Topic]
+		return !exists || commit.StampOf(p).Remade(tp.Topic, t.ID)
+	})
+	commit.FillIn(commits, positions, r.manifest, lineage.ClusterID(topics[manifest.Topic(id)].Cluster))
 }
 
 func (r records) owns(topic string) bool {

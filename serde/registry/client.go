@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/freshet-go/freshet/config"
+	"github.com/freshet-go/freshet/internal/bridge/schemas"
 	"github.com/freshet-go/freshet/internal/kafka/security"
 )
 
@@ -26,6 +27,7 @@ import (
 // no closing: its connections end when idle.
 type Client struct {
 	clientOptions
+	bridgedSchemas
 	apis      []*sr.Client // one for each address
 	preferred atomic.Int32 // index in apis
 	secrets   []string     // to keep out of errors
@@ -93,6 +95,7 @@ func New(cfg *config.Config, opts ...ClientOption) (*Client, error) {
 			false: strategies[view.String(config.ValueSubjectNameStrategy)],
 		},
 	}
+	c.bridgedSchemas = schemas.NewSource(c.avroSchema)
 	c.app, c.used.limit = cfg.Streams().String(config.ApplicationID), maxIDs
 	for _, opt := range opts {
 		if opt.apply != nil {

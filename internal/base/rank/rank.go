@@ -57,6 +57,32 @@ func Decode(data []byte) (Entry, error) {
 	return Entry{string(data[scoreBytes:]), math.Float64frombits(bits)}, nil
 }
 
+// AppendList adds each entry after its length.
+func AppendList[E entry](dst []byte, list []E) []byte {
+	for _, e := range list {
+		start := len(dst) + 4
+		dst = Append(append(dst, 0, 0, 0, 0), Entry(e))
+		binary.BigEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
+	}
+	return dst
+}
+
+// DecodeList undoes AppendList.
+func DecodeList[E entry](data []byte) (list []E, _ error) {
+	for len(data) > 0 {
+		if len(data) < 4 || uint64(binary.BigEndian.Uint32(data)) > uint64(len(data)-4) {
+			return nil, errors.New("a list of ranked items is cut short")
+		}
+		end := 4 + int(binary.BigEndian.Uint32(data))
+		e, err := Decode(data[4:end])
+		if err != nil {
+			return nil, err
+		}
+		list, data = append(list, E(e)), data[end:]
+	}
+	return list, nil
+}
+
 // Insert adds e to a sorted list, in place, and keeps the first n.
 func Insert[E entry](list []E, e E, n int) []E {
 	i, _ := Search(list, e)

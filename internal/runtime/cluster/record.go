@@ -195,10 +195,12 @@ func (c *Cluster) describe(before *manifest.Manifest, plan *graph.Plan) *manifes
 	m.Routings, m.Guarantee = plan.Routings, c.Config.Streams().String(config.ProcessingGuarantee)
 	c.advanceForms(m, before)
 	for _, line := range c.Graph.StoreLines() {
-		if s, _ := upgrade.ParseStore(line); s.Global == "" {
+		s, _ := upgrade.ParseStore(line)
+		if delete(m.Details, s.Name); s.Global == "" {
 			m.Stores[s.Name] = line
 		}
 	}
+	maps.Copy(m.Details, manifest.DetailsOf(c.Graph))
 	for _, t := range append(internalTopics(c.Graph, c.ApplicationID), routedTopics(plan)...) {
 		var owned manifest.Owned
 		if t.store != nil {

@@ -51,6 +51,8 @@ type Manifest struct {
 	Inputs map[string]int32 `json:"inputs"`
 	// Routings says where the inputs' state is, and how their records reach it, where the counts do not.
 	Routings graph.Routings `json:"routings,omitempty"`
+	// Details has more of the stores, by name, for tools. It outlasts them too.
+	Details map[string]Detail `json:"details,omitempty"`
 	// Migrations has those that each store has had.
 	Migrations layout.Histories `json:"migrations,omitempty"`
 	// Revisions counts how often an internal topic's types have changed so that its records would be misread.
@@ -74,7 +76,9 @@ type Owned struct {
 func (m *Manifest) Clone() *Manifest {
 	c := &Manifest{Stores: map[string]string{}, Topics: map[string]Owned{}, Inputs: map[string]int32{}}
 	c.Migrations, c.Revisions, c.Routings = layout.Histories{}, map[string]int{}, graph.Routings{}
+	c.Details = map[string]Detail{}
 	if m != nil {
+		maps.Copy(c.Details, m.Details)
 		maps.Copy(c.Routings, m.Routings)
 		maps.Copy(c.Migrations, m.Migrations)
 		maps.Copy(c.Revisions, m.Revisions)
@@ -96,6 +100,9 @@ func (m *Manifest) AfterReset(left func(topic string) bool) *Manifest {
 		}
 		if after.Topics[name] = t; t.Store != "" {
 			after.Stores[t.Store] = m.Stores[t.Store]
+		}
+		if d, detailed := m.Details[t.Store]; detailed {
+			after.Details[t.Store] = d
 		}
 		if h, migrated := m.Migrations[t.Store]; migrated {
 			after.Migrations[t.Store] = h
@@ -124,7 +131,9 @@ func (m *Manifest) Equal(other *Manifest) bool {
 func (m *Manifest) encode() []byte {
 	fields := map[string]json.RawMessage{}
 	maps.Copy(fields, m.fields)
-	delete(fields, "routings") // It can become empty again.
+	// These can become empty again.
+	delete(fields, "routings")
+	delete(fields, "details")
 	fields["version"] = fmt.Append(nil, version)
 	// None of these can fail: the types are plain, and the raw fields have been parsed before.
 	known, _ := json.Marshal(m)

@@ -109,23 +109,8 @@ func (s *saver) look(ctx context.Context) (*cut, error) {
 	}
 	maps.Copy(after, c.ends)
 	c.ends = after
-	s.fillIn(c.commits)
+	commit.FillIn(c.commits, s.positions, s.Manifest, s.cluster)
 	return c, nil
-}
-
-// fillIn adds the positions that the app would go on from. They were read before the group's commits, so
-// one that is further can only have been overtaken there.
-func (s *saver) fillIn(commits commit.Offsets) {
-	for tp, p := range s.positions {
-		last, committed := commits[tp]
-		own := commit.StampOf(p)
-		if own.Cluster != 0 && own.Cluster != s.cluster {
-			continue
-		}
-		if !committed || s.Manifest.Guarantee == config.AtLeastOnce && p.Offset > last.Offset && own.Cluster != 0 && own.SameInput(commit.StampOf(last)) {
-			commits[tp] = p
-		}
-	}
 }
 
 // betweenCommits reports whether no changelog is ahead of its task's offsets, as it is within a commit

@@ -13,6 +13,7 @@ import (
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
+	"github.com/freshet-go/freshet/internal/runtime/cluster"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/manifest"
 	"github.com/freshet-go/freshet/internal/runtime/rescale"
@@ -140,12 +141,7 @@ func (r *Restore) read(tp record.TopicPartition, yield func(*record.Record) erro
 }
 
 func (r *Restore) requireStopped() error {
-	id := r.cluster.applicationID()
-	group, err := r.cluster.Admin.DescribeGroup(r.ctx, id)
-	if err == nil && group.State != admin.StateEmpty && group.State != admin.StateDead {
-		return fmt.Errorf("the app %q is running: stop every instance, and allow one that was killed its session.timeout.ms to leave the group", id)
-	}
-	return err
+	return cluster.RequireStopped(r.ctx, r.cluster.Admin, r.cluster.applicationID())
 }
 
 func (r *Restore) findInput(in graph.InputOutline, o Options) (Input, error) {
