@@ -25,6 +25,7 @@ const (
 	reachedEntry   = reportPrefix + "r"
 	behindEntry    = reportPrefix + "b"
 	releasingEntry = reportPrefix + "u"
+	heldPrefix     = reportPrefix + "h"
 )
 
 // Names are hashed, since all of a commit's metadata must fit in 4,096 bytes.
@@ -36,7 +37,7 @@ func seenEntry(clock string) string  { return hashedEntry("~s", clock) }
 func storeEntry(store string) string { return hashedEntry("~x", store) }
 
 // HeldEntry names the entry with the lowest time of a result that a task may yet release into a topic.
-func HeldEntry(topic string) string { return hashedEntry(reportPrefix+"h", topic) }
+func HeldEntry(topic string) string { return hashedEntry(heldPrefix, topic) }
 
 // closedPrefix starts the entries of [Op.ClosedBy]. They give way rather than have a commit refused.
 const closedPrefix = "~w"

@@ -76,21 +76,24 @@ func (t *Task) SourcePosition() record.Position {
 	return t.Position()
 }
 
-// Inherited returns metadata for a task's first commit in a routed topic, given its last commit in the
-// input. That leaves out what was true only of that commit.
-func Inherited(last record.Commit, routed string) string {
+// Inherited returns a task's first commit, at an offset of a routed topic, given its last commit in the
+// input. It has the same clocks and report, since others go by it until the task runs, and no stamp.
+func Inherited(last record.Commit, routed string, offset int64) record.Commit {
 	if last.Metadata == "" {
-		return ""
+		return record.Commit{Offset: offset}
 	}
 	time, entries := DecodeMetadata(last.Metadata)
-	kept := map[string]int64{}
+	kept, reports := map[string]int64{}, entry(entries, offsetEntry) == last.Offset
 	for name, value := range entries {
-		if !strings.HasPrefix(name, reportPrefix) {
+		reported := strings.HasPrefix(name, heldPrefix) || slices.Contains([]string{watermarkEntry, reachedEntry, behindEntry, releasingEntry}, name)
+		if !strings.HasPrefix(name, reportPrefix) || reports && reported {
 			kept[name] = value
 		}
 	}
-	kept[baseEntry(routed)] = last.Offset
-	return EncodeMetadata(time, kept)
+	if kept[baseEntry(routed)] = last.Offset; reports {
+		kept[offsetEntry] = offset
+	}
+	return record.Commit{Offset: offset, Metadata: EncodeMetadata(time, kept)}
 }
 
 // Base returns the offset that a task had reached in an input when it began to read that through topic.

@@ -29,7 +29,7 @@ func (c *Cluster) inherit(ctx context.Context, at *Start, plan *graph.Plan, id a
 		if err != nil {
 			return err
 		}
-		last, first := commits[from], record.Commit{Offset: starts[tp], Metadata: task.Inherited(commits[from], in.Topic)}
+		last, first := commits[from], task.Inherited(commits[from], in.Topic, starts[tp])
 		if task.NewerMetadata(last.Metadata) {
 			return newerCommit(from)
 		}

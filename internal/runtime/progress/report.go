@@ -1,6 +1,8 @@
 package progress
 
 import (
+	"slices"
+
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/assign"
@@ -24,8 +26,17 @@ func (t *Tracker) readReports(p Probe) {
 	t.reports, t.peers = map[assign.TaskID]report{}, map[int]int64{}
 	for _, id := range t.tasks {
 		r := report{Report: t.plan.Report(id.Sub, id.Partition, p.Commits), inputs: map[record.TopicPartition]input{}}
-		for i, tp := range t.plan.TaskPartitions(id.Sub, id.Partition) {
+		tps := t.plan.TaskPartitions(id.Sub, id.Partition)
+		// Until a task has taken its commit over into a routed topic, nothing shows what it holds back.
+		unknown := slices.ContainsFunc(tps, func(tp record.TopicPartition) bool {
+			_, committed := p.Commits[tp]
+			return !committed && t.flow.Channel(tp.Topic).Input.From != ""
+		})
+		for i, tp := range tps {
 			c, in := t.flow.Channel(tp.Topic), r.Inputs[i]
+			if unknown {
+				in = task.InputReport{Offset: -1, Time: -1, Watermark: -1, Reached: -1}
+			}
 			r.inputs[tp], r.marked = input{in, !c.Own && r.AtBound(p.Generation)}, r.marked || c.Marked()
 			if t.now.horizon = max(t.now.horizon, in.Time); !c.Marked() {
 				t.now.horizon = max(t.now.horizon, in.Reached)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 )
@@ -55,9 +56,8 @@ func (r *Replica) copyTables(ctx context.Context) error {
 		if err == nil {
 			err = r.ask(ctx, func(ctx context.Context) error {
 				ends, err := r.env.Cluster.Ends(ctx, []record.TopicPartition{to})
-				first := start.Commits[to]
-				stamp := commit.StampOf(first)
-				if first.Offset = ends[to]; stamp.Cluster != 0 {
+				first := task.Inherited(last, to.Topic, ends[to])
+				if stamp := commit.StampOf(start.Commits[to]); stamp.Cluster != 0 {
 					first = commit.WithStamp(first, stamp)
 				}
 				start.Commits[to], start.Last[to] = first, first
