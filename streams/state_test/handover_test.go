@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest"
@@ -53,4 +56,45 @@ func TestHeldResultsAreAwaitedWhileAnInputIsHandedOver(t *testing.T) {
 		counts = append(counts, n)
 	}
 	assert.Equal(t, []string{"2", strconv.Itoa(2 * growthKeys)}, counts)
+}
+
+// remake deletes an input, and creates it again with another count.
+func (g *growing) remake(name string, partitions int32) {
+	_, err := kadm.NewClient(g.client).DeleteTopic(g.t.Context(), g.Name(name))
+	require.NoError(g.t, err)
+	g.CreateExactTopic(g.t, g.Name(name), int(partitions))
+	g.client, g.counts[g.Name(name)] = g.Client(g.t, kgo.RecordPartitioner(kgo.ManualPartitioner())), partitions
+}
+
+func TestTasksKeepTheirClocksWhenAnInputIsMadeAgainSmaller(t *testing.T) {
+	t.Parallel()
+	g, b := newGrowing(t, kafkatest.Embedded(t), "in"), streams.NewBuilder()
+	counts := streams.WindowBy(streams.From(b, g.topic("in")).GroupByKey(), streams.Tumbling(time.Minute, 0)).Count("minutes")
+	streams.Map(streams.Final(counts), func(w streams.Windowed[string], n int64) (string, string, error) {
+		return w.Key, fmt.Sprint(n), nil
+	}).To(g.output("out"))
+	topology := apptest.Build(t, b)
+	g.now = g.now.Truncate(time.Hour)
+	g.everyKey("in", "1")
+	// Task 0 runs ahead of the others.
+	ahead := apptest.Records(g.Name("in"), "ahead=1")[0]
+	for i := 0; g.place(ahead.Key, 4) != 0; i++ {
+		ahead.Key = fmt.Append(nil, "ahead", i)
+	}
+	ahead.Timestamp = g.now.Add(time.Hour)
+	g.ProduceAt(t, ahead)
+	g.run(topology)
+
+	g.remake("in", 2)
+	want, pairs := []string{string(ahead.Key) + "=1"}, []string{}
+	for k := range growthKeys {
+		if key := fmt.Sprint("k", k); g.place([]byte(key), 4) == 0 {
+			want = append(want, key+"=1")
+		} else {
+			want, pairs = append(want, key+"=2"), append(pairs, key+"=1")
+		}
+	}
+	g.write("in", pairs...)
+	g.run(topology, streams.CloseWindowsAtEnd())
+	assert.ElementsMatch(t, want, apptest.Pairs(t, g.Cluster, g.Name("out")))
 }

@@ -24,7 +24,8 @@ func (c *Cluster) inherit(ctx context.Context, at *Start, plan *graph.Plan, id a
 		if _, committed := at.Last[tp]; in.From == "" || committed || id.Partition >= plan.Partitions[in.Topic] {
 			continue
 		}
-		from := record.TopicPartition{Topic: in.From, Partition: id.Partition % plan.Partitions[in.From]}
+		// An input that was made again may lack the partition, but the app's record still has its commit.
+		from := record.TopicPartition{Topic: in.From, Partition: id.Partition}
 		commits, err := c.LastCommits(ctx, []record.TopicPartition{from})
 		if err != nil {
 			return err
@@ -33,7 +34,7 @@ func (c *Cluster) inherit(ctx context.Context, at *Start, plan *graph.Plan, id a
 		if task.NewerMetadata(last.Metadata) {
 			return newerCommit(from)
 		}
-		if stamp := commit.StampOf(last); stamp.Cluster != 0 && from.Partition == id.Partition {
+		if stamp := commit.StampOf(last); stamp.Cluster != 0 {
 			marks := map[string]lineage.Mark{}
 			for _, log := range c.Changelogs(plan, id) {
 				if mark, ok := stamp.Changelog(log.Topic); ok {
