@@ -98,3 +98,19 @@ func TestTasksKeepTheirClocksWhenAnInputIsMadeAgainSmaller(t *testing.T) {
 	g.run(topology, streams.CloseWindowsAtEnd())
 	assert.ElementsMatch(t, want, apptest.Pairs(t, g.Cluster, g.Name("out")))
 }
+
+func TestATableThatIsItsOwnChangelogFollowsAnInputThatIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	g, b := newGrowing(t, kafkatest.Embedded(t), "rows", "in"), streams.NewBuilder()
+	rows := streams.FromTable(b, g.topic("rows"), streams.SourceAsChangelog())
+	streams.Join(streams.From(b, g.topic("in")), rows, "found", appendText).To(g.output("out"))
+	topology := apptest.Build(t, b)
+	g.everyKey("rows", "old")
+	g.everyKey("rows", "old")
+	g.run(topology)
+	g.remake("rows", 6)
+	g.everyKey("rows", "new")
+	g.everyKey("in", "1")
+	g.run(topology)
+	g.requireEveryKey("out", "1new")
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/freshet-go/freshet/internal/base/await"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
+	"github.com/freshet-go/freshet/internal/kafka/admin"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 )
@@ -74,10 +75,16 @@ func (r *Replica) copyTables(ctx context.Context) error {
 // copyProcessed copies the rows before a commit. It repeats that commit, so that the group fences each write.
 func (r *Replica) copyProcessed(ctx context.Context, from, to record.TopicPartition, last record.Commit) error {
 	var starts map[record.TopicPartition]int64
+	var topics map[string]admin.Topic
 	err := r.ask(ctx, func(ctx context.Context) (err error) {
-		starts, _, err = r.env.Cluster.Extent(ctx, []record.TopicPartition{from})
+		if starts, _, err = r.env.Cluster.Extent(ctx, []record.TopicPartition{from}); err == nil {
+			topics, err = r.env.Cluster.Admin.Topics(ctx, from.Topic)
+		}
 		return err
 	})
+	if now, known := topics[from.Topic]; known && commit.StampOf(last).Remade(from.Topic, now.ID) {
+		return nil // The commit is of another log. Routers read this one from its start.
+	}
 	for next := starts[from]; err == nil && next < last.Offset; {
 		output := (&commit.Buffers{MemoryBytes: 2 * copyBytes}).New()
 		var added error
