@@ -42,6 +42,10 @@ func HeldEntry(topic string) string { return hashedEntry(heldPrefix, topic) }
 // closedPrefix starts the entries of [Op.ClosedBy]. They give way rather than have a commit refused.
 const closedPrefix = "~w"
 
+// AheadEntry has the latest event time of the tasks whose rows a restore has dealt out anew. A store's own
+// latest time is then that of the fastest, so until its task has come as far, it expires by a watermark.
+const AheadEntry = "~ahead"
+
 // ClosedBy returns the highest position of a window that a clock has closed, which is committed with it.
 func (op *Op) ClosedBy(c *EventClock) *int64 { return op.Clock(hashedEntry(closedPrefix, c.name)) }
 

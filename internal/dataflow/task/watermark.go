@@ -140,9 +140,12 @@ func (t *Task) storeWatermark(store string) *storeWatermark {
 }
 
 func (t *Task) wireStores() {
-	f := &t.flow
+	f, ahead := &t.flow, t.clocks[AheadEntry]
+	if ahead != nil && *ahead <= t.streamTime {
+		delete(t.clocks, AheadEntry)
+	}
 	for _, name := range slices.Sorted(maps.Keys(f.Stores)) {
-		s, lags := t.storeWatermark(name), false
+		s, lags := t.storeWatermark(name), t.clocks[AheadEntry] != nil
 		for _, id := range f.Stores[name] {
 			n := f.node(id)
 			s.users = append(s.users, n)

@@ -152,10 +152,13 @@ func (s *sub) mergedEntries() map[string]int64 {
 	for _, in := range s.Inputs {
 		count = max(count, s.homeCount(in.Topic))
 	}
-	tasks, merged := make([]map[string]int64, count), map[string]int64{}
+	tasks, merged, ahead := make([]map[string]int64, count), map[string]int64{}, int64(-1)
 	for p := range tasks {
 		tasks[p] = s.taskEntries(int32(p))
 		maps.Copy(merged, tasks[p])
+		for _, in := range s.Inputs {
+			ahead = max(ahead, readProgress(s.lastCommit(in, int32(p))).time, entry(tasks[p], task.AheadEntry))
+		}
 	}
 	for name := range merged {
 		values := make([]int64, count)
@@ -165,6 +168,7 @@ func (s *sub) mergedEntries() map[string]int64 {
 		merged[name] = s.merge(name, values)
 	}
 	for _, store := range s.Stores {
+		merged[task.AheadEntry] = ahead
 		latestPair(merged, tasks, "~e:t:"+store.Name, "~e:s:"+store.Name)
 		latestPair(merged, tasks, "~e:T:"+store.Name, "~e:S:"+store.Name)
 	}
