@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafkatest"
@@ -67,4 +68,30 @@ func TestRowsOfATaskThatWasAheadExpireNothingOfOneThatWasBehind(t *testing.T) {
 		a.instanceOf(topology).ToEnd()
 		assert.ElementsMatch(t, roundIn(0, 2), apptest.Pairs(t, a.Cluster, a.out))
 	})
+}
+
+func TestARestoreKeepsAKeysOrderIfItsInputHasGrownTwiceSince(t *testing.T) {
+	t.Parallel()
+	a, b := newTally(t, kafkatest.Embedded(t)), streams.NewBuilder()
+	streams.From(b, apptest.TextTopic(a.in)).GroupByKey().
+		Reduce("lists", func(_, list, value string) (string, error) { return list + value, nil }).To(apptest.TextTopic(a.out))
+	topology := apptest.Build(t, b)
+	a.sendAt(a.in, 4, 0, round(0)...)
+	a.instanceOf(topology).ToEnd()
+	place := a.save(t.TempDir())
+	for i, count := range []int32{6, 8} {
+		_, err := kadm.NewClient(a.Client(t)).UpdatePartitions(t.Context(), int(count), a.in)
+		require.NoError(t, err)
+		a.sendAt(a.in, count, time.Duration(i+1)*time.Second, round(i+1)...)
+	}
+	a.restore(place, "--partitions", "8", "--overwrite")
+	a.instanceOf(topology).ToEnd()
+	want, got := map[string]string{}, map[string]string{}
+	for _, letter := range letters {
+		want[string(letter)] = "012"
+	}
+	for _, pair := range apptest.Pairs(t, a.Cluster, a.out) {
+		got[pair[:1]] = pair[2:]
+	}
+	assert.Equal(t, want, got)
 }

@@ -305,6 +305,10 @@ func (s *sub) route(in graph.InputOutline, home *placement) bool {
 		if home.sure {
 			r.Routers = graph.GCD(home.tasks, now.Partitions, s.cut.Partitions[in.Topic], cmp.Or(before.Routers, s.homeCount(in.Topic)))
 		}
+		// It may have had other counts since the app last looked. One that differs has the leader sample its keys.
+		if !now.Remade {
+			r.Partitions = cmp.Or(before.Partitions, s.homeCount(in.Topic))
+		}
 	}
 	s.Routings[in.Topic] = r
 	return r.Routers > 0
