@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -8,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/kafkatest"
 	"github.com/freshet-go/freshet/internal/kafkatest/apptest"
@@ -94,4 +97,19 @@ func TestARestoreKeepsAKeysOrderIfItsInputHasGrownTwiceSince(t *testing.T) {
 		got[pair[:1]] = pair[2:]
 	}
 	assert.Equal(t, want, got)
+}
+
+func TestARestoreTakesRowsAsLargeAsItsTopicsDo(t *testing.T) {
+	t.Parallel()
+	a, b := newTally(t, kafkatest.Embedded(t)), streams.NewBuilder()
+	rows := streams.From(b, apptest.TextTopic(a.in)).GroupByKey().
+		Reduce("rows", func(_, row, _ string) (string, error) { return row + strings.Repeat("x", 2<<20), nil })
+	streams.MapValues(rows.ToStream(), func(_, row string) (string, error) { return fmt.Sprint(len(row) >> 20), nil }).To(apptest.TextTopic(a.out))
+	topology, large := apptest.Build(t, b), config.Map{config.MaxRequestSize: 5 << 20, "topic.max.message.bytes": 5 << 20, config.MemoryMaxBytes: 256 << 20}
+	a.Produce(t, apptest.Records(a.in, "k=1", "k=2")...)
+	a.instanceOf(topology, large).ToEnd()
+	a.restore(a.save(t.TempDir()), "--overwrite")
+	a.Produce(t, apptest.Records(a.in, "k=3")...)
+	a.instanceOf(topology, large).ToEnd()
+	assert.Contains(t, apptest.Pairs(t, a.Cluster, a.out), "k=4")
 }

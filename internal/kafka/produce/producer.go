@@ -46,6 +46,8 @@ type Options struct {
 	ApplicationID string
 	// TransactionTimeout, unless it is zero, overrides transaction.timeout.ms.
 	TransactionTimeout time.Duration
+	// LargestBatch raises max.request.size and buffer.memory where they are lower.
+	LargestBatch int64
 	// Partitioner places records whose partition is record.AnyPartition. It may return
 	// record.AnyPartition to leave the choice to partitioner.class. It runs within Send.
 	Partitioner func(topic string, key, value []byte, partitions int32) int32

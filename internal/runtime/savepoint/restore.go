@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -135,8 +136,12 @@ func plainConfigs(t *rescale.Topic) map[string]string {
 }
 
 func (r *Restore) writeRecords() (err error) {
-	c := r.cluster
-	producer, err := produce.New(c.Config.Producer(), c.Env, produce.Options{ClientID: c.ClientID})
+	c, options := r.cluster, produce.Options{ClientID: r.cluster.ClientID}
+	for _, t := range r.Savepoint.Topics { // The tool may not have been given the app's own limit.
+		limit, _ := strconv.ParseInt(t.Configs["max.message.bytes"], 10, 32)
+		options.LargestBatch = max(options.LargestBatch, limit)
+	}
+	producer, err := produce.New(c.Config.Producer(), c.Env, options)
 	if err != nil {
 		return err
 	}
