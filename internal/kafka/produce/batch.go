@@ -15,6 +15,7 @@ const (
 	FullBatch = 256 << 10
 	// batchCost is about what a batch takes besides its records.
 	batchCost = 200
+	farOrigin = 0xff
 	// Batch.Drain hands on this much at a time.
 	drainRecords, drainBytes = 512, 64 << 10
 )
@@ -28,22 +29,22 @@ type Batch struct {
 	records
 	// oddTime says that a record's time is for Send to replace or to refuse.
 	oddTime bool
-	// origins has two varints for each record: its input's index, and its offset less the one before.
-	origins    []byte
-	inputs     []record.TopicPartition
-	lastInput  int
-	lastOffset int64
+	// origins has a byte for each record, which is its origin's offset less the one before. Where that
+	// will not do, it has farOrigin and two varints: the index of its input, and that difference.
+	origins *block
+	inputs  []record.TopicPartition
+	last    record.Position
 }
 
 // NewBatch returns an empty batch with room for about that many bytes. It grows as needed.
 func NewBatch(to record.TopicPartition, room int) *Batch {
-	b := &Batch{to: to}
-	b.grow(max(room-headerSize, 0), FullBatch)
+	b := &Batch{to: to, origins: newBlock(0)}
+	b.start(room)
 	return b
 }
 
 // Memory is what the batch takes of the heap.
-func (b *Batch) Memory() int { return batchCost + cap(b.block.bytes) + cap(b.origins) }
+func (b *Batch) Memory() int { return batchCost + cap(b.block.bytes) + cap(b.origins.bytes) }
 
 // Add copies in a record for the batch's partition, or reports false if the batch is full.
 func (b *Batch) Add(r *record.Outgoing) bool {
@@ -53,19 +54,31 @@ func (b *Batch) Add(r *record.Outgoing) bool {
 	if r.Time < 0 || r.Time > maxTime {
 		b.oddTime = true
 	}
-	if len(b.inputs) == 0 || b.inputs[b.lastInput] != r.Origin.TopicPartition {
-		if b.lastInput = slices.Index(b.inputs, r.Origin.TopicPartition); b.lastInput < 0 {
-			b.lastInput, b.inputs = len(b.inputs), append(b.inputs, r.Origin.TopicPartition)
-		}
+	const mostBytes = 1 + 2*binary.MaxVarintLen64
+	if cap(b.origins.bytes)-len(b.origins.bytes) < mostBytes {
+		b.origins = b.origins.grow(mostBytes, largestBlock)
 	}
-	b.origins = binary.AppendVarint(binary.AppendVarint(b.origins, int64(b.lastInput)), r.Origin.Offset-b.lastOffset)
-	b.lastOffset = r.Origin.Offset
+	o, delta := b.origins, r.Origin.Offset-b.last.Offset
+	if b.last.Offset = r.Origin.Offset; uint64(delta) < farOrigin && r.Origin.TopicPartition == b.last.TopicPartition {
+		o.bytes = append(o.bytes, byte(delta))
+		return true
+	}
+	input := slices.Index(b.inputs, r.Origin.TopicPartition)
+	if b.last = r.Origin; input < 0 {
+		input, b.inputs = len(b.inputs), append(b.inputs, r.Origin.TopicPartition)
+	}
+	o.bytes = binary.AppendVarint(binary.AppendVarint(append(o.bytes, farOrigin), int64(input)), delta)
 	return true
 }
 
-// nextOrigin reads the origin that follows the one at offset.
-func (b *Batch) nextOrigin(d *decoder, offset int64) record.Position {
-	return record.Position{TopicPartition: b.inputs[d.varint()], Offset: offset + d.varint()}
+// nextOrigin reads the origin that follows last, which at first is the zero value.
+func (b *Batch) nextOrigin(d *decoder, last record.Position) record.Position {
+	delta := int64(d.rest[0])
+	if d.rest = d.rest[1:]; delta == farOrigin {
+		last.TopicPartition, delta = b.inputs[d.varint()], d.varint()
+	}
+	last.Offset += delta
+	return last
 }
 
 // Drain hands on the records in order, a few at a time and valid for that call, and releases the batch.
@@ -73,14 +86,14 @@ func (b *Batch) Drain(send func([]record.Outgoing) error) (err error) {
 	defer b.Release()
 	scratch := drainScratches.Get().(*[drainRecords]record.Outgoing)
 	defer drainScratches.Put(scratch)
-	d, origins, offset := b.decoder(), decoder{rest: b.origins}, int64(0)
+	d, origins, origin := b.decoder(), decoder{rest: b.origins.bytes}, record.Position{}
 	for err == nil && len(d.rest) > 0 {
 		n, stop := 0, max(len(d.rest)-drainBytes, 0)
 		for d.headers = d.headers[:0]; n < drainRecords && len(d.rest) > stop; n++ {
 			r := &scratch[n]
 			d.next(r)
-			r.TopicPartition, r.Origin = b.to, b.nextOrigin(&origins, offset)
-			offset = r.Origin.Offset
+			origin = b.nextOrigin(&origins, origin)
+			r.TopicPartition, r.Origin = b.to, origin
 		}
 		err = send(scratch[:n])
 		clear(scratch[:n])
@@ -89,7 +102,11 @@ func (b *Batch) Drain(send func([]record.Outgoing) error) (err error) {
 }
 
 // Release gives up the batch's memory. It may be repeated.
-func (b *Batch) Release() { b.free() }
+func (b *Batch) Release() {
+	b.free()
+	b.origins.free()
+	b.origins = nil
+}
 
 // AppendTo appends the batch in a form that only this process's ReadBatch reads.
 func (b *Batch) AppendTo(dst []byte) []byte {
@@ -99,7 +116,7 @@ func (b *Batch) AppendTo(dst []byte) []byte {
 	}
 	dst = kbin.AppendBool(kbin.AppendInt32(dst, b.count), b.oddTime)
 	dst = kbin.AppendInt64(kbin.AppendInt64(dst, b.firstTime), b.maxTime)
-	return kbin.AppendBytes(kbin.AppendBytes(dst, b.origins), b.block.bytes)
+	return kbin.AppendBytes(kbin.AppendBytes(dst, b.origins.bytes), b.block.bytes)
 }
 
 // ReadBatch copies out the batch that data starts with. No more can be added to it.
@@ -111,9 +128,6 @@ func ReadBatch(data []byte) (b *Batch, rest []byte) {
 	}
 	b = &Batch{to: tps[0], inputs: tps[1:]}
 	b.count, b.oddTime, b.firstTime, b.maxTime = r.Int32(), r.Bool(), r.Int64(), r.Int64()
-	b.origins = slices.Clone(r.Bytes())
-	encoded := r.Bytes()
-	b.block = newBlock(len(encoded))
-	b.block.bytes = append(b.block.bytes, encoded...)
+	b.origins, b.block = blockOf(r.Bytes()), blockOf(r.Bytes())
 	return b, r.Src
 }

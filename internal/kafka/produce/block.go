@@ -6,7 +6,7 @@ import (
 )
 
 // Blocks are reused in sizes that are powers of two, up to that of a default broker's largest batch.
-const smallestBlock, largestBlock = 1 << 8, 1 << 20
+const smallestBlock, largestBlock = 1 << 6, 1 << 20
 
 var blockPools [bits.UintSize]sync.Pool
 
@@ -23,6 +23,21 @@ func newBlock(size int) *block {
 		return b
 	}
 	return &block{make([]byte, 0, 1<<class)}
+}
+
+// blockOf returns a copy of data.
+func blockOf(data []byte) *block {
+	b := newBlock(len(data))
+	b.bytes = append(b.bytes, data...)
+	return b
+}
+
+// grow replaces the block with one that has room for size more bytes, and is twice as large if limit allows.
+func (b *block) grow(size, limit int) *block {
+	larger := newBlock(max(len(b.bytes)+size, min(2*cap(b.bytes), limit)))
+	larger.bytes = append(larger.bytes, b.bytes...)
+	b.free()
+	return larger
 }
 
 // free gives the block up for reuse. It may be nil.

@@ -265,3 +265,22 @@ func BenchmarkSend(b *testing.B) {
 	}
 	require.NoError(b, p.Flush(b.Context()))
 }
+
+func BenchmarkBatchAdd(b *testing.B) {
+	for _, valueBytes := range []int{6, 92} {
+		b.Run(fmt.Sprint(valueBytes), func(b *testing.B) {
+			recs := batch("out", 0, 0, 512)
+			for i := range recs {
+				recs[i].Value, recs[i].Time, recs[i].Origin.Topic = recs[i].Value[:valueBytes], int64(i), "in"
+			}
+			b.ReportAllocs()
+			open := produce.NewBatch(recs[0].TopicPartition, 0)
+			for i := 0; i < b.N; i++ {
+				if !open.Add(&recs[i%512]) {
+					open.Release()
+					open = produce.NewBatch(recs[0].TopicPartition, produce.FullBatch)
+				}
+			}
+		})
+	}
+}

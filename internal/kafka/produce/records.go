@@ -45,42 +45,41 @@ func (rs *records) add(r *record.Outgoing, time int64, limit int) bool {
 	if rs.count == 0 {
 		rs.firstTime, rs.maxTime = time, time
 	}
-	delta, keyLength, valueLength := time-rs.firstTime, lengthOf(r.Key), lengthOf(r.Value)
-	body := 1 + varintSize(delta) + varintSize(int64(rs.count)) + varintSize(keyLength) + len(r.Key) + varintSize(valueLength) + len(r.Value) +
-		varintSize(int64(len(r.Headers))) + record.HeadersSize(r.Headers)
-	size := varintSize(int64(body)) + body
+	delta, offset, keyLength, valueLength := zigzag(time-rs.firstTime), zigzag(int64(rs.count)), lengthOf(r.Key), lengthOf(r.Value)
+	headers := zigzag(int64(len(r.Headers)))
+	body := 1 + varintSize(delta) + varintSize(offset) + varintSize(keyLength) + len(r.Key) + varintSize(valueLength) + len(r.Value) +
+		varintSize(headers) + record.HeadersSize(r.Headers)
+	length := zigzag(int64(body))
+	size := varintSize(length) + body
 	if rs.count > 0 && rs.size()+size > limit {
 		return false
 	}
-	if rs.block == nil || rs.size()+size > cap(rs.block.bytes) {
-		rs.grow(size, limit)
+	if rs.block == nil {
+		rs.start(headerSize + size)
+	} else if rs.size()+size > cap(rs.block.bytes) {
+		rs.block = rs.block.grow(size, limit)
 	}
-	b := append(binary.AppendVarint(rs.block.bytes, int64(body)), 0)
-	b = binary.AppendVarint(binary.AppendVarint(b, delta), int64(rs.count))
-	b = append(binary.AppendVarint(b, keyLength), r.Key...)
-	b = append(binary.AppendVarint(b, valueLength), r.Value...)
-	b = binary.AppendVarint(b, int64(len(r.Headers)))
+	i := rs.size()
+	rs.block.bytes = rs.block.bytes[:i+size]
+	b := rs.block.bytes
+	i = putVarint(b, putVarint(b, i, length), 0) // no attributes
+	i = putVarint(b, putVarint(b, putVarint(b, i, delta), offset), keyLength)
+	i = putVarint(b, i+copy(b[i:], r.Key), valueLength)
+	i = putVarint(b, i+copy(b[i:], r.Value), headers)
 	for _, h := range r.Headers {
-		b = append(binary.AppendVarint(b, int64(len(h.Key))), h.Key...)
-		b = append(binary.AppendVarint(b, lengthOf(h.Value)), h.Value...)
+		i = putVarint(b, i, zigzag(int64(len(h.Key))))
+		i = putVarint(b, i+copy(b[i:], h.Key), lengthOf(h.Value))
+		i += copy(b[i:], h.Value)
 	}
-	rs.block.bytes = rs.block.bytes[:len(b)]
 	rs.count++
 	rs.maxTime = max(rs.maxTime, time)
 	return true
 }
 
-// grow makes room for size more bytes.
-func (rs *records) grow(size, limit int) {
-	old := rs.block
-	if old == nil {
-		rs.block = newBlock(headerSize + size)
-		rs.block.bytes = rs.block.bytes[:headerSize]
-		return
-	}
-	rs.block = newBlock(max(len(old.bytes)+size, min(2*cap(old.bytes), limit)))
-	rs.block.bytes = append(rs.block.bytes, old.bytes...)
-	old.free()
+// start gives an empty batch room for size bytes.
+func (rs *records) start(size int) {
+	rs.block = newBlock(size)
+	rs.block.bytes = rs.block.bytes[:headerSize]
 }
 
 func (rs *records) free() {
@@ -88,15 +87,32 @@ func (rs *records) free() {
 	rs.block = nil
 }
 
-// lengthOf is -1 for null.
-func lengthOf(data []byte) int64 {
+func zigzag(v int64) uint64 { return uint64(v<<1 ^ v>>63) }
+
+// lengthOf is in zigzag form, and -1 for null.
+func lengthOf(data []byte) uint64 {
 	if data == nil {
-		return -1
+		return 1
 	}
-	return int64(len(data))
+	return uint64(len(data)) << 1
 }
 
-func varintSize(v int64) int { return int(9*uint32(bits.Len64(uint64(v<<1^v>>63)))+64) / 64 }
+func varintSize(u uint64) int {
+	if u < 0x80 {
+		return 1
+	}
+	return (9*bits.Len64(u) + 64) >> 6
+}
+
+// putVarint writes u at b[i:], and returns the index after it.
+func putVarint(b []byte, i int, u uint64) int {
+	for ; u >= 0x80; u >>= 7 {
+		b[i] = byte(u) | 0x80
+		i++
+	}
+	b[i] = byte(u)
+	return i + 1
+}
 
 var compressionBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 

@@ -108,7 +108,7 @@ func (p *Producer) SendBatch(ctx context.Context, b *Batch, done func(Result)) e
 		return b.Drain(func(recs []record.Outgoing) error { return p.Send(ctx, recs, done) })
 	}
 	defer b.Release()
-	origin := b.nextOrigin(&decoder{rest: b.origins}, 0)
+	origin := b.nextOrigin(&decoder{rest: b.origins.bytes}, record.Position{})
 	ps := newPendingSend(done)
 	ps.session, ps.topics, ps.cost = s, append(ps.topics, t), int64(sendCost+cap(b.block.bytes))
 	if err := p.reserve(ctx, ps); err != nil {
@@ -163,7 +163,7 @@ func (p *Producer) prepare(ctx context.Context, ps *pendingSend, recs []record.O
 		return places, failed(&recs[0], err)
 	}
 	if ps.cost = sendCost; p.batchSize == 0 {
-		ps.cost += int64(len(recs)-1) * (batchCost + smallestBlock)
+		ps.cost += int64(len(recs)-1) * sendCost
 	}
 	var t *topic
 	for i := range recs {
