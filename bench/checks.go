@@ -66,7 +66,7 @@ func medianLatency(runs []latency) *latency {
 }
 
 // measureLatency times records through the copy topology, from when each was due to be sent until
-// it is read back.
+// a read_committed consumer has it.
 func (h *harness) measureLatency(ctx context.Context, s side, linger string, span time.Duration) (latency, error) {
 	id := fmt.Sprintf("bench-latency-%d", time.Now().UnixNano())
 	in := id + "-in"
@@ -80,7 +80,8 @@ func (h *harness) measureLatency(ctx context.Context, s side, linger string, spa
 		return latency{}, err
 	}
 	defer p.release()
-	client, err := h.producer(in, kgo.ProducerLinger(0), kgo.ConsumeTopics(p.job.Output), kgo.FetchMaxWait(100*time.Millisecond))
+	client, err := h.producer(in, kgo.ProducerLinger(0), kgo.ConsumeTopics(p.job.Output),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(100*time.Millisecond))
 	if err != nil {
 		return latency{}, err
 	}
