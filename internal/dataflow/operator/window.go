@@ -208,7 +208,11 @@ func (w *WindowTable) Flush() bool {
 	// A sweep visits every open window, so it waits until a fair share of them has closed.
 	if horizon := w.horizon(); horizon >= w.swept+max(w.shape.Size/2, w.shape.Grace/4, minSweep) {
 		w.swept = horizon
-		w.rows.Evict(func(key []byte) bool { return w.shape.Position(key) < horizon })
+		needed := horizon
+		if w.Final != nil {
+			needed = min(horizon, w.final.due) // A paused release has yet to read them.
+		}
+		w.rows.Evict(func(key []byte) bool { return w.shape.Position(key) < needed })
 		w.spans.trim(horizon)
 	}
 	if w.Final == nil || !w.final.release.Paused() {
