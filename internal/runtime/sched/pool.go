@@ -13,6 +13,9 @@ import (
 // waits for it.
 const patience = 100 * time.Millisecond
 
+// statelessBytes is as far as having no stores lowers the limit on uncommitted bytes.
+const statelessBytes = 8 << 20
+
 // Options shape a pool.
 type Options struct {
 	// Workers run at once. Up to Spares more stand in for those that slow tasks hold.
@@ -153,6 +156,9 @@ func (p *Pool[B]) schedule(s *Slot[B]) {
 // the others always keep a share.
 func (p *Pool[B]) full() bool {
 	limit := p.options.PendingBytes()
+	if p.cached == 0 { // A larger commit would merge no updates, and only keep more output in memory.
+		limit = max(limit/3, min(limit, statelessBytes))
+	}
 	return p.pending > max(limit-p.late, limit/8)
 }
 

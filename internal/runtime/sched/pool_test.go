@@ -246,3 +246,21 @@ func TestATaskKeepsItsTurnThroughABatchUnlessThatIsSlow(t *testing.T) {
 		})
 	}
 }
+
+func TestTasksWithoutStoresHoldLessOutput(t *testing.T) {
+	for stores, want := range map[bool]int64{false: 33, true: 100} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, end := context.WithCancel(t.Context())
+			pool := sched.New[batch](ctx, sched.Options{Workers: 1, PendingBytes: func() int64 { return 100 << 20 }, Stop: ctx})
+			c := &counter{bytes: 1 << 20}
+			c.left.Store(1000)
+			c.slot = pool.Add(c, stores)
+			c.slot.Wake()
+			synctest.Wait()
+			assert.InDelta(t, want, c.done.Load(), 4, "to within a step")
+			assert.Len(t, pool.Due(), 1)
+			end()
+			<-pool.Done()
+		})
+	}
+}
