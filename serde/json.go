@@ -43,6 +43,9 @@ func (s jsonSerde[T]) Decode(_ *Context, data []byte) (T, error) {
 	return v, err
 }
 
+// Pointers lets operators read and write their variables in place.
+func (s jsonSerde[T]) Pointers() *fastjson.PointerCodec { return s.codec.Pointers }
+
 // isJSONNull takes valid JSON.
 func isJSONNull(data []byte) bool {
 	for _, b := range data {

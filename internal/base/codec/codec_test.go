@@ -91,3 +91,42 @@ func TestNoAllocation(t *testing.T) {
 	}))
 	assert.Equal(t, v, back)
 }
+
+// keeper remembers where it was decoded.
+type keeper struct{ self *keeper }
+
+func (k *keeper) UnmarshalJSON([]byte) error {
+	k.self = k
+	return nil
+}
+
+func agreesInPlace[T any](t *testing.T, texts ...string) {
+	s := serde.JSON[T]()
+	c, into := codec.SerdeOf(s).Codec(), new(T)
+	for _, text := range texts {
+		want, wantErr := s.Decode(nil, []byte(text))
+		assert.Equal(t, wantErr, c.Decode(nil, []byte(text), into), text)
+		assert.Equal(t, want, *into, text)
+		wantText, wantErr := s.Append(nil, nil, want)
+		got, err := c.Append(nil, nil, into)
+		assert.Equal(t, wantErr, err, text)
+		assert.Equal(t, string(wantText), string(got))
+	}
+}
+
+func TestJSONInPlaceIsTheSerdes(t *testing.T) {
+	type row struct {
+		N    int
+		Tags []string
+	}
+	texts := []string{`{"N":1,"Tags":["a"]}`, `{"N":2}`, `null`, ` null`, ` {"N":3}`, `{"é":1,"N":4}`, `{"N":5,"Tags":7}`, `{"N":`, ``, `6`, `[7]`}
+	agreesInPlace[row](t, texts...)
+	agreesInPlace[*row](t, texts...)
+	agreesInPlace[int64](t, texts...)
+	agreesInPlace[[]int](t, texts...)
+	agreesInPlace[map[string]any](t, texts...)
+
+	c, into := codec.SerdeOf(serde.JSON[keeper]()).Codec(), new(keeper)
+	require.NoError(t, c.Decode(nil, []byte(`{}`), into))
+	assert.NotSame(t, into, into.self, "the variable is used again for the next record")
+}

@@ -62,6 +62,17 @@ func refsOf(s any) *refJSON {
 	return nil
 }
 
+// inPlace spares serde.JSON its copies of each value. Errors and nulls are still the serde's to judge.
+func inPlace(c *fastjson.PointerCodec, bySerde decodeFunc) (appendFunc, decodeFunc) {
+	return func(_ *serde.Context, dst []byte, v Ref) ([]byte, error) { return c.Append(dst, v) },
+		func(sc *serde.Context, data []byte, into Ref) error {
+			if len(data) > 0 && data[0] > ' ' && data[0] != 'n' && c.Decode(data, into) == nil {
+				return nil
+			}
+			return bySerde(sc, data, into)
+		}
+}
+
 // typedJSON is a refJSON as a serde.Serde[T]. Each method is compiled for every type, so it has few.
 type typedJSON[T any] refJSON
 

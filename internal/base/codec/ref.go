@@ -4,6 +4,7 @@ import (
 	"errors"
 	"reflect"
 
+	"github.com/freshet-go/freshet/internal/base/fastjson"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -94,17 +95,23 @@ func SerdeOf[T any](s serde.Serde[T]) Serde { return Serde{TypeOf[T](), s} }
 // RefCodec is a [Codec] for Refs. It is safe for concurrent use.
 type RefCodec struct {
 	*Type
+	// Copies is set if no decoded value shares memory with its bytes.
+	Copies   bool
 	appendTo appendFunc
 	decode   decodeFunc
 }
 
 // Codec wraps the serde.
 func (s Serde) Codec() RefCodec {
-	c := RefCodec{Type: s.Type}
+	c := RefCodec{Type: s.Type, Copies: s.Type.Flat}
 	if j := refsOf(s.Serde); j != nil {
-		c.appendTo, c.decode = j.append, j.decode // which allocate nothing
-	} else {
-		c.appendTo, c.decode = s.Type.bind(s.Serde)
+		c.appendTo, c.decode, c.Copies = j.append, j.decode, true // which allocate nothing
+		return c
+	}
+	c.appendTo, c.decode = s.Type.bind(s.Serde)
+	if j, ok := s.Serde.(interface{ Pointers() *fastjson.PointerCodec }); ok {
+		c.appendTo, c.decode = inPlace(j.Pointers(), c.decode)
+		c.Copies = true
 	}
 	return c
 }

@@ -12,6 +12,8 @@ import (
 type Codec[T any] struct {
 	plan  *plan
 	boxes sync.Pool
+	// Pointers does the same work in place.
+	Pointers *PointerCodec
 }
 
 // A box gives a value an address without an allocation for each call.
@@ -22,10 +24,8 @@ type box[T any] struct {
 
 // New studies T.
 func New[T any]() *Codec[T] {
-	return &Codec[T]{
-		plan:  compile(reflect.TypeFor[T]()),
-		boxes: sync.Pool{New: func() any { return new(box[T]) }},
-	}
+	pointers := NewPointerCodec(reflect.TypeFor[T]())
+	return &Codec[T]{plan: pointers.plan, boxes: sync.Pool{New: func() any { return new(box[T]) }}, Pointers: pointers}
 }
 
 // Append adds what [AppendStandard] would for &v.

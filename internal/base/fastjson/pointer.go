@@ -36,7 +36,9 @@ func (c *PointerCodec) Decode(data []byte, p any) error {
 		if c.decoders.Put(d); ok {
 			return nil
 		}
-		v.Elem().SetZero()
 	}
-	return json.Unmarshal(data, p)
+	own := reflect.New(c.plan.typ) // An UnmarshalJSON may keep its address, and p is used again.
+	err := json.Unmarshal(data, own.Interface())
+	v.Elem().Set(own.Elem())
+	return err
 }

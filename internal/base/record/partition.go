@@ -15,9 +15,10 @@ func murmur2(data []byte) uint32 {
 		h = h*m ^ (k^k>>24)*m
 	}
 	if len(data) > 0 {
-		var tail [4]byte
-		copy(tail[:], data)
-		h = (h ^ binary.LittleEndian.Uint32(tail[:])) * m
+		for i, b := range data {
+			h ^= uint32(b) << (8 * i & 31)
+		}
+		h *= m
 	}
 	h = (h ^ h>>13) * m
 	return h ^ h>>15

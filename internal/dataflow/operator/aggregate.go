@@ -18,7 +18,7 @@ func Aggregate(op *task.Op, rows *store.Store, fold Fold) RefSink {
 		if DropsNull(op, m) {
 			return
 		}
-		key, ok := rows.Keys.Bytes(k)
+		key, ok := rows.Keys.View(k)
 		if !ok {
 			return
 		}

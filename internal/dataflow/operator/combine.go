@@ -17,7 +17,7 @@ func Combine(op *task.Op, keys, values *task.RefCoder, fold Fold, next RefSink) 
 		if DropsNull(op, m) {
 			return
 		}
-		if key, ok := keys.Bytes(k); ok {
+		if key, ok := keys.View(k); ok {
 			c.add(key, k, v, m.Time)
 		}
 	}

@@ -84,11 +84,11 @@ func (s *sink) write(k, v Ref, m task.Meta) {
 		s.op.Headers = s.values.DropStaleID(s.keys.DropStaleID(headers, k, m.NullKey), v, m.NullValue)
 	}
 	if !m.NullKey {
-		key, ok = s.keys.Bytes(k)
+		key, ok = s.keys.View(k)
 		s.op.Headers = s.keys.Headers()
 	}
 	if ok && !m.NullValue {
-		value, ok = s.values.Bytes(v)
+		value, ok = s.values.View(v)
 		s.op.Headers = s.values.Headers()
 	}
 	s.op.Headers, headers = headers, s.op.Headers

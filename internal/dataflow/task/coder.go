@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/serde"
@@ -26,6 +27,7 @@ type RefCoder struct {
 	text, raw bool
 	verbatim  bool // also if the serde only wraps one of those
 	buffer    []byte
+	strings   shortStrings
 	headers   headerUse
 	watch     *headerWatch // nil for a built-in serde
 	// Check, if set, may refuse a value that has been encoded.
@@ -95,6 +97,22 @@ func (c *RefCoder) Bytes(v Ref) ([]byte, bool) {
 	return data, err == nil
 }
 
+// View is Bytes for a caller that only reads the result, and only while v stays as it is.
+func (c *RefCoder) View(v Ref) ([]byte, bool) {
+	var data []byte
+	if c.text {
+		s := *v.(*string)
+		data = unsafe.Slice(unsafe.StringData(s), len(s))
+	} else if c.raw {
+		data = slices.Clip(*v.(*[]byte))
+	}
+	if len(data) == 0 {
+		return c.Bytes(v)
+	}
+	c.context.Headers = c.shownHeaders()
+	return data, true
+}
+
 // TryBytes is Bytes for a caller that deals with the failure.
 func (c *RefCoder) TryBytes(v Ref) ([]byte, error) {
 	c.context.Headers = c.shownHeaders()
@@ -145,7 +163,7 @@ func (c *RefCoder) Headers() []serde.Header { return c.context.Headers }
 func (c *RefCoder) Read(data []byte, into Ref) (null, ok bool) {
 	switch {
 	case c.text:
-		*into.(*string) = string(data)
+		*into.(*string) = c.strings.of(data)
 	case c.raw:
 		*into.(*[]byte) = slices.Clip(data)
 	default:
@@ -178,7 +196,7 @@ func (c *RefCoder) stored(data []byte, into Ref, mayBeNull bool) bool {
 		*into.(*string) = string(data)
 		return true
 	}
-	if !c.Flat {
+	if !c.Copies {
 		data = bytes.Clone(data)
 	}
 	c.context.Headers = c.shownHeaders()
