@@ -65,7 +65,7 @@ func (a *testApp) putLines(store, lines string, args ...string) string {
 
 func (a *testApp) run(topology *streams.Topology, extras ...any) {
 	a.t.Helper()
-	apptest.New(a.t, a.Cluster, topology, append(extras, config.Map{config.ApplicationID: a.id})...).ToEnd()
+	a.instanceOf(topology, extras...).ToEnd()
 }
 
 func TestAMendedRowReachesEveryDisk(t *testing.T) {
@@ -270,7 +270,7 @@ func TestPutTakesBackWhatDumpWrites(t *testing.T) {
 		// A key's only version is older than the history by now.
 		clone.state("put", "versions", "idle", "mended", "--execute")
 		clone.state("delete", "minutes", "light", "--execute")
-		running := apptest.New(t, c, cloned, config.Map{config.ApplicationID: clone.id}).Start().AwaitRunning()
+		running := clone.instanceOf(cloned).Start().AwaitRunning()
 		versions := streams.NewStore("versions", serde.String(), serde.String()).Query(running.App)
 		for key, want := range map[string]string{"idle": "mended", "light": "one"} {
 			got, _, err := versions.GetAsOf(t.Context(), key, base.Add(180*time.Minute))
@@ -347,13 +347,52 @@ func TestPutRefusesBeforeItWrites(t *testing.T) {
 	}
 }
 
+func TestAnAppGoesOnFromMendedWindowsAndSessions(t *testing.T) {
+	t.Parallel()
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		a, in := newTestApp(t, c, c.Name("shop")), c.CreateTopic(t, "in", 3)
+		b, start := streams.NewBuilder(), time.Now().Add(-2*time.Hour).Truncate(time.Hour).UTC()
+		grouped := streams.From(b, serde.NewTopic(in, serde.String(), serde.String())).GroupByKey()
+		hours := streams.WindowBy(grouped, streams.Tumbling(time.Hour, time.Hour)).Count("hours").Store()
+		visits := streams.WindowBy(grouped, streams.Sessions(time.Minute, time.Hour)).Count("visits").Store()
+		topology, settings := apptest.Build(t, b), config.Map{config.StateDir: t.TempDir()}
+		sendAndRun := func(after time.Duration) {
+			c.Produce(t, &kgo.Record{Topic: in, Key: []byte("light"), Value: []byte("x"), Timestamp: start.Add(after)})
+			a.run(topology, settings)
+		}
+		window := func(length time.Duration) string {
+			return start.Format(time.RFC3339) + "/" + start.Add(length).Format(time.RFC3339)
+		}
+		for store, end := range map[streams.Store[streams.Windowed[string], int64]]time.Time{hours: start.Add(time.Hour), visits: start} {
+			seed, err := streams.LoadStore(t.Context(), a.instanceOf(topology).App, store)
+			require.NoError(t, err)
+			require.NoError(t, seed.Put(t.Context(), streams.Windowed[string]{Key: "light", Start: start, End: end}, 10))
+			require.NoError(t, errors.Join(seed.Commit(t.Context()), seed.Close()))
+		}
+		sendAndRun(time.Second)
+		for store, length := range map[string]time.Duration{"hours": time.Hour, "visits": time.Second} {
+			assert.Equal(t, "11\n", a.state("get", store, "light", "--window", window(length)))
+			a.state("put", store, "light", "20", "--window", window(length), "--execute")
+		}
+		sendAndRun(2 * time.Second)
+		for store, length := range map[string]time.Duration{"hours": time.Hour, "visits": 2 * time.Second} {
+			assert.Equal(t, "21\n", a.state("get", store, "light", "--window", window(length)))
+			assert.Len(t, sortedLines(a.state("dump", store)), 1)
+		}
+	})
+}
+
 func TestSchemaRegistryValuesAreShownAndMended(t *testing.T) {
 	t.Parallel()
+	kafkatest.Each(t, showAndMendSchemaRegistryValues)
+}
+
+func showAndMendSchemaRegistryValues(t *testing.T, c *kafkatest.Cluster) {
 	type user struct {
 		Name string `avro:"name" json:"name"`
 	}
-	c, url := kafkatest.Embedded(t), registrytest.Start(t).URL()
-	a, in := newTestApp(t, c, "shop"), c.CreateTopic(t, "in", 1)
+	url := registrytest.Start(t).URL()
+	a, in := newTestApp(t, c, c.Name("shop")), c.CreateTopic(t, "in", 1)
 	cfg, err := config.NewProducer(config.Map{config.BootstrapServers: c.Addr(), config.SchemaRegistryURL: url})
 	require.NoError(t, err)
 	client, err := registry.New(cfg)
@@ -366,7 +405,7 @@ func TestSchemaRegistryValuesAreShownAndMended(t *testing.T) {
 	users := streams.MapValues(streams.From(b, serde.NewTopic(in, serde.String(), serde.String())), func(_, name string) (user, error) { return user{name}, nil })
 	stores := []streams.Store[string, user]{users.ToTable("avro", streams.ValueSerde(asAvro)).Store(), users.ToTable("json", streams.ValueSerde(asJSON)).Store()}
 	c.Produce(t, apptest.Records(in, "a=Ada")...)
-	app := apptest.New(t, c, apptest.Build(t, b), config.Map{config.ApplicationID: a.id})
+	app := a.instanceOf(apptest.Build(t, b))
 	app.ToEnd()
 
 	assert.Contains(t, a.state("dump", "avro"), "value_base64")
@@ -423,7 +462,7 @@ func TestPutFindsTheTaskOfANewKey(t *testing.T) {
 		a.run(topology)
 		a.state("put", "by-producer", keys[1], "10", "--execute")
 		send(5, keys[1])
-		running := apptest.New(t, c, topology, config.Map{config.ApplicationID: a.id}).Start()
+		running := a.instanceOf(topology).Start()
 		last := slices.MaxFunc(slices.DeleteFunc(c.ReadAll(t, in), func(r *kgo.Record) bool { return string(r.Key) != keys[1] }), func(a, b *kgo.Record) int { return int(a.Offset - b.Offset) })
 		counts := streams.NewStore("by-producer", serde.String(), serde.Int64()).Query(running.App, streams.QueryTimeout(apptest.Patience))
 		n, _, err := counts.After(in, last.Partition, last.Offset).Get(t.Context(), keys[1])
