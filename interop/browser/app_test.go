@@ -2,6 +2,7 @@ package browser
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -61,24 +62,25 @@ func TestARestoreShowsItsTimeLeft(t *testing.T) {
 	begin(t)
 	c := kafkatest.Embedded(t)
 	topic := c.CreateTopic(t, "in", 1)
-	records := make([]*kgo.Record, 2000)
+	records := make([]*kgo.Record, 6000)
 	for i := range records {
 		records[i] = pair(topic, fmt.Sprint(i), strings.Repeat("x", 2000))
 	}
 	c.Produce(t, records...)
 	in := start(t, c, table(topic), config.Map{config.BatchSize: 16384, config.CompressionType: "none"})
 	page := in.open()
-	in.awaitProcessed(2000)
+	in.awaitProcessed(6000)
 	in.stop()
 
+	// The restore is slow enough to outlast the test.
 	in.proxy.Intercept(func(r *proxy.Request) (a proxy.Action) {
 		if strings.HasSuffix(r.ClientID, "-restore-consumer") {
-			a.DelayReply = 500 * time.Millisecond
+			a.DelayReply = time.Second
 		}
 		return a
 	}, kmsg.Fetch)
 	in.run(table(topic), config.Map{config.StateDir: t.TempDir(), "restore.consumer.max.partition.fetch.bytes": 1024})
-	page.awaitText(".restore", " left")
-	assert.Regexp(t, `^Restoring rows, partition 0: \d+ of 2K, [\d.]+ (s|min|h) left$`, page.text(".restore"))
+	estimate := regexp.MustCompile(`^Restoring rows, partition 0: [\d.]+K? of 6K, [\d.]+ \w+ left$`)
+	await(t, "an estimate", func() bool { return estimate.MatchString(page.text(".restore")) })
 	page.awaitText("#phase", "restoring")
 }

@@ -25,7 +25,7 @@ function trend(rates) {
 
 export function showDetails(step, stepOf) {
   const {figures} = step, {kind, site, sub, topic, stores} = step.nodes[0];
-  show($('detail'), el('h3', {}, breakable(step.title)), note(`${kind} at ${site}, in sub-topology ${sub}`), el('p', {class: 'marks'}, badges(figures)),
+  show($('detail'), el('h3', {}, breakable(step.title)), note(`${kind} at ${site}, sub-topology\u00a0${sub}`), el('p', {class: 'marks'}, badges(figures)),
     facts([
       ['Passed on', [`${rate(figures.rate)}, ${plural(figures.records, 'record')} in all`, trend(figures.rates)]],
       ['Busy', percent(figures.busy)],

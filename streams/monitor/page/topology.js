@@ -7,6 +7,8 @@ import {plural} from './format.js';
 import {drawGraph, markGraph, reveal, updateGraph} from './graph.js';
 import {measure} from './measures.js';
 
+const panelMargin = 32;
+
 let steps = [], drawnFrom, measured = false;
 // opener is what had the focus before the details.
 let selected, opener;
@@ -37,8 +39,9 @@ function select(step) {
   draw();
   if (!step || !asGraph()) return;
   reveal(step);
-  const {left, right} = step.drawn.button.getBoundingClientRect();
-  $('details').classList.toggle('left', left > innerWidth - right + 1);
+  // The details move to the left only if they would cover the step.
+  const {right, bottom} = step.drawn.button.getBoundingClientRect(), panel = $('details').getBoundingClientRect();
+  $('details').classList.toggle('left', bottom > panel.top && right > innerWidth - panel.width - panelMargin);
 }
 
 function close() {
