@@ -70,6 +70,7 @@ export function updateGraph() {
   // A mark that comes and goes must not shake the graph, so its room stays.
   const heights = topology.steps.map(step => step.drawn.marks.offsetHeight);
   topology.steps.forEach((step, i) => heights[i] && (step.drawn.marks.style.minHeight = heights[i] + 'px'));
+  if (topology.chains.some(chain => chain.height !== chain.card.offsetHeight)) position();
   for (const {from, line} of topology.links) line.classList.toggle('flowing', from.steps.at(-1).figures.rate > 0);
 }
 
