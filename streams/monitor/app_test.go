@@ -1,6 +1,7 @@
 package monitor_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -100,6 +102,24 @@ func TestABrokerThatIsAwayIsNamed(t *testing.T) {
 			end()
 		}
 		n.awaitApp("the broker's return", "", connected)
+	})
+}
+
+func TestOnlyTheBrokerThatIsAwayIsNamed(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t, kfake.NumBrokers(2))
+	topology, _ := table(t, c.CreateTopic(t, "in", 20))
+	n := newNode(t, c, topology, nil).start()
+	n.awaitApp("both brokers", "", func(v *monitor.AppView) bool { return len(v.Brokers) == 2 && v.Phase == "running" })
+	away, _, _ := strings.Cut(c.Addr(), ",")
+	n.proxy.Intercept(func(r *proxy.Request) (a proxy.Action) {
+		if r.Broker == away {
+			a.Request = proxy.Drop
+		}
+		return a
+	})
+	n.awaitApp("one to be away", "", func(v *monitor.AppView) bool {
+		return v.Connected && len(v.Brokers) == 2 && strings.Count(findings(v), "cannot be reached") == 1
 	})
 }
 
@@ -301,6 +321,21 @@ func TestTheSlowOperatorIsTheBottleneck(t *testing.T) {
 	})
 	assert.Contains(t, n.text("/api/history?since=9999999999999"), `"time":[]`)
 	assert.Equal(t, http.StatusBadRequest, n.code("/api/history?since=yesterday"))
+}
+
+func TestCallsThatHoldUpTheirTaskAreTheBottleneck(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	topic := c.CreateTopic(t, "in", 1)
+	fill(t, c, topic, 5000, "")
+	b := streams.NewBuilder()
+	streams.MapValuesAsync(streams.From(b, texts(topic)), func(_ context.Context, _, v string) (string, error) {
+		time.Sleep(30 * time.Millisecond)
+		return v, nil
+	}, streams.Named("call"), streams.Concurrency(1)).Peek(func(_, _ string) {})
+	n := newNode(t, c, build(t, b), nil).start()
+	call := n.nodeNamed("call")
+	n.awaitApp("a bottleneck", "", func(v *monitor.AppView) bool { return v.Nodes[call].Bottleneck })
 }
 
 func TestARestoreSaysHowLongItWillTake(t *testing.T) {

@@ -145,8 +145,10 @@ func (w *brokerWatch) follow(metadata conn.Metadata) {
 			}
 		}
 	}
+	addresses := slices.Collect(maps.Values(metadata.Addresses))
 	for id, b := range w.brokers {
-		if _, listed := metadata.Addresses[id]; leaderless && !listed && id != bootstrap {
+		// Its address may have gone to a broker with another ID.
+		if _, listed := metadata.Addresses[id]; leaderless && !listed && id != bootstrap && !slices.Contains(addresses, b.address) {
 			leaders[id] = b
 		}
 	}

@@ -39,6 +39,8 @@ type survey struct {
 	peers map[string]peer // by process
 	// positions has each input's committed offset, or its start if it has none.
 	positions, ends offsets
+	// stale is set if the brokers did not answer, so that those are an earlier survey's.
+	stale bool
 }
 
 // peer is what is known of another instance.
@@ -46,9 +48,9 @@ type peer struct {
 	// locked is nil if it did not answer, and unlocked also if no unlocked page is open.
 	locked, unlocked *report
 	problem          error
-	// failingSince is when it stopped answering. Its commits last moved at movedAt, and it last had
-	// no need to commit at restedAt.
-	failingSince, movedAt, restedAt, silentSince time.Time
+	// failingSince is when it stopped answering. Its commits last moved at movedAt, and it has been
+	// seen to leave input uncommitted since behindSince.
+	failingSince, movedAt, behindSince, silentSince time.Time
 }
 
 // surveys has the last one.
@@ -71,7 +73,7 @@ func lately(polled *atomic.Int64) bool { return time.Since(time.Unix(0, polled.L
 
 func (m *Monitor) surveyIfDue(ctx context.Context, client *admin.Client, now time.Time) {
 	last, held := m.surveys.last(), m.view.Holdings()
-	next := &survey{at: now, plan: cmp.Or(held.Plan, last.plan), hosts: last.hosts, positions: last.positions, ends: last.ends}
+	next := &survey{at: now, plan: cmp.Or(held.Plan, last.plan), hosts: last.hosts, positions: last.positions, ends: last.ends, stale: true}
 	tasks := time.Duration(len(tasksOf(next.plan)))
 	interval := max(historyStep, tasks*surveyIntervalPerTask)
 	if lately(&m.surveys.watched) {
@@ -134,7 +136,7 @@ func (m *Monitor) readOffsets(ctx context.Context, client *admin.Client, s *surv
 	for tp, c := range commits {
 		positions[tp] = c.Offset
 	}
-	s.positions, s.ends = positions, ends
+	s.positions, s.ends, s.stale = positions, ends, false
 }
 
 func (m *Monitor) ask(ctx context.Context, host assign.Host) (p peer) {
@@ -158,26 +160,27 @@ func (s *survey) judge(p peer, host assign.Host, last *survey, patience time.Dur
 		return p
 	}
 	before := last.peers[host.Process]
-	p.failingSince, p.movedAt, p.restedAt = cmp.Or(before.failingSince, s.at), before.movedAt, cmp.Or(before.restedAt, s.at)
+	p.failingSince, p.movedAt, p.behindSince = cmp.Or(before.failingSince, s.at), before.movedAt, cmp.Or(before.behindSince, s.at)
 	var lag int64
 	for _, id := range host.Active {
 		lag += max(0, s.lag(id))
 		for _, tp := range s.partitionsOf(id) {
 			if before.problem != nil && s.positions[tp] != last.positions[tp] {
-				p.movedAt, p.restedAt = s.at, s.at
+				p.movedAt, p.behindSince = s.at, s.at
 			}
 		}
 	}
-	if lag == 0 {
-		p.restedAt = s.at
+	// While the brokers are away nobody can commit.
+	if lag == 0 || s.stale {
+		p.behindSince = time.Time{}
 	}
 	if errors.Is(p.problem, query.ErrUnavailable) && s.at.Sub(p.movedAt) >= patience {
 		p.silentSince = p.failingSince
 		if p.movedAt.After(p.silentSince) {
 			p.silentSince = p.movedAt
 		}
-	} else if s.at.Sub(p.restedAt) >= patience {
-		p.silentSince = p.restedAt
+	} else if s.at.Sub(p.behindSince) >= patience {
+		p.silentSince = p.behindSince
 	}
 	return p
 }

@@ -176,13 +176,16 @@ func diagnoseOperator(n *graph.Node, v *nodeView) (all []finding) {
 	taken := v.Taken - v.Dropped
 	switch none := v.Records == 0 && taken > 0 && len(n.Children) > 0; {
 	case v.Holding != "" && !v.Awaiting:
-		all = append(all, found("wait", fmt.Sprintf("%s is holding results back in %s", n.Label(), plural(v.HoldingTasks, "task")),
-			"One of them holds "+v.Holding+". Only newer records, or streams.IdleTimeout, move event time."))
+		detail := "One of them holds " + v.Holding + "."
+		if strings.Contains(v.Holding, "until event time") { // and not until a call returns
+			detail += " Only newer records, or streams.IdleTimeout, move event time."
+		}
+		all = append(all, found("wait", fmt.Sprintf("%s is holding results back in %s", n.Label(), plural(v.HoldingTasks, "task")), detail))
 	case v.Holding != "" && none:
 		all = append(all, found("wait", n.Label()+" is waiting for partners", "One of its tasks holds "+v.Holding+"."))
 	case none:
 		all = append(all, found("wait", fmt.Sprintf("%s has taken %s and passed none on", n.Label(), plural(taken, "record")),
-			"A filter may match nothing, or a lookup find no row. A cached table passes its changes on at the next commit."))
+			"A filter may match nothing, or a join find no row. A cached table passes its changes on at the next commit."))
 	}
 	for reason := range task.Reasons {
 		if count := v.DroppedBy[reason.String()]; count > 0 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math/rand/v2"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -62,7 +63,7 @@ func (s *keySampler) count(key []byte) {
 	for i := range s.slots {
 		if slot := &s.slots[i]; slot.hash == hash {
 			if slot.count, slot.own = slot.count+1, slot.own+1; slot.own == leastSamples/8 {
-				slot.key = string(key[:min(len(key), maxKeyBytes)])
+				slot.key = shorten(key)
 			}
 			return
 		} else if slot.count < s.slots[least].count {
@@ -74,6 +75,18 @@ func (s *keySampler) count(key []byte) {
 	} else {
 		s.slots[least] = keySlot{hash: hash, count: s.slots[least].count + 1, own: 1}
 	}
+}
+
+// shorten cuts a long key, and text between two characters.
+func shorten(key []byte) string {
+	if len(key) <= maxKeyBytes {
+		return string(key)
+	}
+	end := maxKeyBytes
+	for end > maxKeyBytes-utf8.UTFMax && !utf8.RuneStart(key[end]) {
+		end--
+	}
+	return string(key[:end])
 }
 
 func (s *keySampler) endRound(now, took int64) {
