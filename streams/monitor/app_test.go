@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,6 +52,20 @@ func findings(v *monitor.AppView) string {
 		fmt.Fprintf(&text, "%s: %s\n", f.Title, f.Detail)
 	}
 	return text.String()
+}
+
+// awaitMetric waits for a series that matches a pattern, and has a positive value.
+func (n *node) awaitMetric(pattern string) {
+	n.t.Helper()
+	wanted := regexp.MustCompile(pattern)
+	await(n.t, "the metric "+pattern, func() bool {
+		for series, value := range n.metrics() {
+			if value > 0 && wanted.MatchString(series) {
+				return true
+			}
+		}
+		return false
+	})
 }
 
 // nodeNamed returns an operator's index among the nodes.
@@ -226,6 +242,9 @@ func TestAJoinSaysWhatItHolds(t *testing.T) {
 	assert.Equal(t, "records with no partner"+until, v.Nodes[outer].Holding)
 	assert.Equal(t, 2, strings.Count(findings(v), until))
 	assert.NotContains(t, findings(v), "passed none on")
+	for _, pattern := range []string{`^operator_holding_tasks.*outer`, `^operator_watermark_seconds.*outer`, `^watermark_delay_seconds`} {
+		n.awaitMetric(pattern)
+	}
 }
 
 func TestAnyInstanceShowsTheWholeApp(t *testing.T) {
@@ -272,6 +291,11 @@ func TestAnyInstanceShowsTheWholeApp(t *testing.T) {
 		}
 		assert.Equal(t, http.StatusUnauthorized, n.call(http.MethodPost, "/peer/v1/report", "", "").Code)
 	}
+	// Each instance's metrics have its own part.
+	both := nodes[0].metrics()
+	maps.Copy(both, nodes[1].metrics())
+	assert.Equal(t, 0.5, both[`hot_key_ratio{partition="0",topic="`+topic+`"}`])
+	assert.Equal(t, 1.0, both[fmt.Sprintf(`operator_dropped_total{node="%d",operator="ForEach use",reason="skipped"}`, use)])
 }
 
 func TestAWatermarkNamesThePartitionUpstream(t *testing.T) {
@@ -313,6 +337,8 @@ func TestTheSlowOperatorIsTheBottleneck(t *testing.T) {
 	assert.Contains(t, findings(v), "Peek slow is the bottleneck")
 	assert.Positive(t, v.InRate)
 	assert.Positive(t, v.Nodes[slow].Rate)
+	n.awaitMetric(`^operator_bottleneck.*slow`)
+	n.awaitMetric(`^operator_busy_seconds_total.*slow`)
 
 	var history struct{ Time, Lag []int64 }
 	await(t, "a point of history", func() bool {
@@ -358,6 +384,7 @@ func TestARestoreSaysHowLongItWillTake(t *testing.T) {
 		restores := v.Instances[0].Restores
 		return len(restores) == 1 && restores[0].SecondsLeft > 0 && restores[0].Done < restores[0].Total
 	})
+	second.awaitMetric(`^restore_remaining_seconds.*rows`)
 }
 
 func TestTheHistoryIsBounded(t *testing.T) {
