@@ -22,6 +22,7 @@ import (
 	"github.com/freshet-go/freshet/bench/internal/app"
 	"github.com/freshet-go/freshet/bench/internal/floor"
 	"github.com/freshet-go/freshet/bench/internal/nexmark"
+	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest/apache"
 )
 
@@ -60,7 +61,8 @@ func steps() []step {
 	}
 	return append(all, step{"latency", (*harness).latency}, step{"idle", (*harness).idle},
 		step{"scaling", (*harness).scaling}, step{timersName, (*harness).timers},
-		step{"async", (*harness).async}, step{"sink", (*harness).sink}, step{"savepoint", (*harness).savepoint}, step{"watermarks", (*harness).watermarks})
+		step{"async", (*harness).async}, step{"sink", (*harness).sink}, step{"savepoint", (*harness).savepoint},
+		step{"page", (*harness).openPage}, step{"watermarks", (*harness).watermarks})
 }
 
 func main() {
@@ -114,6 +116,8 @@ func runJob(text string, asFloor bool) error {
 		return runTimers(job)
 	case slices.Contains(namesOf(nexmarkSteps()), job.Topology):
 		return nexmark.Run(job)
+	case job.Settings[config.ApplicationServer] != "":
+		job.Attach = serveMonitor(job.Settings[config.ApplicationServer])
 	}
 	return app.Run(job)
 }

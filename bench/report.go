@@ -134,7 +134,8 @@ func (s section) empty() bool { return strings.Count(s.text, "\n") <= 2 }
 func (r *results) sections() []section {
 	return []section{
 		{"workloads", r.workloadTable()}, {"nexmark", r.nexmarkTable()}, {"response", r.responseTable()}, {"scaling", r.scalingTable()}, {"async", r.asyncTable()},
-		{"sink", r.sinkTable()}, {"savepoint", r.savepointTable()}, {"backlogs", r.Watermarks.backlogTable()}, {"finals", r.Watermarks.finalTable()},
+		{"sink", r.sinkTable()}, {"savepoint", r.savepointTable()}, {"page", r.pageTable()},
+		{"backlogs", r.Watermarks.backlogTable()}, {"finals", r.Watermarks.finalTable()},
 	}
 }
 

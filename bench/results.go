@@ -26,6 +26,7 @@ type checks struct {
 	Async      map[string]float64 `json:"async_records_per_s,omitempty"`
 	Sink       []appendRates      `json:"sink_rows_per_s,omitempty"`
 	Savepoint  *savepointCost     `json:"savepoint,omitempty"`
+	Page       []pageCost         `json:"page,omitempty"`
 	Watermarks *watermarkCost     `json:"watermarks,omitempty"`
 }
 

@@ -42,6 +42,8 @@ type Job struct {
 	Settings map[string]string `json:"settings"`
 	// Profile, if set, is the start of the paths of a CPU and an allocation profile.
 	Profile string `json:"profile"`
+	// Attach, if set, is given the app before it runs.
+	Attach func(*streams.App) error `json:"-"`
 }
 
 // Config resolves the job's settings.
@@ -103,6 +105,9 @@ func run(job Job, topology *streams.Topology, p *progress, option streams.Option
 				restored <- struct{}{}
 			}
 		}))
+	if err == nil && job.Attach != nil {
+		err = job.Attach(app)
+	}
 	if err != nil {
 		return err
 	}
