@@ -108,3 +108,42 @@ func TestAProcessorsWindowsSessionsAndWallTimersSurviveOtherTaskCounts(t *testin
 		require.Equal(t, want, got, "seed %d", seed)
 	}
 }
+
+// sendSkewed leaves one task an hour ahead of the others, which have yet to be sent that hour.
+func sendSkewed(t *testing.T, b *streams.Builder) *testutil.Driver {
+	d := shuffled(t, b, 1)
+	require.NoError(t, testutil.Input(d, numbersIn).SendAt("fast", 1, time.UnixMilli(0).Add(time.Hour)))
+	require.NoError(t, d.Commit())
+	notes, err := d.Rescale(1)
+	require.NoError(t, err)
+	require.Empty(t, notes)
+	return d
+}
+
+func TestOneTasksHeadStartMakesNoOtherKeyLate(t *testing.T) {
+	b := streams.NewBuilder()
+	in := streams.From(b, numbersIn)
+	in.ToTable("versions", streams.Versioned(time.Minute)).To(numbersOut)
+	counts := streams.WindowBy(in.GroupByKey(), streams.Tumbling(time.Minute, 0)).Count("counts").ToStream()
+	streams.SelectKey(counts, func(w streams.Windowed[string], _ int64) string { return w.Key }).To(numberTopic("counts"))
+	d := sendSkewed(t, b)
+	require.NoError(t, testutil.Input(d, numbersIn).SendAt("slow", 1, time.UnixMilli(0)))
+	require.NoError(t, d.Commit())
+	for _, topic := range []string{"out", "counts"} {
+		got, err := testutil.Latest(d, numberTopic(topic))
+		require.NoError(t, err)
+		assert.Equal(t, map[string]int64{"fast": 1, "slow": 1}, got, topic)
+	}
+}
+
+func TestAnIdleTaskReleasesTheWindowsThatItWasGiven(t *testing.T) {
+	b := streams.NewBuilder(streams.IdleTimeout(time.Second))
+	counts := streams.Final(streams.WindowBy(streams.From(b, numbersIn).GroupByKey(), streams.Tumbling(time.Minute, 0)).Count("counts"))
+	streams.SelectKey(counts, func(w streams.Windowed[string], _ int64) string { return w.Key }).To(numbersOut)
+	d := sendSkewed(t, b)
+	require.NoError(t, d.Advance(2*time.Minute))
+	require.NoError(t, d.Commit())
+	got, err := testutil.Latest(d, numbersOut)
+	require.NoError(t, err)
+	assert.Equal(t, map[string]int64{"fast": 1}, got)
+}

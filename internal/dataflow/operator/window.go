@@ -222,7 +222,7 @@ func (w *WindowTable) Flush() bool {
 }
 
 // Shrink implements task.Cache.
-func (w *WindowTable) Shrink() { w.spans.forget(w.clock.Seen()) }
+func (w *WindowTable) Shrink() { w.spans.forget() }
 
 // WindowGetter reads a windowed table. Expired windows are hidden, even while they are cached.
 func WindowGetter(rows *store.Store) RefGetter {

@@ -42,11 +42,12 @@ type windowSpans struct {
 	format *layout.Windows
 	keys   map[string]*keySpans
 	from   int64 // a key that is not listed has no window from this position on
-	bytes  int64
+	// highest is the last position that has been listed.
+	highest, bytes int64
 }
 
 func newWindowSpans(op *task.Op, part *state.Partition, format *layout.Windows, highest int64) windowSpans {
-	return windowSpans{op: op, part: part, format: format, keys: map[string]*keySpans{}, from: window.Add(highest, 1)}
+	return windowSpans{op: op, part: part, format: format, keys: map[string]*keySpans{}, from: window.Add(highest, 1), highest: highest}
 }
 
 // of returns a key's windows, complete from the position low to the first window past high. Only there
@@ -116,13 +117,13 @@ func (w *windowSpans) addStretch(s *keySpans, first, last int64) {
 }
 
 func (w *windowSpans) add(l *spanList, span windowSpan) {
-	if l.add(span) {
+	if w.highest = max(w.highest, span.position); l.add(span) {
 		w.charge(spanBytes)
 	}
 }
 
 func (w *windowSpans) set(l *spanList, span windowSpan) {
-	if l.set(span) {
+	if w.highest = max(w.highest, span.position); l.set(span) {
 		w.charge(spanBytes)
 	}
 }
@@ -154,10 +155,10 @@ func (w *windowSpans) trim(position int64) {
 	}
 }
 
-// forget drops everything. No window that it has listed lies past now.
-func (w *windowSpans) forget(now int64) {
+// forget drops everything.
+func (w *windowSpans) forget() {
 	if len(w.keys) > 0 {
-		w.keys, w.from = map[string]*keySpans{}, max(w.from, window.Add(now, 1))
+		w.keys, w.from = map[string]*keySpans{}, max(w.from, window.Add(w.highest, 1))
 		w.charge(-w.bytes)
 	}
 }

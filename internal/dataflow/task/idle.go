@@ -29,7 +29,8 @@ func (s *stillness) until(moment, value int64, a *Advice) int64 {
 
 // followQuiet moves event time on where records have stopped doing so.
 func (t *Task) followQuiet(a *Advice) {
-	if t.streamTime < 0 || len(t.advancers) == 0 {
+	latest := max(t.streamTime, *t.Clock(AheadEntry))
+	if latest < 0 || len(t.advancers) == 0 {
 		return
 	}
 	// All that was written to the app's inputs before drained has been through the task.
@@ -47,7 +48,7 @@ func (t *Task) followQuiet(a *Advice) {
 		t.quiet.begun, quiet = false, -1
 	}
 	if quiet < 0 {
-		t.quietFrom = max(t.streamTime, *t.idleTime)
+		t.quietFrom = max(latest, *t.idleTime)
 	} else if timeout := t.flow.IdleTimeout; timeout > 0 && quiet >= timeout && t.quietFrom < EndOfTime {
 		t.idle(t.quietFrom + quiet)
 	}
@@ -78,6 +79,9 @@ func (t *Task) releaseStragglers(a *Advice, drained int64, quiet bool) {
 		to := t.streamTime
 		if quiet || t.flow.marked {
 			to = max(to, a.Peers)
+		}
+		if quiet {
+			to = max(to, *t.Clock(AheadEntry))
 		}
 		if to <= n.clock.Seen() {
 			continue

@@ -139,13 +139,21 @@ func (t *Task) storeWatermark(store string) *storeWatermark {
 	return s
 }
 
-func (t *Task) wireStores() {
-	f, ahead := &t.flow, t.clocks[AheadEntry]
-	if ahead != nil && *ahead <= t.streamTime {
-		delete(t.clocks, AheadEntry)
+// stateIsAhead reads AheadEntry, and drops it once it is out of date. What a commit with that entry
+// reports may be true only of other tasks, so this one commits even if it gets no record.
+func (t *Task) stateIsAhead() bool {
+	ahead := t.Clock(AheadEntry)
+	if t.changed = t.changed || *ahead >= 0; *ahead <= max(0, t.streamTime) {
+		*ahead = -1
 	}
+	return *ahead >= 0
+}
+
+func (t *Task) wireStores() {
+	f, ahead := &t.flow, t.stateIsAhead()
 	for _, name := range slices.Sorted(maps.Keys(f.Stores)) {
-		s, lags := t.storeWatermark(name), t.clocks[AheadEntry] != nil
+		s := t.storeWatermark(name)
+		lags := ahead && s.moved == nil
 		for _, id := range f.Stores[name] {
 			n := f.node(id)
 			s.users = append(s.users, n)

@@ -6,7 +6,9 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
+	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/rescale"
+	"github.com/freshet-go/freshet/internal/storage/lineage"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
 
@@ -36,6 +38,19 @@ func (d *Driver) Rescale(tasks int32, keyed []string) (notes []string, err error
 		return nil, err
 	}
 	return notes, d.Commit()
+}
+
+// lastCommits returns those that tasks start from. After a Rescale they have a stamp, as a restore's do,
+// or a task would take them for Java's and raise its clocks to the times in its stores.
+func (d *Driver) lastCommits() commit.Offsets {
+	if d.routings == nil {
+		return d.commits
+	}
+	stamped := commit.Offsets{}
+	for tp, c := range d.commits {
+		stamped[tp] = commit.WithStamp(c, lineage.NewStamp(lineage.ClusterID("driver"), tp.Topic, [16]byte{}, nil))
+	}
+	return stamped
 }
 
 func (d *Driver) replaceTopics(tasks int32, keyed []string) (notes []string, err error) {

@@ -42,7 +42,7 @@ func (d *Driver) startTask(id assign.TaskID, restore bool) (*running, error) {
 			}
 			return d.publish(t)
 		},
-	}, d.commits, d.Now)
+	}, d.lastCommits(), d.Now)
 	if err != nil {
 		return nil, err
 	}

@@ -105,12 +105,15 @@ func (s *sub) carryOutside(topic string) {
 	}
 }
 
-// onlyTimes leaves a routed topic's commits with what routers need.
+// onlyTimes leaves a routed topic's commits with what routers need. If the app writes that topic, its time is no watermark.
 func (s *sub) onlyTimes(topic string) {
 	for tp, c := range s.Commits {
 		if tp.Topic == topic {
-			time, _ := task.DecodeMetadata(c.Metadata)
-			c.Metadata = task.EncodeMetadata(time, nil)
+			time, entries := task.DecodeMetadata(c.Metadata)
+			maps.DeleteFunc(entries, func(name string, _ int64) bool {
+				return name != offsetEntry && name != watermarkEntry && name != reachedEntry
+			})
+			c.Metadata = task.EncodeMetadata(time, entries)
 			s.Commits[tp] = c
 		}
 	}
@@ -167,8 +170,8 @@ func (s *sub) mergedEntries() map[string]int64 {
 		}
 		merged[name] = s.merge(name, values)
 	}
+	merged[task.AheadEntry] = max(0, ahead)
 	for _, store := range s.Stores {
-		merged[task.AheadEntry] = ahead
 		latestPair(merged, tasks, "~e:t:"+store.Name, "~e:s:"+store.Name)
 		latestPair(merged, tasks, "~e:T:"+store.Name, "~e:S:"+store.Name)
 	}

@@ -175,14 +175,11 @@ func (q *queue) drain(yield func(*record.Record) error) error {
 	return q.part.Err()
 }
 
-// mergeWidth bounds the partitions that are read at once.
-const mergeWidth = 64
-
 // moveWaiting moves the records that no task has taken yet. It merges their partitions by time, since
 // tasks take their inputs in that order.
 func (p *Plan) moveWaiting(t *Topic, home *placement, emit Emit) error {
-	readdress, count := p.readdresser(t), p.cut.Partitions[t.From]
-	move := func(from int32, r *record.Record) (err error) {
+	readdress := p.readdresser(t)
+	return p.merge(t, func(from int32, r *record.Record) (err error) {
 		switch r = readdress(r); {
 		case r.Key != nil:
 			return emit(home.of(r.Key, t.Input.Suffix), r)
@@ -193,13 +190,7 @@ func (p *Plan) moveWaiting(t *Topic, home *placement, emit Emit) error {
 			err = emit(to, r) // To apply a truncate again changes nothing.
 		}
 		return err
-	}
-	for first := int32(0); first < count; first += mergeWidth {
-		if err := p.merge(t, first, min(first+mergeWidth, count), move); err != nil {
-			return err
-		}
-	}
-	return nil
+	})
 }
 
 // eventTime is a record's timestamp, unless a router has copied it with its input's.
@@ -213,7 +204,7 @@ func eventTime(r *record.Record) int64 {
 
 var errStopped = errors.New("no more records are wanted")
 
-func (p *Plan) merge(t *Topic, first, end int32, yield func(from int32, r *record.Record) error) (err error) {
+func (p *Plan) merge(t *Topic, yield func(from int32, r *record.Record) error) (err error) {
 	type head struct {
 		partition int32
 		record    *record.Record
@@ -227,7 +218,7 @@ func (p *Plan) merge(t *Topic, first, end int32, yield func(from int32, r *recor
 		}
 		return ok
 	}
-	for partition := first; partition < end; partition++ {
+	for partition := range p.cut.Partitions[t.From] {
 		next, stop := iter.Pull(func(yield func(*record.Record) bool) {
 			failure := p.cut.Read(at(t.From, partition), func(r *record.Record) error {
 				if !yield(r) {

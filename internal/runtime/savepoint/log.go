@@ -18,8 +18,8 @@ import (
 )
 
 // A file ends with the record that takes it past this size, before compression. A restore may merge the
-// partitions of waiting records, and so has many of their files in hand.
-const changelogFileBytes, waitingFileBytes = 4 << 20, 512 << 10
+// partitions of waiting records, and so has a file of each in hand: those share waitingBytes.
+const changelogFileBytes, waitingFileBytes, waitingBytes = 4 << 20, 512 << 10, 16 << 20
 
 // log is a partition whose records are being saved.
 type log struct {
@@ -111,7 +111,7 @@ func (s *saver) remove(ctx context.Context, l *log, n int) {
 
 // copy writes the records from one offset to before another. It passes over those that are gone, and says so.
 func (s *saver) copy(ctx context.Context, l *log, from, end int64) (files []span, gap bool, err error) {
-	w := &fileWriter{saver: s, from: from, limit: waitingFileBytes}
+	w := &fileWriter{saver: s, from: from, limit: min(waitingFileBytes, waitingBytes/int(s.topics[l.Topic].Partitions))}
 	if l.changelog {
 		w.limit = changelogFileBytes
 	}
