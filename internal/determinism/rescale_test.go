@@ -147,3 +147,12 @@ func TestAnIdleTaskReleasesTheWindowsThatItWasGiven(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, map[string]int64{"fast": 1}, got)
 }
+
+// These need a rare cut: in a loop's backlog, between two routers, before a sliding window, and with an idle task.
+func TestRescalesThatAShortCampaignMisses(t *testing.T) {
+	for _, topology := range []int{217, 24, 281, 167} {
+		for _, number := range []int{1, 3} {
+			assert.Empty(t, run(generate(20, topology), newSchedule(20, topology, number), true), "topology %d", topology)
+		}
+	}
+}
