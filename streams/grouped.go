@@ -133,7 +133,7 @@ func reducer[K, V any](f func(K, V, V) (V, error)) operator.Fold {
 // Aggregate folds each key's records into a value of another type, in a store of that name. It
 // starts from the zero value, or from what [Initial] gives. f may change the aggregate in place,
 // and must not keep it. A null result deletes the row. Sessions need [MergeSessions] or
-// [Merge], and [Combine] needs Merge.
+// [MergeAggregates], and [Combine] needs the latter.
 func Aggregate[K, V, A any](g Grouped[K, V], name string, f func(key K, value V, aggregate A) (A, error), opts ...Option) Table[K, A] {
 	c := g.plain.call("Aggregate", opts, true)
 	return Table[K, A]{plain: g.plain.aggregate(c, name, operator.TypesOf[K, A](), foldOf(c, f))}
@@ -141,7 +141,7 @@ func Aggregate[K, V, A any](g Grouped[K, V], name string, f func(key K, value V,
 
 func (g *grouped) aggregate(c *call, name string, types *operator.Types, fold operator.Fold) *table {
 	a := aggregation{name: name, types: types, result: inherit(types.Value, g.stream.value), fold: fold}
-	if f, ok := callbackOf[operator.Fold](c, "Merge", []reflect.Type{types.Value.Reflect, types.Value.Reflect}, types.Value.Reflect, reflect.TypeFor[error]()); ok {
+	if f, ok := callbackOf[operator.Fold](c, "MergeAggregates", []reflect.Type{types.Value.Reflect, types.Value.Reflect}, types.Value.Reflect, reflect.TypeFor[error]()); ok {
 		c.need(f != nil)
 		a.merge, a.result = f, valueSerde(c, a.result)
 		return g.combinable(c, a)
@@ -156,11 +156,11 @@ func (g *grouped) aggregate(c *call, name string, types *operator.Types, fold op
 // Initial sets the value that an aggregate starts from. f is called for each new key or window.
 func Initial[A any](f func() A) Option { return Option{"Initial", f} }
 
-// Merge tells [Aggregate] how to make one aggregate of two, so that it can take [Combine], and sessions.
-// f may change either in place. With hopping windows, a record is then folded only once, into its pane, as
-// for Combine.
-func Merge[A any](f func(a, b A) (A, error)) Option {
-	return Option{"Merge", callback{f, merger(f)}}
+// MergeAggregates tells [Aggregate] how to make one aggregate of two, so that it can take [Combine], and
+// sessions. f may change either in place. With hopping windows, a record is then folded only once, into
+// its pane, as for Combine.
+func MergeAggregates[A any](f func(a, b A) (A, error)) Option {
+	return Option{"MergeAggregates", callback{f, merger(f)}}
 }
 
 //go:noinline
@@ -177,7 +177,7 @@ func merger[A any](f func(a, b A) (A, error)) operator.Fold {
 	}
 }
 
-// Combine makes Count, Reduce, TopN or an Aggregate with [Merge] merge each key's updates before the
+// Combine makes Count, Reduce, TopN or an Aggregate with [MergeAggregates] merge each key's updates before the
 // repartition topic, and send them at each commit.
 // That saves most of the topic's traffic, and spreads the work of a hot key.
 // The final table is the same if the reducer is associative; the topic's contents and the updates

@@ -99,7 +99,7 @@ func (s site) storeOptions() (opts []streams.Option) {
 		opts = append(opts, streams.WithoutCache())
 	}
 	if s.Merges {
-		opts = append(opts, streams.Merge(func(a, b int64) (int64, error) { return a + b, nil }))
+		opts = append(opts, streams.MergeAggregates(func(a, b int64) (int64, error) { return a + b, nil }))
 	}
 	if s.Combine {
 		opts = append(opts, streams.Combine())

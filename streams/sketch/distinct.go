@@ -30,7 +30,7 @@ func Distinct[K any](g streams.Grouped[K, string], name string, opts ...streams.
 		s = s.orNew()
 		s.sketch.Insert([]byte(value))
 		return s, nil
-	}, append([]streams.Option{streams.ValueSerde[Set](setSerde{}), streams.Merge(mergeSets)}, opts...)...)
+	}, append([]streams.Option{streams.ValueSerde[Set](setSerde{}), streams.MergeAggregates(mergeSets)}, opts...)...)
 }
 
 func (s Set) orNew() Set {

@@ -55,7 +55,7 @@ func (d Distribution) Percentile(p float64) float64 {
 // Percentiles keeps a DDSketch of each key's numbers, in a store of that name. Its size goes by their range:
 // 115 bins for each factor of ten. It takes the options of [streams.Grouped.Count].
 func Percentiles[K any](g streams.Grouped[K, float64], name string, opts ...streams.Option) streams.Table[K, Distribution] {
-	return streams.Aggregate(g, name, by[K](1), append([]streams.Option{streams.ValueSerde[Distribution](distributionSerde{}), streams.Merge(mergeDistributions)}, opts...)...)
+	return streams.Aggregate(g, name, by[K](1), append([]streams.Option{streams.ValueSerde[Distribution](distributionSerde{}), streams.MergeAggregates(mergeDistributions)}, opts...)...)
 }
 
 // PercentilesOfTable is [Percentiles] for the rows that a table has now: a row that changes or goes is taken out

@@ -15,7 +15,7 @@ import (
 	"github.com/freshet-go/freshet/testutil"
 )
 
-// A count goes through panes, and a fold with no Merge into each window. A processor reads the store in between.
+// A count goes through panes, and a fold with no MergeAggregates into each window. A processor reads the store in between.
 func TestPanesChangeNoUpdateNorTheirOrder(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(6) {
@@ -67,7 +67,7 @@ func TestCombineSendsOneRecordForEachPane(t *testing.T) {
 		return spelled(streams.Final(streams.Aggregate(g, "n", func(pane windowed, _ string, n int64) (int64, error) {
 			panes = append(panes, fmt.Sprint(pane.Start.UnixMilli(), "-", pane.End.UnixMilli()))
 			return n + 1, nil
-		}, streams.Merge(func(a, b int64) (int64, error) { return a + b, nil }), streams.Combine())))
+		}, streams.MergeAggregates(func(a, b int64) (int64, error) { return a + b, nil }), streams.Combine())))
 	}, testutil.ManualCommit())
 	r.send("a=x@1 b=x@2 c=x@6 d=x@9 e=x@12")
 	assert.Equal(t, "x/0/10=4@9 x/5/15=3@12 x/10/20=1@12", r.after(r.CloseWindows()))

@@ -131,7 +131,7 @@ type Node struct {
 
 	Fold    Fold
 	Combine bool
-	// Merges gives a Sum the option Merge.
+	// Merges gives a Sum the option MergeAggregates.
 	Merges bool
 	// N is the length of a Top.
 	N       int
