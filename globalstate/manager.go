@@ -1,9 +1,3 @@
-// Package globalstate keeps a local copy of whole topics, and serves typed reads from it.
-//
-// A [Manager] needs no topology and joins no consumer group. Declare each topic with [NewTable],
-// then call [Manager.Load] for a copy as of now, or [Manager.Run] to keep it up to date. State is
-// kept under state.dir if that is set, and the next start resumes from there; otherwise it is
-// kept in memory. docs/global-state.md describes the timeouts and retries.
 package globalstate
 
 import (

@@ -39,6 +39,8 @@ type Latency struct {
 // Metrics returns each topic's total, followed by its acks series. That series is absent if
 // metrics.acks.enabled is false, or after metrics.acks.idle.ms without a record. Counts may trail
 // a callback by a moment.
+//
+// Once 1,000 topics have meters, errors for a topic that has none count under the empty name.
 func (p *Producer) Metrics() []Metrics {
 	read := func(r meter.Reading) Meter {
 		return Meter{Count: r.Count, Rate1: r.Rate1, Rate5: r.Rate5, Rate15: r.Rate15}

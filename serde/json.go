@@ -17,6 +17,11 @@ import (
 //
 // The text null gives [ErrNull] rather than a zero value, unless T writes that value as null, as a
 // pointer, slice or map does.
+//
+// Maps, arrays, interfaces and types with marshalers go at encoding/json's speed, field by field. So does a
+// whole struct with a ",string" tag, an embedded pointer or clashing field names. A marshaler may be called
+// twice for one record. Neighbouring strings of a decoded value share one allocation of at most 256 bytes.
+// Nesting beyond 10,000 levels is an error.
 func JSON[T any]() Serde[T] {
 	if t := reflect.TypeFor[T](); fastjson.HidesAllFields(t) {
 		err := fmt.Errorf("%v has no exported field, so its JSON would be empty: capitalise the fields to keep", t)

@@ -21,6 +21,10 @@ type Serde[T any] interface {
 }
 
 // Context tells a serde where the bytes belong. It is valid only during the call.
+//
+// A lookup's grace buffer is the one store that keeps each record's headers. To learn whether a value needs
+// its headers, an app decodes an input record that has some twice, if its serde is the user's own and also
+// serves a store.
 type Context struct {
 	// Context ends with the run or send that the call is part of.
 	Context context.Context

@@ -27,6 +27,14 @@ const (
 // policy. The test driver makes each call at once, and retries without waiting.
 //
 // It takes [Concurrency], [CallTimeout], [CallRetries], [KeySerde] and [Named].
+//
+// With a concurrency of n, a task takes no more input while n calls are unfinished, 8n records are held, or
+// one key has 8 unfinished. So one hot key is no faster than with [MapValues]. Records with a null key wait
+// for no other.
+//
+// The task reads ahead of the results, so a processor's stream time can be later than its record. Windows,
+// joins, Deduplicate and TimeToLive are not affected. An update of a table that is joined after the map waits
+// for the calls in flight.
 func MapValuesAsync[K, V, V2 any](s Stream[K, V], f func(context.Context, K, V) (V2, error), opts ...Option) Stream[K, V2] {
 	c := s.plain.call("MapValuesAsync", opts, f != nil)
 	return Stream[K, V2]{plain: s.plain.mapAsync(c, operator.TypesOf[K, V2](), func(op *task.Op, out graph.Outputs, keys *task.RefCoder, place operator.AsyncPlace, policy operator.CallPolicy) any {

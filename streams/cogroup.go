@@ -38,6 +38,8 @@ type cogroupInput struct {
 //
 // It takes the options of [Stream.Repartition]. If the stream needs that topic, it has the
 // aggregate's name, a dash and the stream's place in the set, from 1; see [RepartitionName].
+//
+// Each stream has its own clock. With [Final] they share one, so that a result cannot change after it is out.
 func Cogroup[K, V, A any](g Grouped[K, V], f func(key K, value V, aggregate A) (A, error), opts ...Option) Cogrouped[K, A] {
 	input := cogroupInput{g.plain, g.plain.call("Cogroup", opts, f != nil), func(c *call) operator.Fold { return foldOf(c, f) }}
 	return Cogrouped[K, A]{plain: cogroup{input.own.b, operator.TypesOf[K, A](), []cogroupInput{input}}}

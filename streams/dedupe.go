@@ -20,6 +20,9 @@ import (
 //
 // Tombstones always pass, and records with a null key are dropped. It takes [KeySerde],
 // [ValueSerde], and the options of stores and of [Stream.Repartition].
+//
+// A copy that comes after the key is forgotten passes, even with the original's timestamp. Behind a
+// repartition, a key is also remembered until the watermark has passed.
 func (s Stream[K, V]) Deduplicate(name string, span time.Duration, opts ...Option) Stream[K, V] {
 	return Stream[K, V]{plain: s.plain.deduplicate(s.plain.call("Deduplicate", opts, true), name, span, nil, nil)}
 }

@@ -27,4 +27,14 @@
 // Where a key or value is stored or repartitioned, its serde is the one given by [KeySerde] or
 // [ValueSerde], else the one inherited from upstream, else the [DefaultSerde] for its type, else
 // the built-in one.
+//
+// # Order
+//
+// A task takes the record with the lowest timestamp among the heads of its partitions. It waits for a
+// partition that has records on the broker, and for an empty one up to max.task.idle.ms.
+//
+// # Partition counts
+//
+// A repartition topic takes the count that [Partitions] gives, that of what it is joined with, or the one that
+// it already has; these must agree. With none of them, it takes that of the tasks that write it.
 package streams

@@ -185,6 +185,9 @@ func merger[A any](f func(a, b A) (A, error)) operator.Fold {
 //
 // With windows, it merges each pane: the stretch of time in which records have the same windows. The fold's
 // key has the pane's start and end. It is not for sessions, sliding windows or [Late].
+//
+// Combine adds no topic unless the key has changed. Its topic is <name>-combined-repartition, so if it is
+// turned on or off, the app refuses to start while records wait in the old topic.
 func Combine() Option { return Option{"Combine", true} }
 
 //go:noinline

@@ -39,6 +39,9 @@ func (w JoinWindow) retention() (int64, error) {
 //
 // Its stores and repartition topics have Java's names for a join of that name; see [Rename]. It
 // takes [KeySerde], a [ValueSerde] for each side's type, [Partitions] and the options of stores.
+//
+// The newest records are indexed in memory, at 40 to 80 bytes each, which counts against
+// statestore.cache.max.bytes. The index of the rest is on disk.
 func JoinStreams[K, L, R, O any](left Stream[K, L], right Stream[K, R], name string, window JoinWindow, f func(K, L, R) (O, error), opts ...Option) Stream[K, O] {
 	c, config := left.plain.call("JoinStreams", opts, f != nil), operator.StreamJoinConfig{Name: name}
 	return Stream[K, O]{plain: joinStreams(c, left.plain, right.plain, window, config, operator.TypesOf[K, O](), innerJoiner(f))}
@@ -60,6 +63,16 @@ func OuterJoinStreams[K, L, R, O any](left Stream[K, L], right Stream[K, R], nam
 // Rename replaces a name that a join derives from its own, for a store or an internal topic, as in
 // Rename("paid-this-join-store", "KSTREAM-JOINTHIS-0000000004-store"). It is for taking over a Java
 // app's topics. Leave out the application id, and a changelog's suffix.
+//
+// A join named X derives the names that Java gives it:
+//
+//   - Of streams: the stores X-this-join-store and X-other-join-store, and the topics X-left-repartition and
+//     X-right-repartition. A side that can be absent has X-outer- in place of X-. Left and outer joins add
+//     X-left-shared-join-store or X-outer-shared-join-store.
+//   - Of a stream and a table: the topic X-repartition, which [RepartitionName] changes, and with [JoinGrace]
+//     the store X-Buffer.
+//   - By foreign key: the stores X and X-subscription-store, and the topics X-subscription-registration-topic
+//     and X-subscription-response-topic.
 func Rename(derived, name string) Option { return Option{"Rename(" + derived + ")", name} }
 
 func renamed(c *call, derived string) string {

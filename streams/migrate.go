@@ -22,6 +22,11 @@ import (
 //
 // Stop the old instances before a new one starts. The option can be removed once the app has logged
 // that the migration has finished. Until then, an app without it refuses to start.
+//
+// Each store with values of that type needs the option: an aggregate, a table, a processor's store, and the
+// buffers of Suppress, SortByTime, Detect, timers and joins. One option can serve them all. The store must
+// have a changelog of its own, which is written once more, and has one migration at a time. Java can take the
+// changelog over once the migration has finished, unless the store is versioned.
 func Migrate[Old, New any](name string, old serde.Serde[Old], f func(Old) (New, error)) Option {
 	m := migration{name: name, old: codec.SerdeOf(old), to: codec.TypeOf[New]()}
 	if f != nil {

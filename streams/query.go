@@ -23,6 +23,9 @@ var ErrBehind = query.ErrBehind
 // A partition on another instance is read from there, which takes application.server and a
 // monitor with a token on each instance; see package monitor. A read is retried through a
 // rebalance for [QueryTimeout], and then fails with [ErrUnavailable].
+//
+// An instance that is cut off from Kafka answers from its last commit for up to session.timeout.ms. One answer
+// between instances may be 128 MiB at most.
 type Query[K, V any] struct {
 	_ of[K, V]
 	r *reader

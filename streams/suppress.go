@@ -15,6 +15,8 @@ import (
 // Suppress passes on at most one change of a key for each wait of event time: its latest value,
 // that long after the first change that was held back. The buffer is a store of that name, so it
 // survives a restart. It takes [BufferRecords], [BufferBytes], [EmitEarly] and the options of stores.
+//
+// A released value has its own time and headers. A join sees a held key's value from before it was held.
 func (t Table[K, V]) Suppress(name string, wait time.Duration, opts ...Option) Table[K, V] {
 	return Table[K, V]{plain: t.plain.suppressFor(name, wait, opts)}
 }
@@ -55,6 +57,9 @@ func (t *table) suppressUntilClosed(name string, opts []Option) *table {
 func BufferRecords(n int) Option { return Option{"BufferRecords", int64(n)} }
 
 // BufferBytes is [BufferRecords] for the size of the keys, values and headers, counted as Java does.
+//
+// The size is 28 bytes for each key, plus the key, its old and new values, its headers and its input topic's
+// name.
 func BufferBytes(n int64) Option { return Option{"BufferBytes", n} }
 
 // EmitEarly makes a full suppress buffer pass on its oldest keys before their time.

@@ -16,6 +16,11 @@ import (
 //
 // The delete is like any other: it reaches the changelog and the operators downstream, at the time
 // of expiry. It applies to [NewStore], and to a table with a store but no windows or versions.
+//
+// Build refuses it with [SourceAsChangelog], and for global stores and aggregates of a grouped table. Rows are
+// deleted before the record that makes them due is processed. Adding or removing the option rebuilds the local
+// copy from the changelog, and is refused for a store that has none. Queries can see rows that are already too
+// old until the next record.
 func TimeToLive(d time.Duration) Option { return Option{"TimeToLive", d} }
 
 // expiringSpec applies TimeToLive to the spec of a key-value store.

@@ -39,6 +39,13 @@ type windowing struct {
 
 // WindowBy makes Count, Reduce, [Aggregate] and [Cogroup] keep a result for each key and window.
 // They give a table that is updated by each record; see [Final] for one result a window.
+//
+// A null value is counted by Count, and reaches Reduce and Aggregate only as an Optional. Sliding windows
+// always drop it. With overlapping windows, one value goes to several aggregates. If it has the aggregate's
+// type, each window gets a copy; otherwise copy any slice or map of it that you keep and later change.
+//
+// A processor may read a windowed table's store. With Final, sessions or sliding windows it may not write to
+// it.
 func WindowBy[K, V any](g Grouped[K, V], windows Windows, opts ...Option) Grouped[Windowed[K], V] {
 	return Grouped[Windowed[K], V]{plain: g.plain.windowBy(opts, &windowing{
 		Windows: windows, types: operator.TypesOf[Windowed[K], V](),
@@ -86,6 +93,11 @@ func (w *windowing) keySerde(inner codec.Serde) codec.Serde {
 // Retention sets how long a windowed table's store keeps a window for queries and joins, from its
 // start, or from the end of a session, calendar or custom window. The default is the least allowed: the size and the grace period,
 // with a sliding window's difference counted twice.
+//
+// A window also stays until the watermark of each operator that reads it has passed. Joined windowed tables
+// take the longer of their least retentions. An expired window's disk is freed within about half a retention
+// more. With more than the least retention, a record that is past its grace period can merge a closed session
+// into an open one.
 func Retention(d time.Duration) Option { return Option{"Retention", d} }
 
 // MergeSessions tells [Aggregate] and [Cogrouped.Aggregate] how to join two sessions' aggregates.

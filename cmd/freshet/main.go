@@ -1,5 +1,3 @@
-// Command freshet is the tool that comes with the Freshet library. Run "freshet
-// help" for its commands.
 package main
 
 import (

@@ -1,10 +1,3 @@
-// Command simulation runs whole apps of several instances through thousands of faults, in virtual
-// time, and judges their committed output.
-//
-// Each run is a process of the command in world, which has the apps and the faults. Package broker
-// is its cluster, and package check its model. A seed and a run's number decide the app, its
-// settings, its input and the faults that are tried, but not how Go schedules goroutines. So a
-// failure prints its history, and may take several tries to repeat.
 package main
 
 import (

@@ -1,6 +1,3 @@
-// Command backlog runs the examples orders, fraud and shop on Apache Kafka, as their users would, and
-// checks that no result depends on which task ran faster, or on an upgrade. docs/guarantees.md
-// describes it.
 package main
 
 import (

@@ -1,5 +1,3 @@
-// Command chaos runs an app on a real Kafka cluster while it crashes instances and brokers, and then
-// checks the results against a model. docs/guarantees.md describes it.
 package main
 
 import (

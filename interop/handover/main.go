@@ -1,8 +1,3 @@
-// Command handover shows that an app's state passes from Java Kafka Streams to Freshet and back.
-// It is the program behind "make handover", and needs a JDK and Maven.
-//
-// On Apache Kafka and under exactly-once, Java processes a third of the input, Freshet the next, and
-// Java the rest. The results must equal those of a Java app that runs throughout.
 package main
 
 import (

@@ -1,9 +1,3 @@
-// Package registry has serdes for Avro, Protobuf and JSON Schema that keep their schemas in a
-// Schema Registry, in Confluent's wire format.
-//
-// A serde asks the registry when it first writes to a topic or reads a schema id, and remembers
-// the answer. An error that is not the record's fault matches [serde.ErrOutage], so an app never
-// skips or dead-letters a record for it.
 package registry
 
 import (

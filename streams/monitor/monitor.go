@@ -1,17 +1,3 @@
-// Package monitor is an app's HTTP side: health checks, Prometheus metrics, a live page, and the
-// routes by which instances answer each other's queries. It opens no port: serve a [Monitor] at
-// the address in application.server.
-//
-//	/          the page
-//	/healthz   200 until the app has stopped or failed, or has been stuck for max.poll.interval.ms
-//	/readyz    200 while it has its tasks, and none is restoring
-//	/metrics   Prometheus metrics
-//
-// The routes under /api/ serve the page, and those under /peer/ the other instances. Their JSON may
-// gain fields.
-//
-// The contents of stores, and the text of errors, are served only to requests that [Token] or
-// [Authorize] admits. All else is open to whoever reaches the port.
 package monitor
 
 import (

@@ -1,9 +1,3 @@
-// Package broker runs a one-node, Kafka-compatible broker inside the process, for
-// tests and development. It is franz-go's kfake, with produce metrics added and
-// the parts that can lose data turned off.
-//
-// It is not Kafka: it replicates nothing, has no security, and never compacts or
-// expires a log, so a topic shrinks only by DeleteRecords or deletion.
 package broker
 
 import (

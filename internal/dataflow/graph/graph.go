@@ -1,8 +1,3 @@
-// Package graph holds a topology: its nodes, their split into sub-topologies, the partition counts
-// that follow from the input topics, and the wiring of a task.
-//
-// Nodes are untyped. Each has a function that makes its operator for a task, and there the types
-// are asserted once, so that records pass by direct typed calls.
 package graph
 
 import (

@@ -1,13 +1,3 @@
-// Package operator holds the per-record logic of the DSL, a file for each operator.
-//
-// An operator is made once for each task, from its handle on the task and the sink that follows
-// it, and is itself a sink. It runs users' callbacks through Op.Try, and simply returns if one fails.
-//
-// Records pass between operators by typed calls. The stateless operators are generic. The others
-// deal in Refs behind a [Link], and so are compiled once, not in each package that names a Stream.
-//
-// A callback sees a null value only if its type is a serde.Optional. Otherwise an operator that
-// needs the value drops the record, and one that can do without passes the null on.
 package operator
 
 import (

@@ -1,5 +1,8 @@
 // Package store gives a task rows of a user's types, and a cache of them, over the formats of
 // package layout.
+//
+// The cache holds decoded values and encodes them at a commit. A value that holds a slice, map or pointer
+// stays decoded only while its aggregator alone can see it; every other reader gets a copy.
 package store
 
 import (

@@ -1,5 +1,3 @@
-// Package cluster is an app's dealings with Kafka other than records: its topics, its group's
-// offsets, its membership of the group, and the work of the group's leader.
 package cluster
 
 import (

@@ -3,6 +3,12 @@
 //
 // A [Committer] is handed its producer, group, disk and clock, so the engine and the test driver
 // run the same one.
+//
+// Under at-least-once, a commit sends output, then changelogs from the last store written to the first, then
+// offsets. An update that landed before its effects could make a replay look like a duplicate. The copy of the
+// offsets follows them. Nothing orders such commits at the broker, so a task starts from the copy if that is
+// the later, and after a request with no answer the offsets are repeated every five seconds until the next
+// rebalance.
 package commit
 
 import (

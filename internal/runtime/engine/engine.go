@@ -1,9 +1,3 @@
-// Package engine runs a topology against a Kafka cluster. It wires the runtime's owners together,
-// and decides what follows a failure.
-//
-// An [Engine] owns what lasts for a run: local state and global stores. All else belongs to a
-// session: one membership of the group, one producer, and the tasks granted to it. Any transient
-// failure ends the session, and a new one resumes from the last commit, so there is one path to recovery.
 package engine
 
 import (

@@ -3,6 +3,12 @@
 // The record is one compacted topic. Its first partition has the [Manifest], which the group's
 // leader writes when something changes. Its second has the positions: a copy of each partition's
 // last commit, which is read only once the group has lost its own.
+//
+// Each instance checks its topology against the manifest before it joins the group, so one that would misread
+// state stops alone. It changes its disk only once the group has admitted it, and only an admitted leader
+// writes the manifest. When no member has a task, the leader also checks what concerns the whole app before it
+// grants any: that no store lacks its past, that no changelog is ahead of the offsets, and that no record
+// waits in a topic that is no longer read.
 package manifest
 
 import (

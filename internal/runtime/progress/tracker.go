@@ -1,12 +1,3 @@
-// Package progress answers one question for an instance's tasks: how far has upstream come?
-//
-// Nothing is written into the data for that. A task's commit says how far it had come, and its
-// output is acknowledged before it commits. So if the commits are read first and the ends of the
-// topics afterwards, a reader that reaches those ends has all that the commits speak of. Watermarks,
-// idleness, alignment and the end of a bounded run all follow from such probes.
-//
-// A [Tracker] has no clock, network or goroutine, and one goroutine uses it at a time. A [Poller]
-// makes the probes for one, and passes on what it says.
 package progress
 
 import (

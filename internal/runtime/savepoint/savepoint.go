@@ -1,8 +1,3 @@
-// Package savepoint saves an app as of one consistent cut, and makes an app from what was saved.
-//
-// A savepoint is the records of the app's changelogs, those that wait in its repartition topics, its
-// commits and its manifest. The records lie in files of bounded size. The index names each with its
-// checksum, and is written last, so a savepoint that was cut short has none. docs/formats.md has the bytes.
 package savepoint
 
 import (

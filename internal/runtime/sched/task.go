@@ -1,7 +1,3 @@
-// Package sched runs tasks on a pool of workers, and collects their batches for a commit.
-//
-// There is no barrier. Each task stops only for its own seal, and one that is slow to stop sits the
-// commit out. The pool knows nothing of what a task does, or of what a batch is.
 package sched
 
 import (

@@ -1,4 +1,3 @@
-// Package standby keeps a task's stores up to date from their changelogs, until the task may run.
 package standby
 
 import (

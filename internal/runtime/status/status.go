@@ -1,5 +1,3 @@
-// Package status is what an instance shows of itself. Its owners write to a [Recorder], and the
-// monitor and queries read immutable snapshots from it. Nothing in the runtime is steered by it.
 package status
 
 import (

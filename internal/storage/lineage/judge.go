@@ -1,5 +1,3 @@
-// Package lineage decides whether a store's local copy, its changelog and its task's last commit
-// belong to one history, and what to do if they do not. It has no clock, network or disk.
 package lineage
 
 import "fmt"

@@ -8,6 +8,17 @@
 //
 // A failed write or a damaged file fails the whole DB for good: nothing more reaches the disk, and
 // every later Commit returns the cause. docs/formats.md describes the directory.
+//
+// # Reads
+//
+// A read that misses the cache tries a Bloom filter of the partition's keys, its uncommitted writes, a compact
+// cache of encoded rows, and only then Pebble. The row cache lies outside Go's heap, and a partition starts to
+// use it once its reads keep reaching the disk.
+//
+// A read seeks in every sublevel of Pebble's level 0, so a commit waits while there are more than 48. Pebble
+// compacts once 20 tables cover one key. Keys that arrive nearly in order never get there, since each table
+// overlaps only the one before, yet each adds a sublevel. So above 24 sublevels, if Pebble is idle, this
+// package asks it for a compaction. The wait also ends when the disk fails or the store closes.
 package state
 
 import (
