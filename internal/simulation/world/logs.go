@@ -113,7 +113,7 @@ func growInput(s *strike) {
 	}
 	switch {
 	case to > most:
-	case s.random.IntN(4) == 0:
+	case s.random.IntN(4) == 0 || !s.exactlyOnce: // Outside transactions, a moved key's wrong output cannot be taken back.
 		s.whileStopped(grow)
 	default:
 		grow()
