@@ -156,15 +156,27 @@ func (w *witnesses) tally(ctx context.Context, partitioner string, tasks int32) 
 	}
 	hash := record.PartitionerNamed(partitioner)
 	for _, keys := range w.changelogs {
-		hits, keys := 0, distinct(keys)
+		hits := storeHits(hash, distinct(keys), tasks)
+		t.hits, t.fitsStore = t.hits+hits, t.fitsStore || hits > 0
+	}
+	return t
+}
+
+// storeHits counts a changelog's keys that lie where the hash puts them, if nearly all do. A store with
+// other keys than its records' has hits by chance, and those must not outvote the real evidence.
+func storeHits(hash record.Partitioners, keys []graph.Keyed, tasks int32) int {
+	for _, n := range windowSuffixes {
+		hits := 0
 		for _, k := range keys {
-			if hash != 0 && slices.ContainsFunc(windowSuffixes, func(n int) bool { return len(k.Key) >= n && hash.Place(k.Key[:len(k.Key)-n], tasks) == k.Partition }) {
+			if hash != 0 && len(k.Key) >= n && hash.Place(k.Key[:len(k.Key)-n], tasks) == k.Partition {
 				hits++
 			}
 		}
-		t.hits, t.fitsStore = t.hits+hits, t.fitsStore || len(keys) > 0 && nearlyAll(hits, len(keys))
+		if nearlyAll(hits, len(keys)) {
+			return hits
+		}
 	}
-	return t
+	return 0
 }
 
 // distinct keeps one sighting of each key in each partition.
