@@ -3,10 +3,10 @@
 //
 // # Rights
 //
-//   - status: describe on the group and on the topics that it reads.
-//   - state: describe on the group; Read on the app's record and the store's topic. To write, the app's own
+//   - status: Describe on the group and on the topics that it reads.
+//   - state: Describe on the group; Read on the app's record and the store's topic. To write, the app's own
 //     rights and those that exactly-once needs.
-//   - reset: read on the group and on the topics that it reads; Delete on the internal topics; Read and Write
+//   - reset: Read on the group and on the topics that it reads; Delete on the internal topics; Read and Write
 //     on the app's record; Describe on the groups and topics of apps with a similar id and Read on their
 //     records, or it cannot see them.
 //
@@ -17,16 +17,18 @@
 //
 // # The lines of a dump
 //
-//		{"key":"light","start":"2026-03-01T09:00:00Z","end":"2026-03-01T10:00:00Z","value":42,"time":"2026-03-01T09:58:07.5Z"}
+//	{"key":"light","start":"2026-03-01T09:00:00Z","end":"2026-03-01T10:00:00Z","value":42,"time":"2026-03-01T09:58:07.5Z"}
 //
-//	  - key, value: JSON, for the built-in serdes. JSON Schema, and Avro if the settings have
-//	    schema.registry.url, are {"schema_id":7,"data":...}.
-//	  - key_base64, value_base64: the bytes instead, for other serdes or where JSON would change them. On the
-//	    command line, add --base64 key or --base64 value.
-//	  - start, end, time: the window, and the row's time. They may also be Unix milliseconds.
-//	  - "deleted":true: in place of a value. A versioned store's dump has a line for each version, deletes too.
-//	  - headers: only in an operator's own store, such as a join's, whose lines are its changelog's records.
-//	  - partition, partitions: only if the keys are not where Java's partitioner would put them.
+// The fields are:
+//
+//   - key, value: JSON, for the built-in serdes. JSON Schema, and Avro if the settings have
+//     schema.registry.url, are {"schema_id":7,"data":...}.
+//   - key_base64, value_base64: the bytes instead, for other serdes or where JSON would change them. On the
+//     command line, add --base64 key or --base64 value.
+//   - start, end, time: the window, and the row's time. They may also be Unix milliseconds.
+//   - "deleted":true: in place of a value. A versioned store's dump has a line for each version, deletes too.
+//   - headers: only in an operator's own store, such as a join's, whose lines are its changelog's records.
+//   - partition, partitions: only if the keys are not where Java's partitioner would put them.
 //
 // A file may be UTF-8, or UTF-16 with a byte order mark.
 //
