@@ -1,6 +1,3 @@
-// Command bench runs Freshet and Java Kafka Streams in turn, as whole processes, on the same input
-// and broker; or Freshet and Flink, or its last release. It needs Linux, a JDK and Maven.
-// docs/performance.md describes the method.
 package main
 
 import (

@@ -1,6 +1,23 @@
 // Command bounds checks that an app's resident memory stays within memory.max.bytes and the allowance
 // beyond it, on input that is made to strain it. Each row runs in a process of its own, on Apache
 // Kafka, and its results are checked. It needs Linux, a JDK and Maven.
+//
+// Each row runs with the default budget, and with one of 64 MiB. Their inputs are:
+//
+//   - zstd: 200 partitions, each with a batch that inflates to 10 MB.
+//   - codecs: 80 such, in gzip, snappy, LZ4 and zstd.
+//   - restore: those as a table, which is then restored.
+//   - global: those as a global table.
+//   - aligned: 100 such in zstd, whose tasks wait for each other.
+//   - records: 200 such in zstd, with records of 1 MB.
+//   - batches: 400 partitions, each with an uncompressed batch of 1 MB.
+//   - oversize: batches that would inflate to 200 MB, and are refused.
+//   - unmatched: one record releases 2 million of a left join.
+//   - suppressed: one record releases a million suppressed counts.
+//   - fan-out: one record joins a million.
+//   - partitions: a million keys counted on 200 partitions.
+//   - headers: 20,000 keys counted, with 1,000 headers a record.
+//   - writes: one record forwards 5 million keys to a Count, and is refused.
 package main
 
 import (

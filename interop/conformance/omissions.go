@@ -6,7 +6,7 @@ import (
 )
 
 // These rules leave out inputs that reach some of Java's defects.
-// docs/coming-from-kafka-streams.md lists them by name.
+// README.md lists them by name.
 
 // admits reports whether a case has no input that the topology's rule omits.
 func (t topology) admits(c testCase) bool {

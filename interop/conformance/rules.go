@@ -10,7 +10,7 @@ import (
 )
 
 // ruleSet has a bit for each rule. A rule states one way in which the right answer is not Java's.
-// docs/coming-from-kafka-streams.md lists them by name.
+// README.md lists them by name.
 type ruleSet uint
 
 const (

@@ -194,7 +194,7 @@ func TestCountersNeverFall(t *testing.T) {
 
 func TestEveryMetricIsDocumented(t *testing.T) {
 	t.Parallel()
-	manual, err := os.ReadFile("../../docs/operations.md")
+	manual, err := os.ReadFile("../../docs/monitoring.md")
 	require.NoError(t, err)
 	names := monitor.MetricNames()
 	require.NotEmpty(t, names)

@@ -96,12 +96,12 @@ func TestAlertsPassPromtool(t *testing.T) {
 
 func TestEveryAlertHasAnEntryAndATest(t *testing.T) {
 	t.Parallel()
-	rules, tests, manual := readFile(t, "prometheus/alerts.yml"), readFile(t, "prometheus/alerts_test.yml"), readFile(t, "../../docs/alerts.md")
+	rules, tests, manual := readFile(t, "prometheus/alerts.yml"), readFile(t, "prometheus/alerts_test.yml"), readFile(t, "../../docs/monitoring.md")
 	alerts := strings.Split(rules, "- alert: ")[1:]
 	require.NotEmpty(t, alerts)
 	for _, rule := range alerts {
 		name := strings.Fields(rule)[0]
-		assert.Contains(t, rule, "/docs/alerts.md#"+strings.ToLower(name))
+		assert.Contains(t, rule, "/docs/monitoring.md#"+strings.ToLower(name))
 		assert.Contains(t, manual, "## "+name)
 		assert.Contains(t, tests, "- alertname: "+name)
 	}

@@ -1,9 +1,3 @@
-// Package fetch reads partitions with raw Fetch requests, and hands out their records in chunks
-// that are decoded as they are read.
-//
-// It replaces franz-go's consumer for three reasons: that one builds a 160-byte value for each
-// record, hides the position past markers and gaps, and cannot pause a partition without dropping
-// what was fetched. Connections, security and protocol versions are still franz-go's.
 package fetch
 
 import (

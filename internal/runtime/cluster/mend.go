@@ -44,7 +44,7 @@ func (c *Cluster) MendTopics(ctx context.Context) error {
 	}
 	if len(hidden) > 0 {
 		c.Env.Logger.Log(ctx, level, "cannot check that internal topics keep what the app needs: allow it DescribeConfigs and AlterConfigs on them, "+
-			"or give them the settings in docs/internal-topics.md", "topics", strings.Join(hidden, ", "), "error", err)
+			"or give them the settings in docs/operations.md", "topics", strings.Join(hidden, ", "), "error", err)
 	}
 	return errors.Join(errs...)
 }

@@ -14,7 +14,7 @@ tests:
           - exp_labels: {severity: critical, app: 'shop', broker: 'k1:9092'}
             exp_annotations:
               summary: 'shop cannot reach broker k1:9092'
-              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/alerts.md#freshetbrokerunreachable
+              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/monitoring.md#freshetbrokerunreachable
   - interval: 1m
     input_series:
       - {series: 'freshet_phase{app="shop",instance="a",phase="failed"}', values: 0x4 1x10}
@@ -27,7 +27,7 @@ tests:
           - exp_labels: {severity: critical, app: 'shop', instance: 'a'}
             exp_annotations:
               summary: 'shop has failed on a'
-              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/alerts.md#freshetinstancefailed
+              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/monitoring.md#freshetinstancefailed
   - interval: 1m
     input_series:
       - {series: 'freshet_stuck_seconds{app="shop",instance="a"}', values: 0x4 30+60x10}
@@ -39,7 +39,7 @@ tests:
           - exp_labels: {severity: critical, app: 'shop', instance: 'a'}
             exp_annotations:
               summary: 'shop is stuck on a'
-              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/alerts.md#freshetinstancestuck
+              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/monitoring.md#freshetinstancestuck
   - interval: 1m
     input_series:
       - {series: 'freshet_instances{app="shop",instance="a",state="silent"}', values: 0 1 0 0 0 1x10}
@@ -52,7 +52,7 @@ tests:
           - exp_labels: {severity: warning, app: 'shop'}
             exp_annotations:
               summary: 'An instance of shop is silent'
-              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/alerts.md#freshetinstancesilent
+              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/monitoring.md#freshetinstancesilent
   - interval: 1m
     input_series:
       - {series: 'freshet_app_lag_records{app="shop",instance="a"}', values: 0+500x40}
@@ -65,7 +65,7 @@ tests:
           - exp_labels: {severity: warning, app: 'shop'}
             exp_annotations:
               summary: 'shop is falling behind its input'
-              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/alerts.md#freshetlaggrowing
+              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/monitoring.md#freshetlaggrowing
   - interval: 1m
     input_series:
       - {series: 'freshet_operator_watermark_seconds{app="shop",instance="a",node="3",operator="Count hourly"}', values: 0+60x10 600x30}
@@ -82,7 +82,7 @@ tests:
           - exp_labels: {severity: warning, app: 'shop', operator: 'Count hourly'}
             exp_annotations:
               summary: 'Count hourly in shop holds results, and its event time stands still'
-              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/alerts.md#freshetwatermarkstalled
+              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/monitoring.md#freshetwatermarkstalled
   - interval: 1m
     input_series:
       - {series: 'freshet_records_dropped_total{app="shop",instance="a",reason="late"}', values: 0x4 3x10}
@@ -95,7 +95,7 @@ tests:
           - exp_labels: {severity: warning, app: 'shop', reason: 'late'}
             exp_annotations:
               summary: 'shop has dropped records: late'
-              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/alerts.md#freshetrecordsdropped
+              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/monitoring.md#freshetrecordsdropped
   - interval: 1m
     input_series:
       - {series: 'freshet_recoveries_total{app="shop",instance="a"}', values: 0x15 1x5 2+1x10}
@@ -107,7 +107,7 @@ tests:
           - exp_labels: {severity: warning, app: 'shop', instance: 'a'}
             exp_annotations:
               summary: 'shop keeps going back to its last commit on a'
-              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/alerts.md#freshetrecoveringoften
+              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/monitoring.md#freshetrecoveringoften
   - interval: 1m
     input_series:
       - {series: 'freshet_rebalances_total{app="shop",instance="a"}', values: 0+1x60}
@@ -120,7 +120,7 @@ tests:
           - exp_labels: {severity: warning, app: 'shop'}
             exp_annotations:
               summary: 'shop keeps rebalancing'
-              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/alerts.md#freshetrebalancingoften
+              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/monitoring.md#freshetrebalancingoften
   - interval: 1m
     input_series:
       - {series: 'freshet_commit_duration_seconds_sum{app="shop",instance="a"}', values: 0+1x10 60+50x30}
@@ -133,4 +133,4 @@ tests:
           - exp_labels: {severity: warning, app: 'shop', instance: 'a'}
             exp_annotations:
               summary: 'Commits of shop are slow on a'
-              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/alerts.md#freshetcommitsslow
+              runbook_url: https://github.com/freshet-go/freshet/blob/main/docs/monitoring.md#freshetcommitsslow
