@@ -536,7 +536,12 @@ func refuseDamage(t *testing.T, c *kafkatest.Cluster, text string) {
 	a, ctx := newTally(t, c), t.Context()
 	a.send(1)
 	a.instance().ToEnd()
-	file := openSavepoint(t, a.save(text)).Changelog("counts").Partitions[3].Files[0].Name
+	var file string
+	for _, topic := range openSavepoint(t, a.save(text)).Topics {
+		if topic.Name == a.id+"-counts-changelog" {
+			file = topic.Partitions[3].Files[0].Name
+		}
+	}
 	place, err := openPlace(text)
 	require.NoError(t, err)
 	clone := a.as("clone")

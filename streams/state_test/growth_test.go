@@ -102,13 +102,13 @@ func (g *growing) last(name string) map[string]string {
 	return rows
 }
 
-func (g *growing) requireEveryKey(name, value string) {
+func (g *growing) requireEveryKey(value string) {
 	g.t.Helper()
 	want := map[string]string{}
 	for k := range growthKeys {
 		want[fmt.Sprint("k", k)] = value
 	}
-	require.Equal(g.t, want, g.last(name))
+	require.Equal(g.t, want, g.last("out"))
 }
 
 func (g *growing) run(topology *streams.Topology, extras ...any) *apptest.Instance {
@@ -118,9 +118,9 @@ func (g *growing) run(topology *streams.Topology, extras ...any) *apptest.Instan
 }
 
 // listing appends each key's values, so that one which is out of order, repeated or in another task shows.
-func (g *growing) listing(source []streams.Option, store ...streams.Option) *streams.Topology {
+func (g *growing) listing(store ...streams.Option) *streams.Topology {
 	b := streams.NewBuilder()
-	streams.From(b, g.topic("in"), source...).GroupByKey().Reduce("lists", appendText, store...).To(g.output("out"))
+	streams.From(b, g.topic("in")).GroupByKey().Reduce("lists", appendText, store...).To(g.output("out"))
 	return apptest.Build(g.t, b)
 }
 
@@ -275,13 +275,13 @@ func TestKeysAreRoutedByTheirProducersPartitioner(t *testing.T) {
 			t.Parallel()
 			g := newGrowing(t, kafkatest.Embedded(t), "in")
 			g.place = record.PartitionerNamed(name).Place
-			topology := g.listing(nil)
+			topology := g.listing()
 			g.everyKey("in", "a")
 			g.run(topology)
 			g.grow(7, "in")
 			g.everyKey("in", "b")
 			assert.Contains(t, g.run(topology).Log.String(), "partitioner="+name+"\n")
-			g.requireEveryKey("out", "ab")
+			g.requireEveryKey("ab")
 		})
 	}
 	t.Run("one of their own", func(t *testing.T) {
@@ -289,7 +289,7 @@ func TestKeysAreRoutedByTheirProducersPartitioner(t *testing.T) {
 		g := newGrowing(t, kafkatest.Embedded(t), "in")
 		byRange := func(key string, n int32) int32 { k, _ := strconv.Atoi(key[1:]); return int32(k) * n / growthKeys }
 		g.place = func(key []byte, n int32) int32 { return byRange(string(key), n) }
-		topology := g.listing(nil)
+		topology := g.listing()
 		g.everyKey("in", "a")
 		g.run(topology)
 		g.everyKey("in", "b")
@@ -300,13 +300,13 @@ func TestKeysAreRoutedByTheirProducersPartitioner(t *testing.T) {
 		b := streams.NewBuilder()
 		streams.From(b, g.topic("in"), streams.PartitionBy(byRange)).GroupByKey().Reduce("lists", appendText).To(g.topic("out"))
 		g.run(apptest.Build(t, b))
-		g.requireEveryKey("out", "abc")
+		g.requireEveryKey("abc")
 	})
 	t.Run("with no key to tell it by", func(t *testing.T) {
 		t.Parallel()
 		g := newGrowing(t, kafkatest.Embedded(t), "in")
 		g.place = record.PartitionerNamed("crc32").Place
-		topology := g.listing(nil)
+		topology := g.listing()
 		g.run(topology)
 		g.grow(7, "in")
 		app := apptest.New(t, g.Cluster, topology).Start().AwaitRunning()
@@ -316,14 +316,14 @@ func TestKeysAreRoutedByTheirProducersPartitioner(t *testing.T) {
 		app.AwaitLog("partitioner=crc32")
 		app.Stop()
 		g.run(topology)
-		g.requireEveryKey("out", "a")
+		g.requireEveryKey("a")
 	})
 }
 
 func TestAStoreWithNoChangelogOutlivesGrowth(t *testing.T) {
 	t.Parallel()
 	g := newGrowing(t, kafkatest.Embedded(t), "in")
-	topology, disk := g.listing(nil, streams.WithoutChangelog()), config.Map{config.StateDir: t.TempDir()}
+	topology, disk := g.listing(streams.WithoutChangelog()), config.Map{config.StateDir: t.TempDir()}
 	g.everyKey("in", "a")
 	g.run(topology, disk)
 	g.grow(6, "in")
@@ -331,7 +331,7 @@ func TestAStoreWithNoChangelogOutlivesGrowth(t *testing.T) {
 		g.everyKey("in", value)
 		g.run(topology, disk)
 	}
-	g.requireEveryKey("out", "abc")
+	g.requireEveryKey("abc")
 }
 
 func TestATableThatIsItsOwnChangelogOutlivesGrowth(t *testing.T) {
@@ -349,10 +349,10 @@ func TestATableThatIsItsOwnChangelogOutlivesGrowth(t *testing.T) {
 		g.everyKey("in", "1")
 		g.everyKey("rows", "new")
 		g.run(topology, guarantee, disk)
-		g.requireEveryKey("out", "1old")
+		g.requireEveryKey("1old")
 		g.everyKey("in", "2")
 		g.run(topology, guarantee)
-		g.requireEveryKey("out", "2new")
+		g.requireEveryKey("2new")
 		assert.Len(t, c.ReadAll(t, g.Name("updates")), 2*growthKeys)
 	})
 }
@@ -360,7 +360,7 @@ func TestATableThatIsItsOwnChangelogOutlivesGrowth(t *testing.T) {
 func TestNewStateReadsAGrownInputFromItsStart(t *testing.T) {
 	t.Parallel()
 	g := newGrowing(t, kafkatest.Embedded(t), "in")
-	topology, id := g.listing(nil), g.Name("app")
+	topology, id := g.listing(), g.Name("app")
 	g.everyKey("in", "a")
 	g.run(topology)
 	g.grow(7, "in")
@@ -378,7 +378,7 @@ func TestNewStateReadsAGrownInputFromItsStart(t *testing.T) {
 
 	g.everyKey("in", "c")
 	assert.Contains(t, g.run(topology).Log.String(), "partitions=7 tasks=7 routers=1")
-	g.requireEveryKey("out", "abc")
+	g.requireEveryKey("abc")
 }
 
 func TestAnAppWithNoStateKeepsAKeysOrderAndThenSpreadsOut(t *testing.T) {

@@ -112,5 +112,5 @@ func TestATableThatIsItsOwnChangelogFollowsAnInputThatIsMadeAgain(t *testing.T) 
 	g.everyKey("rows", "new")
 	g.everyKey("in", "1")
 	g.run(topology)
-	g.requireEveryKey("out", "1new")
+	g.requireEveryKey("1new")
 }

@@ -117,7 +117,10 @@ func (w Windows) holding(time int64) (windows []span) {
 }
 
 // Hour is an hour, and Autumn the start of Berlin's 26 October 2025, which had 25 of them.
-const Hour, Autumn = 3_600_000, 1_761_429_600_000
+const (
+	Hour   = 3_600_000
+	Autumn = 1_761_429_600_000
+)
 
 // berlinDay is right from April 2025 to March 2026.
 func berlinDay(time int64) span {

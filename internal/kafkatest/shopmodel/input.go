@@ -13,9 +13,15 @@ import (
 
 // The shop's topics and tables.
 const (
-	Customers, Orders, Payments    = "shop.customers", "shop.orders", "shop.payments"
-	Unpaid, Revenue, Top, Suspects = "shop.unpaid", "shop.revenue", "shop.top", "shop.suspects"
-	OrderLog, CustomerTotals       = "order_log", "customer_totals"
+	Customers      = "shop.customers"
+	Orders         = "shop.orders"
+	Payments       = "shop.payments"
+	Unpaid         = "shop.unpaid"
+	Revenue        = "shop.revenue"
+	Top            = "shop.top"
+	Suspects       = "shop.suspects"
+	OrderLog       = "order_log"
+	CustomerTotals = "customer_totals"
 )
 
 // The same, by kind.

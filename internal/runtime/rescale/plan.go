@@ -198,7 +198,7 @@ func (s *sub) plan() error {
 	obstacle, fixed := errors.AsType[fixedError](err)
 	switch {
 	case fixed && needed != nil:
-		return fmt.Errorf("%w, and its state cannot be moved, since %s", needed, obstacle)
+		return fmt.Errorf("%w, and its state cannot be moved, since %w", needed, obstacle)
 	case fixed:
 		s.Notes = append(s.Notes, fmt.Sprintf("sub-topology %d keeps its task count, since %s", s.id, obstacle))
 		s.keep()

@@ -165,16 +165,6 @@ func (s *Savepoint) Topic(name string) *Topic {
 	return nil
 }
 
-// Changelog returns a store's, or nil if it has none of its own.
-func (s *Savepoint) Changelog(store string) *Topic {
-	for _, t := range s.Topics {
-		if store != "" && s.Manifest.Topics[t.Name].Store == store {
-			return t
-		}
-	}
-	return nil
-}
-
 // Commits returns the app's, as of the cut.
 func (s *Savepoint) Commits() map[record.TopicPartition]record.Commit {
 	commits := map[record.TopicPartition]record.Commit{}
