@@ -13,8 +13,8 @@ func (s site) table() part {
 	case model.ToTable:
 		return stored(s.in[0].stream.ToTable(s.name, opts...))
 	case model.Aggregate, model.Cogroup:
-		if s.Fold == model.Top {
-			return part{table: digests(streams.TopN(s.ranked(), s.name, s.N, opts...))}
+		if s.Fold.OfAll() {
+			return part{table: s.rank()}
 		}
 		var groups []streams.Grouped[string, int64]
 		for _, in := range s.in {
@@ -82,7 +82,7 @@ func derive[K any](s site, left, right streams.Table[K, int64], name func(K) str
 }
 
 func (s site) regroup() table {
-	if s.Fold == model.Top || s.Fold == model.Distinct {
+	if s.Fold.OfAll() {
 		return s.rankRows()
 	}
 	groups := streams.GroupTableBy(s.in[0].table, func(key string, v int64) (string, int64, error) { return s.NewKey(key, v), v, nil })

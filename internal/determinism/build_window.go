@@ -42,8 +42,8 @@ func (s site) windowedTable() part {
 	if s.Op != model.Aggregate && s.Op != model.Cogroup {
 		return part{windowed: derive(s, s.in[0].windowed, s.in[len(s.in)-1].windowed, windowKey)}
 	}
-	if s.Fold == model.Top {
-		return part{windowed: digests(streams.TopN(streams.WindowBy(s.ranked(), windowsOf(s.Windows)), s.name, s.N, s.storeOptions()...))}
+	if s.Fold.OfAll() {
+		return part{windowed: s.rankWindows()}
 	}
 	var groups []streams.Grouped[windowed, int64]
 	for _, in := range s.in {

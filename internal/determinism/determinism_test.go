@@ -85,7 +85,8 @@ func TestTopologiesAreVariedDeepAndGiveResults(t *testing.T) {
 		ToTable ToTable/versioned ToTable/ttl FromTable/versioned FromTable/ttl
 		Aggregate/Count Aggregate/Reduce Aggregate/Aggregate Aggregate/Chain Aggregate/combine Aggregate/ttl Cogroup
 		Aggregate/Tumbling Aggregate/Hopping Aggregate/Sliding Aggregate/Sessions
-		Aggregate/Daily Aggregate/CustomWindows Aggregate/TopN Aggregate/combine-panes GroupTableBy/TopN GroupTableBy/CountDistinctOfTable
+		Aggregate/Daily Aggregate/CustomWindows Aggregate/TopN Aggregate/combine-panes GroupTableBy/TopN GroupTableBy/Distinct
+		Aggregate/Distinct Aggregate/Percentiles GroupTableBy/Percentiles
 		Cogroup/Tumbling Cogroup/Hopping Cogroup/Sliding Cogroup/Sessions Final SuppressUntilClosed Late
 		JoinStreams/inner JoinStreams/left JoinStreams/outer JoinGlobal/inner JoinGlobal/left
 		Lookup/inner Lookup/left Lookup/grace Lookup/of-versioned Lookup/of-ttl Lookup/of-repartitioned Lookup/of-held

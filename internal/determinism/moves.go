@@ -137,7 +137,7 @@ func (g *generator) window() int {
 func hasPanes(w model.Windows) bool { return w.Shape != model.Sliding && w.Shape != model.Sessions }
 
 func (g *generator) top() int {
-	n := model.Node{Op: model.Aggregate, In: in(g.stream()), Fold: model.Top, N: int(g.between(1, 4)), WithoutCache: g.chance(6)}
+	n := model.Node{Op: model.Aggregate, In: in(g.stream()), Fold: oneOf(g, model.Top, model.Top, model.Distinct, model.Median), N: int(g.between(1, 4)), WithoutCache: g.chance(6)}
 	if g.chance(2) {
 		n.Combine = g.chance(2)
 		return g.add(n)
@@ -283,6 +283,6 @@ func (g *generator) joinForeign() int {
 }
 
 func (g *generator) regroup() int {
-	fold := oneOf(g, model.Count, model.Reduce, model.Sum, model.Top, model.Distinct)
+	fold := oneOf(g, model.Count, model.Reduce, model.Sum, model.Top, model.Distinct, model.Median)
 	return g.add(model.Node{Op: model.Regroup, In: in(g.table()), Fold: fold, N: int(g.between(1, 4)), Keys: g.between(1, g.keys)})
 }

@@ -116,7 +116,7 @@ func (s *step) regroup() {
 			all[group], values[group] = untimed(group, s.Add(0, row.Value, all[group].Value)), append(values[group], row.Value)
 		}
 		for group, values := range values {
-			if s.Fold == Top || s.Fold == Distinct {
+			if s.Fold.OfAll() {
 				all[group] = untimed(group, s.ofAll(values))
 			}
 		}

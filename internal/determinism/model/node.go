@@ -89,8 +89,12 @@ const (
 	Chain  Fold = "Chain"     // depends on their order
 	// These go by all of a group's values, and give a digest of their result.
 	Top      Fold = "TopN"
-	Distinct Fold = "CountDistinctOfTable"
+	Distinct Fold = "Distinct"    // exact for a table, and for a stream a sketch, which is exact for so few
+	Median   Fold = "Percentiles" // a sketch, whose error is too small to change a whole score
 )
+
+// OfAll reports whether the fold goes by all of a group's values at once.
+func (f Fold) OfAll() bool { return f == Top || f == Distinct || f == Median }
 
 // Shape is a kind of window.
 type Shape string

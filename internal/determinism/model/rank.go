@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// ofAll is the result of a Top or a Distinct over those values.
+// ofAll is the result of a Top, a Distinct or a Median over those values.
 func (n Node) ofAll(values []int64) (result int64) {
 	if n.Fold == Distinct {
 		items := map[string]bool{}
@@ -20,6 +20,10 @@ func (n Node) ofAll(values []int64) (result int64) {
 		itemB, scoreB := Scored(b)
 		return cmp.Or(cmp.Compare(scoreB, scoreA), cmp.Compare(itemA, itemB))
 	})
+	if n.Fold == Median {
+		_, lower := Scored(sorted[len(sorted)/2])
+		return Digest(int64(len(sorted)), "", lower)
+	}
 	for _, v := range sorted[:min(n.N, len(sorted))] {
 		item, score := Scored(v)
 		result = Digest(result, item, score)

@@ -22,7 +22,7 @@ func (s *step) fold(key string, terms []term) Record {
 		row.Value, row.Time = s.Add(t.input, t.Value, row.Value), max(row.Time, t.Time)
 		values = append(values, t.Value)
 	}
-	if s.Fold == Top {
+	if s.Fold.OfAll() {
 		row.Value = s.ofAll(values)
 	}
 	return row
