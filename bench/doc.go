@@ -1,6 +1,6 @@
-// Command bench runs Freshet and Java Kafka Streams in turn, as whole processes, on the same input
-// and broker; or Freshet and Flink, or its last release. It needs Linux, a JDK and Maven.
-// docs/performance.md describes the method.
+// Command bench runs Freshet and a peer in turn, as whole processes, on the same input and broker. The peer is
+// Java Kafka Streams, Flink, or Freshet's last release. It needs Linux, a JDK and Maven. docs/performance.md
+// describes the method.
 //
 // Besides the workloads, -only takes latency, idle, scaling, timers, async and watermarks. A small -scale
 // times the JVMs before their code is compiled. It checks the outputs, but its ratios mean nothing.

@@ -7,14 +7,14 @@
 //
 // # Failures
 //
-//   - A broker is down or hung, or a partition has no leader: the attempt times out. After the last one the
-//     error is a *globalstate.TimeoutError.
+//   - A broker is down or hung, or a partition has no leader: the lookup times out. After its last attempt the
+//     error is a [*TimeoutError].
 //   - The topic is missing: the load fails after 200 ms, the time allowed for brokers to learn of a new topic.
 //   - A login, certificate or authorization is refused: the load fails without a retry.
 //   - A partition stops short of its end: the load fails after task.timeout.ms, naming topic, partition and
 //     offset. Updates to partitions that are already loaded are not progress.
-//   - A global store's processor fails or panics: it stops, naming topic, partition and offset. Writes since
-//     the last commit are undone.
+//   - In an app, the function of BuildGlobal fails or panics: the load stops, naming topic, partition and
+//     offset. Writes since the last commit are undone.
 //   - The context ends: the wait ends at once. What was read is kept.
 //   - An outage after the load: reads go on with the values at hand, and updates resume when the brokers do.
 //   - After the load, the topic is recreated, truncated or purged past the position, or compaction may have

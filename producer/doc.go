@@ -14,8 +14,8 @@
 //
 //   - A record may take the smaller of max.request.size and buffer.memory, as it is encoded. Its framing takes
 //     about 76 bytes, and 2 or more for each header.
-//   - A record goes to its own Partition, else to the Partitioner option's, else to that of partitioner.class.
-//     By default, records with a null key fill a batch for one partition, then the next.
+//   - A record's partition is chosen by its Partition field, else by the [Partitioner] option, else by
+//     partitioner.class. By default, records with a null key fill a batch for one partition, then the next.
 //
 // # Where it differs from Java
 //
@@ -40,5 +40,5 @@
 //     LogAppendTime topic.
 //
 // A record that fails to encode also keeps its transaction from committing. After a transaction's timeout, or
-// a commit with no answer, Java's producer can go on; here that takes a new one.
+// a commit with no answer, Java's producer can go on, but this one must be replaced.
 package producer

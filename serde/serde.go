@@ -22,9 +22,8 @@ type Serde[T any] interface {
 
 // Context tells a serde where the bytes belong. It is valid only during the call.
 //
-// A lookup's grace buffer is the one store that keeps each record's headers. To learn whether a value needs
-// its headers, an app decodes an input record that has some twice, if its serde is the user's own and also
-// serves a store.
+// Stores keep no headers, except for the buffer of streams.JoinGrace. So if a serde of your own reads an input
+// and also serves a store, an app decodes each record that has headers twice, to learn whether it needs them.
 type Context struct {
 	// Context ends with the run or send that the call is part of.
 	Context context.Context

@@ -24,9 +24,9 @@
 //
 // # Serdes
 //
-// Where a key or value is stored or repartitioned, its serde is the one given by [KeySerde] or
-// [ValueSerde], else the one inherited from upstream, else the [DefaultSerde] for its type, else
-// the built-in one.
+// Where a key or value is stored or repartitioned, its serde is the one given by [KeySerde] or [ValueSerde],
+// else the one inherited from upstream, else the [DefaultSerde] for its type, else the built-in one, else JSON
+// under [DefaultJSON].
 //
 // # Order
 //

@@ -21,7 +21,7 @@ import (
 // The store outlives a restart, so give it a new name when apply changes. It takes [KeySerde] and
 // [ValueSerde] for the table's entries, and [InMemory].
 //
-// An outage in the serde is tried again for task.timeout.ms, and one in apply stops the app.
+// A [serde.ErrOutage] from the topic's serdes is retried for task.timeout.ms. One from apply stops the app.
 func BuildGlobal[K, V, K2, V2 any](b *Builder, topic serde.Topic[K, V], name string, apply func(Record[K, V], *GlobalWriter[K2, V2]) error, opts ...Option) GlobalTable[K2, V2] {
 	c := b.call("BuildGlobal", opts)
 	c.need(apply != nil)

@@ -26,13 +26,13 @@ func IdleTimeout(d time.Duration) Option { return Option{"IdleTimeout", d} }
 //
 // Once all instances have committed the input, the windows close in stages: first those that the input reaches
 // directly, then those behind one of the app's own topics, and so on. A stage begins when every task has
-// committed the one before, and all that it wrote has been processed. It fires each key's timers and ends
-// partial matches, but fires no periodic timers, and expires no rows with a time to live. After a crash, the
-// same call finishes the job.
+// committed the one before, and all that it wrote has been processed. Closing fires each key's timers and ends
+// patterns' partial matches, but fires no periodic timers, and expires no rows with a time to live. After a
+// crash, the same call finishes the job.
 //
-// A timer's result is then dated no more than half of event.time.after.max.ms ahead, since brokers refuse the
-// far future. A later run with the option and new input returns an error that names the partitions left
-// unprocessed.
+// The result of a timer that fires in this way is dated no more than half of event.time.after.max.ms ahead,
+// since brokers refuse the far future. A later run with the option and new input returns an error that names
+// the partitions left unprocessed.
 func CloseWindowsAtEnd() Option { return Option{"CloseWindowsAtEnd", true} }
 
 // AlignSources (for [New]) holds a task that reads an input topic back while its next record

@@ -66,9 +66,9 @@ func OuterJoinStreams[K, L, R, O any](left Stream[K, L], right Stream[K, R], nam
 //
 // A join named X derives the names that Java gives it:
 //
-//   - Of streams: the stores X-this-join-store and X-other-join-store, and the topics X-left-repartition and
-//     X-right-repartition. A side that can be absent has X-outer- in place of X-. Left and outer joins add
-//     X-left-shared-join-store or X-outer-shared-join-store.
+//   - Of streams: the stores X-this-join-store (left) and X-other-join-store (right), and the topics
+//     X-left-repartition and X-right-repartition. The store of a side that can be absent has X-outer- in place
+//     of X-. Left and outer joins add X-left-shared-join-store or X-outer-shared-join-store.
 //   - Of a stream and a table: the topic X-repartition, which [RepartitionName] changes, and with [JoinGrace]
 //     the store X-Buffer.
 //   - By foreign key: the stores X and X-subscription-store, and the topics X-subscription-registration-topic

@@ -24,9 +24,11 @@ import (
 // that the migration has finished. Until then, an app without it refuses to start.
 //
 // Each store with values of that type needs the option: an aggregate, a table, a processor's store, and the
-// buffers of Suppress, SortByTime, Detect, timers and joins. One option can serve them all. The store must
-// have a changelog of its own, which is written once more, and has one migration at a time. Java can take the
-// changelog over once the migration has finished, unless the store is versioned.
+// buffers of Suppress, SortByTime, Detect, timers and joins. One option can serve them all. To convert only
+// one side of a join of streams, give the sides different Go types.
+//
+// A store has one migration at a time. It must have a changelog of its own, to which every value is written
+// again. Java can take the changelog over once the migration has finished, unless the store is versioned.
 func Migrate[Old, New any](name string, old serde.Serde[Old], f func(Old) (New, error)) Option {
 	m := migration{name: name, old: codec.SerdeOf(old), to: codec.TypeOf[New]()}
 	if f != nil {

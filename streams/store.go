@@ -86,7 +86,7 @@ func WithoutCache() Option { return Option{"WithoutCache", true} }
 // ChangelogConfig sets topic settings for a store's changelog, if the app creates it. Those of cleanup,
 // retention and timestamps are also applied to an existing changelog, at each start.
 //
-// These settings override the topic.* settings and Freshet's own, but a join's changelog is never compacted.
+// They override the topic.* settings and Freshet's own, but a join's changelog is never compacted.
 func ChangelogConfig(settings map[string]string) Option {
 	return Option{"ChangelogConfig", maps.Clone(settings)}
 }

@@ -56,7 +56,7 @@ func (t *table) suppressUntilClosed(name string, opts []Option) *table {
 // [EmitEarly] is given. A buffer is on disk, and has no bound by default.
 func BufferRecords(n int) Option { return Option{"BufferRecords", int64(n)} }
 
-// BufferBytes is [BufferRecords] for the size of the keys, values and headers, counted as Java does.
+// BufferBytes is [BufferRecords] for the buffer's size, counted as Java does.
 //
 // The size is 28 bytes for each key, plus the key, its old and new values, its headers and its input topic's
 // name.

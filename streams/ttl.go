@@ -19,8 +19,8 @@ import (
 //
 // Build refuses it with [SourceAsChangelog], and for global stores and aggregates of a grouped table. Rows are
 // deleted before the record that makes them due is processed. Adding or removing the option rebuilds the local
-// copy from the changelog, and is refused for a store that has none. Queries can see rows that are already too
-// old until the next record.
+// copy from the changelog, and is refused for a store that has none. Rows that are already too old are then
+// deleted at the next record, and queries can see them until then.
 func TimeToLive(d time.Duration) Option { return Option{"TimeToLive", d} }
 
 // expiringSpec applies TimeToLive to the spec of a key-value store.

@@ -15,10 +15,10 @@ import (
 // late. It applies to a table with a store and no windows, which then has no cache.
 //
 // The history survives compaction, since each version that is replaced is logged a second time. Versions that
-// Java or 6c079aa replaced have no such copy: compaction can remove them once they are older than the history
-// plus a day by the brokers' clock. Java's changelog then keeps each key's last update, even if that was not
-// its latest version. If you shorten the history, a restore drops those of their updates that the new one
-// would have refused.
+// Java or release 6c079aa replaced have no such copy: compaction can remove them once they are older than the
+// history plus a day by the brokers' clock. Java's changelog then keeps each key's last update, even if that
+// was not its latest version. If you shorten the history, a restore drops the updates by those two that the
+// shorter history would have refused.
 func Versioned(history time.Duration) Option { return Option{"Versioned", history} }
 
 // NewVersionedStore describes a store for processors that keeps earlier values as [Versioned] does,

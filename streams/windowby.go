@@ -44,8 +44,8 @@ type windowing struct {
 // always drop it. With overlapping windows, one value goes to several aggregates. If it has the aggregate's
 // type, each window gets a copy; otherwise copy any slice or map of it that you keep and later change.
 //
-// A processor may read a windowed table's store. With Final, sessions or sliding windows it may not write to
-// it.
+// A processor may read a windowed table's store. It may not write to one with [Final], sessions or sliding
+// windows.
 func WindowBy[K, V any](g Grouped[K, V], windows Windows, opts ...Option) Grouped[Windowed[K], V] {
 	return Grouped[Windowed[K], V]{plain: g.plain.windowBy(opts, &windowing{
 		Windows: windows, types: operator.TypesOf[Windowed[K], V](),
@@ -95,9 +95,9 @@ func (w *windowing) keySerde(inner codec.Serde) codec.Serde {
 // with a sliding window's difference counted twice.
 //
 // A window also stays until the watermark of each operator that reads it has passed. Joined windowed tables
-// take the longer of their least retentions. An expired window's disk is freed within about half a retention
-// more. With more than the least retention, a record that is past its grace period can merge a closed session
-// into an open one.
+// take the longer of their least retentions. An expired window's disk space is freed within about half a
+// retention. With more than the least retention, a record that is past its grace period can merge a closed
+// session into an open one.
 func Retention(d time.Duration) Option { return Option{"Retention", d} }
 
 // MergeSessions tells [Aggregate] and [Cogrouped.Aggregate] how to join two sessions' aggregates.

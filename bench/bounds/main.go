@@ -2,7 +2,7 @@
 // beyond it, on input that is made to strain it. Each row runs in a process of its own, on Apache
 // Kafka, and its results are checked. It needs Linux, a JDK and Maven.
 //
-// Each row runs with the default budget, and with one of 64 MiB. Their inputs are:
+// Each row runs with the default budget, and with one of 64 MiB. The rows are:
 //
 //   - zstd: 200 partitions, each with a batch that inflates to 10 MB.
 //   - codecs: 80 such, in gzip, snappy, LZ4 and zstd.

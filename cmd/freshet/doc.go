@@ -14,6 +14,7 @@
 //
 // An active task may still be restoring. The lag runs from the commit, or from the first record that is kept
 // if that is later, to the high watermark. Global tables are read outside the group, and are not shown.
+// WARMING UP lists the tasks that move to a member once its copy has caught up.
 //
 // # The lines of a dump
 //
@@ -39,13 +40,13 @@
 // metadata of every commit, and deletes the record's copies of the offsets that it replaces, so start the app
 // before the new ones expire.
 //
-// A store remembers its changelog's topic ID, and is wiped when the topic has been created anew. A store
-// without a changelog is tied to a mark in the commits' metadata, so it starts empty too, however late its
-// instance returns.
+// State directories need no cleaning. A store remembers its changelog's topic ID, and is wiped when the topic
+// has been created anew. A store without a changelog is tied to a mark in the commits' metadata, so it starts
+// empty too, however late its instance returns.
 //
-// With --keep-state, event time stays where it is, and the offsets also go into the app's record.
-// --input-topics may then name repartition topics too. A store with no changelog starts empty if its offsets
-// move back.
+// With --keep-state, event time stays where it is, and the offsets also go into the app's record, so they do
+// not expire. --input-topics may then name repartition topics too. A store with no changelog starts empty if
+// its offsets move back.
 //
 // # Apps with similar ids
 //
@@ -53,8 +54,8 @@
 // that is in both is unclear. One that the app gave up before it had a record is kept, unless you name it in
 // --delete-topics.
 //
-// The rest of this section is for an app that has no record, because only Java or 6c079aa has run it. A topic
-// counts as internal if its name is <id>-<name> followed by -changelog, -repartition,
+// The rest of this section is for an app that has no record, because only Java or release 6c079aa has run it.
+// A topic counts as internal if its name is <id>-<name> followed by -changelog, -repartition,
 // -subscription-registration-topic or -subscription-response-topic, or is one that Java generates. If an
 // output topic has such a name, pass it to --keep-topics. An internal topic that was given another name is not
 // found; delete it yourself.
@@ -71,6 +72,6 @@
 //   - The app's id has a hyphen, so an app with a shorter id could have made it: unclear.
 //   - None of these: delete.
 //
-// While any topic is unclear, --execute changes nothing and lists those topics. --delete-topics overrules all
-// but the first two rules' "keep".
+// While any topic is unclear, --execute changes nothing and lists those topics. --delete-topics overrules the
+// rules, except that a topic which one of the first two keeps is never deleted.
 package main

@@ -47,10 +47,11 @@
 // # Judging
 //
 // The model imports only the standard library, and judges what a plain client reads as committed. Every fifth
-// run is at-least-once, where an input may count twice but must count. A run is stuck if it has not committed
-// all its input three minutes after the last fault, if an instance then will not stop, or if it panics. At its
-// end, tabs loses a matched topic, or a changelog partition's leader while an instance joins, and is stuck if
-// another task then waits 8 s for a commit.
+// run is at-least-once, where a record may count twice but must count, and an input gains partitions only
+// while the app is stopped. A run is stuck if it has not committed all its input three minutes after the last
+// fault, if an instance then will not stop, or if it panics. At its end, the app tabs loses a matched topic,
+// or a changelog partition's leader while an instance joins, and is stuck if another task then waits 8 s for a
+// commit.
 //
 // The world records what it destroys. A stop that claims a loss or a mismatch counts as wrong unless that
 // record has it, for that topic or instance. An app that a real loss has stopped may lack results, but each

@@ -6,7 +6,7 @@
 // those 100 unpaid. It is given only its brokers, application id, state directory and guarantee, and for a
 // kill a session timeout of 6 s. The guarantee is at-least-once unless the run's name says otherwise.
 //
-// The runs, and what each must also show:
+// Each run must also show the following:
 //
 //   - one, two: each instance committed some of the orders and payments.
 //   - one-killed, two-killed: at the kill -9, each instance had committed some of its orders, but not all.
@@ -19,7 +19,7 @@
 // mixed with an old leader, mixed with a new leader, and both new. In each stage both must have tasks, and
 // every partition of the shipments, unpaid orders and alerts must get new results. At the end each result must
 // have come exactly once, and no payment may be late. The release has no watermarks, so while it runs, the
-// input's event time waits for the apps' commits.
+// input's event time waits for the apps' commits. Further runs are:
 //
 //   - upgrade-defaults: the same upgrade with no setting, so that the release runs at-least-once and today's
 //     code exactly-once, in one group. Only the new instances' results are in transactions. Results may

@@ -9,19 +9,19 @@
 //
 // A round has these, with their counts:
 //
-//   - kill -9 (2). At times until the tasks have moved.
+//   - kill -9 (2). Sometimes the instance stays down until its tasks have moved.
 //   - kill -9, then a bad upgrade (2). A topology with another window size or value type must be refused.
 //     Every local row and checkpoint must be as before, and the right topology then goes on.
 //   - kill -9, then state deleted or damaged (2). A file is overwritten, truncated or removed.
 //   - Pause past the session timeout (2). SIGSTOP, then SIGCONT.
-//   - Commit reply dropped or delayed (5). At times past the transaction's timeout.
+//   - Commit reply dropped or delayed (5). Sometimes the delay outlasts the transaction's timeout.
 //   - Lag (2). App.Pause for 3 to 5 s.
 //   - Link to the brokers cut (1).
 //   - Scale out or in (4).
 //   - Rolling deploy (1). Adds a stateless step, which the upgrade check must let through.
 //   - Broker killed and restarted (1).
 //   - PostgreSQL crashed and restarted (1).
-//   - An input gains partitions (2). One of bank or foreign-join, by one to three.
+//   - An input gains partitions (2). An input of bank or foreign-join gains one to three.
 //
 // A proxy aims kills, pauses and cuts at a step of a commit, if one comes within 5 s. A fault that finds
 // nothing to act on is not counted. After each round the app must catch up. A hang, an instance that ends by
@@ -44,8 +44,8 @@
 //   - shop: examples/shop gives each result once, in four topics and two PostgreSQL tables.
 //   - takeover: each order is counted once, although Java, Freshet and Java again do the counting.
 //
-// The first five share one topology. The rest are apps of their own in the same processes. They start with the
-// first fault, and are judged by their output.
+// The first five workloads share one topology. The rest are apps of their own in the same processes. They
+// start with the first fault, and are judged by their output.
 //
 //   - idle re-keys bursts of readings. A sensor sends nothing more until its burst's result has come, so no
 //     record can close the window. Three sensors have short bursts, and three have bursts of a minute, whose
@@ -75,6 +75,6 @@
 //   - restart kills the app under steady input, just after Kafka has a commit and before the disk has. It
 //     fails if 1% of the changelog is read again.
 //   - pauses times the longest silence of an output partition for a read_committed reader, over three rounds
-//     with a standby. stop is for the tasks of a cleanly stopped instance, and must be under 2 s. add is for
-//     the tasks that stay when an instance joins, and must be under 1 s.
+//     with a standby. Its figure stop is for the tasks of a cleanly stopped instance, and must be under 2 s.
+//     add is for the tasks that stay when an instance joins, and must be under 1 s.
 package main

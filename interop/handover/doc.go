@@ -6,7 +6,8 @@
 //
 // A table is compared by each key's last value, and a stream by every record with its timestamp. Freshet must
 // also refuse to start beside Java, process exactly its own third, and use just Java's internal topics and its
-// own record. The topologies all read Jackson values:
+// own record. The topologies all read Jackson values. Each is listed with the kind of names that Java gives
+// it, and what else it covers:
 //
 //   - Count, with generated names. Repartition, topology.optimization=all.
 //   - Hopping count, with given names. Repartition, group.protocol=streams.

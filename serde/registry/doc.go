@@ -9,10 +9,10 @@
 //
 //   - With several addresses, a request moves on to the next when one fails.
 //   - schema.registry.ssl.* gives trust and key stores. The brokers' own are not used.
-//   - For OAuth, pass a registry.Transport that adds tokens.
+//   - For OAuth, pass a [Transport] that adds tokens.
 //   - use.latest.version takes the subject's latest schema as of the first write.
-//   - For a context, have Subject return names such as :.eu:orders-value. Ids and references are then looked
-//     up there.
+//   - For a context, have the strategy of [Subject] return names such as :.eu:orders-value. Ids and references
+//     are then looked up there.
 //
 // # Ids in keys
 //
@@ -22,8 +22,8 @@
 //
 // A Protobuf schema gets the id that Confluent's clients get, and normalize.schemas evens out other
 // differences. But a subject that already has the schema as .proto source, or not normalised, keeps that id.
-// So do the keys of all an app's internal topics, once one has it. Any other subject with both spellings takes
-// Confluent's.
+// Once one of an app's internal topics has such an id for its keys, they all use it. Any other subject with
+// both spellings takes Confluent's.
 //
 // # Ids in headers
 //
@@ -40,12 +40,12 @@
 //
 // # Failures
 //
-//   - Wrong magic byte, unknown id, damaged payload, a writer's schema that does not resolve, a value that
-//     does not fit: a bad record: the error policy applies.
-//   - Refused connection, timeout, TLS failure, HTTP 401, 403, 408, 429 or 5xx: 5 retries over about 6 s
-//     (registry.Retries), each request bounded by 10 s (registry.Timeout); then serde.ErrOutage.
-//   - A schema that the registry rejects or lacks on writing, a rule, a missing reference, a redirect, a 404
-//     that is not "schema not found": serde.ErrOutage at once.
+//   - A record is bad, and goes to the error policy, if it has a wrong magic byte, an unknown id, a damaged
+//     payload, a schema that does not resolve, or a value that does not fit.
+//   - A refused connection, a timeout, a TLS failure, and HTTP 401, 403, 408, 429 or 5xx are retried, as
+//     [Retries] and [Timeout] say. The error is then [serde.ErrOutage].
+//   - These give [serde.ErrOutage] at once: a schema that the registry rejects or lacks on writing, a rule, a
+//     missing reference, a redirect, and a 404 that is not "schema not found".
 //
 // # Limits
 //
@@ -54,7 +54,7 @@
 //     references.
 //   - Avro nests to 1,000 levels, and an array may come in 100 blocks. An array is read with at most 4,096
 //     items if they take no bytes, or if it is a record's first field and holds that same record.
-//   - Protobuf nests to 10,000 levels. Validate takes 100 levels, and numbers of 400 digits with exponents
+//   - Protobuf nests to 10,000 levels. [Validate] takes 100 levels, and numbers of 400 digits with exponents
 //     below 1,000. A pattern that backtracks may take 1 second for a value.
 //   - Payloads are tested against Java's Avro 1.12 and Protobuf 4.36. make registry exchanges records and
 //     compares ids with Confluent's Python client 2.16, over a stand-in for the registry. Confluent's own

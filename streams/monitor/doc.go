@@ -14,12 +14,13 @@
 // [Authorize] admits. All else is open to whoever reaches the port.
 //
 // An instance never sends the token. Each query is signed with HMAC-SHA256 for one instance and one use, and
-// each answer for its query. Their clocks need not agree. Queries go only to addresses in the group's
+// each answer for its query. The instances' clocks need not agree. Queries go only to addresses in the group's
 // assignment, never through a proxy or a redirect. Any client that may join the group can put an address there
 // and see the keys asked for, so limit that with an ACL.
 //
-// The route /api/entries?store=NAME takes position=TOPIC/PARTITION/OFFSET to read a write, and versions=KEY
-// with since and until in Unix milliseconds.
+// The route /api/entries?store=NAME reads a store. With position=TOPIC/PARTITION/OFFSET it first waits for
+// that record, as [streams.Query.After] does. With versions=KEY it lists a key's versions, between since and
+// until in Unix milliseconds.
 //
 // Counters never fall while the process lives. An instance without application.server is judged silent by its
 // commits alone, after 5 s or three commit intervals.

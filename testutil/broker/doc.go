@@ -19,11 +19,11 @@
 // start reads every log, aborts the transactions that were open and fences every transactional producer,
 // before it serves a client.
 //
-// What can still go wrong, after:
+// These can still go wrong:
 //
-//   - A kill: records removed by DeleteRecords can reappear.
-//   - A kill in the middle of a commit: the transaction can be committed in only some of its partitions.
-//   - A power cut: writes are not synced, so the latest ones can be lost.
+//   - After a kill, records removed by DeleteRecords can reappear.
+//   - After a kill in the middle of a commit, the transaction can be committed in only some of its partitions.
+//   - After a power cut, the latest writes can be lost, since they are not synced.
 //
 // # Produce metrics
 //
@@ -44,13 +44,13 @@
 // batch starts it from zero. Totals last as long as the process, so a topic's acks series sum to its total
 // until one of them expires.
 //
-// /metrics/kafka has one line for each meter. Totals have no ack.
+// /metrics/kafka has one line for each meter. That of an acks series has the label ack.
 //
 // /metrics is Prometheus text. Totals and acks series are separate families, so a sum over one counts nothing
 // twice.
 //
 //   - freshet_broker_topic_STEM_total is a counter by topic.
-//   - freshet_broker_topic_STEM_per_second is a gauge by topic, window (1m, 5m, 15m).
-//   - freshet_broker_acks_STEM_total is a counter by topic, acks.
-//   - freshet_broker_acks_STEM_per_second is a gauge by topic, acks, window.
+//   - freshet_broker_topic_STEM_per_second is a gauge by topic and window (1m, 5m, 15m).
+//   - freshet_broker_acks_STEM_total is a counter by topic and acks.
+//   - freshet_broker_acks_STEM_per_second is a gauge by topic, acks and window.
 package broker

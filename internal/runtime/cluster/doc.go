@@ -18,12 +18,12 @@
 // of the shape.
 //
 // The broker keeps all claims and grants in one record of at most a megabyte. So a member also offers the
-// protocol freshet-compact, which the broker picks once no member of 6c079aa is left. Under it, a member's
-// part grows only with its own tasks.
+// protocol freshet-compact, which the broker picks once no member of release 6c079aa is left. Under it, a
+// member's part grows only with its own tasks.
 //
-// What would otherwise be repeated for each member:
+// That protocol avoids repeating these for each member:
 //
-//   - The shape: a digest. A member that is refused is sent the leader's lines.
+//   - The shape: a digest stands for it. A member that is refused is sent the leader's lines.
 //   - Who holds what: in a large group, a member has the broker describe the group when a query or the monitor
 //     first asks.
 //   - Topics' names: grants give counts in the order of the names. Only the leader subscribes to a long list,
@@ -39,10 +39,10 @@
 // divides every count, so each key stays with one router, and each routed partition has one writer. A router
 // merges its partitions by event time, and its reader takes the copy as it took the input.
 //
-// The leader finds the partitioner from samples of the input and the changelogs, and keeps it in the manifest.
-// When partitions are to change tasks, it grants nothing until every member has given its tasks up. The
-// input's offsets then pass to the routers. First, each task that read it commits its clocks and stamp in the
-// routed topic, and routers wait for that.
+// The leader finds the partitioner from samples of the input and the changelogs, and keeps it in the app's
+// manifest. When partitions are to change tasks, it grants nothing until every member has given its tasks up.
+// The input's offsets then pass to the routers. First, each task that read it commits its clocks and its
+// lineage stamp in the routed topic, and routers wait for that.
 //
 // # Purging
 //
@@ -61,7 +61,7 @@
 //
 // Each instance compares the existing topics with the settings in docs/operations.md and the user's, and
 // changes those that differ. That covers the cleanup policy, retention, compaction lag, and the type and
-// limits of timestamps.
+// limits of timestamps. These cases get no change:
 //
 //   - The change is refused, and the topic can lose records or their timestamps: the app stops, and gives the
 //     command that makes the change.
@@ -71,5 +71,6 @@
 //   - The app lacks the DescribeConfigs ACL: it runs, and logs the topics that it could not check.
 //
 // A versioned changelog gets a min.compaction.lag.ms of its history plus a day, for Java. The routed input of
-// a table with SourceAsChangelog is compacted.
+// a table with SourceAsChangelog is compacted. The user's topic.retention.ms is raised to what a window or
+// join store needs.
 package cluster

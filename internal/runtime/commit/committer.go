@@ -5,10 +5,10 @@
 // run the same one.
 //
 // Under at-least-once, a commit sends output, then changelogs from the last store written to the first, then
-// offsets. An update that landed before its effects could make a replay look like a duplicate. The copy of the
-// offsets follows them. Nothing orders such commits at the broker, so a task starts from the copy if that is
-// the later, and after a request with no answer the offsets are repeated every five seconds until the next
-// rebalance.
+// offsets. An update that landed before its effects could make a replay look like a duplicate. The manifest
+// topic's copy of the offsets comes last. Nothing orders such commits at the broker, so a task starts from the
+// copy if that is the later, and after a request with no answer the offsets are repeated every five seconds
+// until the next rebalance.
 package commit
 
 import (

@@ -13,8 +13,9 @@
 // the same way: uncommitted writes are dropped, and a new session resumes from the committed offsets. That
 // repeats, with backoff, until a failure comes task.timeout.ms after the first with no progress between them.
 // Progress is a commit, a restore that moves, finding a record that a broker refuses, or having nothing to
-// process or commit. Idling excuses only three failed writes or commits in a row, or a rare timer could fail
-// for ever. Each record and timer that meets an outage also has a clock of its own.
+// process or commit. The last of those counts for only three failed writes or commits in a row, or else a rare
+// timer could fail for ever. Each record and timer that meets an outage also has a timeout of its own, however
+// much else is committed.
 //
 // All tasks share a commit, so one write to a partition with no leader, or too few replicas in sync, would
 // hold up the rest. A session whose write is overdue for that reason ends. In the next, a task waits before it

@@ -20,7 +20,8 @@
 // each record, at no cost.
 //
 // A task with no new records keeps its last window open. If a later operator waits for that window's result,
-// the task takes the time of the app's other partitions after 10 quiet seconds, so that it does not stop them.
+// the task takes the time of the app's other partitions after 10 quiet seconds, so that it does not hold the
+// operator back for good.
 //
 // The same probes answer these questions:
 //
@@ -29,8 +30,8 @@
 //   - May a task pass over an empty input? It has read that input to an end that was asked for after the
 //     record in hand was known to exist.
 //   - Is a task idle? All that was written up to some moment has come through, and it has had no record since.
-//   - Is a task too far ahead? Its next record is past the slowest task's, by more than the span. The slowest
-//     is never held.
+//   - Is a task too far ahead? Its next record is past the slowest task's, by more than the span of alignment.
+//     The slowest is never held.
 //   - Has a bounded run ended? The outside inputs are committed to their ends as of the start, the app's own
 //     topics to their ends now, and each task has acted on its last watermark. Each instance decides that
 //     alone.
@@ -41,9 +42,9 @@
 //
 // # Idleness
 //
-// Silence is not taken for idleness. Four times per timeout, but between 25 ms and a second apart, each
+// Silence is not taken for idleness. Four times per IdleTimeout, but between 25 ms and a second apart, each
 // instance asks the brokers where the inputs end and what the group has committed. Time counts only up to a
-// moment whose input has been through the task and through every task that feeds it, on any instance.
+// moment whose input has been through the task and through every task that feeds it, on any instance. So:
 //
 //   - The task has lag, is restoring or is paused: no time counts, and the timeout starts again.
 //   - A task that feeds it lags: time counts only up to what that task has committed. If that takes more than

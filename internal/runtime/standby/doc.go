@@ -8,6 +8,6 @@
 // kept, and no crash can make a value be skipped or converted twice. The last commit says that the task is
 // through; once all do, the leader notes that in the manifest.
 //
-// Each store's last migration is a line of the members' shape from then on, with the option or without. So old
-// code never shares a group with it, and the option can go in a rolling deploy.
+// Each store's last migration stays part of the shape that the group's members compare, with the option
+// Migrate or without. So old code never shares a group with it, and the option can go in a rolling deploy.
 package standby

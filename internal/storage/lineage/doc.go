@@ -6,13 +6,13 @@
 // A task runs only once its disk, changelogs, commit and inputs have proved to belong together. The committer
 // stamps each commit with the cluster's ID, the input's topic ID and leader epoch, and for each changelog its
 // topic ID, the offset that the commit reached, a digest of the record there, and a floor below which nothing
-// is needed. Commits by Java, 6c079aa and tools have no stamp, and one from another cluster proves nothing.
-// The task then takes the logs as they are, and stamps a commit at once.
+// is needed. Commits by Java, release 6c079aa and tools have no stamp, and one from another cluster proves
+// nothing. The task then takes the logs as they are, and stamps a commit at once.
 //
 // [Judge] decides for each store, when its replay starts, when its task is to run, and whenever a fetch is
 // refused:
 //
-//   - The changelog is another topic, ends before the commit's offset, or has another record there: Stop, and
+//   - The changelog is another topic, ends before the commit's offset, or has another record there: stop, and
 //     keep the disk.
 //   - The disk has all that the commit names: go on, whatever the log's start.
 //   - The disk is behind, and the log goes on from it: go on.
