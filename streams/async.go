@@ -80,8 +80,8 @@ func Concurrency(n int) Option { return Option{"Concurrency", n} }
 
 // CallTimeout ends the context of each attempt of [MapValuesAsync]. The default is 2 seconds.
 //
-// A commit may wait for two records of one key in turn. So [New] refuses a topology unless twice a
-// record's attempts and waits are below max.poll.interval.ms.
+// A commit may wait for two records of one key in turn. So [New] refuses a topology unless twice a record's
+// attempts and waits are below max.poll.interval.ms. They are summed over a sub-topology's asynchronous maps.
 func CallTimeout(d time.Duration) Option { return Option{"CallTimeout", d} }
 
 // CallRetries makes [MapValuesAsync] try a failed call up to n more times. The waits start at

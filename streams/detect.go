@@ -16,10 +16,11 @@ const defaultMaxPartials = 1000
 // begins at most one match or timeout. A match has the time at which it was complete, and a timeout
 // that of its limit. Both have the headers of their last event.
 //
-// Partial matches are kept in a store of that name, and records wait for their turn in <name>-buffer.
-// One that comes after its turn is dropped as late. The stream is repartitioned if its key has changed.
-// It takes [Grace], [TieBreak], [MaxPartials], [KeySerde], [ValueSerde], and the options of stores and
-// of [Stream.Repartition].
+// Partial matches are kept in a store of that name, and records wait for their turn in <name>-buffer. One that
+// comes after its turn is dropped as late. A pattern's tests, time limit and skip can change at any deploy,
+// and then apply to the stored partial matches too. The stream is repartitioned if its key has changed. It
+// takes [Grace], [TieBreak], [MaxPartials], [KeySerde], [ValueSerde], and the options of stores and of
+// [Stream.Repartition].
 func Detect[K, V any](s Stream[K, V], name string, p Pattern[K, V], opts ...Option) (matches, timeouts Stream[K, Match[V]]) {
 	matches.plain, timeouts.plain = s.plain.detect(name, p.plain, opts, operator.TypesOf[K, Match[V]](), func(from operator.Events, into ref) {
 		events := make([]Event[V], 0, from.Len())

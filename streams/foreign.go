@@ -11,10 +11,12 @@ import (
 	"github.com/freshet-go/freshet/serde"
 )
 
-// JoinForeignKey joins each row of the left table to the row of the right table that it refers to.
-// foreignKey returns false for a row that refers to none. The result has the left table's keys, follows
-// the changes of both tables, and is kept in a store of that name. The tables need not be partitioned
-// alike, and the left one's serde must always give a value the same bytes.
+// JoinForeignKey joins each row of the left table to the row of the right table that it refers to. foreignKey
+// returns false for a row that refers to none. The result has the left table's keys, follows the changes of
+// both tables, and is kept in a store of that name. The tables need not be partitioned alike, and the left
+// one's serde must always give a value the same bytes. A left row subscribes through one internal topic, and
+// is answered through another. An answer to a value that has since changed is dropped, so quick updates give
+// only the last result.
 //
 // Its two topics and its other store have Java's names for a join of that name; see [Rename]. It takes
 // [ValueSerde] and the options of stores for the result, and [PartitionBy] for a right table whose

@@ -10,8 +10,11 @@ import (
 	"github.com/freshet-go/freshet/serde"
 )
 
-// Filter keeps the rows for which keep returns true. A row that stops passing is deleted. The
-// result has no store, so keep runs again for lookups and old values, and must give the same answer.
+// Filter keeps the rows for which keep returns true. A row that stops passing is deleted. The result has no
+// store, so keep runs again for lookups and old values, and must give the same answer.
+//
+// Where such a function fails and the error policy goes on, there is no row for that value. The failure is
+// reported again each time that the function meets it.
 func (t Table[K, V]) Filter(keep func(K, V) bool, opts ...Option) Table[K, V] {
 	c := t.plain.call("Filter", opts, keep != nil)
 	return Table[K, V]{plain: t.plain.filter(c, func(k, v ref) bool { return keep(*k.(*K), *v.(*V)) })}

@@ -18,9 +18,11 @@ import (
 // of expiry. It applies to [NewStore], and to a table with a store but no windows or versions.
 //
 // Build refuses it with [SourceAsChangelog], and for global stores and aggregates of a grouped table. Rows are
-// deleted before the record that makes them due is processed. Adding or removing the option rebuilds the local
-// copy from the changelog, and is refused for a store that has none. Rows that are already too old are then
-// deleted at the next record, and queries can see them until then.
+// deleted before the record that makes them due is processed, and one that is written already expired is
+// deleted at once. A row that only waits for the watermark is hidden from the lookups that come after its
+// expiry. Adding or removing the option rebuilds the local copy from the changelog, and is refused for a store
+// that has none. Rows that are already too old are then deleted at the next record, and queries can see them
+// until then.
 func TimeToLive(d time.Duration) Option { return Option{"TimeToLive", d} }
 
 // expiringSpec applies TimeToLive to the spec of a key-value store.

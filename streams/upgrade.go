@@ -29,9 +29,13 @@ type Hazard struct {
 
 func (h Hazard) String() string { return string(h.Risk) + ": " + h.Text }
 
-// CheckUpgrade compares the topology with what [Topology.Describe] gave for an earlier one, and
-// returns the hazards of replacing that, the worst first. Changes to stateless steps are none. It
-// sees the names of Go types, the built-in serdes, and the fields that JSON stores. It takes [RenamedType].
+// CheckUpgrade compares the topology with what [Topology.Describe] gave for an earlier one, and returns the
+// hazards of replacing that, the worst first. Changes to stateless steps are none. It sees the names of Go
+// types, the built-in serdes, and the fields that JSON stores. It takes [RenamedType].
+//
+// It looks through nested and embedded structs, slices, maps, pointers and Optionals, but not into a type with
+// its own marshaler. The id of [DeduplicateBy] counts as a key. A release that lacks a field removes it, so an
+// old instance that restarts late in a rolling deploy can be refused: replace it with a new one.
 func (t *Topology) CheckUpgrade(saved string, opts ...Option) ([]Hazard, error) {
 	c := newCall("CheckUpgrade", opts)
 	renames := all[upgrade.Rename](c, "RenamedType")
@@ -53,8 +57,9 @@ func (t *Topology) CheckUpgrade(saved string, opts ...Option) ([]Hazard, error) 
 	return hazards, nil
 }
 
-// RenamedType tells [New] and [Topology.CheckUpgrade] that a Go type has a new name and reads the
-// same bytes. The names are as [Topology.Describe] writes them, such as "shop.Order".
+// RenamedType tells [New] and [Topology.CheckUpgrade] that a Go type has a new name and reads the same bytes.
+// The names are as [Topology.Describe] writes them, such as "shop.Order". It works in either direction, so it
+// also serves a rollback. A change between T and serde.Optional[T] needs none.
 func RenamedType(from, to string) Option {
 	return Option{"RenamedType", upgrade.Rename{From: from, To: to}}
 }

@@ -14,8 +14,9 @@ import (
 // maxWindowsPerRecord bounds the work that one record can cause.
 const maxWindowsPerRecord = 10_000
 
-// Windowed is a key together with a window. Freshet's own have times in UTC and whole
-// milliseconds, so they can be compared and used as map keys.
+// Windowed is a key together with a window. Freshet's own have times in UTC and whole milliseconds, so they
+// can be compared and used as map keys. A lookup of a session, calendar or custom window needs both its Start
+// and its End.
 type Windowed[K any] struct {
 	Key K
 	// End is the last instant within a sliding window or a session, and the first after any other.
@@ -56,9 +57,11 @@ func windowOf(windowed ref) (start, end *time.Time) {
 	return start, end
 }
 
-// Windows says how to cut event time into windows. Each kind has a grace period: how long after a
-// window's end it still takes records. Durations must be whole milliseconds; Build reports those
-// that make no sense.
+// Windows says how to cut event time into windows. Each kind has a grace period: how long after a window's end
+// it still takes records. Durations must be whole milliseconds; Build reports those that make no sense.
+//
+// The grace period can change between deploys. A window that has closed stays closed, so a longer one takes
+// its full effect once event time has moved on by the difference.
 type Windows struct {
 	shape  window.Shape
 	err    error

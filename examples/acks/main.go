@@ -1,4 +1,9 @@
 // Command acks sends the same load with acks=0, 1 and all, and prints what each level costs.
+//
+// It gives the throughput of records sent as fast as possible, the latency of records sent one at a time, and
+// how many the topic really stored. With acks=0 the clock stops when a record is written to the connection.
+// The embedded broker replicates nothing, so use three real ones, as from make kafka NODES=3. If they share
+// the client's cores, replication costs the same whether or not it is awaited, and only the latency differs.
 package main
 
 import (

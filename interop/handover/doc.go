@@ -1,8 +1,9 @@
 // Command handover shows that an app's state passes from Java Kafka Streams to Freshet and back.
 // It is the program behind "make handover", and needs a JDK and Maven.
 //
-// On Apache Kafka and under exactly-once, Java processes a third of the input, Freshet the next, and
-// Java the rest. The results must equal those of a Java app that runs throughout.
+// On Apache Kafka and under exactly-once, Java processes a third of the input, Freshet the next, and Java the
+// rest. The results must equal those of a Java app that runs throughout. The last line is topologies=N
+// mismatches=N, where a mismatch is a topology with any fault.
 //
 // A table is compared by each key's last value, and a stream by every record with its timestamp. Freshet must
 // also refuse to start beside Java, process exactly its own third, and use just Java's internal topics and its

@@ -13,9 +13,10 @@ import (
 	"github.com/freshet-go/freshet/serde"
 )
 
-// Avro writes T with the given schema, and reads records of any schema that Avro's rules resolve
-// to it. An empty schema is derived from T. Go types map as in [github.com/twmb/avro]: struct
-// fields match by their `avro:"name"` tags, and a pointer is a union with null.
+// Avro writes T with the given schema, and reads records of any schema that Avro's rules resolve to it. A
+// symbol or union branch that the given schema lacks fails only the records that use it. An empty schema is
+// derived from T. Go types map as in [github.com/twmb/avro]: struct fields match by their `avro:"name"` tags,
+// and a pointer is a union with null.
 func Avro[T any](c *Client, schemaText string, opts ...Option) (serde.Serde[T], error) {
 	o := newOptions(opts)
 	if o.validate {

@@ -1,9 +1,9 @@
 // Package registry has serdes for Avro, Protobuf and JSON Schema that keep their schemas in a
 // Schema Registry, in Confluent's wire format.
 //
-// A serde asks the registry when it first writes to a topic or reads a schema id, and remembers
-// the answer. An error that is not the record's fault matches [serde.ErrOutage], so an app never
-// skips or dead-letters a record for it.
+// A serde asks the registry when it first writes to a topic or reads a schema id, and remembers the answer, so
+// an outage stops only the schemas that it has not seen. An error that is not the record's fault matches
+// [serde.ErrOutage], so an app never skips or dead-letters a record for it.
 //
 // # Settings
 //

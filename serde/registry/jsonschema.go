@@ -23,8 +23,9 @@ const (
 
 var errValidate = errors.New("the Validate option is for JSONSchema: Avro and Protobuf always check their values")
 
-// JSONSchema reads and writes T as [serde.JSON] does, under the given schema. As in Java, records
-// are not checked against their schema unless asked: see [Validate].
+// JSONSchema reads and writes T as [serde.JSON] does, under the given schema, which is draft 7 unless it has
+// $schema. A $ref never loads a file or URL. As in Java, records are not checked against their schema unless
+// asked: see [Validate].
 func JSONSchema[T any](c *Client, schemaText string, opts ...Option) (serde.Serde[T], error) {
 	o := newOptions(opts)
 	own := schema{sr.TypeJSON, schemaText, o.references}

@@ -13,9 +13,9 @@ import (
 	"github.com/freshet-go/freshet/serde"
 )
 
-// Protobuf reads and writes a generated message type, such as *shoppb.Order. Its schema is the
-// message's file; imports become references under their paths. A record of a message with
-// another full name is a bad record.
+// Protobuf reads and writes a generated message type, such as *shoppb.Order. Its schema is the message's file;
+// imports become references under their paths. A record of a message with another full name is a bad record.
+// Unknown fields are kept.
 func Protobuf[T proto.Message](c *Client, opts ...Option) (serde.Serde[T], error) {
 	var zero T
 	if t := reflect.TypeFor[T](); t.Kind() != reflect.Pointer || t.String() == "*dynamicpb.Message" {

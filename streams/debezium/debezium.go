@@ -42,9 +42,10 @@ func Inserts[K, R any](changes streams.Stream[K, Change[R]]) streams.Stream[K, R
 	return streams.MapValues(rows, func(_ K, row serde.Optional[R]) (R, error) { return row.Value, nil })
 }
 
-// Table keeps each key's row, as the database has it, in a store of that name. It follows snapshots,
-// deletes, tombstones and truncates. It takes the options of [streams.ApplyEdits]. Unless they say
-// otherwise, it stores rows as JSON, and so keys that are structs.
+// Table keeps each key's row, as the database has it, in a store of that name. It follows snapshots, deletes,
+// tombstones and truncates. A truncate removes just the rows that the database had then, however many
+// partitions the topic has. It takes the options of [streams.ApplyEdits]. Unless they say otherwise, it stores
+// rows as JSON, and so keys that are structs.
 func Table[K, R any](changes streams.Stream[K, Change[R]], name string, opts ...streams.Option) streams.Table[K, R] {
 	defaults := []streams.Option{streams.ValueSerde(serde.JSON[R]())}
 	if reflect.TypeFor[K]().Kind() == reflect.Struct {

@@ -1,11 +1,11 @@
 // Package produce is the one Kafka producer, which the public producer and the engine both wrap.
 //
-// A record is encoded once, into the batch that carries it to the broker. Send does that in its
-// partition's [queue]; a caller that must keep records for a while builds a [Batch], which joins the
-// queue whole. This package numbers, sends, retries and splits the batches, and runs transactions that
-// never commit after a failed record. franz-go supplies connections, security and the way to
-// coordinators. A [session] is one such client's life: whenever what brokers hold is in doubt, it is
-// replaced rather than repaired.
+// A record is encoded once, into the batch that carries it to the broker. Send does that in its partition's
+// [queue]; a caller that must keep records for a while builds a [Batch], which joins the queue whole. This
+// package numbers, sends, retries and splits the batches, and runs transactions that never commit after a
+// failed record. franz-go supplies connections, security and the way to coordinators; its own producer takes
+// records only one at a time. A [session] is one such client's life: whenever what brokers hold is in doubt,
+// it is replaced rather than repaired.
 //
 // # Batches and sequence numbers
 //

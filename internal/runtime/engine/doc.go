@@ -20,7 +20,8 @@
 // All tasks share a commit, so one write to a partition with no leader, or too few replicas in sync, would
 // hold up the rest. A session whose write is overdue for that reason ends. In the next, a task waits before it
 // hands over a record for that partition, and sits commits out as a slow one does. Probes and the leader's
-// work go on without such a partition's offsets.
+// work go on without such a partition's offsets. Every task still needs the group's coordinator and the
+// manifest's topic.
 //
 // The transactional id comes from the state directory, so a restart fences its predecessor at once. An
 // instance takes a new id instead if it has no stores and cannot have the directory, or if its last
