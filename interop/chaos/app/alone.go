@@ -35,8 +35,8 @@ func backfill(p *plan) {
 // The topology of the workload takeover, and the arguments that both its sides are given.
 const (
 	TwinName   = "count"
-	TwinPrefix = "shop-"
-	TwinOutput = "shop-counts"
+	TwinPrefix = "twin-"
+	TwinOutput = "twin-counts"
 )
 
 func takeover(p *plan) { twins.Named(TwinName).Add(p.Builder, TwinPrefix, TwinOutput) }

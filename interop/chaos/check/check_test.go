@@ -194,11 +194,11 @@ func TestBackfill(t *testing.T) {
 
 func TestTakeover(t *testing.T) {
 	last := func(n uint64) func(Evidence) {
-		return func(e Evidence) { e.Topics["shop-counts"][1] = count("c", n) }
+		return func(e Evidence) { e.Topics["twin-counts"][1] = count("c", n) }
 	}
 	judgeEach(t, Takeover, func() Evidence {
 		order := at(0, "a", `{"customer":"c"}`)
-		return Evidence{Topics: map[string][]*kgo.Record{"shop-orders": {order, order, order}, "shop-counts": {count("c", 2), count("c", 3)}}}
+		return Evidence{Topics: map[string][]*kgo.Record{"twin-orders": {order, order, order}, "twin-counts": {count("c", 2), count("c", 3)}}}
 	},
 		spoil{"the state forgotten", last(1), [3]int{1, 1, 0}},
 		spoil{"an aborted order counted", last(4), [3]int{0, 1, 0}})
