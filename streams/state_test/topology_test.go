@@ -281,7 +281,9 @@ func TestTheManifestsFormat(t *testing.T) {
 	delete(fields, "stores")
 	rest, err := json.Marshal(fields)
 	require.NoError(t, err)
-	assert.JSONEq(t, fmt.Sprintf(`{"version":1, "later":{"a":1}, "inputs":{%q:1},
+	assert.JSONEq(t, fmt.Sprintf(`{"version":1, "later":{"a":1}, "inputs":{%q:1}, "guarantee":"exactly_once_v2",
+		"outline":{"subs":[{"inputs":[{"topic":%[1]q}]}, {"inputs":[{"topic":"%[2]s-counts-repartition", "role":"repartition"}],
+			"stores":[{"name":"counts", "kind":"key-value", "changelog":"%[2]s-counts-changelog", "input":"%[2]s-counts-repartition"}]}]},
 		"topics":{"old":{"store":"s"}, "%[2]s-counts-changelog":{"store":"counts"}, "%[2]s-counts-repartition":{}}}`, s.in, s.id), string(rest))
 
 	positions := map[string]string{}
