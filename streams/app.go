@@ -14,9 +14,9 @@ import (
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/internal/dataflow/upgrade"
+	"github.com/freshet-go/freshet/internal/kafka/conn"
 	"github.com/freshet-go/freshet/internal/kafka/security"
 	"github.com/freshet-go/freshet/internal/runtime/engine"
-	"github.com/freshet-go/freshet/internal/runtime/offline"
 	"github.com/freshet-go/freshet/internal/runtime/status"
 )
 
@@ -26,7 +26,8 @@ type App struct {
 	bridgedApp
 	engine instance
 	// These are for LoadStore.
-	program   *offline.Program
+	env       conn.Env
+	renames   []upgrade.Rename
 	placement *placement
 }
 
@@ -35,7 +36,6 @@ type App struct {
 type instance interface {
 	Run(ctx context.Context, bounded bool) (finished bool, err error)
 	SetPaused(paused bool)
-	View() *engine.View
 }
 
 type bridgedApp = bridge.App
@@ -81,7 +81,7 @@ func New(topology *Topology, cfg *config.Config, opts ...Option) (*App, error) {
 	if err = errors.Join(append(c.finish(), err)...); err != nil {
 		return nil, err
 	}
-	return &App{bridge.NewApp(e.View()), e, &offline.Program{Graph: o.Graph, Config: cfg, Env: o.Env, Renames: o.Renames}, topology.placement}, nil
+	return &App{bridge.NewApp(e.View()), e, o.Env, o.Renames, topology.placement}, nil
 }
 
 // Run processes records until ctx ends. It then commits, leaves the group, and returns nil.
@@ -117,7 +117,7 @@ type Totals struct {
 }
 
 // Totals returns the work committed so far.
-func (a *App) Totals() Totals { return Totals(a.engine.View().Counters().Totals) }
+func (a *App) Totals() Totals { return Totals(bridge.View(a).Counters().Totals) }
 
 // Pause stops processing and timers after the batches in hand. The instance keeps its tasks, and
 // goes on committing, restoring and answering queries. It may be called before Run.
@@ -142,7 +142,7 @@ const (
 )
 
 // Phase returns where the app is in its life.
-func (a *App) Phase() Phase { return Phase(a.engine.View().Phase().String()) }
+func (a *App) Phase() Phase { return Phase(bridge.View(a).Phase().String()) }
 
 // OnPhase has f told of each change of the app's phase, in order. It must not block.
 func OnPhase(f func(from, to Phase)) Option { return Option{"OnPhase", f} }

@@ -92,6 +92,8 @@ type Version[V any] struct {
 // Versions yields the values that a key of a versioned store had at any time from first to last,
 // oldest first. A zero time is no bound. A delete shows as a gap between two versions, and those that
 // were replaced before the store's history are left out. It is a scan, as [Query.All] is.
+//
+//go:noinline
 func (q *Query[K, V]) Versions(ctx context.Context, key K, first, last time.Time, opts ...Option) iter.Seq2[Version[V], error] {
 	return func(yield func(Version[V], error) bool) {
 		v := new(Version[V])

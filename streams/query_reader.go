@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/codec"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/internal/runtime/query"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/serde"
@@ -41,11 +42,11 @@ func newReader(app *App, h *handle, opts []Option) *reader {
 	r.windowed, _ = r.keySerde.(layout.WindowedKeys)
 	if app == nil || types.Key.Serde == nil || types.Value.Serde == nil {
 		c.fail("it needs an app, and a Store with both serdes")
-	} else if r.spec, _ = app.engine.View().Graph.Store(name); r.spec == nil {
+	} else if r.spec, _ = bridge.View(app).Graph.Store(name); r.spec == nil {
 		c.fail("the app's topology has no store %q", name)
 	} else {
 		r.keys, r.values = types.Key.Codec(), types.Value.Codec()
-		r.router, r.topic = app.engine.View().Queries, app.engine.View().SerdeTopic(r.spec)
+		r.router, r.topic = bridge.View(app).Queries, bridge.View(app).SerdeTopic(r.spec)
 		if _, r.windows = r.spec.NewFormat().(*layout.Windows); r.windows && r.windowed == nil {
 			c.fail("store %q is a %s store: give its handle a WindowedSerde", name, r.spec.Kind)
 		}

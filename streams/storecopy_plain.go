@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/base/codec"
+	"github.com/freshet-go/freshet/internal/bridge"
 	"github.com/freshet-go/freshet/internal/dataflow/operator"
 	"github.com/freshet-go/freshet/internal/dataflow/schema"
 	"github.com/freshet-go/freshet/internal/runtime/offline"
@@ -39,12 +40,13 @@ func loadStore(ctx context.Context, app *App, h *handle, opts []Option) (*storeC
 	if app == nil || h.types.Key.Serde == nil || h.types.Value.Serde == nil {
 		return nil, errors.New("LoadStore needs an app, and a Store with both serdes")
 	}
-	c, view := newCall("LoadStore", opts), app.engine.View()
+	c, view := newCall("LoadStore", opts), bridge.View(app)
 	spec, _ := view.Graph.Store(h.name)
 	if spec == nil {
 		return nil, fmt.Errorf("LoadStore: the app's topology has no store %q", h.name)
 	}
-	s := &storeCopy{name: h.name, keys: h.types.Key.Codec(), values: h.types.Value.Codec(), topic: view.SerdeTopic(spec), program: app.program}
+	s := &storeCopy{name: h.name, keys: h.types.Key.Codec(), values: h.types.Value.Codec(), topic: view.SerdeTopic(spec)}
+	s.program = &offline.Program{Graph: view.Graph, Config: view.Config, Env: app.env, Renames: app.renames}
 	checkHandle(c, h, spec)
 	if choose := partitioner(c, h.types.Key.Type); choose != nil {
 		s.rule, s.ruleTopic = operator.NewRule(h.types.Key, choose), s.topic

@@ -28,8 +28,9 @@ func Graph(t topology) *graph.Graph { return t.inside().nodes }
 // PublicError turns the error of one of a *streams.Topology's tasks into the one that users see.
 func PublicError(t topology, err error) error { return t.inside().publicError(err) }
 
-// App is the inside of a streams.App.
-type App struct{ view *engine.View }
+// App is the inside of a streams.App. It hides its *engine.View's type, or each package that names
+// an App would compile the generic code that a View can reach.
+type App struct{ view any }
 
 // NewApp wraps what may be seen of an instance.
 func NewApp(v *engine.View) App { return App{v} }
@@ -37,4 +38,4 @@ func NewApp(v *engine.View) App { return App{v} }
 func (a App) inside() App { return a }
 
 // View returns what may be seen of a *streams.App.
-func View(app interface{ inside() App }) *engine.View { return app.inside().view }
+func View(app interface{ inside() App }) *engine.View { return app.inside().view.(*engine.View) }
