@@ -94,7 +94,7 @@ type Member struct {
 	log             *slog.Logger
 	coordinator     *coordinator
 
-	sessionTimeout, rebalanceTimeout, heartbeatInterval time.Duration
+	sessionTimeout, rebalanceTimeout, heartbeatInterval, slowJoin time.Duration
 
 	life   context.Context // its cause is why the member ended
 	end    context.CancelCauseFunc
@@ -126,6 +126,7 @@ func New(view config.View, env conn.Env, clientID, groupID string, h Handler) (*
 		log:               env.Logger,
 		sessionTimeout:    view.Duration(config.SessionTimeoutMs),
 		rebalanceTimeout:  view.Duration(config.MaxPollIntervalMs),
+		slowJoin:          slowJoin,
 		heartbeatInterval: view.Duration(config.HeartbeatIntervalMs),
 		rejoin:            make(chan struct{}, 1),
 		awaitingAnswer:    make(chan struct{}, 1),

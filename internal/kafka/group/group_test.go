@@ -2,6 +2,8 @@ package group
 
 import (
 	"errors"
+	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
@@ -86,6 +88,27 @@ func TestRejoinDuringARebalanceIsNotLost(t *testing.T) {
 		b.say("late")
 		release()
 		b.expect("late of 2")
+	})
+}
+
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
+}
+
+func TestASlowJoinSaysWhy(t *testing.T) {
+	each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		a := start(t, c, "a").expect("a of 1")
+		release := a.hold("report")
+		log := make(logLines, 100)
+		b := newPlayer(t, c, "b")
+		b.log, b.slowJoin = slog.New(slog.NewTextHandler(log, nil)), 50*time.Millisecond
+		b.run()
+		eventually(t, "the log", func() bool { return len(log) > 0 && strings.Contains(<-log, "waiting to join the group") })
+		release()
+		b.expect("b of 2")
 	})
 }
 

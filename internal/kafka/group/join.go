@@ -21,6 +21,8 @@ const (
 	maxStaleAnswers = 5
 	// answerGrace is how long a stopping member still waits for an answer that should come before it leaves.
 	answerGrace = time.Second
+	// slowJoin is how long a join may take before the log says why. Brokers delay a new group's by 3 seconds.
+	slowJoin = 5 * time.Second
 )
 
 var (
@@ -123,6 +125,9 @@ func (m *Member) rebalance(ctx context.Context) error {
 func (m *Member) join(ctx context.Context, offered []kmsg.JoinGroupRequestProtocol) (*kmsg.JoinGroupResponse, error) {
 	var joined *kmsg.JoinGroupResponse
 	var unanswered int32
+	defer time.AfterFunc(m.slowJoin, func() {
+		m.log.Info("waiting to join the group; an instance that has crashed holds it up until its session ends", "session.timeout.ms", m.sessionTimeout.Milliseconds())
+	}).Stop()
 	err := requestRetries.Do(ctx, func() (err error) {
 		if joined, err = m.sendJoin(ctx, offered); errors.Is(err, kerr.MemberIDRequired) {
 			m.removePredecessors(ctx)
