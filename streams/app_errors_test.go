@@ -227,7 +227,10 @@ func TestMistakesInTheSetUpAreNamed(t *testing.T) {
 			app := newInstance(t, c, named("new"))
 			require.ErrorContains(t, app.start().wait(), "the store new would silently start empty")
 			assert.Contains(t, app.log.String(), c.Name("app")+"-old-changelog")
-			newInstance(t, c, named("new"), streams.AllowEmptyState("new")).toEnd()
+			allowed := newInstance(t, c, named("new"), streams.AllowEmptyState("new"))
+			allowed.toEnd()
+			assert.Contains(t, allowed.log.String(), "the store old is gone")
+			assert.NotContains(t, allowed.log.String(), "pass streams.AllowEmptyState")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -29,7 +29,7 @@ func TestBuildReportsEveryMistakeWithItsLine(t *testing.T) {
 	require.Error(t, err)
 	mistakes := []string{
 		"the option EventTime was given a func(string, int)", `OffsetReset is "soon"`, `input topic "in" is already used at builder_test.go:`,
-		"no serde for streams_test.point: pass streams.DefaultSerde(", "a function is nil", "the option InMemory has no meaning here",
+		"no serde for streams_test.point: pass streams.DefaultJSON()", "a function is nil", "the option InMemory has no meaning here",
 		`store "twice" is already used`, `name "no spaces" is not allowed`, "Partitions is 0", "must all come from one Builder",
 	}
 	for _, mistake := range mistakes {

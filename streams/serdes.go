@@ -74,7 +74,11 @@ func resolve(c *call, optionName string, s codec.Serde) codec.Serde {
 		}
 	}
 	if s.Serde == nil {
-		c.fail("no serde for %s: pass streams.DefaultSerde(serde.JSON[%[1]s]()) to NewBuilder, or set one with streams.%s", s.Type, optionName)
+		forAll := "DefaultJSON()"
+		if s.Type.JSON() == nil {
+			forAll = "DefaultSerde(serde.JSON[" + s.Type.String() + "]())"
+		}
+		c.fail("no serde for %s: pass streams.%s to NewBuilder, or set one with streams.%s", s.Type, forAll, optionName)
 		s.Serde = missingSerde{}
 	}
 	return s

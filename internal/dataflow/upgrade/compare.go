@@ -48,7 +48,7 @@ func Compare(before, after *Description, renames []Rename) (changes []Change) {
 	}
 	for _, s := range after.Stores {
 		if old, existed := before.Store(s.Name); s.Global == "" && (!existed || old.Global != "") {
-			changes = append(changes, change(NeedsCare, "the store %s is new, and would start empty: pass streams.AllowEmptyState(%[1]q) if it may", s.Name))
+			changes = append(changes, NewStore(s.Name))
 		}
 	}
 	changes = append(changes, compareSources(before, after)...)
@@ -60,6 +60,11 @@ func Compare(before, after *Description, renames []Rename) (changes []Change) {
 	order := []Risk{Misreads, Orphans, NeedsCare}
 	slices.SortStableFunc(changes, func(a, b Change) int { return slices.Index(order, a.Risk) - slices.Index(order, b.Risk) })
 	return changes
+}
+
+// NewStore is the change of adding a store.
+func NewStore(name string) Change {
+	return change(NeedsCare, "the store %s is new, and would start empty: pass streams.AllowEmptyState(%[1]q) if it may", name)
 }
 
 // successor points to a new store that looks like one that is gone.

@@ -131,12 +131,20 @@ func (u *upgradeCheck) adopt() error {
 	before, noBefore := upgrade.Parse(cmp.Or(u.last, string(saved)))
 	if after, err := upgrade.Parse(text); noBefore == nil && err == nil {
 		for _, c := range upgrade.Compare(before, after, u.renames) {
-			if c.Risk != upgrade.Misreads {
+			if c.Risk != upgrade.Misreads && !u.allowed(c, after) {
 				u.log.Warn("the topology has changed since the last run", "change", c.Text)
 			}
 		}
 	}
 	return u.db.SetMeta(topologyMeta, []byte(text))
+}
+
+// allowed reports whether the change is a new store that the app already lets start empty.
+func (u *upgradeCheck) allowed(c upgrade.Change, after *upgrade.Description) bool {
+	empty := u.cluster.EmptyState
+	return slices.ContainsFunc(after.Stores, func(s upgrade.Store) bool {
+		return c == upgrade.NewStore(s.Name) && (empty.AnyNew || slices.Contains(empty.Stores, s.Name))
+	})
 }
 
 // local returns what the disk says of its copy of a store.
