@@ -11,12 +11,12 @@ import (
 	"github.com/freshet-go/freshet/serde"
 )
 
-// Join looks each record's key up in a table, and passes on what f makes of the two. A record with
-// no row is left out, and counted as "unmatched".
-// Changes to the table produce nothing. The name is that of the repartition
-// topic, if the stream needs one. A record waits until the table has reached its time, and a
-// [Versioned] table is read as of that time. It takes
-// [JoinGrace] and the options of [Stream.Repartition].
+// Join looks each record's key up in a table, and passes on what f makes of the two. A record with no
+// row is left out, and counted as "unmatched". Changes to the table produce nothing. The name is that
+// of the repartition topic, if the stream needs one. A record waits until the table has reached its
+// time, and a [Versioned] table is read as of that time. If the stream has an [EventTime] and a plain
+// table has none, a record sees the rows that were written before it. It takes [JoinGrace] and the
+// options of [Stream.Repartition].
 func Join[K, V, T, R any](s Stream[K, V], t Table[K, T], name string, f func(K, V, T) (R, error), opts ...Option) Stream[K, R] {
 	c := s.plain.call("Join", opts, f != nil)
 	return Stream[K, R]{plain: s.plain.lookup(c, t.plain, name, false, operator.TypesOf[K, R](), innerJoiner(f))}

@@ -76,9 +76,11 @@ func from(c *call, types *operator.Types, topic string, key, value any) *stream 
 	if choose := partitioner(c, types.Key); choose != nil {
 		source.NewPlacer = operator.SourcePlacer(s.key, choose)
 	}
+	source.EventTime = eventTime != nil
 	s.at = read(c, "", source, types.Records, s.key, s.value, eventTime)
 	if f := recordCallbackOf[operator.RecordTime](c, "EventTimeOfRecord", types); f != nil {
 		key, value := s.key, s.value
+		source.EventTime = true
 		s.at.node.Make = func(op *task.Op, out graph.Outputs) any {
 			return graph.NewSource(func(topic string) task.Source {
 				return operator.SourceByRecord(op, topic, key, value, f, types.Records.Next(out))

@@ -77,6 +77,8 @@ type Source struct {
 	Topics   []string
 	Pattern  *regexp.Regexp
 	Internal *Internal
+	// EventTime is set if a record's time comes from a function, and not from its Kafka timestamp.
+	EventTime bool
 	// Reset overrides auto.offset.reset.
 	Reset string
 	// Probe, if set, judges where the keys of an outside topic are.

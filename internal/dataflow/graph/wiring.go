@@ -53,6 +53,7 @@ func (f *Flow) role(topic string, alignAll bool) task.Role {
 	c := f.byTopic[topic]
 	role := task.Role{Node: c.Node.opID(), From: c.Input.From, Marked: c.Marked(), InOrder: c.inOrder, HeldTable: c.heldTable, FeedsLookup: c.feedsLookup, Aligned: c.Aligned(alignAll)}
 	role.Restores = f.graph.restores(c.Input)
+	role.ByWriteOrder, role.Restamped = f.byWriteOrder(c), !c.outside() && f.dated(c)
 	role.Rank = len(reachable(c.tables, func(c *Channel) []*Channel { return c.tables }))
 	for _, table := range c.tables {
 		role.Tables = append(role.Tables, table.Topic)

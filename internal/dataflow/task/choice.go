@@ -21,7 +21,8 @@ func (t *Task) pick() *Input {
 			best = in
 		}
 	}
-	if best != nil && best.siblings != nil && best.undated() {
+	if best != nil && (t.flow.byWriteOrder != nil || best.siblings != nil && best.undated()) {
+		t.placeTables()
 		best = t.earliest(anyInput)
 	}
 	switch {
@@ -56,6 +57,9 @@ func (in *Input) before(other *Input) bool {
 	if in.headTime != other.headTime {
 		return in.headTime < other.headTime
 	}
+	if in.ByWriteOrder && other.ByWriteOrder {
+		return in.head.Time < other.head.Time
+	}
 	return in.Rank < other.Rank || (in.siblings != nil && in.Topic == other.Topic && in.head.Time < other.head.Time)
 }
 
@@ -81,7 +85,7 @@ func (in *Input) free() bool {
 // Its lag does not settle that: its last fetch may have been answered before the head was written.
 func (in *Input) doubtedPeer() *Input {
 	for _, peer := range in.peers {
-		if !peer.loaded && peer.next < peer.limit && peer.time <= in.headTime && !peer.covers(in) {
+		if !peer.loaded && peer.next < peer.limit && (peer.time <= in.headTime || !peer.sharesClock(in)) && !peer.covers(in) {
 			return peer
 		}
 	}
@@ -121,7 +125,7 @@ func (in *Input) covers(other *Input) bool {
 			in.covered.end = m.Drained.Before[other.TopicPartition]
 		}
 	}
-	return in.mark.Reached > other.headTime || other.head.Offset < in.covered.end
+	return (in.mark.Reached > other.headTime && in.sharesClock(other)) || other.head.Offset < in.covered.end
 }
 
 // coverage remembers where another input ended before a moment, to save a lookup for each record.

@@ -55,6 +55,9 @@ type Role struct {
 	Rank int
 	// Yields are the streams whose records it must never pass.
 	Yields []string
+	// ByWriteOrder is set for a table whose Kafka timestamps say nothing of the event time of a stream that
+	// looks it up. Restamped is set if the app has put such times in place of this input's Kafka timestamps.
+	ByWriteOrder, Restamped bool
 	// HeldTable is set if results that an operator held back go into one of those tables, or into
 	// another that it looks up.
 	HeldTable bool
@@ -77,6 +80,8 @@ type flow struct {
 	stores map[string]*storeWatermark
 	// lagging has those of stores that go by a watermark, in a fixed order.
 	lagging []*storeWatermark
+	// byWriteOrder has the inputs that are ByWriteOrder.
+	byWriteOrder []*Input
 	// marked is set if any input is. Stream time then says nothing of the other inputs either.
 	marked bool
 	// raced is set if one of those is not merely an outside input that has been routed.
@@ -183,7 +188,9 @@ func (t *Task) Wire(w Wiring) {
 func (t *Task) wireInputs() {
 	f := &t.flow
 	for _, in := range t.inputs {
-		in.source.inputs = append(in.source.inputs, in)
+		if in.source.inputs = append(in.source.inputs, in); in.ByWriteOrder {
+			f.byWriteOrder = append(f.byWriteOrder, in)
+		}
 		for _, other := range t.inputs {
 			if other != in && other.Topic == in.Topic {
 				in.siblings = append(in.siblings, other)
