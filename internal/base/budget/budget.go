@@ -9,7 +9,7 @@ func Reserved(cache, buffer int64) int64 { return 3*cache + 2*buffer }
 
 // Shares are the limits of everything else.
 type Shares struct {
-	// Disk is resident memory for Pebble, the key filters and the row cache. The rest are live bytes.
+	// Disk is resident memory for Pebble, the key filters, the row cache and deferred commits. The rest are live bytes.
 	Disk int64
 	// Fetch bounds input that is not yet processed.
 	Fetch int64
@@ -29,7 +29,7 @@ func Split(total, cache, buffer int64) Shares {
 	share := func(percent int64) int64 { return max(rest/100*percent, 64<<10) }
 	// Disk + 2 * (Fetch + 2 * Pending) is the whole.
 	return Shares{
-		Disk: share(64), Fetch: share(4), Pending: share(7), Write: max(total/4, 3*cache, 16<<20),
+		Disk: share(72), Fetch: share(4), Pending: share(5), Write: max(total/4, 3*cache, 16<<20),
 		RestoreFetch: share(3), Restore: share(13), Global: share(4),
 	}
 }

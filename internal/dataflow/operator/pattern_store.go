@@ -121,7 +121,7 @@ func (s *patternStore) save(ps *partials) {
 	}
 	if since != ps.Since && since != notDue {
 		s.place = layout.AppendDue(s.place[:0], since, ps.key)
-		s.part.Put(s.place, nil)
+		s.part.PutIndex(s.place)
 		s.index.added(s.place, nil)
 	}
 	ps.Since = since

@@ -189,7 +189,7 @@ func (j *JoinRecords) Spill(p *state.Partition, keep float64) {
 		if ref := j.recent.oldest(); ref.time >= j.visible() {
 			local := j.indexKey(ref.time, ref)
 			p.Put(local[:len(local)-16], nil)
-			p.Put(local, nil)
+			p.PutIndex(local)
 			j.coldest = max(j.coldest, ref.time)
 		}
 	}

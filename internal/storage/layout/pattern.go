@@ -54,7 +54,7 @@ func (f *PatternFormat) Apply(p *state.Partition, r *record.Record) error {
 			p.Delete(f.dueKey(r.Key, old))
 		}
 		if r.Value != nil {
-			p.Put(f.dueKey(r.Key, r.Value), nil)
+			p.PutIndex(f.dueKey(r.Key, r.Value))
 		}
 	}
 	putOrDelete(p, r.Key, r.Value)

@@ -168,7 +168,7 @@ func (s *SuppressBuffer) Replace(p *state.Partition, key, old, entry []byte) {
 		return
 	}
 	if p.Put(s.rowKey(key), entry); moved {
-		p.Put(s.indexKey(key, entry), nil)
+		p.PutIndex(s.indexKey(key, entry))
 		s.front.added(s.local)
 	}
 }

@@ -57,7 +57,7 @@ func (f *TimerFormat) Replace(p *state.Partition, key []byte, old, time int64) {
 	}
 	if putOrDelete(p, f.rowKey(key), f.encode(time)); time != NoTimer {
 		f.local = AppendDue(f.local[:0], time, key)
-		p.Put(f.local, nil)
+		p.PutIndex(f.local)
 	}
 }
 

@@ -75,7 +75,7 @@ func (f *Expiring) write(p *state.Partition, key, value []byte, time int64) {
 	}
 	if value != nil {
 		state.PutValue(p, f.rowKey(key), value, time)
-		p.Put(f.indexKey(time, key), nil)
+		p.PutIndex(f.indexKey(time, key))
 		f.front.added(f.local)
 	} else if found {
 		p.Delete(f.rowKey(key))

@@ -205,7 +205,7 @@ func (w *Windows) write(p *state.Partition, key, value []byte, time int64) {
 		p.Delete(w.indexKey(key))
 	} else {
 		state.PutValue(p, w.rowKey(key), value, time)
-		p.Put(w.indexKey(key), nil)
+		p.PutIndex(w.indexKey(key))
 	}
 }
 

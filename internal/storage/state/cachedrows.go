@@ -4,7 +4,7 @@ import "slices"
 
 const (
 	// A partition starts to use the row cache once this many of its reads, and one for every
-	// writesPerRead writes, have had to fetch a row from the disk. Until then it would only pay for it.
+	// writesPerRead writes, have had to fetch a committed row. Until then it would only pay for it.
 	cacheAfterReads = 256
 	writesPerRead   = 64
 	// maxGoneSpans is how many separate deleted ranges are worth remembering. Expiry makes only a few.
@@ -36,7 +36,7 @@ func (c *cachedRows) get(key []byte, hash uint64) (value []byte, ok bool) {
 	return c.value[:len(c.value):len(c.value)], ok
 }
 
-// fetched notes a row that was read from the disk.
+// fetched notes a committed row that the cache lacked.
 func (c *cachedRows) fetched(key []byte, hash uint64, value []byte) {
 	if c.covers(key) {
 		c.cache.put(newRowID(c.owner, key, hash), value)

@@ -9,8 +9,6 @@ import (
 	"maps"
 	"path/filepath"
 	"sync"
-	"time"
-	"weak"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
@@ -27,13 +25,12 @@ var (
 	errUnsettled = errors.New("sealed again before the last sealed writes were committed or rolled back")
 	errScanning  = errors.New("committed during a scan; end every scan before the callback returns")
 	errTooMuch   = fmt.Errorf("more than %d bytes were written between two commits; write less for each record", int64(maxPendingBytes))
-	errStale     = errors.New("these sealed writes were already committed or rolled back")
 )
 
 // Options tunes [Open].
 type Options struct {
-	// MemoryBytes bounds the resident memory of Pebble, the key filters and the row cache: 224 MiB if
-	// zero, and at least 16 MiB. Uncommitted writes and in-memory partitions are not part of it.
+	// MemoryBytes bounds the resident memory of Pebble, the key filters, the row cache and deferred commits:
+	// 224 MiB if zero, and at least 16 MiB. Uncommitted writes and in-memory partitions are not part of it.
 	MemoryBytes int64
 	Logger      *slog.Logger // nil is silent
 }
@@ -45,6 +42,8 @@ type DB struct {
 	unlock  func() error
 	filters budget
 	rows    rowCache
+	// deferred is the memory of the commits that have yet to reach the disk.
+	deferred budget
 	// Writing has the commits that wait for the disk.
 	Writing meter.InFlight
 
@@ -54,6 +53,8 @@ type DB struct {
 	last   uint32        // the highest partition number in use
 	meta   map[string][]byte
 	closed bool
+	// committing counts the calls of Commit that found the DB open.
+	committing sync.WaitGroup
 }
 
 // storage is the disk as a DB uses it. It is an interface so that no type of Pebble's can be reached
@@ -63,6 +64,7 @@ type storage interface {
 	setMeta(name string, value []byte) error
 	lastKey(number uint32) ([]byte, error)
 	cursor(number uint32) cursor
+	awaitCompaction() error
 	commit(changes []change) error
 	wipe(number uint32) error
 	measure(stats *Stats, numbers map[ID]uint32)
@@ -97,14 +99,15 @@ func OpenOn(fs vfs.FS, dir string, process uuid.UUID, o Options) (*DB, error) {
 
 func openOn(fs vfs.FS, dir string, o Options) (*DB, error) {
 	memory := max(cmp.Or(o.MemoryBytes, defaultMemory), minMemory)
-	blocks, filters := memory/8, memory/14
+	blocks, filters, deferred := memory/9, memory/16, memory/16
 	d, err := openDisk(fs, dir, blocks, cmp.Or(o.Logger, slog.New(slog.DiscardHandler)))
 	if err != nil {
 		return nil, err
 	}
 	db := OpenMemory()
-	// Those two are on Go's heap, where the collector sets as much again aside for garbage.
-	db.disk, db.filters.limit, db.rows.size = d, filters, memory-2*(blocks+filters)
+	db.disk, db.filters.limit, db.deferred.limit = d, filters, deferred
+	// Those three are on Go's heap, where the collector sets as much again aside for garbage.
+	db.rows.size = memory - 2*(blocks+filters+deferred)
 	if db.stored, db.meta, err = d.catalog(); err != nil {
 		_ = d.close() // it has nothing to add to err
 		return nil, err
@@ -179,7 +182,7 @@ func (db *DB) Partition(id ID, inMemory bool) (*Partition, error) {
 	case inMemory:
 		err = db.dropStored(id)
 	case stored:
-		p.number, v.commits, v.checkpoint = h.number, h.commits, h.checkpoint
+		p.number, v.written, v.checkpoint, v.hasCheckpoint = h.number, h.commits, h.checkpoint, true
 		v.last, err = db.disk.lastKey(h.number)
 	default:
 		db.last++
@@ -243,87 +246,20 @@ func (db *DB) dropStored(id ID) error {
 	return nil
 }
 
-// Commit stores sealed writes. Each partition's data and checkpoint change together; after an error
-// or a crash, some partitions may have changed and others not. What was committed survives the end
-// of the process, though a power cut may undo the latest commits. Commits of different partitions
-// may run at once.
-func (db *DB) Commit(sealed ...*Sealed) error {
-	db.mu.Lock()
-	closed := db.closed
-	db.mu.Unlock()
-	if closed {
-		return ErrClosed
-	}
-	var changes []change
-	for _, s := range sealed {
-		p := s.part
-		if s.err != nil {
-			return s.err
-		}
-		v := p.view.Load()
-		if v.sealed != s {
-			return fmt.Errorf("%v: %w", p.id, errStale)
-		}
-		if !p.InMemory() && s.changes(v) {
-			changes = append(changes, change{header{p.id, p.number, v.commits + 1, s.Checkpoint}, s.layer()})
-		}
-	}
-	if err := db.Err(); err != nil {
-		return err
-	}
-	if len(changes) > 0 {
-		defer db.Writing.Begin("a write to the state directory", time.Now())()
-		if err := db.disk.commit(changes); err != nil {
-			return err
-		}
-	}
-	for _, s := range sealed {
-		s.publish()
-	}
-	return nil
-}
-
-func (s *Sealed) changes(v *view) bool {
-	return s.layer() != nil || v.commits == 0 || v.checkpoint != s.Checkpoint
-}
-
-// publish shows the partition's readers that s is now part of the committed data.
-func (s *Sealed) publish() {
-	p := s.part
-	v := *p.view.Load()
-	if s.changes(&v) {
-		v.commits++
-	}
-	v.sealed, v.checkpoint = nil, s.Checkpoint
-	if l := s.layer(); l != nil {
-		v.version++
-		if last := l.lastKey(); last != nil && bytes.Compare(last, v.last) >= 0 {
-			v.last = bytes.Clone(last)
-		}
-		if p.InMemory() {
-			applyToTree(&v, l)
-		}
-	}
-	p.view.Store(&v)
-	if s.writes != nil {
-		spent := weak.Make(s.writes)
-		p.spent.Store(&spent)
-	}
-}
-
 // Stats says how large a DB is.
 type Stats struct {
 	DiskBytes int64
-	// MemoryBytes counts Pebble's cache and memtables, the key filters, the row cache and in-memory partitions.
+	// MemoryBytes counts Pebble's cache and memtables, the key filters, the row cache, deferred commits and
+	// in-memory partitions.
 	MemoryBytes int64
 	// Partitions has the approximate committed bytes of each partition with a checkpoint. On disk
-	// it lacks the last few megabytes of small commits, and drops only as deletions are compacted.
+	// it lacks the last few megabytes of commits, and drops only as deletions are compacted.
 	Partitions map[ID]int64
 }
 
 // Stats measures the DB. It may read from the disk, so it is for monitoring and not for hot paths.
 func (db *DB) Stats() Stats {
-	stats := Stats{MemoryBytes: db.filters.used.Load() + db.rows.used.Load(), Partitions: map[ID]int64{}}
+	stats := Stats{MemoryBytes: db.filters.used.Load() + db.rows.used.Load() + db.deferred.used.Load(), Partitions: map[ID]int64{}}
 	numbers := map[ID]uint32{}
 	db.mu.Lock()
 	for id, h := range db.stored {
@@ -333,7 +269,7 @@ func (db *DB) Stats() Stats {
 	db.mu.Unlock()
 	for id, p := range parts {
 		switch v := p.view.Load(); {
-		case v.commits == 0:
+		case !v.hasCheckpoint:
 		case p.InMemory():
 			stats.Partitions[id] = v.treeBytes
 			stats.MemoryBytes += v.treeBytes
@@ -368,6 +304,9 @@ func (db *DB) Close() error {
 	if db.disk == nil {
 		return nil
 	}
+	db.disk.stopCompacting()
+	db.committing.Wait()
+	db.writeDeferred()
 	err := errors.Join(db.disk.close(), db.rows.close())
 	if db.unlock != nil {
 		err = errors.Join(err, db.unlock())

@@ -225,6 +225,9 @@ func TestOwnerCommitterAndReadersAtOnce(t *testing.T) {
 				}
 				p.Put(number(i), number(round))
 			}
+			if round%4 > 0 {
+				makeDeferrable(p)
+			}
 			committer.Wait()
 			sealed := p.Seal()
 			committer.Go(func() { assert.NoError(t, p.db.Commit(sealed)) })

@@ -25,7 +25,7 @@ const (
 // change is one partition's part of a commit.
 type change struct {
 	header
-	layer *layer // nil if only the checkpoint moves
+	layers stack // empty if only the checkpoint moves
 }
 
 // sink takes writes: a batch or a table.
@@ -46,14 +46,11 @@ func (b batchSink) Merge(key, value []byte) error     { return b.Batch.Merge(key
 func (d *disk) commit(changes []change) error {
 	var small, large []change
 	for _, c := range changes {
-		if c.layer != nil && c.layer.bytes() >= ingestBytes {
+		if c.layers.bytes() >= ingestBytes {
 			large = append(large, c)
 		} else {
 			small = append(small, c)
 		}
-	}
-	if err := d.awaitCompaction(); err != nil {
-		return err
 	}
 	defer d.releaseIdleCursors()
 	return d.use(func() error {
@@ -77,9 +74,6 @@ func (d *disk) writeBatch(changes []change) (n int, err error) {
 	defer func() { err = errors.Join(err, b.Close()) }()
 	for ; n < len(changes) && b.Len() < batchBytes; n++ {
 		c := changes[n]
-		if c.layer == nil {
-			continue
-		}
 		gone, err := d.trim(c)
 		if err != nil {
 			return 0, err
@@ -99,7 +93,7 @@ func (d *disk) writeBatch(changes []change) (n int, err error) {
 // Pebble quadratic time; trimmed, they are disjoint, and those that delete nothing vanish.
 func (d *disk) trim(c change) (spans, error) {
 	var trimmed spans
-	for _, s := range c.layer.spans {
+	for _, s := range c.layers.spans() {
 		to := dataLimit(nil, c.number, s.to)
 		it, err := d.db.NewIter(&pebble.IterOptions{LowerBound: dataKey(nil, c.number, s.from), UpperBound: to})
 		if err != nil {
@@ -127,16 +121,12 @@ func writeSpans(w sink, gone spans) error {
 // writeEntries writes those in [from, to), where a nil bound is open.
 func writeEntries(w sink, c change, from, to []byte) (err error) {
 	var key []byte
-	for r := range c.layer.sorted() {
-		local := c.layer.key(r)
-		if from != nil && bytes.Compare(local, from) < 0 {
-			continue
-		}
-		if from = nil; !below(local, to) {
+	for local, value := range c.layers.entries(from) {
+		if !below(local, to) {
 			break
 		}
 		key = dataKey(key[:0], c.number, local)
-		if value, ok := c.layer.value(r); ok {
+		if value != nil {
 			err = w.Set(key, value)
 		} else {
 			err = w.Delete(key)
@@ -169,7 +159,7 @@ type table func(sink) error
 // tablesOf splits a change. Its account and its expired ranges get tables of their own where they
 // lie before the rest, so that new data in time order overlaps nothing and is never rewritten.
 func tablesOf(c change, gone spans) (tables []table) {
-	first, rest := c.layer.firstFrom(nil), c.layer.firstFrom(afterAccount)
+	first, rest := c.layers.firstFrom(nil), c.layers.firstFrom(afterAccount)
 	accountDeleted := len(gone) > 0 && bytes.Compare(gone[0].from, dataKey(nil, c.number, afterAccount)) < 0
 	if (bytes.Equal(first, AccountKey) || bytes.Equal(first, OffsetIndexKey)) && rest != nil && !accountDeleted {
 		tables, first = append(tables, func(w sink) error { return writeEntries(w, c, nil, afterAccount) }), rest

@@ -9,11 +9,17 @@
 // A failed write or a damaged file fails the whole DB for good: nothing more reaches the disk, and
 // every later Commit returns the cause. docs/formats.md describes the directory.
 //
+// # Deferred commits
+//
+// Each write of scattered keys overlaps all that the disk has, and compactions cost in proportion to the number
+// of writes. So a busy partition keeps a few commits in memory, and then stores them as one. It does so only with
+// commits that are in its changelog, which restores them after a crash.
+//
 // # Reads
 //
 // A read that misses the cache tries a Bloom filter of the partition's keys, its uncommitted writes, a compact
-// cache of encoded rows, and only then Pebble. The row cache lies outside Go's heap, and a partition starts to
-// use it once its reads keep reaching the disk.
+// cache of encoded rows, its deferred commits, and only then Pebble. The row cache lies outside Go's heap, and a
+// partition starts to use it once its reads keep reaching the disk.
 //
 // A read seeks in every sublevel of Pebble's level 0, so a commit waits while there are more than 48. Pebble
 // compacts once 20 tables cover one key. Keys that arrive nearly in order never get there, since each table

@@ -17,7 +17,7 @@ const (
 	learnStep         = 512  // old keys learnt at each fruitless read after that
 )
 
-// budget is the memory that all filters of a DB share.
+// budget is memory that all partitions of a DB share.
 type budget struct {
 	limit int64
 	used  atomic.Int64

@@ -62,13 +62,20 @@ func (l *layer) reset() {
 	l.count, l.spans, l.unsorted = 0, nil, l.unsorted[:0]
 }
 
+// trim frees what only further writes would use. The layer must be in order.
+func (l *layer) trim() {
+	l.orderMu.Lock()
+	defer l.orderMu.Unlock()
+	l.arena.free, l.order.free, l.unsorted = nil, nil, nil
+}
+
 func (l *layer) key(r ref) []byte {
 	e := l.arena.at(r)
 	end := entryHeader + int(binary.LittleEndian.Uint32(e))
 	return e[entryHeader:end:end]
 }
 
-// value reports false for an entry that says that its key is gone.
+// value is nil, and reports false, only for an entry that says that its key is gone.
 func (l *layer) value(r ref) ([]byte, bool) {
 	e := l.arena.at(r)
 	n := binary.LittleEndian.Uint32(e[4:])
@@ -202,16 +209,6 @@ func (l *layer) prefetch(refs []ref) (sum byte) {
 		sum += e[0] + e[min(len(e)-1, 48)]
 	}
 	return sum
-}
-
-// firstFrom returns the first of the entries' keys that is not below from, or nil.
-func (l *layer) firstFrom(from []byte) []byte {
-	l.sort()
-	p := l.order.seek(l, from)
-	if p.leaf == len(l.order.leaves) {
-		return nil
-	}
-	return l.key(l.order.leaves[p.leaf][p.index])
 }
 
 // lastKey returns the last of the entries' keys, or nil.

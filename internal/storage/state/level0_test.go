@@ -82,8 +82,8 @@ func staircase(t *testing.T, db *DB) *series {
 	for commits := uint64(1); sublevels(db) <= maxSublevels+1; commits++ {
 		require.Less(t, commits, uint64(2*maxSublevels), "Pebble now compacts a staircase by itself")
 		sealed := s.seal(false, 0)
-		require.NoError(t, db.disk.(*disk).ingest([]change{{header{s.p.id, s.p.number, commits, sealed.Checkpoint}, sealed.layer()}}))
-		sealed.publish()
+		require.NoError(t, db.disk.(*disk).ingest([]change{{header{s.p.id, s.p.number, commits, sealed.Checkpoint}, stack{sealed.layer()}}}))
+		sealed.publish(true)
 	}
 	return s
 }

@@ -152,9 +152,12 @@ func (h *history) seal() {
 		h.part.Put(AccountKey, []byte("account"))
 		h.current[string(AccountKey)] = "account"
 	}
-	if h.IntN(4) == 0 { // large enough to be ingested
+	if h.IntN(6) == 0 { // large enough to be ingested
 		h.part.Put([]byte("filler"), make([]byte, ingestBytes))
 		h.part.Delete([]byte("filler"))
+	}
+	if h.IntN(4) > 0 {
+		makeDeferrable(h.part)
 	}
 	h.sealed, h.atSeal = h.part.Seal(), maps.Clone(h.current)
 	require.Equal(h, h.checkpoint, h.sealed.Checkpoint)

@@ -36,6 +36,8 @@ func (o *order) newLeaf() []ref {
 	return make([]ref, 0, leafSize)
 }
 
+func (o *order) at(p place) ref { return o.leaves[p.leaf][p.index] }
+
 // seek returns the place of the first entry that is not below key.
 func (o *order) seek(l *layer, key []byte) place {
 	endsBelow := func(i int) bool {

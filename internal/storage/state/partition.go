@@ -40,13 +40,17 @@ type Partition struct {
 
 // view is an immutable account of what lies beneath a partition's open writes.
 type view struct {
-	sealed     *Sealed // or nil
-	version    uint64  // changes with the committed data
-	commits    uint64  // since the partition was last empty; 0 means that it has no checkpoint
-	checkpoint Checkpoint
-	last       []byte // no committed key is greater; nil if there are none
-	tree       any    // a *tree with the committed data of a partition in memory, hidden as storage is
-	treeBytes  int64
+	sealed   *Sealed // or nil
+	deferred stack   // commits that the disk lacks
+	// writing says that the disk may already have those, and sealed with them.
+	writing       bool
+	version       uint64 // changes with the data on disk or in tree
+	written       uint64 // counts the writes to the disk since the partition was last empty
+	checkpoint    Checkpoint
+	hasCheckpoint bool
+	last          []byte // no committed key is greater; nil if there are none
+	tree          any    // a *tree with the committed data of a partition in memory, hidden as storage is
+	treeBytes     int64
 }
 
 // writes is what a partition gathers between two seals.
@@ -85,7 +89,7 @@ func (p *Partition) fail(err error) {
 // Checkpoint returns the position of the last commit, if there has been one.
 func (p *Partition) Checkpoint() (Checkpoint, bool) {
 	v := p.view.Load()
-	return v.checkpoint, v.commits > 0
+	return v.checkpoint, v.hasCheckpoint
 }
 
 // Get implements [Reader].
@@ -111,9 +115,19 @@ func (p *Partition) Get(key []byte) ([]byte, bool) {
 	if value, ok := p.rows.get(key, hash); ok {
 		return value, true
 	}
-	value, ok := p.point.get(v, key)
+	value, ok := p.fetch(v, key, hash)
 	if ok {
 		p.rows.fetched(key, hash, value)
+	}
+	return value, ok
+}
+
+// fetch reads the committed data, past the row cache.
+func (p *Partition) fetch(v *view, key []byte, hash uint64) ([]byte, bool) {
+	if value, ok, decided := v.deferred.get(key, hash); decided {
+		return value, ok
+	}
+	if value, ok := p.point.get(v, key); ok {
 		return value, true
 	}
 	if p.fail(p.point.err()); p.filter != nil {
@@ -136,6 +150,10 @@ func (p *Partition) put(key, prefix, value []byte) {
 	copy(stored, prefix)
 	p.rows.countWrite()
 }
+
+// PutIndex adds a key that only scans look for, with an empty value. Get may miss it, since it takes
+// no room in the key filter.
+func (p *Partition) PutIndex(key []byte) { p.writable().set(key, hashKey(key), 0) }
 
 // Delete removes a key.
 func (p *Partition) Delete(key []byte) { p.writable().set(key, hashKey(key), -1) }
@@ -189,7 +207,11 @@ func (p *Partition) begin() {
 		return
 	}
 	if w := p.reusable.Value(); w != nil {
-		w.layer.reset()
+		if w.layer == nil {
+			w.layer = newLayer(p.expected)
+		} else {
+			w.layer.reset()
+		}
 		w.log.reset()
 		p.open = w
 	} else {
@@ -293,7 +315,7 @@ func (s *Sealed) layer() *layer {
 // Rollback drops the sealed and the open writes. No Commit of this partition may be running.
 func (p *Partition) Rollback() {
 	v := *p.view.Load()
-	v.sealed = nil
+	v.sealed, v.writing = nil, false
 	p.view.Store(&v)
 	p.open, p.layers, p.spare, p.expired, p.expected = nil, nil, nil, nil, 0
 	p.growth = growthWatch{}
@@ -305,12 +327,13 @@ func (p *Partition) Wipe() error {
 	p.Rollback()
 	old := p.view.Load()
 	if !p.InMemory() {
-		if old.commits > 0 {
+		if old.written > 0 {
 			if err := p.db.disk.wipe(p.number); err != nil {
 				return fmt.Errorf("wiping %v: %w", p.id, err)
 			}
 		}
 		p.filter.reset()
+		p.db.deferred.used.Add(-old.deferred.bytes())
 	}
 	p.view.Store(&view{version: old.version + 1})
 	p.err = nil

@@ -39,20 +39,26 @@ func (p *Partition) scan(from, to []byte, reverse bool, yield func(key, value []
 	} else {
 		s = &scanner{base: p.newCursor()}
 	}
+	p.fold()
+	open := len(p.layers)
 	defer func() {
+		for _, h := range s.heads[:open] {
+			h.layer.scans--
+		}
 		p.fail(s.close())
 		p.scanners = append(p.scanners, s)
 	}()
 	s.set(from, to)
 	s.reverse = reverse
-	p.fold()
 	v := p.view.Load()
 	for _, l := range slices.Backward(p.layers) {
+		l.scans++
 		s.addLayer(l)
 	}
 	if l := v.sealed.layer(); l != nil {
 		s.addLayer(l)
 	}
+	s.addStack(v.deferred)
 	s.run(v, yield)
 }
 
@@ -92,7 +98,6 @@ type head struct {
 
 func (s *scanner) addLayer(l *layer) {
 	l.sort()
-	l.scans++
 	h := head{layer: l}
 	switch {
 	case !s.reverse:
@@ -104,6 +109,15 @@ func (s *scanner) addLayer(l *layer) {
 	}
 	s.load(&h)
 	s.heads = append(s.heads, h)
+}
+
+// addStack leaves out the layers that have no bearing on the scan.
+func (s *scanner) addStack(layers stack) {
+	for _, l := range layers {
+		if s.addLayer(l); s.heads[len(s.heads)-1].key == nil && len(l.spans) == 0 {
+			s.heads = slices.Delete(s.heads, len(s.heads)-1, len(s.heads))
+		}
+	}
 }
 
 func (s *scanner) load(h *head) {
@@ -216,9 +230,6 @@ func (s *scanner) visit(first int, yield func(key, value []byte) bool) bool {
 }
 
 func (s *scanner) close() error {
-	for i := range s.heads {
-		s.heads[i].layer.scans--
-	}
 	clear(s.heads)
 	s.heads = s.heads[:0]
 	if !s.started {

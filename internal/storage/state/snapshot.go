@@ -8,19 +8,28 @@ import (
 // Committed returns the partition's committed data as it is now. Any goroutine may call it, beside
 // writes and commits.
 func (p *Partition) Committed() Snapshot {
-	v := *p.view.Load()
-	v.sealed = nil
-	s := &snapshot{id: p.id, view: &v, point: p.newCursor()}
-	if c, ok := s.point.(*diskCursor); ok {
-		c.pin(nil)
-		s.fail(c.err())
+	for {
+		v := p.view.Load()
+		s := &snapshot{id: p.id, view: v, layers: v.deferred, point: p.newCursor()}
+		if v.writing {
+			s.layers = v.deferred.push(v.sealed.layer())
+		}
+		if c, ok := s.point.(*diskCursor); ok {
+			c.pin(nil)
+			s.fail(c.err())
+		}
+		// Otherwise the disk may be newer than the layers that would hide it.
+		if p.view.Load() == v {
+			return s
+		}
+		s.Close()
 	}
-	return s
 }
 
 type snapshot struct {
 	id      ID
 	view    *view
+	layers  stack  // above the disk
 	point   cursor // nil once closed
 	failure error
 }
@@ -37,6 +46,9 @@ func (s *snapshot) Get(key []byte) ([]byte, bool) {
 	if s.point == nil {
 		s.fail(ErrClosed)
 		return nil, false
+	}
+	if value, ok, decided := s.layers.get(key, hashKey(key)); decided {
+		return value, ok
 	}
 	value, ok := s.point.get(s.view, key)
 	if !ok {
@@ -61,12 +73,10 @@ func (s *snapshot) Scan(from, to []byte, reverse bool) iter.Seq2[[]byte, []byte]
 			defer clone.close()
 			c = clone
 		}
-		var b bounds
-		b.set(from, to)
-		key, value, ok := c.start(s.view, b.from, b.to, reverse)
-		for ok && yield(key, value) {
-			key, value, ok = c.step()
-		}
+		scan := scanner{base: c, reverse: reverse}
+		scan.set(from, to)
+		scan.addStack(s.layers)
+		scan.run(s.view, yield)
 		s.fail(c.err())
 	}
 }
@@ -75,5 +85,5 @@ func (s *snapshot) Close() {
 	if c, ok := s.point.(*diskCursor); ok {
 		c.close()
 	}
-	s.point, s.view = nil, nil
+	s.point, s.view, s.layers = nil, nil, nil
 }
