@@ -25,7 +25,7 @@ func TopN[K any](g Grouped[K, Ranked], name string, n int, opts ...Option) Table
 }
 
 // OncePerItem makes [TopN] keep only each item's highest score. It can then rank the updates of totals that
-// only grow, such as counts. For totals that can fall, use their [Final] results, or [TopNOfTable].
+// only grow, such as counts. For totals that can fall, use [TopNOfTable].
 func OncePerItem() Option { return Option{"OncePerItem", true} }
 
 func (g *grouped) top(name string, n int, types *operator.Types, opts []Option) *table {

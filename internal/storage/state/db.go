@@ -21,12 +21,6 @@ const (
 	minMemory     = 16 << 20
 )
 
-var (
-	errUnsettled = errors.New("sealed again before the last sealed writes were committed or rolled back")
-	errScanning  = errors.New("committed during a scan; end every scan before the callback returns")
-	errTooMuch   = fmt.Errorf("more than %d bytes were written between two commits; write less for each record", int64(maxPendingBytes))
-)
-
 // Options tunes [Open].
 type Options struct {
 	// MemoryBytes bounds the resident memory of Pebble, the key filters, the row cache and deferred commits:

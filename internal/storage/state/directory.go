@@ -1,11 +1,13 @@
 package state
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/google/uuid"
@@ -50,8 +52,11 @@ func claim(dir string) (process uuid.UUID, unlock func() error, err error) {
 
 func lock(dir string) (unlock func() error, err error) {
 	l := flock.New(filepath.Join(dir, lockName))
-	ok, err := l.TryLock()
-	if err != nil {
+	// A process that was just killed keeps its lock until the system has freed its memory.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	ok, err := l.TryLockContext(ctx, 20*time.Millisecond)
+	if err != nil && ctx.Err() == nil {
 		return nil, unusable(dir, err)
 	}
 	if !ok {
