@@ -121,6 +121,14 @@ func TestLockAndDestroy(t *testing.T) {
 	assert.NotErrorIs(t, err, ErrDamaged)
 }
 
+func TestOpenWaitsForALockThatIsAboutToGo(t *testing.T) {
+	dir := t.TempDir()
+	unlock, err := lock(dir)
+	require.NoError(t, err)
+	time.AfterFunc(50*time.Millisecond, func() { assert.NoError(t, unlock()) })
+	assert.NoError(t, commitAt(partition(t, openDir(t, dir), "s"), 1))
+}
+
 func TestNewerFormatIsLeftAlone(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, formatName), fmt.Appendf(nil, "freshet state format %d\nanything else", formatVersion+1), 0o600))
