@@ -50,7 +50,7 @@ test-kafka: bin/promtool ## The same, on Apache Kafka too
 	$(call each,FRESHET_TEST_KAFKA=1 go test -count 1 -p 2 -timeout 30m $(TESTFLAGS))
 
 test-brokers: ## Fetch from a follower, and lose a replica that a partition needs, on three Apache Kafka brokers
-	FRESHET_TEST_KAFKA=1 FRESHET_TEST_THREE_BROKERS=1 go test -count 1 -timeout 20m -v -run TestThreeRealBrokers ./streams/outage_test
+	FRESHET_TEST_KAFKA=1 FRESHET_TEST_THREE_BROKERS=1 go test -count 1 -timeout 20m -p 1 -v -run 'TestThree(RealBrokers|Nodes)|TestPreviousRelease' ./streams/outage_test ./internal/kafkatest/apache
 
 test-s3: $(WEED) ## Save and restore through SeaweedFS on loopback, which it installs into bin/
 	FRESHET_TEST_KAFKA=1 FRESHET_TEST_WEED="$(WEED)" go test -count 1 -v -run TestSavepointsInS3 ./cmd/freshet
