@@ -203,7 +203,7 @@ func (l *layer) sorted() iter.Seq[ref] {
 // prefetch touches entries in a loop so tight that their cache misses overlap.
 //
 //go:noinline
-func (l *layer) prefetch(refs []ref) (sum byte) {
+func (l *layer) prefetch(refs []ref) (sum byte) { //nolint:unparam // Without a result, the loads would be optimised away.
 	for _, r := range refs {
 		e := l.arena.at(r)
 		sum += e[0] + e[min(len(e)-1, 48)]
