@@ -79,8 +79,9 @@ type Task struct {
 	inboxMu sync.Mutex
 	inbox   []arrival
 
-	// mu is held by whoever uses the task, and guards the fields below it.
-	mu             sync.Mutex
+	// inUse is filled by whoever uses the task, and guards the fields below it. Users' code runs
+	// meanwhile, so it is no mutex: a wait for one would stop the simulation's clock.
+	inUse          chan struct{}
 	task           *task.Task // made by the first step, so that processors start on a worker
 	failed, closed bool
 	taken          []arrival
@@ -113,6 +114,7 @@ type arrival struct {
 func Start(env *Env, from standby.Restored) *Task {
 	id := from.ID
 	t := &Task{env: env, restored: from, inputs: from.Plan.TaskPartitions(id.Sub, id.Partition), committed: from.Start.Commits, stepSize: firstStepSize}
+	t.inUse = make(chan struct{}, 1)
 	for _, tp := range t.inputs {
 		t.epochs = append(t.epochs, epochs{{from.Start.Commits[tp].Offset, from.Start.Commits[tp].Epoch}})
 	}
@@ -169,8 +171,8 @@ func (t *Task) takeArrivals() {
 
 // use runs f with the task to itself, under the watchdog, unless the task has failed.
 func (t *Task) use(f func() error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.inUse <- struct{}{}
+	defer func() { <-t.inUse }()
 	if t.failed {
 		return
 	}
@@ -195,8 +197,8 @@ func (t *Task) use(f func() error) {
 // Close drops whatever the task has not committed. Neither the pool nor a commit may use it any
 // more. It may be repeated.
 func (t *Task) Close() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	t.inUse <- struct{}{}
+	defer func() { <-t.inUse }()
 	if t.closed {
 		return
 	}
