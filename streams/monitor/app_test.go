@@ -316,10 +316,12 @@ func TestAWatermarkNamesThePartitionUpstream(t *testing.T) {
 	c.ProduceAt(t, at(3000, 1, pair(topic, "a", "slow")))
 	c.ProduceAt(t, at(9000, 0, pair(topic, "a", "")))
 	counts := n.nodeNamed("counts")
-	v := n.awaitApp("the watermark to wait", "", func(v *monitor.AppView) bool {
-		return v.Nodes[counts].Taken == 2 && v.Nodes[counts].HeldBy != nil && v.Nodes[counts].HeldBy.Topic == topic
+	// A record can arrive before the probe that finds its writer's progress. Until then, both partitions are at 2000.
+	v := n.awaitApp("the watermark to wait for the slow partition", "", func(v *monitor.AppView) bool {
+		by := v.Nodes[counts].HeldBy
+		return v.Nodes[counts].Taken == 2 && by != nil && by.Topic == topic && by.Partition == 1
 	})
-	assert.Equal(t, []any{int64(2000), int32(1)}, []any{*v.Nodes[counts].Watermark, v.Nodes[counts].HeldBy.Partition})
+	assert.Equal(t, int64(2000), *v.Nodes[counts].Watermark)
 }
 
 func TestTheSlowOperatorIsTheBottleneck(t *testing.T) {
