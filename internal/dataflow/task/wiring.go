@@ -111,6 +111,8 @@ type node struct {
 	// lags is set if records may reach it later than newer ones, for no fault of the input's.
 	// delayed is set if an asynchronous operator or a topic with one writer delays them, in order.
 	lags, delayed bool
+	// overtaken is delayed, but not by routing alone, after which the task still merges its inputs by time.
+	overtaken bool
 	// races is set if its own paths are the cause of that, rather than the task's other inputs.
 	races bool
 	// delaysInput is set if what it holds has yet to use its stores.
@@ -167,14 +169,16 @@ func (t *Task) Wire(w Wiring) {
 		n.lags = f.marked && (len(t.inputs) > 1 || !t.inputs[0].InOrder)
 		n.races = slices.ContainsFunc(t.inputs, func(in *Input) bool { return in.Marked && !in.InOrder && in.source == n })
 		n.delayed = slices.ContainsFunc(t.inputs, func(in *Input) bool { return in.Marked && in.source == n })
+		n.overtaken = slices.ContainsFunc(t.inputs, func(in *Input) bool { return in.raced() && in.source == n })
 		for _, id := range n.Parents {
 			p := f.node(id)
+			n.overtaken = n.overtaken || p.overtaken || p.buffers
 			n.parents = append(n.parents, p)
 			n.lags = n.lags || p.lags || p.Holds || (p.buffers && !p.inOrder)
 			n.races = n.races || p.races || p.Holds || (p.buffers && !p.inOrder)
 			n.delayed = n.delayed || p.delayed || p.buffers
 		}
-		n.races = n.races || (n.delayed && len(n.parents) > 1)
+		n.races = n.races || (n.overtaken && len(n.parents) > 1)
 		n.lags = (n.lags || (n.delayed && len(n.parents) > 1)) && !w.NoWatermarks
 		f.relays = f.relays || n.Writes != ""
 	}
