@@ -132,7 +132,7 @@ func (f *Flow) keepsOrder(p *Plan, c *Channel) bool {
 	outside := slices.DeleteFunc(slices.Clone(from), func(c *Channel) bool { return c.Node.Source.Internal != nil })
 	return len(outside) == 1 && !outside[0].Own && len(f.before[c.Node.ID]) == 1 &&
 		!slices.ContainsFunc(from, func(c *Channel) bool { return p.Partitions[c.Topic] > 1 }) &&
-		!slices.ContainsFunc(before, func(n *Node) bool { return len(f.before[n.ID]) > 1 || len(n.Stores) > 0 || n.Processor })
+		!slices.ContainsFunc(before, func(n *Node) bool { return len(f.before[n.ID]) > 1 || len(n.Stores) > 0 || n.Processor || n.Combines })
 }
 
 func (n *Node) writes(c *Channel) bool {

@@ -47,6 +47,8 @@ type Node struct {
 	// its output can trail its input, and Grace the part of that which is for disorder.
 	Holds        bool
 	Delay, Grace int64
+	// Combines is set if it folds records into partial results, each with the time of its latest.
+	Combines bool
 	// Processor is set if it runs a user's processor, which may set timers.
 	Processor bool
 	// Table, for a lookup, is the node of the table that it reads.

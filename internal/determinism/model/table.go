@@ -126,7 +126,7 @@ func (s *step) aggregate() {
 		sorted, from := slices.SortedStableFunc(slices.Values(terms), byTime), 0
 		for i := 1; i < len(sorted) && s.TTL > 0; i++ {
 			if sorted[i].Time-sorted[i-1].Time+s.out.Disorder >= s.TTL {
-				s.require(s.out.inTimeOrder(), "a row may or may not expire before its key's next record")
+				s.require(s.out.inTimeOrder() && !s.Combine, "a row may or may not expire before its key's next record")
 				terms, from = sorted, i
 			}
 		}
