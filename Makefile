@@ -49,7 +49,7 @@ test-race: ## The same, with the race detector
 test-kafka: bin/promtool ## The same, on Apache Kafka too
 	$(call each,FRESHET_TEST_KAFKA=1 go test -count 1 -p 2 -timeout 30m $(TESTFLAGS))
 
-test-brokers: ## Fetch from a follower, and lose a replica that a partition needs, on three Apache Kafka brokers
+test-brokers: ## Run the tests that start Apache Kafka clusters of their own: three brokers, or Kafka 3.9
 	FRESHET_TEST_KAFKA=1 FRESHET_TEST_THREE_BROKERS=1 go test -count 1 -timeout 20m -p 1 -v -run 'TestThree(RealBrokers|Nodes)|TestPreviousRelease' ./streams/outage_test ./internal/kafkatest/apache
 
 test-s3: $(WEED) ## Save and restore through SeaweedFS on loopback, which it installs into bin/
@@ -111,8 +111,8 @@ conformance: ## Compare results with Java Kafka Streams (SEED, CASES)
 chaos: ## Check results while processes and brokers crash (ROUNDS, SEED)
 	go run -C interop ./chaos $(call flag,rounds,ROUNDS) $(call flag,seed,SEED)
 
-backlog: ## Check the examples on a backlog, through crashes and upgrades, and beside a slow callback (ONLY)
-	go run -C interop ./backlog $(call flag,only,ONLY)
+backlog: $(WEED) ## Check the examples on a backlog, through crashes and upgrades, and beside a slow callback (ONLY)
+	go run -C interop ./backlog -weed="$(WEED)" $(call flag,only,ONLY)
 
 large-group: ## Run 80 instances, and 500 members without tasks, on Apache Kafka; time the leader's work
 	FRESHET_TEST_KAFKA=1 FRESHET_TEST_LARGE_GROUPS=1 go test -count 1 -p 1 -v -run 'Eighty|FiveHundred|BesideTheFirst' -bench Leader -benchtime 1x ./internal/runtime/cluster ./streams/monitor

@@ -31,9 +31,10 @@
 //   - shop: with no setting, 40,000 orders across a change of the clocks equal a model in all six outputs. In
 //     mid-backlog come kill -9, a crash of PostgreSQL and a lost disk. The inputs have unequal partition
 //     counts and another partitioner. A second run writes nothing.
-//   - shop-savepoint: the shop is saved while it runs, in mid-backlog. The input that it had read and its own
-//     topics are deleted, and a clone with 5 tasks finishes. The shop's results up to the cut and the clone's
-//     together equal the model.
+//   - shop-savepoint: the shop is saved while it runs, in the middle of 120,000 orders. The input that it had
+//     read and its own topics are deleted, and a clone with 5 tasks finishes. The shop's results up to the cut
+//     and the clone's together equal the model.
+//   - shop-savepoint-s3: the same through SeaweedFS on loopback.
 //   - slow-callback: an app with no setting takes 10,000 records a second on one partition, while one record
 //     of another takes 21 s. The fast partition must commit at 90% of its rate outside the callback, and never
 //     be silent for 3 s. Every record must come out once.

@@ -18,6 +18,7 @@ import (
 type options struct {
 	release  string
 	released bool
+	weed     string
 	unpaid   int
 	backlogs []scenario
 	trials   []trial
@@ -40,7 +41,8 @@ var trials = []trial{
 	{"reopen-changelogs-exactly-once", true, reopening{written: exactlyOnce, newDisk: true}.run},
 	{"slow-callback", false, (*harness).runSlowCallback},
 	{"shop", false, (*harness).runShop},
-	{"shop-savepoint", false, (*harness).runShopSavepoint},
+	{"shop-savepoint", false, (*harness).runShopSavepointInDirectory},
+	{"shop-savepoint-s3", false, (*harness).runShopSavepointInS3},
 	{heldName, false, (*harness).runHeld},
 }
 
@@ -49,6 +51,7 @@ func main() {
 	flag.StringVar(&o.release, "release", release.Commit, "the `commit` to upgrade from")
 	flag.BoolVar(&o.released, "released", false, "give the backlog and the slow callback to that commit, to show that the checks can fail")
 	flag.IntVar(&o.unpaid, "unpaid", 100, "how many orders to add to the backlog that are never paid")
+	flag.StringVar(&o.weed, "weed", "weed", "the `program` of SeaweedFS")
 	only := flag.String("only", "", "do the runs whose names match this `pattern`")
 	flag.Parse()
 	pattern, err := regexp.Compile(*only)

@@ -25,8 +25,8 @@ const cloneTasks = 5
 
 // runShopSavepoint saves the shop as it works off its backlog, and has a clone with other tasks finish it.
 // What the shop wrote up to the cut, and what the clone writes, must together be each result once.
-func (h *harness) runShopSavepoint(ctx context.Context, name string) error {
-	s, err := h.openShopRun(ctx)
+func (h *harness) runShopSavepoint(ctx context.Context, name string, at place) error {
+	s, err := h.openShopRun(ctx, 3*shopOrders) // The input must outlast the save, though it is read far ahead of the results.
 	if err != nil {
 		return err
 	}
@@ -45,8 +45,7 @@ func (h *harness) runShopSavepoint(ctx context.Context, name string) error {
 	if err := s.lockTables(ctx, locker); err != nil {
 		return err
 	}
-	place := filepath.Join(h.dir, name)
-	saved, err := s.save(ctx, place)
+	saved, err := s.save(ctx, at)
 	if err != nil {
 		return err
 	}
@@ -59,7 +58,7 @@ func (h *harness) runShopSavepoint(ctx context.Context, name string) error {
 		return err
 	}
 	s.id = "clone"
-	if err := s.savepoint(ctx, "restore", place, "--partitions", fmt.Sprint(cloneTasks), "--execute"); err != nil {
+	if err := s.savepoint(ctx, "restore", at, "--partitions", fmt.Sprint(cloneTasks), "--execute"); err != nil {
 		return err
 	}
 	if err := s.finish(ctx, name); err != nil {
@@ -69,14 +68,15 @@ func (h *harness) runShopSavepoint(ctx context.Context, name string) error {
 }
 
 // savepoint runs that command of the tool.
-func (s *shopRun) savepoint(ctx context.Context, args ...string) error {
-	args = slices.Concat([]string{"savepoint"}, args, []string{"--brokers", s.h.brokers, "--application-id", s.id, "--timeout", patience.String()})
+func (s *shopRun) savepoint(ctx context.Context, verb string, at place, flags ...string) error {
+	args := slices.Concat([]string{"savepoint", verb, at.name}, flags, []string{"--brokers", s.h.brokers, "--application-id", s.id, "--timeout", patience.String()})
 	cmd := exec.CommandContext(ctx, filepath.Join(string(s.h.today), "freshet"), args...)
+	cmd.Env = append(os.Environ(), at.env...)
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("%s: %w: %s", cmd, err, out)
 	}
-	return os.WriteFile(filepath.Join(s.h.dir, args[1]+".log"), out, 0o600)
+	return os.WriteFile(filepath.Join(s.h.dir, verb+".log"), out, 0o600)
 }
 
 // lockTables stops the sinks' writes, and waits until Kafka has committed those made so far. The tables
@@ -115,14 +115,14 @@ type commit struct {
 type commits map[observe.Partition]commit
 
 // save makes a savepoint while the shop creeps on, and finds where the outputs ended at its cut.
-func (s *shopRun) save(ctx context.Context, place string) (commits, error) {
+func (s *shopRun) save(ctx context.Context, to place) (commits, error) {
 	type pause struct {
 		commits commits
 		ends    observe.Offsets
 	}
 	var pauses []pause
 	created := make(chan error, 1)
-	go func() { created <- s.savepoint(ctx, "create", place) }()
+	go func() { created <- s.savepoint(ctx, "create", to) }()
 	err := s.creep(ctx, func() (bool, error) {
 		c, ends, err := s.betweenTransactions(ctx)
 		if c != nil {
@@ -138,7 +138,7 @@ func (s *shopRun) save(ctx context.Context, place string) (commits, error) {
 	if err != nil {
 		return nil, err
 	}
-	saved, waiting, err := readIndex(place)
+	saved, waiting, err := readIndex(to)
 	if err != nil {
 		return nil, err
 	}
@@ -180,7 +180,7 @@ func (s *shopRun) betweenTransactions(ctx context.Context) (commits, observe.Off
 }
 
 // readIndex goes by docs/formats.md. waiting is how far the readers of internal topics are behind.
-func readIndex(place string) (saved commits, waiting int64, err error) {
+func readIndex(from place) (saved commits, waiting int64, err error) {
 	var index struct {
 		Savepoint struct {
 			Topics []struct {
@@ -192,7 +192,7 @@ func readIndex(place string) (saved commits, waiting int64, err error) {
 			}
 		}
 	}
-	text, err := os.ReadFile(filepath.Join(place, "savepoint.json"))
+	text, err := from.read("savepoint.json")
 	if err != nil {
 		return nil, 0, err
 	}

@@ -33,14 +33,14 @@ type shopRun struct {
 }
 
 // writeShopBacklog gives the inputs unequal partition counts, and places keys as librdkafka does.
-func (h *harness) writeShopBacklog(ctx context.Context) (due shopmodel.Results, err error) {
+func (h *harness) writeShopBacklog(ctx context.Context, orders int) (due shopmodel.Results, err error) {
 	counts := map[string]int{shopmodel.Customers: 3, shopmodel.Orders: 4, shopmodel.Payments: 5}
 	for topic, n := range counts {
 		if _, err := h.observer.Admin.CreateTopic(ctx, int32(n), 1, nil, topic); err != nil {
 			return nil, err
 		}
 	}
-	input := shopmodel.Generate(rand.New(rand.NewPCG(1, 0)), shopOrders)
+	input := shopmodel.Generate(rand.New(rand.NewPCG(1, 0)), orders)
 	var records []*kgo.Record
 	for _, r := range input {
 		records = append(records, &kgo.Record{Topic: r.Topic, Partition: r.Partition(counts[r.Topic]), Key: r.Key, Value: r.Value})
@@ -56,9 +56,9 @@ func (h *harness) writeShopBacklog(ctx context.Context) (due shopmodel.Results, 
 	return shopmodel.Due(input)
 }
 
-func (h *harness) openShopRun(ctx context.Context) (s *shopRun, err error) {
+func (h *harness) openShopRun(ctx context.Context, orders int) (s *shopRun, err error) {
 	s = &shopRun{app: h.newApp(shopExample, "shop")}
-	if s.due, err = h.writeShopBacklog(ctx); err != nil {
+	if s.due, err = h.writeShopBacklog(ctx, orders); err != nil {
 		return nil, err
 	}
 	if s.ends, err = h.ends(ctx, s.inputs...); err != nil {
@@ -78,7 +78,7 @@ func (s *shopRun) close() {
 
 // runShop takes the shop through kill -9, a crash of its database and a lost disk, all in mid-backlog.
 func (h *harness) runShop(ctx context.Context, name string) error {
-	s, err := h.openShopRun(ctx)
+	s, err := h.openShopRun(ctx, shopOrders)
 	if err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func (s *shopRun) advance(ctx context.Context, next string, enough func(shopProg
 	if err != nil {
 		return p, fmt.Errorf("before %s: %w", next, err)
 	}
-	s.h.logf("%s with %d of %d records committed, and %d of %d rows logged", next, p.input, s.ends.Sum(), p.rows, shopOrders)
+	s.h.logf("%s with %d of %d records committed, and %d of %d rows logged", next, p.input, s.ends.Sum(), p.rows, len(s.due[shopmodel.OrderLog]))
 	return p, nil
 }
 
