@@ -24,6 +24,14 @@ var shared struct {
 	err     error
 }
 
+// RequireOwnBrokers skips a test that takes minutes to start brokers of its own, unless make test-brokers runs it.
+func RequireOwnBrokers(t *testing.T) {
+	t.Helper()
+	if os.Getenv("FRESHET_TEST_THREE_BROKERS") != "1" {
+		t.Skip("starts brokers of its own: run make test-brokers")
+	}
+}
+
 // Main runs a package's tests, stops the real broker that they shared, and exits.
 // Call it from TestMain.
 func Main(m *testing.M) {

@@ -1,7 +1,6 @@
 package outage_test
 
 import (
-	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -41,9 +40,7 @@ func (r *rig) createPlaced(base string, replicas ...[]int32) string {
 // Node 1 leads the input, and node 3 is in the app's rack. Node 3 also has a replica that one
 // partition of the output needs, and is killed while a transaction has written there.
 func TestThreeRealBrokers(t *testing.T) {
-	if os.Getenv("FRESHET_TEST_THREE_BROKERS") != "1" {
-		t.Skip("takes minutes: run make test-brokers")
-	}
+	kafkatest.RequireOwnBrokers(t)
 	t.Run("no leader", func(t *testing.T) { onThreeBrokers(t, apache.Current, []int32{3}, []int32{1}) })
 	t.Run("no leader on the previous release", func(t *testing.T) { onThreeBrokers(t, apache.Previous, []int32{3}, []int32{1}) })
 	t.Run("too few replicas", func(t *testing.T) { onThreeBrokers(t, apache.Current, []int32{1, 3}, []int32{1, 2}) })

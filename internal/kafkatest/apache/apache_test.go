@@ -2,7 +2,6 @@ package apache_test
 
 import (
 	"net"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -15,14 +14,8 @@ import (
 	"github.com/freshet-go/freshet/internal/kafkatest/apache"
 )
 
-func skipUnlessBrokersAreWanted(t *testing.T) {
-	if os.Getenv("FRESHET_TEST_THREE_BROKERS") != "1" {
-		t.Skip("starts brokers of its own: run make test-brokers")
-	}
-}
-
 func TestThreeNodesBehindAProxySurviveAKill(t *testing.T) {
-	skipUnlessBrokersAreWanted(t)
+	kafkatest.RequireOwnBrokers(t)
 	cluster := kafkatest.Apache(t, apache.Options{Nodes: 3})
 	direct := kafkatest.At(t, cluster.Addr())
 	c := kafkatest.At(t, kafkatest.NewProxy(t, direct).Addr())
@@ -45,7 +38,7 @@ func TestThreeNodesBehindAProxySurviveAKill(t *testing.T) {
 }
 
 func TestPreviousReleaseAndJavaTools(t *testing.T) {
-	skipUnlessBrokersAreWanted(t)
+	kafkatest.RequireOwnBrokers(t)
 	cluster := kafkatest.Apache(t, apache.Options{Version: apache.Previous, Listeners: map[string]string{"SECOND": "PLAINTEXT"}})
 	topic := kafkatest.At(t, cluster.ListenerAddr("SECOND")).CreateTopic(t, "t", 1)
 	out, err := apache.JavaWith(t.Context(), apache.QuickJVM, "org.apache.kafka.tools.FeatureCommand", "--bootstrap-server", cluster.Addr(), "describe").CombinedOutput()
