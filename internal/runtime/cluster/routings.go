@@ -80,6 +80,9 @@ func (c *Cluster) decideRoutings(ctx context.Context, draft *graph.Plan, counts 
 			case changed:
 				r = w.decideMerge(ctx, in, r, last)
 			}
+			if err == nil && r.Routers > 0 && h.Tasks == 0 && draft.Restores(in) {
+				err = c.requireUnread(ctx, in, count)
+			}
 			if err == nil && r.Mergers > 0 {
 				var done bool
 				if done, err = c.merged(ctx, in.Topic, r); done || !able {
@@ -150,6 +153,22 @@ func (w *witnesses) decideMerge(ctx context.Context, in graph.Input, r graph.Rou
 		r.Until = append(r.Until, w.ends[tp])
 	}
 	return r
+}
+
+// requireUnread checks the input of a table that is its own changelog, and whose state starts afresh
+// behind routers. Each task would restore the rows before the commits from one partition, not by key.
+func (c *Cluster) requireUnread(ctx context.Context, in graph.Input, partitions int32) error {
+	tps := partitionsOf(in.Topic, partitions)
+	commits, err := c.LastCommits(ctx, tps)
+	if err != nil {
+		return failure.IfRetriable(err)
+	}
+	starts, _, err := c.Extent(ctx, tps)
+	if err != nil || !slices.ContainsFunc(tps, func(tp record.TopicPartition) bool { return commits[tp].Offset > starts[tp] }) {
+		return err
+	}
+	return fmt.Errorf("%s has SourceAsChangelog, and partitions were added before its state started afresh, so its rows reach their tasks only if all are read again: "+
+		"run `freshet reset --input-topics %s --to earliest`", in.Node.Label(), in.Topic)
 }
 
 // merged reports whether the group has committed all that an input had when it grew.
