@@ -19,7 +19,7 @@ func (s *stream) partials(c *call, a aggregation, types *operator.Types, key cod
 		topic := out.Node.Children[0].To.Sink.Internal.Name(op.ApplicationID)
 		return combine(op, task.NewRefCoder(op, key, topic, true), task.NewRefCoder(op, a.result, topic, false), types.Records.Next(out))
 	}, s.at)
-	at.node.Combines = true
+	at.node.Reorders = true // A partial result has the time of its latest record.
 	// Partial results must never be read as plain records, nor the reverse, so the topic differs.
 	return (&stream{at: at, types: types, key: key, value: a.result}).repartition(c, a.name+"-combined")
 }

@@ -132,8 +132,10 @@ func (f *Flow) keepsOrder(p *Plan, c *Channel) bool {
 	outside := slices.DeleteFunc(slices.Clone(from), func(c *Channel) bool { return c.Node.Source.Internal != nil })
 	return len(outside) == 1 && !outside[0].Own && len(f.before[c.Node.ID]) == 1 &&
 		!slices.ContainsFunc(from, func(c *Channel) bool { return p.Partitions[c.Topic] > 1 }) &&
-		!slices.ContainsFunc(before, func(n *Node) bool { return len(f.before[n.ID]) > 1 || len(n.Stores) > 0 || n.Processor || n.Combines })
+		!slices.ContainsFunc(before, func(n *Node) bool { return len(f.before[n.ID]) > 1 || n.mayReorder() })
 }
+
+func (n *Node) mayReorder() bool { return n.Reorders || n.Processor || len(n.Stores) > 0 }
 
 func (n *Node) writes(c *Channel) bool {
 	return n.Sink != nil && (n.Sink.Topic == c.Topic || (n.Sink.Internal != nil && n.Sink.Internal.Reader == c.Node))

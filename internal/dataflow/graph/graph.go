@@ -47,8 +47,8 @@ type Node struct {
 	// its output can trail its input, and Grace the part of that which is for disorder.
 	Holds        bool
 	Delay, Grace int64
-	// Combines is set if it folds records into partial results, each with the time of its latest.
-	Combines bool
+	// Reorders is set if its output may leave in another order than its input came, though it has no store.
+	Reorders bool
 	// Processor is set if it runs a user's processor, which may set timers.
 	Processor bool
 	// Table, for a lookup, is the node of the table that it reads.

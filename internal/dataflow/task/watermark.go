@@ -158,7 +158,7 @@ func (t *Task) wireStores() {
 			n := f.node(id)
 			s.users = append(s.users, n)
 			// A time to live follows asynchronous calls by itself, record by record.
-			lags = lags || n.lags || n.delaysInput || (n.delayed && len(f.Stores[name]) > 1 && s.moved == nil && !f.NoWatermarks)
+			lags = lags || n.lags || n.delaysInput || (n.delay != notDelayed && len(f.Stores[name]) > 1 && s.moved == nil && !f.NoWatermarks)
 		}
 		if lags {
 			*s.committed = max(0, *s.committed)

@@ -97,6 +97,27 @@ type flow struct {
 	moves int64
 }
 
+// delay is what may hold up the records on a path, in order. It matters where that path meets another.
+type delay int
+
+const (
+	notDelayed delay = iota
+	// byRouting makes the node where paths meet lag. It is no race, as the task still merges its inputs by time.
+	byRouting
+	// byBuffers is by a node that buffers, or a repartition topic. Another path can overtake this one.
+	byBuffers
+)
+
+func (r *Role) delay() delay {
+	switch {
+	case r.raced():
+		return byBuffers
+	case r.Marked:
+		return byRouting
+	}
+	return notDelayed
+}
+
 // node is one operator's event time.
 type node struct {
 	Node
@@ -109,12 +130,9 @@ type node struct {
 	// would be without that.
 	buffers, inOrder bool
 	// lags is set if records may reach it later than newer ones, for no fault of the input's.
-	// delayed is set if an asynchronous operator or a topic with one writer delays them, in order.
-	lags, delayed bool
-	// overtaken is delayed, but not by routing alone, after which the task still merges its inputs by time.
-	overtaken bool
 	// races is set if its own paths are the cause of that, rather than the task's other inputs.
-	races bool
+	lags, races bool
+	delay       delay
 	// delaysInput is set if what it holds has yet to use its stores.
 	delaysInput bool
 
@@ -167,19 +185,17 @@ func (t *Task) Wire(w Wiring) {
 		n := f.node(given.ID)
 		n.Node, f.nodes = given, append(f.nodes, n)
 		n.lags = f.marked && (len(t.inputs) > 1 || !t.inputs[0].InOrder)
-		n.races = slices.ContainsFunc(t.inputs, func(in *Input) bool { return in.Marked && !in.InOrder && in.source == n })
-		n.delayed = slices.ContainsFunc(t.inputs, func(in *Input) bool { return in.Marked && in.source == n })
-		n.overtaken = slices.ContainsFunc(t.inputs, func(in *Input) bool { return in.raced() && in.source == n })
-		for _, id := range n.Parents {
-			p := f.node(id)
-			n.overtaken = n.overtaken || p.overtaken || p.buffers
-			n.parents = append(n.parents, p)
-			n.lags = n.lags || p.lags || p.Holds || (p.buffers && !p.inOrder)
-			n.races = n.races || p.races || p.Holds || (p.buffers && !p.inOrder)
-			n.delayed = n.delayed || p.delayed || p.buffers
+		for _, in := range t.inputs {
+			if in.source == n {
+				n.races, n.delay = n.races || (in.Marked && !in.InOrder), max(n.delay, in.delay())
+			}
 		}
-		n.races = n.races || (n.overtaken && len(n.parents) > 1)
-		n.lags = (n.lags || (n.delayed && len(n.parents) > 1)) && !w.NoWatermarks
+		for _, id := range n.Parents {
+			n.follow(f.node(id))
+		}
+		meets := len(n.parents) > 1
+		n.races = n.races || (meets && n.delay == byBuffers)
+		n.lags = (n.lags || (meets && n.delay != notDelayed)) && !w.NoWatermarks
 		f.relays = f.relays || n.Writes != ""
 	}
 	t.wireInputs()
@@ -187,6 +203,16 @@ func (t *Task) Wire(w Wiring) {
 	t.wireStores()
 	t.wireTimers()
 	t.wireReleases()
+}
+
+// follow adds a parent, and takes on what it does to the order of records.
+func (n *node) follow(p *node) {
+	reorders := p.Holds || (p.buffers && !p.inOrder)
+	n.parents = append(n.parents, p)
+	n.lags, n.races, n.delay = n.lags || p.lags || reorders, n.races || p.races || reorders, max(n.delay, p.delay)
+	if p.buffers {
+		n.delay = byBuffers
+	}
 }
 
 func (t *Task) wireInputs() {

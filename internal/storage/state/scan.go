@@ -122,11 +122,10 @@ func (s *scanner) addStack(layers stack) {
 
 func (s *scanner) load(h *head) {
 	h.key = nil
-	leaves := h.layer.order.leaves
-	if h.place.leaf < 0 || h.place.leaf >= len(leaves) {
+	if h.place.leaf < 0 || h.place.leaf >= len(h.layer.order.leaves) {
 		return
 	}
-	h.ref = leaves[h.place.leaf][h.place.index]
+	h.ref = h.layer.order.at(h.place)
 	key := h.layer.key(h.ref)
 	if s.reverse && bytes.Compare(key, s.from) >= 0 || !s.reverse && below(key, s.to) {
 		h.key = key
