@@ -30,7 +30,7 @@ func (f *appFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.brokers, "brokers", "", "comma-separated `host:port` list (default: bootstrap.servers from --config)")
 	flags.StringVar(&f.file, "config", "", "read settings, such as credentials, from this .properties `file`")
 	flags.StringArrayVar(&f.set, "set", nil, "one `key=value` setting, which wins over --config; may be repeated")
-	flags.DurationVar(&f.timeout, "timeout", time.Minute, "give up after this long")
+	flags.DurationVar(&f.timeout, "timeout", time.Minute, "give up after this long; savepoint and state allow it for each wait")
 }
 
 func (f *appFlags) config() (*config.Config, error) {
