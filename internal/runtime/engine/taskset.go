@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -41,6 +43,8 @@ type taskSet struct {
 	replaying, closing sync.WaitGroup
 	// idled is set once there has been a moment with nothing to do.
 	idled bool
+	// logged is the share of the last grant, or nil before the first.
+	logged *assign.Share
 }
 
 type runningReplica struct {
@@ -97,9 +101,18 @@ func (s *taskSet) readGroup() (event, error) {
 		s.outages.checkSinks(s.running.Context)
 		s.running.Poller.SetPlan(grant.Plan)
 		s.recorder.Rebalanced(grant.Reason)
-		s.running.Logger.Info("tasks assigned", "active", grant.Active, "standby", grant.Standby, "warming_up", grant.Warmup)
+		s.logShare(grant.Share)
 	}
 	return groupChanged{grant, rebalancing}, err
+}
+
+func (s *taskSet) logShare(share assign.Share) {
+	level, message := slog.LevelInfo, "tasks assigned"
+	if last := s.logged; last != nil && slices.Equal(last.Active, share.Active) && slices.Equal(last.Standby, share.Standby) && slices.Equal(last.Warmup, share.Warmup) {
+		level, message = slog.LevelDebug, "tasks unchanged"
+	}
+	s.logged = &share
+	s.running.Logger.Log(s.running.Context, level, message, "active", share.Active, "standby", share.Standby, "warming_up", share.Warmup)
 }
 
 func (s *taskSet) handle(e event) (finished bool, err error) {
