@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -84,7 +83,7 @@ func (f *stateFlags) openStore(cmd *cobra.Command, name string, do func(*offline
 			return err
 		}
 		cfg, _ := f.config() // A savepoint needs no settings, and any others have been checked.
-		if err := useRegistry(cmd.Context(), cfg, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)), store.Keys, store.Values); err != nil {
+		if err := useRegistry(cmd.Context(), cfg, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)), cmp.Or(store.Owners, store.Keys), store.Values); err != nil {
 			return err
 		}
 		return do(app, cluster, store)
@@ -146,7 +145,7 @@ func listStores(ctx context.Context, out io.Writer, app *offline.App) error {
 				partitions = strconv.Itoa(int(n))
 			}
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", printable(s.Name), printable(kind), typed(s.Key, s.Keys), typed(s.Value, s.Values), partitions, printable(s.Topic))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", printable(s.Name), printable(kind), typed(s.Key, cmp.Or(s.Owners, s.Keys)), typed(s.Value, s.Values), partitions, printable(s.Topic))
 	}
 	return table.Flush()
 }
@@ -158,19 +157,19 @@ func newGetCommand() *cobra.Command {
 		Use:   "get STORE KEY",
 		Short: "Print a key's value",
 		Long: `Print a key's value and nothing else, or fail if it has none. A key with windows, or with rows
-in several partitions, is printed as dump would. A value that only the app can decode is
-printed in base64.`,
+in several partitions, is printed as dump would. So are the rows that an operator, such as a
+pattern or a join, keeps for a key. A value that only the app can decode is printed in base64.`,
 		Example: `  freshet state get counts light --config app.properties
   freshet state get hourly light --window 2026-03-01T09:00:00Z --savepoint backups/monday`,
 		Args: takes(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return f.openStore(cmd, args[0], func(app *offline.App, _ *offline.Kafka, store *offline.Store) error {
-				key, whole, err := arg.key(store, args[1])
+				sel, err := arg.selection(store, args[1])
 				if err != nil {
 					return err
 				}
-				return withRows(cmd.Context(), app, store, key, func(rows *offline.Rows) error {
-					return printKey(cmd.Context(), cmd.OutOrStdout(), rows, matching(rows, key, whole), whole != nil, args[1])
+				return withRows(cmd.Context(), app, store, sel.key, func(rows *offline.Rows) error {
+					return printKey(cmd.Context(), cmd.OutOrStdout(), rows, sel.in(rows), sel.whole != nil, args[1])
 				})
 			})
 		},
@@ -178,17 +177,6 @@ printed in base64.`,
 	f.registerReading(cmd)
 	arg.register(cmd)
 	return cmd
-}
-
-// matching yields a key's rows. Unless whole is nil, it is the key with the one window that is wanted.
-func matching(rows *offline.Rows, key, whole []byte) iter.Seq2[offline.Row, error] {
-	return func(yield func(offline.Row, error) bool) {
-		for row, err := range rows.Find(key) {
-			if (err != nil || whole == nil || bytes.Equal(row.Key, whole)) && !yield(row, err) {
-				return
-			}
-		}
-	}
 }
 
 func printKey(ctx context.Context, out io.Writer, rows *offline.Rows, found iter.Seq2[offline.Row, error], single bool, typed string) error {

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -35,6 +37,43 @@ func (f *rowFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringSliceVar(&f.base64, "base64", nil, "the `arguments` that are bytes in base64: key, value or both")
 }
 
+// selection is the rows that a typed key stands for.
+type selection struct {
+	// key and whole are as rowFlags.key gives them, and nil if owner is set.
+	key, whole []byte
+	// owner is the key that the rows belong to, where an operator makes their own keys.
+	owner []byte
+}
+
+// selection reads the key of get or delete. In base64 it is always that of a row, as dump shows it.
+func (f *rowFlags) selection(s *offline.Store, typed string) (sel selection, err error) {
+	if s.Owners == nil || f.inBase64("key") {
+		sel.key, sel.whole, err = f.key(s, typed)
+	} else if f.window != "" {
+		err = fmt.Errorf("the store %s has no windows", s.Name)
+	} else {
+		sel.owner, err = f.encode("key", s.Owners, typed)
+	}
+	return sel, err
+}
+
+func (s selection) in(rows *offline.Rows) iter.Seq2[offline.Row, error] {
+	if s.owner != nil {
+		return rows.OwnedBy(s.owner)
+	}
+	return func(yield func(offline.Row, error) bool) {
+		for row, err := range rows.Find(s.key) {
+			if (err != nil || s.whole == nil || bytes.Equal(row.Key, s.whole)) && !yield(row, err) {
+				return
+			}
+		}
+	}
+}
+
+func (f *rowFlags) inBase64(name string) bool {
+	return slices.Contains(f.base64, name) || slices.Contains(f.base64, "both")
+}
+
 // key encodes a typed key. whole is that with its window, and nil if the store has windows and none is named.
 func (f *rowFlags) key(s *offline.Store, typed string) (key, whole []byte, err error) {
 	if key, err = f.encode("key", s.Keys, typed); err != nil || s.Windows != nil && f.window == "" {
@@ -58,7 +97,7 @@ func (f *rowFlags) encode(name string, c *schema.Codec, typed string) ([]byte, e
 		return nil, fmt.Errorf("--base64 takes key, value or both, and not %q", f.base64[i])
 	}
 	switch {
-	case slices.Contains(f.base64, name) || slices.Contains(f.base64, "both"):
+	case f.inBase64(name):
 		data, err := base64.StdEncoding.AppendDecode([]byte{}, []byte(typed))
 		if err != nil {
 			return nil, fmt.Errorf("the %s is not base64: %w", name, err)

@@ -53,7 +53,7 @@ func appendLine(dst []byte, rows *offline.Rows, row offline.Row) []byte {
 	} else {
 		dst = appendPart(append(dst, ','), "value", rows.Values, row.Value)
 	}
-	if row.Time >= 0 {
+	if row.Time >= 0 && !rows.TimedByEnd() {
 		dst = instant(row.Time).append(append(dst, `,"time":`...))
 	}
 	if len(row.Headers) > 0 {

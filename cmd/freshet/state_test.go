@@ -239,7 +239,7 @@ func TestPutTakesBackWhatDumpWrites(t *testing.T) {
 		} {
 			assert.Equal(t, want+"\n", a.state(append([]string{"get"}, args...)...), args)
 		}
-		assert.Contains(t, a.state("get", "sessions", "light"), fmt.Sprintf(`{"key":"light","start":%q,"end":%[1]q,"value":1,"time":%[1]q}`+"\n", at))
+		assert.Contains(t, a.state("get", "sessions", "light"), fmt.Sprintf(`{"key":"light","start":%q,"end":%[1]q,"value":1}`+"\n", at))
 		assert.Contains(t, a.state("dump", "pairs-this-join-store"), `"headers":[{"key":"trace","value_base64":"/w=="},{"key":"null","value_base64":null}]`)
 		assert.Contains(t, a.state("dump", "versions"), `"value":"one"`)
 		assert.Len(t, sortedLines(a.state("dump", "source")), 1)
@@ -279,6 +279,94 @@ func TestPutTakesBackWhatDumpWrites(t *testing.T) {
 		}
 		assert.Len(t, sortedLines(clone.state("dump", "minutes")), 3, "a running app can be read")
 	})
+}
+
+func TestAnOperatorsOwnStoreTakesAPlainKey(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	a, in, other, rows := newTestApp(t, c, "shop"), c.CreateTopic(t, "in", 2), c.CreateTopic(t, "other", 2), c.CreateTopic(t, "rows", 2)
+	const long = 1000 * time.Hour
+	b, always := streams.NewBuilder(), func(_, _ string) bool { return true }
+	s, table := streams.From(b, apptest.TextTopic(in)), streams.FromTable(b, apptest.TextTopic(rows), streams.StoreName("rows"), streams.Versioned(long))
+	streams.Detect(s, "pattern", streams.NewPattern("first", always).Next("second", always).Within(long))
+	s.Deduplicate("seen", long).SortByTime("sorted", long)
+	streams.LeftJoinStreams(s, streams.From(b, apptest.TextTopic(other)), "pairs", streams.JoinWindow{After: long}, func(_, l string, _ serde.Optional[string]) (string, error) { return l, nil })
+	texts := s.ToTable("texts")
+	streams.JoinForeignKey(texts, table, "fk", func(k, _ string) (string, bool) { return k, true }, func(_, l, _ string) (string, error) { return l, nil })
+	streams.Join(s, table, "j", func(_, l, _ string) (string, error) { return l, nil }, streams.JoinGrace(long))
+	streams.CountDistinctOfTable(streams.GroupTableBy(texts, func(k, v string) (string, string, error) { return k, v, nil }), "distinct")
+	topology := apptest.Build(t, b)
+	// The last of these, in each partition, moves time past the others.
+	for i, key := range []string{"light", "lighter", "late", "late"} {
+		r := &kgo.Record{Topic: in, Partition: record.PartitionFor([]byte(key), 2), Key: []byte(key), Value: []byte("x"), Timestamp: time.Now().Add(time.Duration(i-60) * time.Minute)}
+		if key == "late" {
+			r.Key, r.Partition = fmt.Append(nil, key, i), int32(i%2)
+		}
+		c.ProduceAt(t, r)
+	}
+	a.run(topology)
+
+	for store, want := range map[string]int{
+		"pattern": 2, "seen": 1, "sorted": 1, "j-Buffer": 1, "pairs-this-join-store": 1, "pairs-left-shared-join-store": 1, "fk-subscription-store": 1, "distinct-members": 1,
+	} {
+		t.Run(store, func(t *testing.T) {
+			out, err := a.tryState("", "get", store, "light")
+			require.NoError(t, err)
+			found, all := sortedLines(out), sortedLines(a.state("dump", store))
+			require.Len(t, found, want)
+			assert.Subset(t, all, found)
+			assert.NotContains(t, a.state("get", store, "lighter"), found[0])
+			for _, absent := range []string{"ligh", ""} {
+				_, err = a.tryState("", "get", store, absent)
+				require.ErrorContains(t, err, fmt.Sprintf("has no key %q", absent))
+			}
+			_, err = a.tryState("", "put", store, "light", "1")
+			require.ErrorContains(t, err, "--base64 key")
+
+			var first struct {
+				Key string `json:"key_base64"`
+			}
+			require.NoError(t, json.Unmarshal([]byte(found[0]), &first))
+			assert.Len(t, sortedLines(a.state("get", store, first.Key, "--base64", "key")), 1)
+			if _, err = a.tryState("", "delete", store, "light", "--execute"); store == "pairs-this-join-store" {
+				require.ErrorContains(t, err, "can only be added to")
+				return
+			}
+			require.NoError(t, err)
+			assert.ElementsMatch(t, all, append(sortedLines(a.state("dump", store)), found...))
+		})
+	}
+	c.Produce(t, apptest.Records(in, "light=y")...)
+	a.run(topology)
+	assert.Len(t, sortedLines(a.state("get", "seen", "light")), 1, "the app goes on")
+}
+
+func TestOnlyAProcessorsSessionsHaveATime(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	a, in := newTestApp(t, c, "shop"), c.CreateTopic(t, "in", 1)
+	b, start := streams.NewBuilder(), time.Now().Add(-time.Hour).Truncate(time.Minute).UTC()
+	s, own := streams.From(b, apptest.TextTopic(in)), streams.NewSessionStore("own", serde.String(), serde.String(), time.Hour)
+	streams.WindowBy(s.GroupByKey(), streams.Sessions(time.Minute, time.Hour)).Count("visits")
+	streams.Process(s, "p", func(task *streams.Task, _ func(streams.Record[string, string])) (streams.Processor[string, string], error) {
+		sessions, err := own.Open(task)
+		return func(r streams.Record[string, string]) error {
+			return sessions.Put(streams.Windowed[string]{Key: r.Key, Start: start, End: start.Add(time.Minute)}, r.Value)
+		}, err
+	}, streams.UseStore(own))
+	for _, seconds := range []time.Duration{0, 20, 10} {
+		c.Produce(t, &kgo.Record{Topic: in, Key: []byte("light"), Value: []byte("x"), Timestamp: start.Add(seconds * time.Second)})
+	}
+	a.run(apptest.Build(t, b))
+
+	at := func(seconds time.Duration) string { return start.Add(seconds * time.Second).Format(time.RFC3339) }
+	assert.Contains(t, a.state("dump", "own"), fmt.Sprintf(`"time":%q`, at(10)))
+	dump := a.state("dump", "visits")
+	assert.JSONEq(t, fmt.Sprintf(`{"key":"light","start":%q,"end":%q,"value":3}`, at(0), at(20)), dump)
+	assert.Contains(t, a.putLines("visits", dump), "There is nothing to write")
+	a.putLines("visits", strings.Replace(dump, "light", "other", 1))
+	logged := c.ReadAll(t, "shop-visits-changelog")
+	assert.Equal(t, at(20), logged[len(logged)-1].Timestamp.UTC().Format(time.RFC3339), "the changelog's retention counts from the end")
 }
 
 func TestPutRefusesBeforeItWrites(t *testing.T) {

@@ -124,12 +124,12 @@ Without --execute it only shows what it would do.`,
 }
 
 func (f *writeFlags) deleteTyped(p *plan, typed string) error {
-	key, whole, err := f.key(p.Store, typed)
+	sel, err := f.selection(p.Store, typed)
 	if err != nil {
 		return err
 	}
 	var doomed []offline.Row // A scan must end before a write.
-	for row, err := range matching(p.Rows, key, whole) {
+	for row, err := range sel.in(p.Rows) {
 		if err != nil {
 			return err
 		} else if f.partition < 0 || row.Partition == f.partition {

@@ -96,8 +96,8 @@ func (k *Kafka) Edit(ctx context.Context, rows *Rows) (e *Edit, err error) {
 }
 
 // Put sets a row, or deletes it if its value is nil. Its Partition is ignored in favour of chosen. With
-// [NoTime] it keeps its time. A new one then takes its window's start, or else the store's latest time,
-// so that it makes nothing expire.
+// [NoTime] it keeps its time. A new one then takes its window's start, the end of an aggregation's
+// session, or else the store's latest time, so that it makes nothing expire.
 func (e *Edit) Put(row Row, chosen Place) (c Change, err error) {
 	if err := e.check(row); err != nil {
 		return c, err
@@ -185,6 +185,9 @@ func (e *Edit) defaultTime(key []byte, old Row, found bool) int64 {
 	switch {
 	case found:
 		return old.Time
+	case e.TimedByEnd():
+		_, _, end := e.Windows.Split(key)
+		return end
 	case e.Windows != nil:
 		_, start, _ := e.Windows.Split(key)
 		return start

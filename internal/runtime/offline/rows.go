@@ -204,6 +204,19 @@ func (r *Rows) Latest() iter.Seq2[Row, error] { return r.scan(layout.All(), fals
 // Find is Latest for one key, without its window.
 func (r *Rows) Find(key []byte) iter.Seq2[Row, error] { return r.scan(rangeOf(key), false) }
 
+// OwnedBy yields the rows that belong to a key, in a whole copy of a store that has [Store.Owners].
+func (r *Rows) OwnedBy(key []byte) iter.Seq2[Row, error] {
+	ownerOf := layout.RowKeyOf(r.Kind, nil)
+	return func(yield func(Row, error) bool) {
+		for row, err := range r.Latest() {
+			owner := ownerOf(&record.Record{Key: row.Key, Value: row.Value})
+			if (err != nil || owner != nil && bytes.Equal(owner, key)) && !yield(row, err) {
+				return
+			}
+		}
+	}
+}
+
 func rangeOf(key []byte) layout.Range {
 	span := layout.All()
 	span.From, span.To = append([]byte{}, key...), layout.Successor(key)

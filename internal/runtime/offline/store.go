@@ -23,6 +23,8 @@ type Store struct {
 	Topic string
 	// Keys is for a key without its window.
 	Keys, Values *schema.Codec
+	// Owners is set if the rows have keys of an operator's making. It is for the keys that they belong to.
+	Owners *schema.Codec
 	// Windows is set if each key ends with a window.
 	Windows *window.Shape
 	// Raw is set for an operator's own store, whose rows are its changelog's records as they are.
@@ -91,8 +93,11 @@ func (a *App) newStore(described upgrade.Store, detail manifest.Detail, migratio
 		s.locate(a, m.Outline, m.Routings)
 	}
 	// A description leaves out the window of a key.
-	if !s.keyed || windowsInKey > 0 {
+	if windowsInKey > 0 {
 		keys = ""
+	}
+	if !s.keyed {
+		s.Owners, keys = a.ownersOf(s, keys), ""
 	}
 	s.Keys, s.Values = schema.NewCodec(keys, schema.Key), schema.NewCodec(values, schema.Value)
 	if !s.Raw {
@@ -100,6 +105,31 @@ func (a *App) newStore(described upgrade.Store, detail manifest.Detail, migratio
 		s.version = migrations.Version(s.spec)
 	}
 	return s
+}
+
+// ownersOf returns [Store.Owners] for a store with that description of its keys, or nil for an unknown kind.
+func (a *App) ownersOf(s *Store, keys string) *schema.Codec {
+	switch s.Kind {
+	case layout.MembersKind, layout.SubscriptionsKind: // Only the topic that they are filled from describes their keys.
+		if keys = ""; s.outline.Input == "" || s.outline.Suffix > 0 {
+			break
+		}
+		topic := upgrade.InternalPrefix + strings.TrimPrefix(s.outline.Input, a.ID+"-")
+		if d, err := upgrade.Parse(a.Manifest.Topology); err == nil && d.Topics[topic] != nil {
+			keys = d.Topics[topic].Key
+		}
+	default:
+		if layout.RowKeyOf(s.Kind, nil) == nil {
+			return nil
+		}
+	}
+	return schema.NewCodec(keys, schema.Key)
+}
+
+// TimedByEnd reports whether the store has an aggregation's sessions. The time of one is its end,
+// and that of its row only says which record came last.
+func (s *Store) TimedByEnd() bool {
+	return s.Windows != nil && s.Windows.Kind == window.Session && s.outline.Name != "" && !s.outline.Processor
 }
 
 // shapeOf returns as much of a window store's shape as its bytes depend on, or nil for another kind.
