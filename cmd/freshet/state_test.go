@@ -367,6 +367,11 @@ func TestOnlyAProcessorsSessionsHaveATime(t *testing.T) {
 	a.putLines("visits", strings.Replace(dump, "light", "other", 1))
 	logged := c.ReadAll(t, "shop-visits-changelog")
 	assert.Equal(t, at(20), logged[len(logged)-1].Timestamp.UTC().Format(time.RFC3339), "the changelog's retention counts from the end")
+
+	for store, value := range map[string]string{"visits": "1", "own": `"x"`} {
+		_, err := a.tryState(fmt.Sprintf(`{"key":"k","start":%q,"end":"2999-01-01T00:00:00Z","value":%s}`, at(0), value), "put", store, "--file", "-", "--execute")
+		assert.ErrorContains(t, err, "would make the store's other rows expire", store)
+	}
 }
 
 func TestPutRefusesBeforeItWrites(t *testing.T) {

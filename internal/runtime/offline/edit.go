@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/base/window"
 	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/state"
@@ -149,6 +150,8 @@ func (e *Edit) check(row Row) error {
 		_, start, end := e.Windows.Split(row.Key)
 		if latest = max(latest, start); start < 0 || end < start {
 			return errors.New("its window starts before 1970, or ends before it starts")
+		} else if e.Windows.Kind == window.Session {
+			latest = max(latest, end)
 		}
 	case e.TTL == "" && e.Kind != layout.VersionedKind:
 		return nil
