@@ -62,6 +62,9 @@ lint: $(LINT) ## Run go vet and golangci-lint, which it installs into bin/
 	$(call each,go vet)
 	$(call each,$(LINT) run)
 
+# The cache names files by their full paths, so one from a checkout that has gone gives false findings.
+lint: export GOLANGCI_LINT_CACHE ?= $(LINT_HOME)/cache
+
 # A prebuilt linter saves minutes of compiling.
 $(LINT):
 	{ command -v micromamba >/dev/null && \
