@@ -16,7 +16,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/freshet-go/freshet/interop/release"
@@ -155,7 +154,7 @@ func (p *project) run(ctx context.Context, args ...string) (cost, error) {
 		return cost{}, fmt.Errorf("%s, against %s: %w: %s", cmd, p.name, err, out)
 	}
 	state := cmd.ProcessState
-	return cost{state.UserTime() + state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss >> 10}, nil // Linux counts in KiB.
+	return cost{state.UserTime() + state.SystemTime(), peakMiB(state)}, nil
 }
 
 func (p *project) median() cost {
