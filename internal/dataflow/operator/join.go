@@ -136,7 +136,12 @@ func (s *joinSide) probe(k, v Ref, key, value []byte, time int64) {
 		}
 	})
 	switch {
-	case !s.op.Check(s.other.Part.Err()) || matched || !s.alone:
+	case !s.op.Check(s.other.Part.Err()) || !s.alone:
+	case matched:
+		// Under at-least-once, a crash may have left this record parked, but in no store that a partner searches.
+		if time >= s.parking.openFrom(s.id) {
+			s.parking.remove(s.id, key, time, time)
+		}
 	case time < s.parking.openFrom(s.id):
 		s.emit(k, v, nil, task.Meta{Time: time})
 	default:
