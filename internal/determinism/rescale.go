@@ -15,7 +15,7 @@ import (
 
 // expectedNote matches the reasons that these topologies give for keeping a task count. A Timer's sums
 // are by key and time, so no tool can know whose they are.
-var expectedNote = regexp.MustCompile(`^sub-topology (\d+) .*(StateByPartition|with Partitions|routers wait in|the store n\d+-sums )`)
+var expectedNote = regexp.MustCompile(`^sub-topology (\d+) .*(StateByPartition|with Partitions|(routers|several tasks) wait in|the store n\d+-sums )`)
 
 // movedKinds has each kind of store, without its parameters, that any run has moved to other tasks.
 var movedKinds sync.Map

@@ -156,3 +156,30 @@ func TestRescalesThatAShortCampaignMisses(t *testing.T) {
 		}
 	}
 }
+
+// Records that raced through the first repartition would close windows early if one task took them to be in order.
+func TestRecordsThatRacedAreNotTakenToBeInOrder(t *testing.T) {
+	for seed := range uint64(40) {
+		b, counted := streams.NewBuilder(), int64(0)
+		all := streams.SelectKey(streams.From(b, numbersIn).Repartition("spread"), func(string, int64) string { return "all" })
+		counts := streams.WindowBy(all.GroupByKey(), streams.Tumbling(time.Second, 0)).Count("counts")
+		streams.Final(counts).ForEach(func(_ streams.Windowed[string], n int64) error {
+			counted += n
+			return nil
+		})
+		topology, err := b.Build()
+		require.NoError(t, err)
+		d, err := testutil.NewDriver(topology, testutil.Shuffle(seed), testutil.Partitions(1))
+		require.NoError(t, err)
+		_, err = d.Rescale(3)
+		require.NoError(t, err)
+		for second := range int64(30) {
+			require.NoError(t, testutil.Input(d, numbersIn).SendAt(fmt.Sprint("k", second), 1, time.Unix(second, 0)))
+		}
+		_, err = d.Rescale(1)
+		require.NoError(t, err)
+		require.NoError(t, d.CloseWindows())
+		require.NoError(t, d.Close())
+		require.EqualValues(t, 30, counted, "seed %d", seed)
+	}
+}

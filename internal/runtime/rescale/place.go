@@ -33,10 +33,8 @@ func (s *sub) place(tasks int32) (*placement, error) {
 			possible &= record.PartitionerNamed(r.Partitioner)
 		}
 	}
-	for _, in := range s.Inputs {
-		if err := s.checkOrder(in, tasks); err != nil {
-			return nil, err
-		}
+	if err := s.checkOrder(tasks); err != nil {
+		return nil, err
 	}
 	fit := record.AllPartitioners
 	for _, t := range s.changelogs {
@@ -58,32 +56,6 @@ func (s *sub) place(tasks int32) (*placement, error) {
 		return nil, fixedError("its inputs are not placed by one known partitioner")
 	}
 	return home, nil
-}
-
-// checkOrder fails if a new task would get a routed input out of order: first what waits from one
-// router, and then the older records that another has yet to copy.
-func (s *sub) checkOrder(in graph.InputOutline, tasks int32) error {
-	routers := s.cut.Routings[in.Topic].Routers
-	if routers == 0 || tasks%routers == 0 {
-		return nil
-	}
-	reached := slices.Repeat([]int64{-1}, int(routers))
-	for p := range s.cut.Partitions[in.Topic] {
-		reached[p%routers] = max(reached[p%routers], readProgress(s.cut.Commits[at(in.Topic, p)]).time)
-	}
-	routed, slowest := s.read(in), slices.Min(reached)
-	for p := range s.cut.Partitions[routed] {
-		err := s.cut.Read(at(routed, p), func(r *record.Record) error {
-			if eventTime(r) <= slowest {
-				return nil
-			}
-			return fixedError(fmt.Sprintf("records from %d routers wait in %s: choose a multiple of %[1]d tasks, or save the app when it has caught up", routers, routed))
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (p *Plan) isResponses(topic string) bool {

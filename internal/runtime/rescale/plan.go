@@ -105,6 +105,9 @@ func NewPlan(cut Cut, target Target) (*Plan, error) {
 			return nil, fmt.Errorf("the app has no store %q", name)
 		}
 	}
+	if err := p.checkRemade(); err != nil {
+		return nil, err
+	}
 	for id, outline := range cut.Outline.Subs {
 		s := &sub{Plan: p, SubOutline: outline, id: id}
 		if err := s.plan(); err != nil {
@@ -156,14 +159,8 @@ func (p *Plan) renamed(s graph.SubOutline) graph.SubOutline {
 }
 
 // internalTopics lists the names of all that the cut's tasks write for each other.
-func (p *Plan) internalTopics() (names []string) {
-	for _, s := range p.cut.Outline.Subs {
-		for _, in := range s.Inputs {
-			if in.Internal() {
-				names = append(names, in.Topic)
-			}
-		}
-	}
+func (p *Plan) internalTopics() []string {
+	names := p.inputs(graph.InputOutline.Internal)
 	for _, input := range slices.Sorted(maps.Keys(p.cut.Routings)) {
 		names = append(names, graph.RoutedTopic(p.cut.ApplicationID, input))
 	}
