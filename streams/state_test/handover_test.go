@@ -114,3 +114,17 @@ func TestATableThatIsItsOwnChangelogFollowsAnInputThatIsMadeAgain(t *testing.T) 
 	g.run(topology)
 	g.requireEveryKey("1new")
 }
+
+func TestAChangelogThatHasLostRecordsStopsATaskWhoseInputHasJustGrown(t *testing.T) {
+	kinds := []recallKind{recallWindow, recallSession, recallJoin}
+	eachRecall(t, kinds, kinds[:1], func(t *testing.T, c *kafkatest.Cluster, kind recallKind) {
+		r := newRecall(t, c, kind)
+		r.tell("a=1", "b=1")
+		r.instance().ToEnd()
+		deleteUpTo(t, r.admin, r.changelog(), logEnd(t, r.admin, r.changelog()))
+		newGrowing(t, c).grow(2, "told", "asked")
+		for range 2 {
+			r.requireLoss("are still needed")
+		}
+	})
+}

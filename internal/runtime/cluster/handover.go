@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/freshet-go/freshet/internal/base/record"
@@ -30,22 +31,54 @@ func (c *Cluster) inherit(ctx context.Context, at *Start, plan *graph.Plan, id a
 		if err != nil {
 			return err
 		}
-		last, first := commits[from], task.Inherited(commits[from], in.Topic, starts[tp])
+		last := commits[from]
 		if task.NewerMetadata(last.Metadata) {
 			return newerCommit(from)
 		}
-		if stamp := commit.StampOf(last); stamp.Cluster != 0 {
-			marks := map[string]lineage.Mark{}
-			for _, log := range c.Changelogs(plan, id) {
-				if mark, ok := stamp.Changelog(log.Topic); ok {
-					marks[log.Topic] = mark
-				}
-			}
-			first = commit.WithStamp(first, lineage.NewStamp(stamp.Cluster, in.Topic, at.Origin.TopicIDs[in.Topic], marks))
-		}
-		at.Last[tp], at.Inherited[tp], at.Reset = first, last, true
+		at.Last[tp] = c.inherited(plan, id, last, in.Topic, at.Origin.TopicIDs[in.Topic], starts[tp])
+		at.Inherited[tp], at.Reset = last, true
 	}
 	return nil
+}
+
+// inherited turns a task's last commit in an input into its first in the routed topic, at offset.
+func (c *Cluster) inherited(plan *graph.Plan, id assign.TaskID, last record.Commit, routed string, routedID [16]byte, offset int64) record.Commit {
+	first, stamp := task.Inherited(last, routed, offset), commit.StampOf(last)
+	if stamp.Cluster == 0 {
+		return first
+	}
+	marks := map[string]lineage.Mark{}
+	for _, log := range c.Changelogs(plan, id) {
+		if mark, ok := stamp.Changelog(log.Topic); ok {
+			marks[log.Topic] = mark
+		}
+	}
+	return commit.WithStamp(first, lineage.NewStamp(stamp.Cluster, routed, routedID, marks))
+}
+
+// CommitReader is a way to read the app's commits, such as [Cluster.LastCommits].
+type CommitReader func(context.Context, []record.TopicPartition) (commit.Offsets, error)
+
+// TaskCommits reads a task's commits, with those that it has yet to inherit. Without these, a copy of
+// its stores would not know what their changelogs must have.
+func (c *Cluster) TaskCommits(ctx context.Context, plan *graph.Plan, id assign.TaskID, read CommitReader) (commit.Offsets, error) {
+	tps, inputs := plan.TaskPartitions(id.Sub, id.Partition), plan.TaskInputs(id.Sub, id.Partition)
+	routed := map[record.TopicPartition]record.TopicPartition{}
+	for i, in := range inputs {
+		if in.From != "" {
+			routed[record.TopicPartition{Topic: in.From, Partition: id.Partition}] = tps[i]
+		}
+	}
+	// One read has both, since routers commit in the input as soon as the task has inherited.
+	commits, err := read(ctx, slices.AppendSeq(tps, maps.Keys(routed)))
+	for from, to := range routed {
+		last, found := commits[from]
+		if _, committed := commits[to]; found && !committed {
+			commits[to] = c.inherited(plan, id, last, to.Topic, [16]byte{}, 0)
+		}
+		delete(commits, from)
+	}
+	return commits, err
 }
 
 // MissingHeirs lists, for a router, the partitions whose tasks have yet to inherit.

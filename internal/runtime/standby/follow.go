@@ -64,7 +64,7 @@ func (r *Replica) startReplays(ctx, life context.Context) error {
 			Expires: spec.Retention > 0, MayStartEmpty: c.MayStartEmpty(spec.Name), Transactional: r.env.Transactional && spec.Logged(),
 			StartMayMove: spec.Logged() && c.UserLimitsChangelog(spec),
 			Commit: func(ctx context.Context) (*lineage.Commit, error) {
-				last, err := c.LastCommits(ctx, r.first.TaskPartitions(r.id.Sub, r.id.Partition))
+				last, err := c.TaskCommits(ctx, r.first, r.id, c.LastCommits)
 				return markOf(commit.TaskStamp(last), from.Topic, lineage.ClusterID(topic.Cluster)), err
 			},
 		}
@@ -105,7 +105,10 @@ func (r *Replica) ownersCommits(ctx context.Context) (commit.Offsets, error) {
 	if !bounded && !slices.ContainsFunc(stores, func(spec *layout.Spec) bool { return spec.Timed }) {
 		return nil, nil
 	}
-	return r.env.Cluster.Committed(ctx, bounded, r.first.TaskPartitions(r.id.Sub, r.id.Partition))
+	c := r.env.Cluster
+	return c.TaskCommits(ctx, r.first, r.id, func(ctx context.Context, tps []record.TopicPartition) (commit.Offsets, error) {
+		return c.Committed(ctx, bounded, tps)
+	})
 }
 
 // standBy follows the changelogs until the replica is promoted.

@@ -89,7 +89,7 @@ func (r *Replica) changelogIsWhole(ctx context.Context, spec *layout.Spec) (bool
 	if err != nil {
 		return false, err
 	}
-	last, err := c.LastCommits(ctx, r.first.TaskPartitions(r.id.Sub, r.id.Partition))
+	last, err := c.TaskCommits(ctx, r.first, r.id, c.LastCommits)
 	if err != nil {
 		return false, err
 	}
