@@ -183,3 +183,10 @@ func TestRecordsThatRacedAreNotTakenToBeInOrder(t *testing.T) {
 		require.EqualValues(t, 30, counted, "seed %d", seed)
 	}
 }
+
+// The topology has a cogroup with a time to live, in a task that also reads a repartition topic.
+func TestRoutedInputsOfAnExpiringAggregateAreMergedByTime(t *testing.T) {
+	for number := range 10 {
+		assert.Empty(t, run(generate(213011769, 109), newSchedule(213011769, 109, number), true), "schedule %d", number)
+	}
+}

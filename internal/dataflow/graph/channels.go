@@ -3,6 +3,8 @@ package graph
 import (
 	"cmp"
 	"slices"
+
+	"github.com/freshet-go/freshet/internal/storage/layout"
 )
 
 // traceChannels works out whose progress each topic's reader goes by, and who waits for whom.
@@ -160,12 +162,21 @@ func (f *Flow) findPeers() {
 			!slices.ContainsFunc(s.Channels, (*Channel).raced)
 		for _, c := range s.Channels {
 			for _, other := range s.Channels {
-				if other != c && !other.raced() && (timed || slices.Contains(c.tables, other) || slices.Contains(c.yields, other)) {
+				if other != c && !other.raced() && (timed || slices.Contains(c.tables, other) || slices.Contains(c.yields, other) || f.shareExpiringRows(c, other)) {
 					c.peers, s.Advised = append(c.peers, other), true
 				}
 			}
 		}
 	}
+}
+
+// shareExpiringRows reports whether both channels write a store with a time to live, and neither races.
+// A record then starts a row afresh by its own time, which no watermark guards.
+func (f *Flow) shareExpiringRows(a, b *Channel) bool {
+	return !a.raced() && !b.raced() && slices.ContainsFunc(f.graph.Subs[a.Sub].Stores, func(spec *layout.Spec) bool {
+		writers := f.graph.Nodes[spec.Node].sources()
+		return spec.TTL > 0 && slices.Contains(writers, a.Node) && slices.Contains(writers, b.Node)
+	})
 }
 
 func (f *Flow) findGroups() {
