@@ -39,6 +39,21 @@ type Probe struct {
 	Unanswered []record.TopicPartition
 }
 
+// endless returns the partitions whose ends are unknown. An end before the commit is that of another
+// log, as when the topic was made again, and its reader has yet to find that out.
+func (p *Probe) endless() map[record.TopicPartition]bool {
+	unknown := map[record.TopicPartition]bool{}
+	for _, tp := range p.Unanswered {
+		unknown[tp] = true
+	}
+	for tp, end := range p.Ends {
+		if end < p.Commits[tp].Offset {
+			unknown[tp] = true
+		}
+	}
+	return unknown
+}
+
 // Tracker follows the progress of all of a plan's tasks, wherever they run.
 type Tracker struct {
 	Options
@@ -91,12 +106,7 @@ func (t *Tracker) Partitions() (tps []record.TopicPartition) {
 // Observe takes a probe, which it keeps.
 func (t *Tracker) Observe(p Probe) {
 	t.now = &sample{Moment: &task.Moment{At: p.At, Ends: p.Ends, Before: p.Before}, horizon: -1, fronts: map[string]task.Mark{}}
-	if len(p.Unanswered) > 0 {
-		t.now.unanswered = map[record.TopicPartition]bool{}
-		for _, tp := range p.Unanswered {
-			t.now.unanswered[tp] = true
-		}
-	}
+	t.now.unanswered = p.endless()
 	if p.Before == nil {
 		t.now.Before = p.Ends
 	}
