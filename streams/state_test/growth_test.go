@@ -41,11 +41,17 @@ type growing struct {
 
 func newGrowing(t *testing.T, c *kafkatest.Cluster, inputs ...string) *growing {
 	g := &growing{Cluster: c, t: t, counts: map[string]int32{}, place: record.PartitionFor, now: shopTime.Add(-24 * time.Hour)}
-	g.client = c.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(20))
+	g.connect()
 	for _, name := range inputs {
 		g.counts[c.CreateTopic(t, name, 4)] = 4
 	}
 	return g
+}
+
+// connect makes a producer that knows no old counts. One that was told to forget a topic would reuse its
+// sequence numbers, and the broker would drop records as duplicates.
+func (g *growing) connect() {
+	g.client = g.Client(g.t, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(20))
 }
 
 func (g *growing) topic(name string) serde.Topic[string, string] {
@@ -62,7 +68,7 @@ func (g *growing) grow(to int32, names ...string) {
 		require.NoError(g.t, err)
 		require.NoError(g.t, grown.Error())
 		require.Eventually(g.t, func() bool {
-			g.client.PurgeTopicsFromProducing(g.Name(name))
+			g.connect()
 			ends, err := kadm.NewClient(g.client).ListEndOffsets(g.t.Context(), g.Name(name))
 			return err == nil && ends.Error() == nil && len(ends[g.Name(name)]) == int(to)
 		}, apptest.Patience, 20*time.Millisecond)

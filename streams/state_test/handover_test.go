@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest"
@@ -63,7 +62,8 @@ func (g *growing) remake(name string, partitions int32) {
 	_, err := kadm.NewClient(g.client).DeleteTopic(g.t.Context(), g.Name(name))
 	require.NoError(g.t, err)
 	g.CreateExactTopic(g.t, g.Name(name), int(partitions))
-	g.client, g.counts[g.Name(name)] = g.Client(g.t, kgo.RecordPartitioner(kgo.ManualPartitioner())), partitions
+	g.counts[g.Name(name)] = partitions
+	g.connect()
 }
 
 func TestTasksKeepTheirClocksWhenAnInputIsMadeAgainSmaller(t *testing.T) {
@@ -127,4 +127,25 @@ func TestAChangelogThatHasLostRecordsStopsATaskWhoseInputHasJustGrown(t *testing
 			r.requireLoss("are still needed")
 		}
 	})
+}
+
+func TestOffsetsThatExpireAsAnInputGrowsRaiseNoAlarm(t *testing.T) {
+	t.Parallel()
+	g, b := newGrowing(t, kafkatest.Embedded(t), "in", "in-spare"), streams.NewBuilder()
+	streams.From(b, apptest.TextTopic("in-.*"), streams.MatchTopics()).GroupByKey().Reduce("lists", appendText).To(g.output("out"))
+	topology, admin := apptest.Build(t, b), kadm.NewClient(g.client)
+	g.everyKey("in-spare", "a")
+	g.run(topology)
+	// While this input is gone, the record's copy of its commit falls behind the state.
+	_, err := admin.DeleteTopic(t.Context(), g.Name("in-spare"))
+	require.NoError(t, err)
+	g.everyKey("in", "b")
+	g.run(topology)
+	g.CreateExactTopic(t, g.Name("in-spare"), 4)
+	g.grow(8, "in")
+	_, err = admin.DeleteGroup(t.Context(), g.Name("app"))
+	require.NoError(t, err)
+	g.everyKey("in", "c")
+	g.run(topology)
+	g.requireEveryKey("abc")
 }

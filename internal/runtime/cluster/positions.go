@@ -11,6 +11,7 @@ import (
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
 	"github.com/freshet-go/freshet/internal/kafka/conn"
+	"github.com/freshet-go/freshet/internal/runtime/assign"
 	"github.com/freshet-go/freshet/internal/runtime/commit"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 )
@@ -188,7 +189,7 @@ func (c *Cluster) revivedMarks(plan *graph.Plan, counts map[string]int32, s stan
 	marks := map[record.TopicPartition]int64{}
 	for _, t := range internalTopics(c.Graph, c.ApplicationID) {
 		for _, log := range partitionsOf(t.name, counts[t.name]) {
-			tps := plan.TaskPartitions(t.sub, log.Partition)
+			tps := committedIn(plan, assign.TaskID{Sub: t.sub, Partition: log.Partition}, s.has)
 			if t.store == nil || slices.ContainsFunc(tps, func(tp record.TopicPartition) bool { return s.has(tp) && !s.revived[tp] || remade[tp] }) {
 				continue
 			}
