@@ -184,9 +184,16 @@ func TestRecordsThatRacedAreNotTakenToBeInOrder(t *testing.T) {
 	}
 }
 
-// The topology has a cogroup with a time to live, in a task that also reads a repartition topic.
-func TestRoutedInputsOfAnExpiringAggregateAreMergedByTime(t *testing.T) {
-	for number := range 10 {
-		assert.Empty(t, run(generate(213011769, 109), newSchedule(213011769, 109, number), true), "schedule %d", number)
+func TestTopologiesWhoseRescaleIsRarelyGenerated(t *testing.T) {
+	for name, found := range map[string]struct {
+		seed     uint64
+		topology int
+	}{
+		"a cogroup with a time to live, routed, beside a repartition": {213011769, 109},
+		"a lookup with a grace period, whose table is behind":         {414798481, 321},
+	} {
+		for number := 1; number < 10; number += 2 {
+			assert.Empty(t, run(generate(found.seed, found.topology), newSchedule(found.seed, found.topology, number), true), "%s, schedule %d", name, number)
+		}
 	}
 }

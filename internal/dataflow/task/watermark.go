@@ -70,7 +70,7 @@ func (t *Task) horizon() int64 {
 
 func (t *Task) followWatermark(n *node) {
 	for _, c := range n.clocks {
-		if to := min(*c.seen, n.in); to > *c.now {
+		if to := min(*c.seen, n.in, t.tablesReached(n, c)); to > *c.now {
 			t.moveClock(c, to)
 		}
 	}
@@ -78,6 +78,18 @@ func (t *Task) followWatermark(n *node) {
 		t.beginUnprompted()
 		t.fire(&n.timers, now)
 	}
+}
+
+// tablesReached bounds a clock whose results may look up tables. A time that the task has seen itself needs
+// no bound, as that record waited for them. But after a change of task count, another may have seen it.
+func (t *Task) tablesReached(n *node, c *EventClock) int64 {
+	reached := int64(math.MaxInt64)
+	if len(n.tables) > 0 && *c.seen <= *t.Clock(AheadEntry) {
+		for _, table := range n.tables {
+			reached = min(reached, table.watermark())
+		}
+	}
+	return reached
 }
 
 // holds returns the lowest time of a result that the node may yet release, if it has any and

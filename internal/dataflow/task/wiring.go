@@ -124,6 +124,7 @@ type node struct {
 	parents []*node
 	inputs  []*Input
 	clocks  []*EventClock
+	tables  []*Input // those that its records wait for, if it holds them before a lookup
 	timers  schedule // by stream time, if it lags
 
 	// A node that buffers keeps output until a flush. If it is also inOrder, its own output is as it
@@ -254,6 +255,9 @@ func (f *flow) wireLookup(lookup *node) {
 		for _, in := range n.inputs {
 			in.flushFirst = append(in.flushFirst, updates...)
 		}
+		if n.Holds {
+			n.tables = f.awaitedTables(n)
+		}
 	}
 	for _, n := range f.upstream(stores...) {
 		for _, in := range n.inputs {
@@ -262,6 +266,18 @@ func (f *flow) wireLookup(lookup *node) {
 			}
 		}
 	}
+}
+
+// awaitedTables returns the inputs that a node's records wait for, unless those may wait for held results in turn.
+func (f *flow) awaitedTables(n *node) (tables []*Input) {
+	for _, before := range f.upstream(n) {
+		for _, in := range before.inputs {
+			if !in.HeldTable {
+				tables = append(tables, in.tables...)
+			}
+		}
+	}
+	return tables
 }
 
 func (t *Task) wireClocks() {
