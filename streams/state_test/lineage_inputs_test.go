@@ -245,6 +245,33 @@ func TestInputThatWasDeletedUnprocessedStopsTheApp(t *testing.T) {
 	})
 }
 
+// An instance reads a commit and is paused, while its successor goes on and purges what it has processed.
+func TestACommitThatHasMovedOnSinceItWasReadRaisesNoAlarm(t *testing.T) {
+	t.Parallel()
+	c := kafkatest.Embedded(t)
+	n, p := newInputCounter(t, c), kafkatest.NewProxy(t, c)
+	n.send(5)
+	n.instance().ToEnd()
+	deleteUpTo(t, n.admin, n.in, 5)
+	n.send(1)
+	var fetched atomic.Bool
+	editFetches(t, c, p, n.in, func(asked kmsg.FetchRequestTopicPartition, _ *kmsg.FetchResponseTopicPartition) {
+		fetched.CompareAndSwap(false, asked.FetchOffset == 2)
+	})
+	p.Apply(proxy.Action{OnReply: func(resp kmsg.Response) {
+		for _, group := range resp.(*kmsg.OffsetFetchResponse).Groups {
+			for _, topic := range group.Topics {
+				if !fetched.Load() {
+					topic.Partitions[0].Offset = 2
+				}
+			}
+		}
+	}}, kmsg.OffsetFetch)
+	n.instance(viaProxy(p)).ToEnd()
+	assert.True(t, fetched.Load())
+	assert.EqualValues(t, 6, n.count())
+}
+
 func TestCompactionOfAnInputIsNoLoss(t *testing.T) {
 	t.Parallel()
 	c := kafkatest.Embedded(t)

@@ -187,6 +187,12 @@ func (c *Cluster) resumeElsewhere(ctx context.Context, at *Start, in graph.Input
 	case last.Offset >= start:
 		return refusal // The listing was stale.
 	}
+	// If this instance was paused since it read the commit, another may have processed and purged those records.
+	if now, err := c.LastCommits(ctx, []record.TopicPartition{tp}); err != nil {
+		return err
+	} else if now[tp].Offset > last.Offset {
+		return failure.Transient(fmt.Errorf("another instance has committed in %s while this one was starting its task", tp))
+	}
 	configs, err := c.Admin.TopicConfigs(ctx, tp.Topic)
 	if err != nil {
 		return err
