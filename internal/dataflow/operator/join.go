@@ -175,6 +175,7 @@ type joinStore struct {
 func newJoinStore(op *task.Op, rows *store.Store) *joinStore {
 	s := &joinStore{Store: rows, op: op, key: rows.Keys.New(), value: rows.Values.New(), records: rows.Format.(*layout.JoinRecords)}
 	s.records.Attach(s.Part)
+	s.KeepForReplay()
 	op.Check(s.Part.Err())
 	op.AddCache(op.Node, s)
 	s.charge()

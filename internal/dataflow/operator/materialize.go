@@ -22,6 +22,7 @@ func StoreGetter(rows *store.Store) RefGetter {
 
 // Materialize keeps each key's latest value in a store. A null value deletes the row.
 func Materialize(op *task.Op, rows *store.Store) RefSink {
+	rows.KeepForReplay()
 	return func(k, v Ref, m task.Meta) {
 		if m.NullKey {
 			op.Drop(task.NullKey)

@@ -137,6 +137,10 @@ func (r *Store) Delete(k task.Ref, key []byte, time int64) {
 	r.Put(k, key, Row[task.Ref]{Value: r.Values.Zero, Time: time})
 }
 
+// KeepForReplay is for a store whose rows have the times of the task's input, and are looked up by time.
+// If it is ahead of the commit, it then keeps what the repeated input will look for.
+func (r *Store) KeepForReplay() { r.op.StoreReaches(r.spec.Name, layout.LatestTime(r.Format, r.Part)) }
+
 // Outlived reports whether a row of that time has expired for the writer of a later record, though
 // it is still there. That is so if it is kept only for the task's other inputs, or for readers that
 // are further behind. Records that race each other say nothing of what is yet to come.

@@ -128,6 +128,8 @@ type storeWatermark struct {
 	committed *int64
 	users     []*node
 	moved     func()
+	// latest is the time of the newest row that the store had when the task began.
+	latest int64
 }
 
 // StoreWatermark returns the event time past which nothing in a store may expire. It is
@@ -140,10 +142,14 @@ func (t *Task) StoreWatermark(store string, moved func()) *int64 {
 	return &s.time
 }
 
+// StoreReaches says, while the operators are made, that a store has rows up to that time. If that is
+// past the commit, as it can be under at-least-once, the store expires by its watermark.
+func (t *Task) StoreReaches(store string, latest int64) { t.storeWatermark(store).latest = latest }
+
 func (t *Task) storeWatermark(store string) *storeWatermark {
 	s := t.flow.stores[store]
 	if s == nil {
-		s = &storeWatermark{time: math.MaxInt64, committed: t.Clock(storeEntry(store))}
+		s = &storeWatermark{time: math.MaxInt64, latest: -1, committed: t.Clock(storeEntry(store))}
 		if t.flow.stores[store] = s; *s.committed >= 0 {
 			s.time = *s.committed
 		}
@@ -165,7 +171,7 @@ func (t *Task) wireStores() {
 	f, ahead := &t.flow, t.stateIsAhead()
 	for _, name := range slices.Sorted(maps.Keys(f.Stores)) {
 		s := t.storeWatermark(name)
-		lags := ahead && s.moved == nil
+		lags := (ahead || s.latest > t.streamTime) && s.moved == nil
 		for _, id := range f.Stores[name] {
 			n := f.node(id)
 			s.users = append(s.users, n)

@@ -27,6 +27,18 @@ func ExpireBy(f Format, watermark func() *int64) {
 	}
 }
 
+// LatestTime returns that of the newest row of a join's store or a versioned one, or else -1.
+func LatestTime(f Format, r state.Reader) int64 {
+	switch f := f.(type) {
+	case *JoinRecords:
+		return f.Clock()
+	case *Versions:
+		clock, _ := f.meta(r)
+		return clock
+	}
+	return -1
+}
+
 // expiresBy returns the time to expire by, given the store's own.
 func (e *expiry) expiresBy(latest int64) int64 {
 	if e.watermark == nil {
