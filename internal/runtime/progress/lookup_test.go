@@ -51,8 +51,9 @@ func newLookup(t *testing.T, rowsRead int64) *lookup {
 	return l
 }
 
-func (l *lookup) probe(streamEnd, tableEnd int64) {
-	ends := map[record.TopicPartition]int64{l.stream.TopicPartition: streamEnd, l.table.TopicPartition: tableEnd}
+// probe finds the stream's one record, and the table at that end.
+func (l *lookup) probe(tableEnd int64) {
+	ends := map[record.TopicPartition]int64{l.stream.TopicPartition: 1, l.table.TopicPartition: tableEnd}
 	l.tracker.Observe(progress.Probe{Commits: l.commits, Ends: ends, Before: l.before})
 	advice, ok := l.tracker.Advice(assign.TaskID{})
 	require.True(l.t, ok)
@@ -71,9 +72,9 @@ func (l *lookup) taken() int64 {
 func TestALookupDoesNotTrustAnOldEndOfItsTable(t *testing.T) {
 	l := newLookup(t, 0)
 	assert.Zero(t, l.taken(), "the table's fetch may be older than the record")
-	l.probe(1, 0)
+	l.probe(0)
 	assert.Zero(t, l.taken(), "so may its end, within one probe")
-	l.probe(1, 1)
+	l.probe(1)
 	assert.Zero(t, l.taken(), "the row has yet to be fetched")
 	l.table.Offer(&seconds{end: 1}, 1, 1)
 	assert.EqualValues(t, 1, l.taken())
@@ -81,9 +82,9 @@ func TestALookupDoesNotTrustAnOldEndOfItsTable(t *testing.T) {
 
 func TestALookupWaitsWhileItsTableEndsBeforeTheCommit(t *testing.T) {
 	l := newLookup(t, 100)
-	l.probe(1, 3)
-	l.probe(1, 3)
+	l.probe(3)
+	l.probe(3)
 	assert.Zero(t, l.taken(), "the topic was made again or truncated, and has rows that are unread")
-	l.probe(1, 100)
+	l.probe(100)
 	assert.EqualValues(t, 1, l.taken())
 }
