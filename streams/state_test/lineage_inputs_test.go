@@ -148,6 +148,29 @@ func TestAnInputRemadeUnderARunningAppIsReadFromItsStart(t *testing.T) {
 	n.awaitCount(app, 15)
 }
 
+// The new topic ends where the old one did, so only its id shows that the task has not read it.
+func TestALookupFindsTheRowsOfATableRemadeUnderARunningApp(t *testing.T) {
+	t.Parallel()
+	c, b := kafkatest.Embedded(t), streams.NewBuilder()
+	rows, in, out, p := c.CreateTopic(t, "rows", 1), c.CreateTopic(t, "in", 1), c.CreateTopic(t, "out", 1), kafkatest.NewProxy(t, c)
+	streams.Join(streams.From(b, apptest.TextTopic(in)), streams.FromTable(b, apptest.TextTopic(rows)), "found", appendText).To(apptest.TextTopic(out))
+	editFetches(t, c, p, rows, func(asked kmsg.FetchRequestTopicPartition, a *kmsg.FetchResponseTopicPartition) {
+		if a.ErrorCode != 0 { // The news of the deletion is slow to come.
+			a.ErrorCode, a.HighWatermark, a.LastStableOffset = 0, asked.FetchOffset, asked.FetchOffset
+		}
+	})
+	app := apptest.New(t, c, apptest.Build(t, b), viaProxy(p)).Start()
+	lookUp := func(row, key string, results int) {
+		c.Produce(t, apptest.Records(rows, row)...)
+		c.Produce(t, apptest.Records(in, key)...)
+		app.Await("a result", func() bool { return len(apptest.Pairs(t, c, out)) >= results })
+	}
+	lookUp("k=old", "k=1", 1)
+	remakeTopic(t, c, rows)
+	lookUp("k=new", "k=2", 2)
+	assert.Equal(t, []string{"k=1old", "k=2new"}, apptest.Pairs(t, c, out))
+}
+
 func TestADivergedInputIsReadFromWhereItDiverged(t *testing.T) {
 	t.Parallel()
 	for _, running := range []bool{false, true} {

@@ -225,38 +225,3 @@ func layoutOf(routings graph.Routings) string {
 	text, _ := json.Marshal(routings) // No field can fail.
 	return fmt.Sprintf("%016x", xxhash.Sum64(text))
 }
-
-// GrownError ends a session whose input has gained partitions.
-type GrownError struct {
-	topic    string
-	from, to int32
-}
-
-func (e *GrownError) Error() string {
-	return fmt.Sprintf("the input %s has grown from %d to %d partitions, and keys may have moved since the last commit", e.topic, e.from, e.to)
-}
-
-// CheckCounts fails if an input has more partitions than the tasks here go by. If it succeeds, no
-// producer had moved a key when it was called.
-func (m *Member) CheckCounts(ctx context.Context) error {
-	if plan := m.claims.plan.Load(); plan != nil {
-		return m.claims.cluster.checkCounts(ctx, plan)
-	}
-	return nil
-}
-
-func (c *Cluster) checkCounts(ctx context.Context, plan *graph.Plan) error {
-	var outside []string
-	for _, in := range slices.Concat(plan.Inputs...) {
-		if !in.Internal() {
-			outside = append(outside, in.Topic)
-		}
-	}
-	topics, err := c.Admin.Topics(ctx, outside...)
-	for name, t := range topics {
-		if t.Partitions > plan.Partitions[name] {
-			return failure.Transient(&GrownError{name, plan.Partitions[name], t.Partitions})
-		}
-	}
-	return failure.IfRetriable(err)
-}

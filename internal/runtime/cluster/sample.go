@@ -55,7 +55,7 @@ func (c *Cluster) probePlacement(ctx context.Context, clientID string, memoryByt
 			}
 		}
 		if err := in.Node.Source.Probe(ctx, c.ApplicationID, plan, sample); err != nil {
-			return cmp.Or(c.checkCounts(ctx, plan), err)
+			return cmp.Or(c.checkInputs(ctx, plan), err)
 		}
 	}
 	return nil

@@ -63,6 +63,8 @@ type Options struct {
 	Transactor Transactor
 	Group      Group
 	Disk       Disk
+	// Check, if set, can refuse each commit. It must return once its context has ended.
+	Check func(context.Context, ...*Batch) error
 	// Positions has each commit copied into the app's record.
 	Positions bool
 	// Search, if set, finds the records that brokers refuse.
@@ -85,6 +87,9 @@ type Committer struct {
 
 // New returns a committer with no transaction open.
 func New(o Options) *Committer {
+	if o.Check == nil {
+		o.Check = func(context.Context, ...*Batch) error { return nil }
+	}
 	c := &Committer{options: o, turn: semaphore.NewWeighted(1)}
 	c.settled = func(r produce.Result) {
 		if r.Err != nil {
@@ -132,6 +137,8 @@ func (c *Committer) commitTransaction(ctx context.Context, batches []*Batch) err
 	if err := tx.Begin(); err != nil {
 		return err
 	}
+	checked := make(chan error, 1) // The check runs while the records are sent, and so delays no commit.
+	go func() { checked <- c.options.Check(ctx, batches...) }()
 	err := each(ctx, batches, c.options.Senders, func(b *Batch, ctx context.Context) error {
 		err := c.sendOutput(ctx, b.Output)
 		for i := 0; err == nil && i < len(b.Writes); i++ {
@@ -155,6 +162,9 @@ func (c *Committer) commitTransaction(ctx context.Context, batches []*Batch) err
 	if err != nil {
 		return err
 	}
+	if err := <-checked; err != nil {
+		return err
+	}
 	return tx.Commit(ctx)
 }
 
@@ -162,6 +172,9 @@ func (c *Committer) commitTransaction(ctx context.Context, batches []*Batch) err
 // then offsets. If a store's update landed before its effects, a replay could take the record for a
 // duplicate, and the effects would be lost.
 func (c *Committer) commitInOrder(ctx context.Context, batches []*Batch) error {
+	if err := c.options.Check(ctx, batches...); err != nil {
+		return err
+	}
 	var rounds [][]Writes
 	previous := Offsets{}
 	for _, b := range batches {

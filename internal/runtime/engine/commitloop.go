@@ -30,8 +30,6 @@ type commitLoop struct {
 	holds     *manifest.Holds
 	// timeout bounds one commit.
 	interval, timeout, transactionTimeout time.Duration
-	// check, if set, can refuse each commit.
-	check func(context.Context) error
 	// committed hears of each batch of a commit, and retired of the tasks whose last it was.
 	committed func(*commit.Batch)
 	retired   func([]*active.Task)
@@ -103,16 +101,11 @@ func (l *commitLoop) round() {
 }
 
 // commit may be called beside the loop. An error has ended the session.
-func (l *commitLoop) commit(batches ...*commit.Batch) (err error) {
+func (l *commitLoop) commit(batches ...*commit.Batch) error {
 	ctx, cancel := context.WithTimeoutCause(l.ctx, l.timeout, failure.Transient(fmt.Errorf("a commit took over %s", l.timeout)))
 	defer cancel()
 	defer l.recorder.Expect("a commit", l.timeout+farewellsTime)()
-	if l.check != nil {
-		err = l.check(ctx)
-	}
-	if err == nil {
-		err = l.committer.Commit(ctx, batches...)
-	}
+	err := l.committer.Commit(ctx, batches...)
 	if err != nil {
 		l.fail(err)
 	}

@@ -40,7 +40,7 @@ func (e *Engine) runSessions(r run, with shared) error {
 			return err
 		}
 		if r.stop.Err() != nil {
-			if o.lastCommitFailed && !isGrowth(o.err) {
+			if o.lastCommitFailed && !inputChanged(o.err) {
 				return fmt.Errorf("the last commit failed, so the next run repeats what followed the one before: %w", o.err)
 			}
 			e.log.Warn("stopping at the last commit", "error", o.err)

@@ -96,7 +96,7 @@ func (s *session) serve() error {
 	})
 	s.background.Go(func() { s.member.WatchTopics(s.ctx) })
 	s.background.Go(func() { s.member.WatchMerges(s.ctx) })
-	if s.commits.check != nil && s.settings.commitInterval > time.Second {
+	if !s.settings.exactlyOnce && s.checksInputs() && s.settings.commitInterval > time.Second {
 		s.background.Go(s.watchCounts)
 	}
 	s.background.Go(func() { s.purger.Run(s.ctx) })

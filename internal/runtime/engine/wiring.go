@@ -81,9 +81,12 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 	}
 	var buffers *commit.Buffers
 	if set.exactlyOnce {
+		committing.Transactor = s.producer
 		// One commit's output is in flight while the next gathers, and each may pass its limit by a step.
-		committing.Transactor = &checkedTransactor{Transactor: s.producer, ctx: s.ctx, check: s.member.CheckCounts}
 		buffers = &commit.Buffers{MemoryBytes: set.memory.Pending * 5 / 2, Dir: s.spillDir}
+	}
+	if s.checksInputs() {
+		committing.Check = s.member.CheckInputs
 	}
 	s.committer = commit.New(committing)
 
@@ -131,10 +134,6 @@ func (s *session) assemble(transactionTimeout time.Duration) {
 			s.purger.Committed(b)
 			s.poller.Committed(b.Offsets)
 		},
-	}
-	// Outside transactions the output has been sent already, so only state gains by the check.
-	if !set.exactlyOnce && len(s.cluster.Graph.TaskStores()) > 0 {
-		s.commits.check = s.member.CheckCounts
 	}
 }
 

@@ -104,7 +104,7 @@ func (f Facts) complete() bool {
 	case c == nil:
 		return false
 	case f.Commit != nil && !f.Commit.Foreign:
-		return !f.Commit.Topic.differs(c.TopicID) && c.Offset >= f.Commit.Offset
+		return !f.Commit.Topic.Differs(c.TopicID) && c.Offset >= f.Commit.Offset
 	default:
 		// With no word from the commit, it is so if the log is empty and all that it missed is a marker.
 		return f.Log.Transactional && f.Log.Start == c.Offset+1 && f.Log.End == f.Log.Start && c.Shared == c.Offset
@@ -125,7 +125,7 @@ func (f Facts) lostEnd() string {
 		return "is empty, though on the cluster that the offsets come from it had records"
 	case !f.marked():
 		return ""
-	case f.Commit.Topic.differs(f.Log.TopicID):
+	case f.Commit.Topic.Differs(f.Log.TopicID):
 		return "was deleted and created again"
 	case f.Log.End < f.Commit.Offset:
 		return fmt.Sprintf("has lost committed records: it ends at offset %d, and had reached %d", f.Log.End, f.Commit.Offset)

@@ -26,8 +26,8 @@ func TopicID(id [16]byte) ID {
 	return ID(max(hash(string(id[:])), 1))
 }
 
-// differs reports whether the two are known, and are not the same.
-func (id ID) differs(other [16]byte) bool {
+// Differs reports whether the two are known, and are not the same.
+func (id ID) Differs(other [16]byte) bool {
 	return id != 0 && other != [16]byte{} && id != TopicID(other)
 }
 
@@ -83,7 +83,7 @@ func inputName(topic string) int64 { return int64(hash(topic) >> 1) }
 
 // Remade reports whether the commit was made in an earlier topic of that name.
 func (s Stamp) Remade(topic string, id [16]byte) bool {
-	return s.input>>32 == inputName(topic) && ID(s.input).differs(id)
+	return s.input>>32 == inputName(topic) && ID(s.input).Differs(id)
 }
 
 // SameInput reports whether two commits were made in one topic of one cluster.
