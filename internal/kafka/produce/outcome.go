@@ -1,6 +1,7 @@
 package produce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -133,10 +134,8 @@ func (s *session) settleFirst(q *queue, err error) {
 		ps := part.send
 		switch end += int64(part.count); {
 		case err != nil && ps.result.Err == nil:
-			ps.result.Err = &RecordError{TopicPartition: q.name(), Origin: part.origin, Rejected: rejected(err), Err: err}
-			if p.failure == nil {
-				p.failure = ps.result.Err
-			}
+			ps.result.Err = cmp.Or[error](p.halted(), &RecordError{TopicPartition: q.name(), Origin: part.origin, Rejected: rejected(err), Err: err})
+			p.failure = cmp.Or(p.failure, ps.result.Err)
 		case err == nil && b.offset >= 0:
 			if q.end = end; part.last {
 				ps.result.LastOffset = end - 1
@@ -148,6 +147,14 @@ func (s *session) settleFirst(q *queue, err error) {
 	}
 	b.compressed.free()
 	b.free()
+}
+
+// halted returns the failure after which [Options.NoGaps] lets nothing be sent, or nil.
+func (p *Producer) halted() error {
+	if p.noGaps {
+		return p.failure
+	}
+	return nil
 }
 
 // explain gives a record's error its cause.

@@ -43,6 +43,9 @@ type Options struct {
 	// Partitioner places records whose partition is record.AnyPartition. It may return
 	// record.AnyPartition to leave the choice to partitioner.class. It runs within Send.
 	Partitioner func(topic string, key, value []byte, partitions int32) int32
+	// NoGaps has every record that is not yet written when one fails report that failure too, so that none
+	// overtakes it. It is for a caller that goes back and sends them all again, without transactions.
+	NoGaps bool
 	// Meters may be nil.
 	Meters *Meters
 }

@@ -1,6 +1,7 @@
 package produce
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -55,7 +56,7 @@ func (s *session) sendBatches() {
 func (s *session) sendDue(now time.Time) (wait time.Duration) {
 	p, wait := s.p, time.Duration(math.MaxInt64)
 	s.waiting = slices.DeleteFunc(s.waiting, func(q *queue) bool {
-		if q.broken != nil {
+		if q.broken = cmp.Or(q.broken, p.halted()); q.broken != nil {
 			s.advance(q)
 		}
 		q.listed = len(q.batches) > 0

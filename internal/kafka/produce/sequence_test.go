@@ -153,6 +153,19 @@ func TestASequenceNumberInDoubtIsNotUsedAgain(t *testing.T) {
 	})
 }
 
+func TestWithNoGapsNoRecordOvertakesOneThatFailed(t *testing.T) {
+	c := kafkatest.Embedded(t)
+	ctx, topic, px := t.Context(), c.CreateTopic(t, "out", 1), kafkatest.NewProxy(t, c)
+	p := open(t, px.Addr(), nil, produce.Options{NoGaps: true})
+	require.NoError(t, p.SendSync(ctx, batch(topic, 0, 0, 1)).Err)
+	mend := px.Intercept(func(req *proxy.Request) proxy.Action { return refusal(req, kerr.CorruptMessage, -1) }, kmsg.Produce)
+	first := p.SendSync(ctx, batch(topic, 0, 1, 1)).Err
+	require.ErrorIs(t, first, kerr.CorruptMessage)
+	mend()
+	assert.Same(t, first, p.SendSync(ctx, batch(topic, 0, 2, 1)).Err)
+	requireSequence(t, c, topic, 1)
+}
+
 func TestAProducerThatWasForgottenInAPurgeStartsItsSequenceAfresh(t *testing.T) {
 	c := kafkatest.Embedded(t)
 	ctx, topic, px := t.Context(), c.CreateTopic(t, "out", 1), kafkatest.NewProxy(t, c)

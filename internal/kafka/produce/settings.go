@@ -37,6 +37,7 @@ type settings struct {
 	appID           string // empty unless the transactions are an app's
 	acks            int16
 	idempotent      bool
+	noGaps          bool
 	compression     string
 	strategy        strategy
 
@@ -53,6 +54,7 @@ func readSettings(v config.View, o Options) settings {
 		txnID:           cmp.Or(o.TransactionalID, v.String(config.TransactionalID)),
 		clientID:        cmp.Or(o.ClientID, v.String(config.ClientID)),
 		acks:            int16(v.Int(config.Acks)),
+		noGaps:          o.NoGaps,
 		compression:     v.String(config.CompressionType),
 		inFlight:        int(v.Int(config.MaxInFlightRequestsPerConnection)),
 		retries:         int(v.Int(config.Retries)),

@@ -118,7 +118,7 @@ func (s *Search) try(ctx context.Context, one []record.Outgoing) error {
 	}
 	err := s.sendSync(ctx, one).Err
 	e, ok := errors.AsType[*produce.RecordError](err)
-	if !ok || !e.Rejected || ctx.Err() != nil {
+	if !ok || !e.Rejected || e.Topic != one[0].Topic || ctx.Err() != nil { // Another topic's failure may have stopped the producer.
 		return err
 	}
 	// Output that differs in each attempt is refused again and again, which gains nothing.

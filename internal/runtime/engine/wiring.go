@@ -31,7 +31,7 @@ func (s *session) connect(transactionTimeout time.Duration, preflight func(conte
 	defer cancel()
 	defer context.AfterFunc(s.stop, cancel)()
 	cfg, env := s.cluster.Config, s.cluster.Env
-	o := produce.Options{ClientID: s.settings.clientID(s.db, "producer"), Meters: s.meters}
+	o := produce.Options{ClientID: s.settings.clientID(s.db, "producer"), Meters: s.meters, NoGaps: !s.settings.exactlyOnce}
 	if s.settings.exactlyOnce {
 		o.TransactionalID, o.TransactionTimeout, o.ApplicationID = s.settings.processName(s.db), transactionTimeout, s.settings.ApplicationID
 	}
