@@ -10,6 +10,7 @@ import (
 
 	"github.com/freshet-go/freshet/internal/base/properties"
 	"github.com/freshet-go/freshet/internal/base/record"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/kafka/admin"
 )
 
@@ -93,7 +94,7 @@ func (r *reset) planOffsets(ctx context.Context, to destination) error {
 		case r.flags.keepState && stays:
 			commit = old
 		case r.flags.keepState:
-			commit.Metadata = old.Metadata // What in it belongs to the old offset says so, and is void.
+			commit = task.MovedTo(old, commit.Offset) // Its stamp names the old offset, and so is void.
 		}
 		r.after[tp], r.moved[tp] = commit, true
 	}

@@ -36,6 +36,16 @@ func hashedEntry(prefix, name string) string {
 func seenEntry(clock string) string  { return hashedEntry("~s", clock) }
 func storeEntry(store string) string { return hashedEntry("~x", store) }
 
+// MovedTo returns a task's commit at another offset of its partition. What it reports stays valid, since
+// the task still holds what it held, and others go by that until it runs.
+func MovedTo(c record.Commit, offset int64) record.Commit {
+	if time, entries := DecodeMetadata(c.Metadata); entry(entries, offsetEntry) == c.Offset {
+		entries[offsetEntry] = offset
+		c.Metadata = EncodeMetadata(time, entries)
+	}
+	return record.Commit{Offset: offset, Metadata: c.Metadata}
+}
+
 // HeldEntry names the entry with the lowest time of a result that a task may yet release into a topic.
 func HeldEntry(topic string) string { return hashedEntry(heldPrefix, topic) }
 
@@ -62,7 +72,7 @@ func (t *Task) Commits() map[record.TopicPartition]record.Commit {
 	for name, value := range t.clocks {
 		entries[name] = *value
 	}
-	reports := t.flow.relays || (t.flow.marked && t.flow.lags)
+	reports := t.flow.relays || t.flow.marked // Routers may take a marked input over, and others then go by its commit.
 	if reports && t.behind() {
 		entries[behindEntry] = 1
 	}
@@ -120,7 +130,8 @@ func ReadReport(commits ...record.Commit) Report {
 	r, current := Report{StreamTime: -1, entries: map[string]int64{}}, true
 	for _, c := range commits {
 		time, entries := DecodeMetadata(c.Metadata)
-		current = current && entry(entries, offsetEntry) == c.Offset
+		// A partition that the task has only just been given has no commit, which says nothing of the others.
+		current = current && (c.Metadata == "" || entry(entries, offsetEntry) == c.Offset)
 		r.Inputs = append(r.Inputs, InputReport{c.Offset, time, entry(entries, watermarkEntry), entry(entries, reachedEntry)})
 		r.StreamTime = max(r.StreamTime, time)
 		for name, value := range entries {
