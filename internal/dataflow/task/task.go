@@ -8,14 +8,11 @@ package task
 
 import (
 	"cmp"
-	"context"
-	"log/slog"
 	"sync/atomic"
 
 	"github.com/freshet-go/freshet/internal/base/meter"
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/storage/layout"
-	"github.com/freshet-go/freshet/internal/storage/state"
 	"github.com/freshet-go/freshet/serde"
 )
 
@@ -27,49 +24,6 @@ type Meta struct {
 
 // Sink takes records. It returns no error: an operator reports one to its [Op].
 type Sink[K, V any] func(K, V, Meta)
-
-// Globals reads the instance's global stores.
-type Globals interface {
-	Get(store string, key, dst []byte) (value []byte, time int64, ok bool, err error)
-}
-
-// Env is everything that a task needs from outside.
-type Env struct {
-	Settings
-	Context   context.Context
-	Logger    *slog.Logger
-	Partition int32
-	// Send takes output, and copies what it keeps.
-	Send func([]record.Outgoing) error
-	// Partitions gives a topic's partition count.
-	Partitions func(topic string) (int32, error)
-	// TopicExists, if set, says whether a topic that a record is routed to can take it.
-	TopicExists func(topic string) (bool, error)
-	// TopicID gives an input topic's ID, which is zero if the brokers have none.
-	TopicID func(topic string) [16]byte
-	// Stores holds this task's partition of each store, restored.
-	Stores  map[string]*state.Partition
-	Globals Globals
-	// Interrupt, while set, ends a Step before its next record, timer or result of a paused release.
-	// It may be nil.
-	Interrupt *atomic.Bool
-	// Ticks has the nanoseconds that a profiler has seen pass, and no operator is yet charged with. It may be nil.
-	Ticks *atomic.Int64
-	// Metrics holds those that processors define.
-	Metrics *meter.Custom
-	// WriteLimit, if positive, bounds the bytes that one record or timer may write to stores.
-	WriteLimit int64
-	// ExactLag promises that each input is offered a record as soon as it is written.
-	ExactLag bool
-	// Rejected holds output that the broker refused in an earlier attempt, and why.
-	Rejected map[Rejection]error
-	// OnSkip, if set, hears of each record that the error policy skips or dead-letters.
-	OnSkip func(*RecordError)
-	// BesideFirstRelease, if set, reports whether the task may move to an instance of the first release.
-	BesideFirstRelease func() bool
-	// Wake, from any goroutine, asks for a Step soon. If it is nil, operators start no goroutines.
-	Wake func()
-}
 
 // Task is one instance of a sub-topology's operators.
 type Task struct {
@@ -140,106 +94,6 @@ func New(env Env, now int64) *Task {
 		t.watchStores()
 	}
 	return t
-}
-
-// Step sets the wall clock, continues what is being released, processes records, fires due timers and
-// sends the output. It returns the number of records processed and results released, and stops once
-// that has reached limit. After an error the task must be discarded.
-func (t *Task) Step(now int64, limit int) (int, error) {
-	t.now, t.releases.count, t.growth.step, t.growth.stepFull = now, 0, 0, false
-	if !t.Releasing() {
-		t.collect()
-	}
-	if t.timers.passedOver && !t.Releasing() {
-		t.followTime()
-	}
-	for _, in := range t.inputs {
-		if in.next >= in.markAt {
-			in.passMarks()
-		}
-	}
-	n := 0
-	for more := true; more && n+t.releases.count < limit && t.err == nil && !t.growth.stepFull && !t.Interrupt.Load(); {
-		if left := limit - n - t.releases.count; !t.Releasing() {
-			var took bool
-			if took, more = t.takeRecord(left); took {
-				n++
-			}
-		} else if t.resume(left); !t.Releasing() {
-			t.collect()
-			t.followTime()
-		}
-		if t.caches.bytes > t.caches.limit {
-			t.shrinkCaches()
-		}
-	}
-	t.followTime()
-	t.timers.passedOver = n > 0 && now >= t.timers.wall.due
-	t.noteNews()
-	if t.caches.bytes > t.caches.limit {
-		t.shrinkCaches()
-	}
-	t.forgetTaken()
-	return n + t.releases.count, t.settle()
-}
-
-// takeRecord processes the next record, or else does up to limit units of what must come before it.
-// It reports whether the step can go on.
-func (t *Task) takeRecord(limit int) (took, more bool) {
-	if t.asyncFull() {
-		return false, false
-	}
-	in := t.pick()
-	if in != nil && (in.flushFirst != nil || in.HeldTable) && !t.Interrupt.Load() {
-		t.allow(t.releases.batch, false)
-		t.clearWay(in)
-	}
-	if t.Interrupt.Load() || t.growth.stepFull || t.Releasing() || (len(t.expirers) > 0 && t.expire(in, limit)) {
-		return false, true
-	}
-	if in == nil || (len(t.expirers) > 0 && t.expiryWaits()) {
-		return false, false
-	}
-	t.allow(t.releases.batch, false)
-	t.process(in)
-	if t.streamTime >= t.timers.stream.due {
-		t.releases.interruptible = true
-		t.fire(&t.timers.stream, t.streamTime)
-	}
-	return true, true
-}
-
-// followTime fires timers and moves watermarks, until one of them starts a release that pauses.
-func (t *Task) followTime() {
-	t.allow(t.releases.batch, true)
-	if t.streamTime >= t.timers.stream.due {
-		t.fire(&t.timers.stream, t.streamTime)
-	}
-	if t.now >= t.timers.wall.due {
-		t.fire(&t.timers.wall, t.now)
-	}
-	if !t.Releasing() {
-		t.followAdvice()
-	}
-	t.propagate(false)
-}
-
-// Flush empties the caches into the stores and downstream, and sends the output. It may start a
-// release, but continues none.
-func (t *Task) Flush() error {
-	t.allow(t.releases.batch, false)
-	t.flushAll()
-	return t.settle()
-}
-
-// settle sends the output unless the task has failed, and returns the failure.
-func (t *Task) settle() error {
-	t.origin, t.Headers = origin{}, nil
-	t.send()
-	if t.out.recycle(); t.Releasing() && t.Wake != nil && t.err == nil {
-		t.Wake()
-	}
-	return t.err
 }
 
 // Seal returns what to commit for each input, or nil if nothing happened since the last call.

@@ -89,29 +89,21 @@ func (s *session) serve() error {
 	windUp, begin := context.WithCancel(s.stop)
 	defer begin()
 	s.commits.start()
-	s.background.Go(func() {
-		if err := s.member.Run(s.ctx); err != nil {
-			s.fail(err)
-		}
-	})
+	s.runOwner(s.member.Run)
 	s.background.Go(func() { s.member.WatchTopics(s.ctx) })
 	s.background.Go(func() { s.member.WatchMerges(s.ctx) })
 	if !s.settings.exactlyOnce && s.checksInputs() && s.settings.commitInterval > time.Second {
 		s.background.Go(s.watchCounts)
 	}
 	s.background.Go(func() { s.purger.Run(s.ctx) })
-	s.background.Go(func() {
-		if err := s.outages.run(s.ctx); err != nil {
-			s.fail(err)
+	s.runOwner(s.outages.run)
+	s.runOwner(func(ctx context.Context) error {
+		err := s.poller.Run(ctx)
+		if err == nil { // A bounded run has reached its end.
+			s.finished.Store(true)
+			begin()
 		}
-	})
-	s.background.Go(func() {
-		if err := s.poller.Run(s.ctx); err != nil {
-			s.fail(err)
-			return
-		}
-		s.finished.Store(true)
-		begin()
+		return err
 	})
 	err := s.tasks.run(windUp.Done())
 	if err == nil && s.finished.Load() {
@@ -123,6 +115,15 @@ func (s *session) serve() error {
 		s.briefly(func(ctx context.Context) error { s.purger.Purge(ctx); return nil })
 	}
 	return err
+}
+
+// runOwner runs one in the background. Its error ends the session.
+func (s *session) runOwner(run func(context.Context) error) {
+	s.background.Go(func() {
+		if err := run(s.ctx); err != nil {
+			s.fail(err)
+		}
+	})
 }
 
 // close ends the session and drops whatever it has not committed. err is why, or nil.

@@ -1,16 +1,12 @@
 package rescale
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/freshet-go/freshet/internal/base/record"
 	"github.com/freshet-go/freshet/internal/dataflow/graph"
-	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/storage/layout"
 	"github.com/freshet-go/freshet/internal/storage/state"
 )
@@ -100,152 +96,4 @@ func (p *Plan) input(topic string) graph.InputOutline {
 		}
 	}
 	return graph.InputOutline{}
-}
-
-// moveQueued moves a store some of whose records each task has numbered for itself. Their tombstones
-// do not say whose they were, so those that are left are gathered first, and then numbered anew.
-func (p *Plan) moveQueued(t *Topic, home *placement, scratch func() (*state.DB, error), emit Emit) error {
-	prefix, q := layout.QueueOf(t.Store.Kind), queue{name: t.From, open: scratch}
-	for partition := range p.cut.Partitions[t.From] {
-		move := p.mover(t, home, partition, emit)
-		err := p.cut.Read(at(t.From, partition), func(r *record.Record) error {
-			if bytes.HasPrefix(r.Key, prefix) && len(r.Key) >= len(prefix)+numberBytes {
-				return q.apply(partition, r)
-			}
-			return move(r)
-		})
-		if err != nil {
-			return err
-		}
-	}
-	keyOf, numbers := layout.RowKeyOf(t.Store.Kind, nil), make([]uint64, home.tasks)
-	return q.drain(func(r *record.Record) error {
-		to := home.of(keyOf(r), t.Store.Suffix)
-		binary.BigEndian.PutUint64(r.Key[len(r.Key)-numberBytes:], numbers[to])
-		numbers[to]++
-		return emit(to, r)
-	})
-}
-
-const (
-	numberBytes = 8
-	// queueBytes is how much a queue holds in memory.
-	queueBytes = 4 << 20
-)
-
-// queue has the last record of each key and earlier task, in that order.
-type queue struct {
-	name string
-	open func() (*state.DB, error)
-	db   *state.DB
-	part *state.Partition
-}
-
-func (q *queue) apply(partition int32, r *record.Record) (err error) {
-	if q.part == nil {
-		if q.db, err = q.open(); err == nil {
-			q.part, err = q.db.Partition(state.ID{Store: q.name}, false)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	key := binary.BigEndian.AppendUint32(slices.Clip(r.Key), uint32(partition))
-	if r.Value == nil {
-		q.part.Delete(key)
-	} else {
-		q.part.Put(key, (&layout.StoredRecord{Time: r.Time, Headers: r.Headers, Value: r.Value}).Append(nil))
-	}
-	if q.part.PendingBytes() < queueBytes {
-		return nil
-	}
-	return q.db.Commit(q.part.Seal())
-}
-
-func (q *queue) drain(yield func(*record.Record) error) error {
-	if q.part == nil {
-		return nil
-	}
-	for key, value := range q.part.Scan(nil, nil, false) {
-		s, _ := layout.ReadStoredRecord(bytes.Clone(value))
-		if err := yield(&record.Record{Key: bytes.Clone(key[:len(key)-4]), Value: s.Value, Headers: s.Headers, Time: s.Time}); err != nil {
-			return err
-		}
-	}
-	return q.part.Err()
-}
-
-// moveWaiting moves the records that no task has taken yet. It merges their partitions by time, since
-// tasks take their inputs in that order.
-func (p *Plan) moveWaiting(t *Topic, home *placement, emit Emit) error {
-	readdress := p.readdresser(t)
-	return p.merge(t, func(from int32, r *record.Record) (err error) {
-		switch r = readdress(r); {
-		case r.Key != nil:
-			return emit(home.of(r.Key, t.Input.Suffix), r)
-		case t.Input.Role != graph.Edits:
-			return emit(from%home.tasks, r)
-		}
-		for to := int32(0); to < home.tasks && err == nil; to++ {
-			err = emit(to, r) // To apply a truncate again changes nothing.
-		}
-		return err
-	})
-}
-
-// eventTime is a record's timestamp, unless a router has copied it with its input's.
-func eventTime(r *record.Record) int64 {
-	if last := len(r.Headers) - 1; last >= 0 && r.Headers[last].Key == task.OriginHeader && len(r.Headers[last].Value) >= 8 {
-		origin := r.Headers[last].Value
-		return int64(binary.BigEndian.Uint64(origin[len(origin)-8:]))
-	}
-	return r.Time
-}
-
-var errStopped = errors.New("no more records are wanted")
-
-func (p *Plan) merge(t *Topic, yield func(from int32, r *record.Record) error) (err error) {
-	type head struct {
-		partition int32
-		record    *record.Record
-		time      int64
-		next      func() (*record.Record, bool)
-	}
-	var heads []*head
-	advance := func(h *head) (ok bool) {
-		if h.record, ok = h.next(); ok {
-			h.time = eventTime(h.record)
-		}
-		return ok
-	}
-	for partition := range p.cut.Partitions[t.From] {
-		next, stop := iter.Pull(func(yield func(*record.Record) bool) {
-			failure := p.cut.Read(at(t.From, partition), func(r *record.Record) error {
-				if !yield(r) {
-					return errStopped
-				}
-				return nil
-			})
-			if err == nil {
-				err = failure
-			}
-		})
-		defer stop()
-		if h := (&head{partition: partition, next: next}); advance(h) {
-			heads = append(heads, h)
-		}
-	}
-	for len(heads) > 0 && err == nil {
-		earliest := 0
-		for i, h := range heads {
-			if h.time < heads[earliest].time {
-				earliest = i
-			}
-		}
-		h := heads[earliest]
-		if err = yield(h.partition, h.record); err == nil && !advance(h) {
-			heads = slices.Delete(heads, earliest, earliest+1)
-		}
-	}
-	return err
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/freshet-go/freshet/internal/base/await"
 )
 
-// patience is how long a task may keep a worker before it counts as slow, and so how long a commit
+// slowAfter is how long a task may keep a worker before it counts as slow, and so how long a commit
 // waits for it.
-const patience = 100 * time.Millisecond
+const slowAfter = 100 * time.Millisecond
 
 // statelessBytes is as far as having no stores lowers the limit on uncommitted bytes.
 const statelessBytes = 8 << 20
@@ -144,7 +144,7 @@ func (p *Pool[B]) schedule(s *Slot[B]) {
 		p.work.Signal()
 	case !s.retiring:
 		place := len(p.steps)
-		if !s.turnBegan.IsZero() && time.Since(s.turnBegan) < patience {
+		if !s.turnBegan.IsZero() && time.Since(s.turnBegan) < slowAfter {
 			place = 0
 		}
 		s.queued, p.steps = true, slices.Insert(p.steps, place, s)

@@ -79,13 +79,13 @@ func (p *Pool[B]) ask(s *Slot[B]) {
 	p.schedule(s)
 }
 
-// awaitAnswers waits, for the pool's patience at most, for the tasks that are neither slow nor late.
+// awaitAnswers waits, for slowAfter at most, for the tasks that are neither slow nor late.
 func (p *Pool[B]) awaitAnswers() {
 	awaited := func(s *Slot[B]) bool { return s.asked && !s.slow && !s.late }
 	var timeout <-chan time.Time
 	for waiting := true; waiting && slices.ContainsFunc(p.slots, awaited); {
 		if timeout == nil {
-			timeout = time.After(patience)
+			timeout = time.After(slowAfter)
 		}
 		p.unlocked(func() {
 			select {

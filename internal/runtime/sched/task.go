@@ -23,7 +23,7 @@ type Outcome struct {
 	// More asks for another step. Worked is set if this one took a record, or made something to commit.
 	More, Worked bool
 	// KeepsTurn puts its next step first in the queue, since it holds memory that the others will need.
-	// That lasts for as long as the pool's patience.
+	// That lasts for slowAfter at most.
 	KeepsTurn bool
 	// Changed is set if there is something to commit, and WantsCommit if that should be soon.
 	Changed, WantsCommit bool
@@ -72,7 +72,7 @@ type Slot[B any] struct {
 	turnBegan       time.Time // zero unless its last step asked to keep the turn
 	queued, running bool
 	woken, fed      bool // while running: it needs another turn, and it has had news
-	slow            bool // it has been running for over the pool's patience
+	slow            bool // it has been running for longer than slowAfter
 	// asked is set until it answers a request for its batch, late once a commit has gone without it,
 	// and sealed until that batch is committed.
 	asked, late, sealed bool

@@ -27,7 +27,7 @@ func (p *Pool[B]) serve() {
 	timer := time.AfterFunc(math.MaxInt64, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if current != nil && time.Since(began) >= patience {
+		if current != nil && time.Since(began) >= slowAfter {
 			p.markSlow(current)
 		}
 	})
@@ -39,7 +39,7 @@ func (p *Pool[B]) serve() {
 			continue
 		}
 		current, began = s, time.Now()
-		timer.Reset(patience)
+		timer.Reset(slowAfter)
 		p.run(s)
 		timer.Stop()
 		current = nil

@@ -49,29 +49,35 @@ func (r *Replica) restore(ctx context.Context) error {
 		s.replay.Require(markOf(stamp, s.from.Topic, start.Origin.Cluster), ends[s.from])
 	}
 	for i, s := range copies {
-		last, end := markOf(stamp, s.from.Topic, start.Origin.Cluster), ends[s.from]
-		if err := r.catchUp(ctx, s, end); err != nil {
+		if err := r.restoreStore(ctx, s, &r.ready.Stores[i], markOf(stamp, s.from.Topic, start.Origin.Cluster), ends[s.from]); err != nil {
 			return err
 		}
-		// The listed end may be stale. The commit's is not, unless the user has accepted its loss.
-		logStart, lost := s.replay.Origin()
-		store := &r.ready.Stores[i]
-		mark := lineage.Mark{Topic: lineage.TopicID(store.TopicID), Offset: s.replay.Progress().Position, Floor: logStart}
-		if last != nil && !last.Foreign && !lost && last.Topic == mark.Topic {
-			if mark = last.Mark; c.MayStartEmpty(s.spec.Name) {
-				mark.Floor = max(mark.Floor, logStart)
-			}
-			if s.spec.Logged() {
-				if err := r.catchUp(ctx, s, mark.Offset); err != nil {
-					return err
-				}
-			}
-		}
-		store.Mark = commit.NewMark(mark)
-		r.ready.Unmarked = r.ready.Unmarked || last == nil || last.Mark != mark
 	}
 	r.env.Report(r.Status().Stores, true)
 	return r.openUnlogged()
+}
+
+// restoreStore catches up with a changelog's listed end and with last, which may be nil, and sets the store's mark.
+func (r *Replica) restoreStore(ctx context.Context, s storeCopy, store *commit.Store, last *lineage.Commit, end int64) error {
+	if err := r.catchUp(ctx, s, end); err != nil {
+		return err
+	}
+	// The listed end may be stale. The commit's is not, unless the user has accepted its loss.
+	logStart, lost := s.replay.Origin()
+	mark := lineage.Mark{Topic: lineage.TopicID(store.TopicID), Offset: s.replay.Progress().Position, Floor: logStart}
+	if last != nil && !last.Foreign && !lost && last.Topic == mark.Topic {
+		if mark = last.Mark; r.env.Cluster.MayStartEmpty(s.spec.Name) {
+			mark.Floor = max(mark.Floor, logStart)
+		}
+		if s.spec.Logged() {
+			if err := r.catchUp(ctx, s, mark.Offset); err != nil {
+				return err
+			}
+		}
+	}
+	store.Mark = commit.NewMark(mark)
+	r.ready.Unmarked = r.ready.Unmarked || last == nil || last.Mark != mark
+	return nil
 }
 
 // markOf returns what a task's stamp says of a changelog on this cluster, or nil.

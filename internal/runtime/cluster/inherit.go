@@ -56,18 +56,6 @@ func (c *Cluster) inherited(plan *graph.Plan, id assign.TaskID, last record.Comm
 	return commit.WithStamp(first, lineage.NewStamp(stamp.Cluster, routed, routedID, marks))
 }
 
-// committedIn lists the partitions that have a task's commits: its own, but the input's in place of a
-// routed one for which committed is false.
-func committedIn(plan *graph.Plan, id assign.TaskID, committed func(record.TopicPartition) bool) []record.TopicPartition {
-	tps := plan.TaskPartitions(id.Sub, id.Partition)
-	for i, in := range plan.TaskInputs(id.Sub, id.Partition) {
-		if in.From != "" && !committed(tps[i]) {
-			tps[i].Topic = in.From
-		}
-	}
-	return tps
-}
-
 // CommitReader is a way to read the app's commits, such as [Cluster.LastCommits].
 type CommitReader func(context.Context, []record.TopicPartition) (commit.Offsets, error)
 

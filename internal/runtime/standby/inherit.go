@@ -17,8 +17,8 @@ import (
 const (
 	// copyBytes is how much of a table's input one commit copies.
 	copyBytes = 4 << 20
-	// heirPatience is the time between two notes that a router waits.
-	heirPatience = 10 * time.Second
+	// heirLogInterval is the time between two notes that a router waits.
+	heirLogInterval = 10 * time.Second
 )
 
 // awaitHeirs holds a router back until the tasks that it writes to have taken over their commits.
@@ -33,7 +33,7 @@ func (r *Replica) awaitHeirs(ctx context.Context) error {
 		if err != nil || len(missing) == 0 {
 			return err
 		}
-		if time.Since(noted) > heirPatience {
+		if time.Since(noted) > heirLogInterval {
 			noted = time.Now()
 			c.Env.Logger.Info("a router waits for the tasks that it writes to, which have yet to start", "task", r.id.String(), "partitions", missing)
 		}
