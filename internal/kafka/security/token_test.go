@@ -111,7 +111,7 @@ func TestATokenIsRenewedBetweenLoginsWithBackoff(t *testing.T) {
 		token, made, err := logIn(80 * time.Second)
 		require.NoError(t, err)
 		require.Equal(t, "t2", token)
-		require.InDelta(t, 9, made, 3, "it was due for 20 seconds")
+		require.InDelta(t, 12.5, made, 1.5, "it was due for 21 seconds, and each wait is within half of its mean")
 
 		time.Sleep(time.Hour)
 		_, made, err = logIn(20 * time.Second)
