@@ -184,15 +184,17 @@ func TestRecordsThatRacedAreNotTakenToBeInOrder(t *testing.T) {
 	}
 }
 
-func TestTopologiesWhoseRescaleIsRarelyGenerated(t *testing.T) {
+func TestTopologiesThatAreRarelyGenerated(t *testing.T) {
 	for name, found := range map[string]struct {
 		seed     uint64
 		topology int
 	}{
 		"a cogroup with a time to live, routed, beside a repartition": {213011769, 109},
 		"a lookup with a grace period, whose table is behind":         {414798481, 321},
+		"a router for partitions that have no commit":                 {928045747, 261},
+		"a cogroup with a time to live, one of whose inputs waits":    {971569802, 121},
 	} {
-		for number := 1; number < 10; number += 2 {
+		for number := range 10 {
 			assert.Empty(t, run(generate(found.seed, found.topology), newSchedule(found.seed, found.topology, number), true), "%s, schedule %d", name, number)
 		}
 	}

@@ -37,19 +37,23 @@ func (t *Task) pick() *Input {
 }
 
 // pickAround chooses among the later heads while the first must wait. Watermarks keep clocks from
-// minding that, but a table must not pass a record that is to look it up: unless a lookup waits for
-// it elsewhere, as the two could then wait for ever.
+// minding that, but none may pass a peer, nor a table a record that is to look it up: unless a lookup
+// waits for it elsewhere, as the two could then wait for ever.
 func (t *Task) pickAround() *Input {
-	passes := func(table *Input, among func(stream *Input) bool) bool {
-		return slices.ContainsFunc(t.inputs, func(in *Input) bool { return in.loaded && in.before(table) && among(in) })
+	passes := func(in *Input, among func(other *Input) bool) bool {
+		return slices.ContainsFunc(t.inputs, func(other *Input) bool { return other.loaded && other.before(in) && among(other) })
 	}
 	if in := t.earliest(func(in *Input) bool {
-		return in.free() && !passes(in, func(stream *Input) bool { return slices.Contains(stream.tables, in) })
+		return in.free() && !passes(in, func(other *Input) bool {
+			return slices.Contains(other.tables, in) || slices.Contains(in.Peers, other.Topic)
+		})
 	}); in != nil {
 		return in
 	}
 	return t.earliest(func(in *Input) bool {
-		return in.FeedsLookup && in.free() && !passes(in, func(stream *Input) bool { return slices.Contains(in.Yields, stream.Topic) })
+		return in.FeedsLookup && in.free() && !passes(in, func(other *Input) bool {
+			return slices.Contains(in.Yields, other.Topic) || slices.Contains(in.Peers, other.Topic) && other.awaitedTable() == nil && other.doubtedPeer() != nil
+		})
 	})
 }
 
