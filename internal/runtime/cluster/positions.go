@@ -68,11 +68,21 @@ func (c *Cluster) recoverOvertaken(ctx context.Context, s standing) error {
 	}
 	positions, err := r.client.Positions(ctx)
 	for tp, last := range own {
-		if p := positions[tp]; p.Offset >= last.Offset && p.Metadata != last.Metadata && commit.StampOf(p).SameInput(commit.StampOf(last)) {
+		if p := positions[tp]; supersedes(p, last) {
 			s.commits[tp], s.revived[tp] = p, true
 		}
 	}
 	return failure.IfRetriable(err)
+}
+
+// supersedes reports whether a position is later than the group's commit. Either may have been delayed, so
+// at equal offsets the changelogs' marks decide.
+func supersedes(position, last record.Commit) bool {
+	copied, own := commit.StampOf(position), commit.StampOf(last)
+	if position.Offset == last.Offset && (position.Metadata == last.Metadata || copied.Precedes(own)) {
+		return false
+	}
+	return position.Offset >= last.Offset && copied.SameInput(own)
 }
 
 // fillIn completes the group's commits for tps from the app's record.

@@ -97,6 +97,16 @@ func (s Stamp) Changelog(topic string) (Mark, bool) {
 	return mark, ok && mark != Mark{}
 }
 
+// Precedes reports whether the marks show that this is the earlier of two commits of one task.
+func (s Stamp) Precedes(other Stamp) bool {
+	for key, own := range s.marks {
+		if mark, ok := other.marks[key]; ok && own.Topic == mark.Topic && (own.Offset < mark.Offset || own.Floor < mark.Floor) {
+			return true
+		}
+	}
+	return false
+}
+
 // Merge combines the marks of two commits of one task. They differ only if one has left some out, or
 // is of an input that the task did not read for a while. Either stamp may be changed.
 func (s Stamp) Merge(other Stamp) Stamp {
