@@ -161,6 +161,21 @@ func TestAPlainCommitThatLandsLateMovesNothingBack(t *testing.T) {
 	})
 }
 
+func TestASmallFetchSizeDoesNotSlowTheReadingOfPositions(t *testing.T) {
+	t.Parallel()
+	const commits = 200
+	c := kafkatest.Embedded(t)
+	s, p := newShop(t, c, config.Map{config.MaxPartitionFetchBytes: 1}), kafkatest.NewProxy(t, c)
+	s.send(1)
+	s.instance(s.counting("n")).ToEnd()
+	for range commits {
+		c.ProduceAt(t, &kgo.Record{Topic: manifest.Topic(s.id), Partition: manifest.Positions(s.id).Partition, Key: []byte("gone/0")})
+	}
+	s.expire()
+	s.instance(s.counting("n"), viaProxy(p)).ToEnd()
+	assert.Less(t, p.Count(kmsg.Fetch), commits)
+}
+
 func TestExpiredOffsetsCountNothingTwice(t *testing.T) {
 	t.Parallel()
 	for _, guarantee := range []string{config.AtLeastOnce, config.ExactlyOnceV2} {

@@ -167,6 +167,9 @@ func New(view config.View, env conn.Env, clientID string, maxBytes int64) (*Cons
 	return c, nil
 }
 
+// SetPartitionBytes replaces max.partition.fetch.bytes. It must come before the first subscription.
+func (c *Consumer) SetPartitionBytes(n int64) { c.partitionBytes = n }
+
 // SpoolIn names the folder for batches that do not fit in memory, in place of the system's temporary one.
 func (c *Consumer) SpoolIn(dir string) {
 	c.spool.mu.Lock()

@@ -125,6 +125,7 @@ func (c *Client) load(ctx context.Context, partition int32) (map[string][]byte, 
 		return nil, err
 	}
 	defer consumer.Close()
+	consumer.SetPartitionBytes(fetchBytes) // A limit that suits the app's input could cost a round trip for each commit.
 	values := map[string][]byte{}
 	return values, consumer.Scan(ctx, tp, starts[tp], ends[tp], func(r *record.Record) bool {
 		if key := string(r.Key); r.Value == nil {
