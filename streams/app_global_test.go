@@ -111,12 +111,14 @@ func TestEachClientsRequestsCarryItsMostSpecificSetting(t *testing.T) {
 			assert.Contains(t, app.log.String(), "poll.ms", "a setting with no effect is reported")
 			mu.Lock()
 			defer mu.Unlock()
+			assert.Greater(t, seen["c-record"], int32(100_000), "the app's record is read in large fetches, whatever is set")
+			delete(seen, "c-record")
 			return seen
 		}
 		const key = config.MaxPartitionFetchBytes
-		assert.Equal(t, map[string]int32{"c-consumer": 2002, "c-restore-consumer": 2003, "c-record": 2003, "c-admin": 1, "c-global-consumer": 2004},
+		assert.Equal(t, map[string]int32{"c-consumer": 2002, "c-restore-consumer": 2003, "c-admin": 1, "c-global-consumer": 2004},
 			sizes(config.Map{key: 2001, "consumer." + key: 2002, "restore.consumer." + key: 2003, "global.consumer." + key: 2004}))
-		assert.Equal(t, map[string]int32{"c-consumer": 2005, "c-restore-consumer": 2001, "c-record": 2001, "c-admin": 1, "c-global-consumer": 2001},
+		assert.Equal(t, map[string]int32{"c-consumer": 2005, "c-restore-consumer": 2001, "c-admin": 1, "c-global-consumer": 2001},
 			sizes(config.Map{key: 2001, "main.consumer." + key: 2005}))
 	})
 }

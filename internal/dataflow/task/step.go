@@ -1,7 +1,5 @@
 package task
 
-import ()
-
 // Step sets the wall clock, continues what is being released, processes records, fires due timers and
 // sends the output. It returns the number of records processed and results released, and stops once
 // that has reached limit. After an error the task must be discarded.
