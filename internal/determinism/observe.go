@@ -85,6 +85,10 @@ func (o *observer) compareDrops() []string {
 func (o *observer) read(id int) error {
 	results, err := o.readers[id].Read()
 	for _, r := range results {
+		// The model leaves some times open, but one from the wall clock would close every window downstream.
+		if r.Time.Equal(o.d.Now()) {
+			return fmt.Errorf("n%d's output for %s has the wall clock's time", id, r.Key)
+		}
 		o.written[id] = append(o.written[id], model.Record{Key: r.Key, Value: r.Value, Null: r.NullValue, Time: r.Time.UnixMilli(), Header: headerText(r.Headers)})
 	}
 	return err

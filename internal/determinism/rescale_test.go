@@ -193,6 +193,7 @@ func TestTopologiesThatAreRarelyGenerated(t *testing.T) {
 		"a lookup with a grace period, whose table is behind":         {414798481, 321},
 		"a router for partitions that have no commit":                 {928045747, 261},
 		"a cogroup with a time to live, one of whose inputs waits":    {971569802, 121},
+		"a foreign-key join that asks again for a suppressed row":     {395887605, 77},
 	} {
 		for number := range 10 {
 			assert.Empty(t, run(generate(found.seed, found.topology), newSchedule(found.seed, found.topology, number), true), "%s, schedule %d", name, number)

@@ -157,7 +157,7 @@ func (j ForeignJoin) Resolve(op *task.Op, left, joined RefGetter, f RefJoiner, r
 			if !deletes && (!found || s.hasSent(k, current)) {
 				return
 			}
-			if value != nil {
+			if value != nil && rowTime >= 0 {
 				time = rowTime // The answer brings the time of the row that this one refers to now.
 			}
 			if to := s.refer(k, row, found, foreignKey); to.data != nil || j.LeftAlone {

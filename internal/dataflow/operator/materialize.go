@@ -6,7 +6,8 @@ import (
 )
 
 // RefGetter reads a table's row as of a time, or layout.Latest, into a variable. Unless the row is
-// found, the variable may hold anything.
+// found, the variable may hold anything. The time is -1 if it is not known: a record must never take
+// that, as the producer would give it the wall clock's.
 type RefGetter func(k Ref, asOf int64, into Ref) (time int64, found bool)
 
 // StoreGetter reads a table from its store.
