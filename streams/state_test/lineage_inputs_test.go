@@ -250,6 +250,28 @@ func TestACommitPastTheEndStopsTheApp(t *testing.T) {
 	})
 }
 
+func TestAStaleListingDoesNotPutACommitPastTheEnd(t *testing.T) {
+	t.Parallel()
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		n, p := newInputCounter(t, c), kafkatest.NewProxy(t, c)
+		n.send(5)
+		n.instance().ToEnd()
+		n.send(3)
+		deleteUpTo(t, n.admin, n.in, 8)
+		heal := p.Apply(proxy.Action{OnReply: func(resp kmsg.Response) {
+			for _, topic := range resp.(*kmsg.ListOffsetsResponse).Topics {
+				if topic.Topic == n.in {
+					topic.Partitions[0].Offset = 0
+				}
+			}
+		}}, kmsg.ListOffsets)
+		app := n.instance(viaProxy(p)).Start()
+		app.AwaitLog("OFFSET_OUT_OF_RANGE")
+		heal()
+		require.ErrorContains(t, app.Wait(), "from offset 5 to 7 were deleted before they were processed")
+	})
+}
+
 func TestInputThatWasDeletedUnprocessedStopsTheApp(t *testing.T) {
 	t.Parallel()
 	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {

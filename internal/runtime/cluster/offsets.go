@@ -94,8 +94,13 @@ func (c *Cluster) FindStart(ctx context.Context, consumer Prober, plan *graph.Pl
 	answers, err := consumer.Probe(ctx, probes...)
 	for i := 0; err == nil && i < len(tps); i++ {
 		// An offset that has just been chosen fails only if a listing was stale, and so is tried again.
-		if err = answers[i].Err; err != nil && resumed[i] {
-			err = c.resumeElsewhere(ctx, &at, inputs[i], tps[i], starts[tps[i]], ends[tps[i]], err)
+		if err = answers[i].Err; err == nil || !resumed[i] {
+			continue
+		}
+		if start, end := starts[tps[i]], ends[tps[i]]; errors.Is(err, kerr.OffsetOutOfRange) && probes[i].Offset > max(start, end) {
+			err = pastTheEnd(ctx, consumer, probes[i], start, max(start, end))
+		} else {
+			err = c.resumeElsewhere(ctx, &at, inputs[i], tps[i], start, err)
 		}
 	}
 	return at, err
@@ -169,9 +174,20 @@ func (c *Cluster) recentOffset(ctx context.Context, tp record.TopicPartition, po
 	return first[tp], err
 }
 
-// resumeElsewhere decides what follows a fetch that has refused a committed offset. start and end are
-// the log's as listed before that.
-func (c *Cluster) resumeElsewhere(ctx context.Context, at *Start, in graph.Input, tp record.TopicPartition, start, end int64, refusal error) error {
+// pastTheEnd returns the error for a refused commit that lies after the log's listed end. If the log lacks
+// that end too, the listing was stale and retention has passed both: the refusal then has it listed again.
+func pastTheEnd(ctx context.Context, consumer Prober, refused fetch.Subscription, start, end int64) error {
+	answers, err := consumer.Probe(ctx, fetch.Subscription{TopicPartition: refused.TopicPartition, TopicID: refused.TopicID, Offset: end})
+	if err != nil {
+		return err
+	}
+	return cmp.Or(answers[0].Err, fmt.Errorf("the committed offset %d of %s is past the end of its log, which runs from %d to %d, and nothing shows which of those records were processed: "+
+		"to go on from its end, run `freshet reset --keep-state`", refused.Offset, refused.TopicPartition, start, end))
+}
+
+// resumeElsewhere decides what follows a fetch that has refused a committed offset. start is the log's
+// as listed before that.
+func (c *Cluster) resumeElsewhere(ctx context.Context, at *Start, in graph.Input, tp record.TopicPartition, start int64, refusal error) error {
 	last := at.Last[tp]
 	if diverged, ok := errors.AsType[*fetch.DivergedError](refusal); ok {
 		c.noteMove(fmt.Sprintf("%s was truncated to offset %d after it had been processed up to %d, as by an unclean leader election", tp, diverged.Offset, last.Offset), diverged.Offset)
@@ -181,9 +197,6 @@ func (c *Cluster) resumeElsewhere(ctx context.Context, at *Start, in graph.Input
 	switch {
 	case !errors.Is(refusal, kerr.OffsetOutOfRange):
 		return refusal
-	case last.Offset > max(start, end):
-		return fmt.Errorf("the committed offset %d of %s is past the end of its log, which runs from %d to %d, and nothing shows which of those records were processed: "+
-			"to go on from its end, run `freshet reset --keep-state`", last.Offset, tp, start, end)
 	case last.Offset >= start:
 		return refusal // The listing was stale.
 	}
