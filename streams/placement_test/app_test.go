@@ -2,14 +2,19 @@ package placement_test
 
 import (
 	"log/slog"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/freshet-go/freshet/config"
 	"github.com/freshet-go/freshet/internal/kafkatest"
+	"github.com/freshet-go/freshet/internal/kafkatest/apptest"
+	"github.com/freshet-go/freshet/internal/kafkatest/proxy"
 	"github.com/freshet-go/freshet/streams"
 )
 
@@ -88,6 +93,32 @@ func TestOneMisplacedRowInAnotherTaskStopsTheLookup(t *testing.T) {
 			require.ErrorContains(t, err, "keys do not meet in LeftJoin j")
 			assert.Zero(t, totals.Processed)
 		}
+	})
+}
+
+func TestKeysThatMovedWhileBrokersGaveNoAnswerDoNotStopTheApp(t *testing.T) {
+	kafkatest.Each(t, func(t *testing.T, c *kafkatest.Cluster) {
+		s, p := newSite(t, c), kafkatest.NewProxy(t, c)
+		s.produce(s.rows, murmur2, 1)
+		app := apptest.New(t, c, build(t, s.join()), config.Map{config.BootstrapServers: p.Addr()}).Start().AwaitRunning()
+		heal := p.Intercept(func(r *proxy.Request) (a proxy.Action) {
+			if strings.HasSuffix(r.ClientID, "-admin") {
+				a.Request = proxy.Drop
+			}
+			return a
+		}, kmsg.Metadata)
+		const grown = partitions + 2
+		_, err := kadm.NewClient(c.Client(t)).UpdatePartitions(t.Context(), grown, s.rows)
+		require.NoError(t, err)
+		for i := range keys {
+			if to := murmur2(key(i), grown); to < partitions {
+				s.ProduceAt(t, &kgo.Record{Topic: s.rows, Partition: to, Key: []byte(key(i)), Value: []byte(key(i))})
+			}
+		}
+		app.AwaitLog("going back to the last commit")
+		heal()
+		app.AwaitLog("an input is routed to its state")
+		app.AwaitRunning().Stop()
 	})
 }
 

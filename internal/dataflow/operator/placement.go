@@ -41,7 +41,7 @@ type Meeting struct {
 }
 
 func (m *Meeting) fault(format string, args ...any) error {
-	err := fmt.Errorf("keys do not meet in %s: %s", m.Operator.Label(), fmt.Sprintf(format, args...))
+	err := fmt.Errorf("%w in %s: %s", task.ErrMisplaced, m.Operator.Label(), fmt.Sprintf(format, args...))
 	if m.Operator.Processor {
 		err = fmt.Errorf("%w. If its state is meant to be by partition, pass streams.StateByPartition", err)
 	}

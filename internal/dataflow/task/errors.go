@@ -10,6 +10,9 @@ import (
 
 var errClosed = errors.New("the task is closed")
 
+// ErrMisplaced is the failure of a task that has a key whose like are in another.
+var ErrMisplaced = errors.New("keys do not meet")
+
 // Stage is where a record failed. Each has its own policy.
 type Stage int
 

@@ -3,9 +3,11 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/freshet-go/freshet/internal/base/await"
+	"github.com/freshet-go/freshet/internal/dataflow/task"
 	"github.com/freshet-go/freshet/internal/runtime/cluster"
 	"github.com/freshet-go/freshet/internal/runtime/failure"
 	"github.com/freshet-go/freshet/internal/storage/state"
@@ -23,8 +25,12 @@ func (s *session) blameGrowth(err error) error {
 		return err
 	}
 	s.briefly(func(ctx context.Context) error {
-		if found := s.member.CheckInputs(ctx); inputChanged(found) {
+		switch found := s.member.CheckInputs(ctx); {
+		case inputChanged(found):
 			err = found
+		case errors.Is(err, task.ErrMisplaced) && failure.Recoverable(found):
+			// If no input has grown, the next session meets that key again.
+			err = fmt.Errorf("a key is in the wrong task, perhaps because an input has grown: %w", found)
 		}
 		return nil
 	})
